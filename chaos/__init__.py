@@ -1,0 +1,1 @@
+"""Tools that put a cluster to the test."""

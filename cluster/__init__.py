@@ -1,0 +1,1 @@
+"""A replicated log for any state machine. Knows nothing of queues."""

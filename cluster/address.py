@@ -1,0 +1,44 @@
+"""Network addresses as operators write them, and listening on one."""
+
+import ipaddress
+import os
+import re
+import socket
+from dataclasses import dataclass
+
+from quorumq.cluster.errors import CannotRun
+
+_HOST_PORT = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9._-]+)):([0-9]{1,5})")
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        match = _HOST_PORT.fullmatch(text.strip())
+        if not match or not 0 < int(match[3]) < 65536:
+            raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:9324 or [::1]:9324")
+        return cls(match[1] or match[2], int(match[3]))
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host.lower() == "localhost"
+
+    def listen(self, flag: str) -> socket.socket:
+        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+        try:
+            return socket.create_server((self.host, self.port), family=family, backlog=4096)
+        except OSError as error:
+            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "Unknown host"
+            raise CannotRun(
+                f"Cannot listen on {self}: {reason}. Free that address, or change {flag}."
+            ) from error

@@ -1,0 +1,347 @@
+"""pysyncobj as a Raft engine, guarded. Every private name of the library is in this module.
+
+The library elects, replicates and counts the commit. As shipped it can lose acknowledged writes,
+so the rest is ours: the log, the follower's handling of it, pre-vote, membership, snapshots and
+the transport. Numbers in brackets name scenarios in tests/cluster/test_engine_faults.py.
+
+The engine does no I/O beyond its log. What it has to say waits in `outbox`, and all but the
+leader's appends must stay there until the log is synced [1].
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from pysyncobj import SyncObj, SyncObjConf, syncobj
+from pysyncobj.journal import Journal
+from pysyncobj.node import Node
+from pysyncobj.transport import Transport
+
+from quorumq.cluster.entries import ENTRY_BYTES_MAX, Members, Position, encode_entry, members_in
+from quorumq.cluster.log import Log
+from quorumq.cluster.machine import World
+
+HEARTBEAT_S = 0.1
+ELECTION_MIN_S = 0.7
+ELECTION_MAX_S = 1.1
+STEP_DOWN_S = 1.5  # a leader that has not heard from a majority for this long gives up [9b]
+STAGGER_S = 0.04  # between the nodes that stand when the leader's link closes
+PRE_VOTE_RETRY_S = 0.1
+APPEND_BYTES_FULL = 1 << 20
+NEVER = float("-inf")
+
+Body = dict[str, Any]
+LibraryEntry = tuple[bytes, int, int]  # data, index, term
+
+
+class _Journal(Journal):  # type: ignore[misc]
+    """Our log as the library sees it [1, 2]. It asks here only for the first and last entry."""
+
+    def __init__(self, log: Log, committed: int) -> None:
+        self._log, self._committed = log, committed
+
+    def __len__(self) -> int:
+        return self._log.last - self._log.first + 1
+
+    def __getitem__(self, position: int) -> LibraryEntry:
+        index = self._log.last if position == -1 else self._log.first + position
+        return b"", index, self._log.term_at(index)
+
+    def add(self, command: bytes, idx: int, term: int) -> None:
+        self._log.append(idx, term, command)
+
+    def getCurrentTerm(self) -> int:
+        return self._log.term
+
+    def getVotedForNodeId(self) -> int | None:
+        return self._log.voted_for
+
+    def setCurrentTerm(self, term: int, votedForNodeId: int | None) -> None:
+        self._log.vote(term, votedForNodeId)
+
+    def getRaftCommitIndex(self) -> int:
+        return self._committed
+
+    def setRaftCommitIndex(self, raftCommitIndex: int) -> None:
+        """Not stored: the leader sends it again."""
+
+
+class _Transport(Transport):  # type: ignore[misc]
+    """Stands in for the library's own, which unpickles whatever it receives [12]."""
+
+    def __init__(self, send: Callable[[Node, Body], None]) -> None:
+        super().__init__(None, None, [])
+        self.send = send
+
+
+class _NoSnapshots:
+    """With no data to send, the library sends a bare heartbeat. The follower then fetches a
+    snapshot by itself and takes it whole, outside the library [6, 10b, 17]."""
+
+    def getTransmissionData(self, node: Node) -> None:
+        pass
+
+    def cancelTransmisstion(self, node: Node) -> None:
+        pass
+
+
+class Engine(SyncObj):  # type: ignore[misc]
+    def __init__(self, node_id: int, log: Log, checkpoint: Position, world: World) -> None:
+        self.id = node_id
+        self.outbox: list[tuple[int, Body]] = []
+        self.in_step = False  # as a follower, we hold all that the leader says is committed
+        self.needs_snapshot = False
+        self.members = checkpoint.members
+        self._log, self._world = log, world
+        self._linked: set[int] = set()
+        self._member_changes: list[tuple[int, Members]] = []  # by index; the first is committed
+        self._grants: set[int] = set()
+        self._heard_leader_at = self._next_pre_vote_at = NEVER
+        self._announced = (0, 0)  # the last index and commit index that followers were sent
+        self._follower_lags = False
+
+        if not log.holds(checkpoint.index, checkpoint.term):  # an install was interrupted [3]
+            log.restart(checkpoint.index, checkpoint.term)
+        conf = SyncObjConf(
+            autoTick=False,
+            appendEntriesPeriod=HEARTBEAT_S,
+            raftMinTimeout=ELECTION_MIN_S,
+            raftMaxTimeout=ELECTION_MAX_S,
+            leaderFallbackTimeout=STEP_DOWN_S,
+            appendEntriesBatchSizeBytes=ENTRY_BYTES_MAX,
+        )
+        # The library offers no other way in for a clock or a journal.
+        syncobj.monotonicTime = world.monotonic
+        syncobj.createJournal = lambda _: _Journal(log, checkpoint.index)
+        super().__init__(Node(node_id), [], conf, transport=_Transport(self._library_sends))
+        self._SyncObj__serializer = _NoSnapshots()
+        self._start_from(checkpoint)
+        if len(self.members) == 1:
+            self._SyncObj__raftElectionDeadline = NEVER
+
+    @property
+    def term(self) -> int:
+        return int(self._SyncObj__raftCurrentTerm)
+
+    @property
+    def committed(self) -> int:
+        return int(self._SyncObj__raftCommitIndex)
+
+    @property
+    def leads(self) -> bool:
+        return bool(self._isLeader())
+
+    @property
+    def role(self) -> str:
+        return ("follower", "candidate", "leader")[int(self._SyncObj__raftState)]
+
+    @property
+    def leader(self) -> int | None:
+        """This node if it leads, or the leader that it has lately heard from."""
+        if self.leads:
+            return self.id
+        node = self._SyncObj__raftLeader
+        heard = self._world.monotonic() - self._heard_leader_at < ELECTION_MIN_S
+        return int(node.id) if node is not None and heard else None
+
+    def is_member(self, node_id: int) -> bool:
+        return any(member.id == node_id for member in self.members)
+
+    def is_majority(self, node_ids: set[int]) -> bool:
+        return 2 * sum(member.id in node_ids for member in self.members) > len(self.members)
+
+    def matched(self, peer: int) -> int:
+        """On the leader: the last entry that this peer is known to have on disk."""
+        return int(self._SyncObj__raftMatchIndex.get(Node(peer), 0))
+
+    def link_opened(self, peer: int) -> None:
+        self._linked.add(peer)
+        self._load_members()
+
+    def link_closed(self, peer: int) -> None:
+        self._linked.discard(peer)
+        self._load_members()
+        if peer == self.leader:  # it has probably died, so do not wait for the timeout
+            self._heard_leader_at = NEVER
+            rank = sum(member.id < self.id and member.id != peer for member in self.members)
+            self._SyncObj__raftElectionDeadline = self._world.monotonic() + rank * STAGGER_S
+
+    def tick(self) -> None:
+        """Stand for election, count the commit, step down or send heartbeats, as is due."""
+        self.doTick()
+
+    def append(self, entry: bytes) -> None:
+        assert self.leads
+        assert len(entry) < ENTRY_BYTES_MAX, "the library would garble it in chunks [7]"
+        self._append(self._log.last + 1, self.term, entry)
+
+    def replicate(self) -> None:
+        """Tell the followers any news now, rather than with the next heartbeat."""
+        news = self._follower_lags or self._announced != (self._log.last, self.committed)
+        if news and self.leads:
+            self._SyncObj__sendAppendEntries()
+
+    def change_members(self, members: Members) -> bool:
+        """Add or remove one other node, unless an earlier change or term is unsettled [8a]."""
+        settled = self._log.holds(self.committed, self.term)
+        settled &= self._member_changes[-1][0] <= self.committed
+        changed = set(members) ^ set(self.members)
+        if not (self.leads and settled and len(changed) == 1 and changed.pop().id != self.id):
+            return False
+        self.append(encode_entry(members))
+        return True
+
+    def lacks(self, snapshot: Position) -> bool:
+        """A snapshot that the log leads up to must change nothing [13]."""
+        return not self._log.holds(snapshot.index, snapshot.term)
+
+    def installed(self, snapshot: Position) -> None:
+        self._log.restart(snapshot.index, snapshot.term)
+        self._SyncObj__raftCommitIndex = snapshot.index
+        self.needs_snapshot = False
+        self._start_from(snapshot)
+
+    def receive(self, peer: int, body: Body) -> None:
+        node, kind, term = Node(peer), body["type"], body["term"]
+        library = self._SyncObj__onMessageReceived
+        if term > self.term:  # a vote that it must refuse makes it adopt the term and yield
+            ballot = {"type": "request_vote", "last_log_term": -1, "last_log_index": -1}
+            library(node, ballot | {"term": term})
+            self.in_step = self.needs_snapshot = False
+        if term < self.term:  # drop it [5], and tell the sender the current term
+            self._send(peer, "stale")
+        elif kind == "append_entries":  # the library sees a bare heartbeat
+            library(node, {"type": kind, "term": term, "commit_index": 0})
+            self._heard_leader_at, self._next_pre_vote_at = self._world.monotonic(), NEVER
+            self._follow(peer, body)
+        elif kind == "next_node_idx":
+            self._take_ack(node, body)
+        elif kind == "pre_vote":
+            if self.leader is None and tuple(body["last"]) >= self._last_term_and_index():
+                self._send(peer, "pre_vote_granted")
+        elif kind == "pre_vote_granted":
+            self._grants.add(peer)
+        elif kind in ("request_vote", "response_vote"):
+            library(node, body)
+
+    def _follow(self, leader: int, body: Body) -> None:
+        """Raft's rules for a follower: cut only at a conflict, commit only what is verified."""
+        self.in_step = self.needs_snapshot = False
+        previous = body["prevLogIdx"]
+        if not self._log.holds(previous, body["prevLogTerm"]):
+            self.needs_snapshot = "serialized" in body
+            # Too short: resume at our end. In conflict: resume after what is committed [14].
+            resume = self._log.last if previous > self._log.last else self.committed
+            self._ack(leader, resume, success=False)
+            return
+        entries = body.get("entries", ())
+        for data, index, term in entries:
+            if not self._log.holds(index, term):  # [4]
+                self._append(index, term, data)
+        verified = previous + len(entries)
+        commit = min(body["commit_index"], verified)  # our tail may be stale [6]
+        self._SyncObj__raftCommitIndex = max(self.committed, commit)
+        self.in_step = verified >= body["commit_index"]
+        self._ack(leader, verified, success=True)
+
+    def _take_ack(self, node: Node, body: Body) -> None:
+        next_indexes = self._SyncObj__raftNextIndex
+        if self.leads and node in next_indexes:
+            before = next_indexes[node]
+            self._SyncObj__onMessageReceived(node, body)
+            move = max if body["success"] else min  # acks go forward, refusals back [14]
+            next_indexes[node] = next_index = move(before, body["next_node_idx"])
+            self._follower_lags |= self._log.first < next_index <= self._log.last
+
+    def _append(self, index: int, term: int, entry: bytes) -> None:
+        assert index > self.committed, "a committed entry would be overwritten"
+        self._log.append(index, term, entry)
+        members = members_in(entry)
+        if members or self._member_changes[-1][0] >= index:
+            self._member_changes = [change for change in self._member_changes if change[0] < index]
+            self._member_changes += [(index, members)] if members else []
+            self._load_members()
+
+    def _start_from(self, checkpoint: Position) -> None:
+        self._member_changes = [(checkpoint.index, checkpoint.members)]
+        for index in range(checkpoint.index + 1, self._log.last + 1):
+            if members := members_in(self._log.read(index)):
+                self._member_changes.append((index, members))
+        self._load_members()
+
+    def _load_members(self) -> None:
+        """The members are those of the last change in the log, committed or not [8b, 8c].
+
+        Any other linked node gets the log but no vote, as one of the library's read-only nodes.
+        """
+        self.members = self._member_changes[-1][1]
+        voters = {Node(member.id) for member in self.members if member.id != self.id}
+        learners = {Node(peer) for peer in self._linked} - voters
+        self._SyncObj__otherNodes, self._SyncObj__readonlyNodes = voters, learners
+        for progress, initial in (
+            (self._SyncObj__raftNextIndex, self._log.last + 1),
+            (self._SyncObj__raftMatchIndex, 0),
+            (self._SyncObj__lastResponseTime, self._world.monotonic()),
+        ):
+            current = {node: progress.get(node, initial) for node in voters | learners}
+            progress.clear()
+            progress.update(current)
+
+    def _last_term_and_index(self) -> tuple[int, int]:
+        return self._log.term_at(self._log.last), self._log.last
+
+    def _ack(self, leader: int, index: int, success: bool) -> None:
+        self._send(leader, "next_node_idx", next_node_idx=index + 1, success=success, reset=False)
+
+    def _send(self, peer: int, kind: str, **fields: object) -> None:
+        self.outbox.append((peer, {"type": kind, "term": self.term, **fields}))
+
+    def _library_sends(self, node: Node, body: Body) -> None:
+        if "serialized" in body:  # lets the follower see whether it needs a snapshot at all
+            first = self._log.first
+            body |= {"prevLogIdx": first, "prevLogTerm": self._log.term_at(first)}
+        self.outbox.append((node.id, body))
+        # One append a round, or the library would queue a follower's whole backlog at once.
+        self._SyncObj__connectedNodes.discard(node)
+
+    def _SyncObj__sendAppendEntries(self) -> None:
+        has_room = self._world.network.has_room
+        self._SyncObj__connectedNodes = {Node(peer) for peer in self._linked if has_room(peer)}
+        self._announced, self._follower_lags = (self._log.last, self.committed), False
+        super()._SyncObj__sendAppendEntries()
+
+    def _SyncObj__getEntries(
+        self, first: int, count: int | None = None, bytes_max: int | None = None
+    ) -> list[LibraryEntry]:
+        if count == 1:  # it only wants the term
+            return [(b"", first, self._log.term_at(first))]
+        entries, size = [], 0
+        for index in range(first, self._log.last + 1):
+            entries.append((self._log.read(index), index, self._log.term_at(index)))
+            size += len(entries[-1][0]) + 100  # many tiny entries also take time to handle
+            if size >= APPEND_BYTES_FULL:
+                break
+        return entries
+
+    def _SyncObj__connectedToAnyone(self) -> bool:
+        """Asked on each tick once the election timer is up: may we stand? A pre-vote [9a]."""
+        if not self.is_member(self.id):  # [11]
+            return False
+        if (now := self._world.monotonic()) >= self._next_pre_vote_at:
+            self._next_pre_vote_at = now + PRE_VOTE_RETRY_S * self._world.random.uniform(1, 2)
+            self._grants = {self.id}
+            for member in self.members:
+                if member.id != self.id:
+                    self._send(member.id, "pre_vote", last=self._last_term_and_index())
+        if won := self.is_majority(self._grants):
+            self._next_pre_vote_at = NEVER
+        return won
+
+    def _SyncObj__generateRaftTimeout(self) -> float:
+        return self._world.random.uniform(ELECTION_MIN_S, ELECTION_MAX_S)
+
+    def _SyncObj__applyLogEntries(self) -> bool:
+        """The replica applies what is committed, in bounded steps and with no pickle [12, 15]."""
+        return False
+
+    def _SyncObj__tryLogCompaction(self) -> None:
+        """The log is trimmed after our own checkpoints."""

@@ -1,0 +1,68 @@
+"""What log entries and checkpoints hold. These shapes are on disk: see docs/storage.md."""
+
+import msgspec
+from msgspec import Struct
+
+ENTRY_BYTES_MAX = 4 << 20
+BATCH_BYTES_FULL = 1 << 20  # a batch takes no more commands once it is this large
+COMMAND_BYTES_MAX = 2 << 20
+
+_BATCH, _MEMBERS = b"B", b"M"  # any other entry is the no-op that opens a term
+
+
+class Member(Struct, frozen=True, array_like=True):
+    id: int  # random, and new with each new data directory
+    name: str
+    address: str
+
+
+Members = tuple[Member, ...]
+
+
+class Stamp(Struct, frozen=True, array_like=True):
+    """The leader's clocks when it wrote an entry."""
+
+    now_ms: int  # cluster time
+    uptime_ms: int  # cluster time without the outages of the whole cluster
+    wall_ms: int
+
+
+class Proposal(Struct, array_like=True, gc=False):
+    origin: int  # the node whose caller awaits the result, or 0
+    ticket: int
+    command: bytes
+
+
+class Batch(Struct, array_like=True):
+    machine_version: int
+    stamp: Stamp
+    proposals: list[Proposal]
+
+
+class Position(Struct, frozen=True, array_like=True):
+    """The last entry that a state includes."""
+
+    index: int
+    term: int
+    members: Members
+    stamp: Stamp
+
+    @classmethod
+    def initial(cls, founders: Members) -> "Position":
+        return cls(1, 0, founders, Stamp(0, 0, 0))
+
+
+_batches = msgspec.msgpack.Decoder(Batch)
+
+
+def encode_entry(content: Batch | Members) -> bytes:
+    kind = _BATCH if isinstance(content, Batch) else _MEMBERS
+    return kind + msgspec.msgpack.encode(content)
+
+
+def batch_in(entry: bytes) -> Batch | None:
+    return _batches.decode(memoryview(entry)[1:]) if entry.startswith(_BATCH) else None
+
+
+def members_in(entry: bytes) -> Members | None:
+    return msgspec.msgpack.decode(entry[1:], type=Members) if entry.startswith(_MEMBERS) else None

@@ -1,0 +1,104 @@
+"""The few file operations that replication needs, as an interface that a simulator can supply.
+
+Nothing is durable until `sync`: the file's for its content, the folder's for its names.
+"""
+
+import fcntl
+import os
+import sys
+from pathlib import Path
+from typing import Protocol
+
+
+class File(Protocol):
+    def size(self) -> int: ...
+    def read(self, offset: int, size: int) -> bytes: ...
+    def write(self, offset: int, data: bytes) -> None: ...
+    def truncate(self, size: int) -> None: ...
+    def sync(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class Folder(Protocol):
+    def names(self) -> list[str]: ...
+    def open(self, name: str) -> File:
+        """Open the file, creating it if need be."""
+
+    def remove(self, name: str) -> None:
+        """Remove the file, if it exists."""
+
+    def sync(self) -> None: ...
+
+
+class DiskFile:
+    def __init__(self, path: Path) -> None:
+        self._fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+
+    def size(self) -> int:
+        return os.fstat(self._fd).st_size
+
+    def read(self, offset: int, size: int) -> bytes:
+        return os.pread(self._fd, size, offset)
+
+    def write(self, offset: int, data: bytes) -> None:
+        written = 0
+        while written < len(data):  # a filling disk takes a part before it reports an error
+            written += os.pwrite(self._fd, data[written:], offset + written)
+
+    def truncate(self, size: int) -> None:
+        os.ftruncate(self._fd, size)
+
+    def sync(self) -> None:
+        if sys.platform == "darwin":  # there, fsync stops short of the drive's cache
+            fcntl.fcntl(self._fd, fcntl.F_FULLFSYNC)
+        else:
+            os.fdatasync(self._fd)
+
+    def close(self) -> None:
+        os.close(self._fd)
+
+
+class DiskFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def names(self) -> list[str]:
+        return sorted(path.name for path in self.path.glob("*"))
+
+    def open(self, name: str) -> DiskFile:
+        return DiskFile(self.path / name)
+
+    def remove(self, name: str) -> None:
+        (self.path / name).unlink(missing_ok=True)
+
+    def sync(self) -> None:
+        fd = os.open(self.path, os.O_RDONLY)
+        try:
+            os.fsync(fd)
+        finally:
+            os.close(fd)
+
+
+def make_folder(path: Path) -> None:
+    """Create a private folder and any missing parents, durably."""
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+        DiskFolder(path.parent).sync()
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Write a private file so that a power cut leaves either its old content or its new."""
+    draft = path.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    file = DiskFile(draft)
+    try:
+        file.write(0, content)
+        file.sync()
+    finally:
+        file.close()
+    draft.replace(path)
+    DiskFolder(path.parent).sync()

@@ -1,0 +1,229 @@
+"""The Raft log, with the term and vote, in append-only segment files.
+
+- Every record has a checksum. An entry replaces any earlier entries at or after its index.
+- Each segment opens with the vote, so whole segments can be deleted from the front.
+- A torn write and a damaged record look alike, so after each fsync a small file notes how far
+  the log is synced. Only bytes past that mark may be cut off; any other fault is damage. The
+  mark needs no fsync of its own, as a stale one only claims less.
+- The first entry stands for everything before it: only its index and term are used.
+"""
+
+import re
+import struct
+import zlib
+from bisect import bisect_left
+from collections import deque
+from enum import IntEnum
+from typing import NamedTuple
+
+from quorumq.cluster.errors import Damaged
+from quorumq.cluster.files import File, Folder
+
+MARK_NAME = "synced"
+CACHE_BYTES = 8 << 20  # of the newest entries; older ones are read back from their segment
+
+_CHECKSUM = struct.Struct("<I")
+_HEAD = struct.Struct("<IBQQ")  # size of the data, kind, index (or the node voted for), term
+_MARK = struct.Struct("<QQ")  # segment, offset
+_DATA_AT = _CHECKSUM.size + _HEAD.size
+
+
+class _Kind(IntEnum):
+    ENTRY = 1
+    VOTE = 2
+    RESTART = 3  # an entry that replaces the whole log
+
+
+class _Place(NamedTuple):
+    term: int
+    segment: int
+    offset: int
+    size: int
+
+
+def _checksummed(content: bytes) -> bytes:
+    return _CHECKSUM.pack(zlib.crc32(content)) + content
+
+
+def _intact(record: bytes | memoryview) -> bool:
+    return record[: _CHECKSUM.size] == _CHECKSUM.pack(zlib.crc32(record[_CHECKSUM.size :]))
+
+
+def _segment_name(number: int) -> str:
+    return f"{number:012}.log"
+
+
+class Log:
+    def __init__(self, folder: Folder, segment_bytes: int) -> None:
+        """Read and verify the log. Nothing is written until `repair`."""
+        self.term = 0
+        self.voted_for: int | None = None
+        self.first = self.last = 0
+        self._folder = folder
+        self._segment_bytes = segment_bytes
+        self._files: dict[int, File] = {}
+        self._places: list[_Place] = []
+        self._cache: dict[int, bytes] = {}
+        self._cached: deque[tuple[int, int]] = deque()  # index and size, oldest first
+        self._cached_bytes = 0
+        self._unwritten: list[bytes] = []
+        self._segment = self._written = self._end = 0
+        self._load()
+
+    @staticmethod
+    def create(folder: Folder) -> None:
+        """Write the log that all nodes start from: entry 1 of term 0."""
+        first_record = _checksummed(_HEAD.pack(0, _Kind.RESTART, 1, 0))
+        mark = _checksummed(_MARK.pack(1, len(first_record)))
+        for name, content in (_segment_name(1), first_record), (MARK_NAME, mark):
+            file = folder.open(name)
+            file.write(0, content)
+            file.sync()
+            file.close()
+        folder.sync()
+
+    def repair(self) -> None:
+        """Cut off a torn tail, and sync what a killed process left in the page cache."""
+        self._files[self._segment].truncate(self._end)
+        self._folder.sync()
+        self.vote(self.term, self.voted_for)
+
+    def term_at(self, index: int) -> int:
+        return self._places[index - self.first].term
+
+    def holds(self, index: int, term: int) -> bool:
+        """Is this entry in the log? Trimmed entries were committed, so they always match."""
+        return index < self.first or (index <= self.last and self.term_at(index) == term)
+
+    def read(self, index: int) -> bytes:
+        if (data := self._cache.get(index)) is not None:
+            return data
+        _, segment, offset, size = self._places[index - self.first]
+        record = self._files[segment].read(offset, size)
+        if not _intact(record):
+            raise self._damage(f"{_segment_name(segment)} is unreadable at byte {offset}")
+        return record[_DATA_AT:]
+
+    def append(self, index: int, term: int, data: bytes) -> None:
+        assert self.first < index <= self.last + 1
+        self._place(_Kind.ENTRY, index, self._add_record(_Kind.ENTRY, index, term, data))
+        self._cache[index] = data
+        self._cached.append((index, len(data) + 200))  # 200: about what the bookkeeping takes
+        self._cached_bytes += self._cached[-1][1]
+
+    def restart(self, index: int, term: int) -> None:
+        """Replace the whole log by the last entry that a snapshot covers."""
+        self._place(_Kind.RESTART, index, self._add_record(_Kind.RESTART, index, term))
+
+    def vote(self, term: int, voted_for: int | None) -> None:
+        self.term, self.voted_for = term, voted_for
+        self._add_record(_Kind.VOTE, voted_for or 0, term)
+        self.sync()
+
+    def sync(self) -> None:
+        """Make every write durable. After a failure the file's state is unknown: do not go on."""
+        if not self._unwritten:
+            return
+        self._write()
+        if self._end >= self._segment_bytes:
+            self._segment += 1
+            self._written = self._end = 0
+            self._files[self._segment] = self._folder.open(_segment_name(self._segment))
+            self._folder.sync()
+            self._add_record(_Kind.VOTE, self.voted_for or 0, self.term)
+            self._write()
+        while self._cached_bytes > CACHE_BYTES:
+            index, size = self._cached.popleft()
+            self._cache.pop(index, None)
+            self._cached_bytes -= size
+
+    def trim(self, index: int, spare_segments: int) -> bool:
+        """Delete the oldest segment, if it is far enough before `index`. Say if one went."""
+        oldest = next(iter(self._files))
+        needed = self._places[max(index - self.first, 0)].segment
+        if oldest >= needed - spare_segments:
+            return False
+        self.sync()
+        dropped = bisect_left(self._places, oldest + 1, key=lambda place: place.segment)
+        del self._places[:dropped]
+        self.first += dropped
+        self._files.pop(oldest).close()
+        self._folder.remove(_segment_name(oldest))
+        self._folder.sync()  # or a power cut could bring this one back and not the next
+        return True
+
+    def close(self) -> None:
+        for file in (*self._files.values(), self._mark):
+            file.close()
+
+    def _add_record(self, kind: _Kind, index: int, term: int, data: bytes = b"") -> _Place:
+        head = _HEAD.pack(len(data), kind, index, term)
+        self._unwritten += (_CHECKSUM.pack(zlib.crc32(data, zlib.crc32(head))), head, data)
+        place = _Place(term, self._segment, self._end, _DATA_AT + len(data))
+        self._end += place.size
+        return place
+
+    def _write(self) -> None:
+        file = self._files[self._segment]
+        file.write(self._written, b"".join(self._unwritten))
+        file.sync()
+        self._unwritten.clear()
+        self._written = self._end
+        self._mark.write(0, _checksummed(_MARK.pack(self._segment, self._end)))
+
+    def _place(self, kind: int, index: int, place: _Place) -> None:
+        # An entry can replace ones whose segment has since been trimmed.
+        if kind == _Kind.RESTART or not self._places or index <= self.first:
+            self._places.clear()
+            self._cache.clear()
+            self.first = index
+        elif index > self.last + 1:
+            raise self._damage(f"entries {self.last + 1} to {index - 1} are missing")
+        del self._places[index - self.first :]
+        self._places.append(place)
+        self.last = index
+
+    def _load(self) -> None:
+        names = self._folder.names()
+        if MARK_NAME not in names:
+            raise self._damage(f"the file {MARK_NAME!r} is missing")
+        self._mark = self._folder.open(MARK_NAME)
+        mark = self._mark.read(0, _CHECKSUM.size + _MARK.size)
+        if len(mark) < _CHECKSUM.size + _MARK.size or not _intact(mark):
+            raise self._damage(f"the file {MARK_NAME!r} is unreadable")
+        synced = _MARK.unpack_from(mark, _CHECKSUM.size)
+
+        numbers = [int(name[:12]) for name in names if re.fullmatch(r"[0-9]{12}\.log", name)]
+        newest = max([synced[0], *numbers])
+        for number in range(min(numbers, default=newest), newest + 1):
+            name = _segment_name(number)
+            if name not in names:
+                raise self._damage(f"{name} is missing")
+            self._segment = number
+            self._files[number] = file = self._folder.open(name)
+            content = file.read(0, file.size())
+            self._written = self._end = self._load_segment(memoryview(content))
+            # A segment is synced in full before the next one is created.
+            cut_short = number < newest and self._end < len(content)
+            if cut_short or (number == synced[0] and self._end < synced[1]):
+                raise self._damage(f"{name} is unreadable at byte {self._end}")
+        if not self._places:
+            raise self._damage("it has no entries")
+
+    def _load_segment(self, content: memoryview) -> int:
+        """Take in the segment's records, and return where the readable ones end."""
+        offset = 0
+        while offset + _DATA_AT <= len(content):
+            size, kind, index, term = _HEAD.unpack_from(content, offset + _CHECKSUM.size)
+            size += _DATA_AT
+            if offset + size > len(content) or not _intact(content[offset : offset + size]):
+                break
+            if kind == _Kind.VOTE:
+                self.term, self.voted_for = term, index or None
+            else:
+                self._place(kind, index, _Place(term, self._segment, offset, size))
+            offset += size
+        return offset
+
+    def _damage(self, what: str) -> Damaged:
+        return Damaged(f"The log in {self._folder} is damaged: {what}.")
