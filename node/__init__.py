@@ -1,0 +1,1 @@
+"""A quorumq node: queues on the replicated log, behind an SQS endpoint."""

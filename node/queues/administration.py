@@ -1,0 +1,116 @@
+"""Commands that create, configure, purge and delete queues."""
+
+from quorumq.node.queues import attributes, limits
+from quorumq.node.queues.attributes import Attributes
+from quorumq.node.queues.commands import (
+    AddPermission,
+    CreateQueue,
+    DeleteQueue,
+    PurgeQueue,
+    RemovePermission,
+    SetAttributes,
+    SetTags,
+)
+from quorumq.node.queues.queue import Queue
+from quorumq.node.queues.replies import Done, Error, Refused, Reply, invalid
+from quorumq.node.queues.rows import QueueRow
+from quorumq.node.queues.state import QueueState
+
+
+def create_queue(state: QueueState, command: CreateQueue) -> Reply:
+    name = command.queue
+    if existing := state.queues.get(name):
+        if differing := attributes.first_difference(existing.row.attributes, command.attributes):
+            return Refused(
+                Error.NAME_EXISTS,
+                "A queue already exists with the same name and a different value for attribute "
+                f"{differing}",
+            )
+        return Done()
+    if len(state.queues) >= limits.QUEUES_MAX:
+        return Refused(Error.OVER_LIMIT, f"A cluster can hold {limits.QUEUES_MAX} queues.")
+    merged = _merge(state, name, attributes.defaults(name), command.attributes)
+    if isinstance(merged, Refused):
+        return merged
+
+    backlog, wall_ms = state.new_backlog(name), state.time.wall_ms
+    row = QueueRow(state.ledger.new_key(), name, backlog.id, merged, command.tags, wall_ms, wall_ms)
+    row.policy_revision = row.key if "Policy" in merged else 0
+    state.ledger.add(row)
+    state.queues[name] = Queue(row, backlog)
+    return Done()
+
+
+def delete_queue(state: QueueState, queue: Queue, _: DeleteQueue) -> Reply:
+    del state.queues[queue.name]
+    state.ledger.remove(queue.row)
+    state.discard(queue.backlog)
+    return Done()
+
+
+def purge_queue(state: QueueState, queue: Queue, _: PurgeQueue) -> Reply:
+    state.discard(queue.backlog)
+    queue.backlog = state.new_backlog(queue.name)
+    queue.row.backlog = queue.backlog.id
+    state.ledger.change(queue.row)
+    return Done()
+
+
+def set_attributes(state: QueueState, queue: Queue, command: SetAttributes) -> Reply:
+    row, now_ms = queue.row, state.time.now_ms
+    merged = _merge(state, queue.name, row.attributes, command.attributes)
+    if isinstance(merged, Refused):
+        return merged
+    if merged.get("DeduplicationScope") != row.attributes.get("DeduplicationScope"):
+        changed_back = now_ms < row.old_scope_until_ms
+        row.old_scope_until_ms = 0 if changed_back else now_ms + limits.SCOPE_CHANGE_DELAY_MS
+    if merged.get("Policy") != row.attributes.get("Policy"):
+        row.policy_revision = state.ledger.new_key()
+    row.attributes, row.modified_wall_ms = merged, state.time.wall_ms
+    queue.read_settings()
+    state.ledger.change(row)
+    return Done()
+
+
+def set_tags(state: QueueState, queue: Queue, command: SetTags) -> Reply:
+    merged = {**queue.row.tags, **command.tags}
+    tags = {key: value for key, value in merged.items() if value is not None}
+    if len(tags) > limits.TAGS_MAX:
+        return invalid("Tags", f"of {len(tags)} tags", f"A queue can have {limits.TAGS_MAX}")
+    queue.row.tags = tags
+    state.ledger.change(queue.row)
+    return Done()
+
+
+def add_permission(state: QueueState, queue: Queue, command: AddPermission) -> Reply:
+    policy = attributes.with_permission(queue.row.attributes.get("Policy", ""), command)
+    return _set_policy(state, queue, policy)
+
+
+def remove_permission(state: QueueState, queue: Queue, command: RemovePermission) -> Reply:
+    policy = attributes.without_permission(queue.row.attributes.get("Policy", ""), command.label)
+    return _set_policy(state, queue, policy)
+
+
+def _set_policy(state: QueueState, queue: Queue, policy: str | Refused) -> Reply:
+    if isinstance(policy, Refused):
+        return policy
+    return set_attributes(state, queue, SetAttributes(queue.name, {"Policy": policy}))
+
+
+def _merge(
+    state: QueueState, name: str, current: Attributes, changes: Attributes
+) -> Attributes | Refused:
+    target_name, _ = attributes.dead_letter_target(changes)
+    if target_name and target_name != name:
+        target = state.queues.get(target_name)
+        reason = ""
+        if target is None:
+            reason = "Dead letter target does not exist"
+        elif target.fifo != attributes.is_fifo(name):
+            reason = "Dead-letter queue must be same type of queue as the source"
+        elif not attributes.accepts_dead_letters(target.row.attributes, name):
+            reason = f"The RedriveAllowPolicy of {target_name} does not allow this queue"
+        if reason:
+            return invalid("RedrivePolicy", changes["RedrivePolicy"], reason)
+    return attributes.merge(current, changes)

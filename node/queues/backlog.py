@@ -1,0 +1,305 @@
+"""The messages of one queue, and the order in which they are handed out.
+
+    send ----> waiting --+                  +--> delete, expiry, dead-letter queue
+      |                  +--> IN_FLIGHT ----+
+      +--> DELAYED --> READY <-- timeout ---+
+
+A waiting message is 40 bytes in a page and no Python object; in the other states it has a
+`Message`. Messages with one group id share a lane, in the order of their keys.
+
+- A FIFO lane is served only from its oldest message on, up to the first hidden one. The lane whose
+  oldest message has been ready for longest goes first.
+- Standard lanes take turns, a message each. A tenant with many messages in flight goes last.
+
+No operation looks at more lanes or messages than it hands out or removes.
+"""
+
+import struct
+from collections.abc import Iterator
+from heapq import heappop, heappush
+
+from quorumq.node.queues.agenda import Agenda
+from quorumq.node.queues.ledger import Ledger
+from quorumq.node.queues.rows import LaneRow, Message, Page, Row, State, Time
+
+NOISY_IN_FLIGHT = 30
+
+_WAITING = struct.Struct("<5q")  # key, payload, born_ms, sent_wall_ms, visible_ms
+_PAGE_BYTES = 256 * _WAITING.size
+_READY, _DELAYED, _IN_FLIGHT = State.READY, State.DELAYED, State.IN_FLIGHT
+
+
+class _Lane:
+    __slots__ = ("in_flight", "keys", "pages", "row", "size")
+
+    def __init__(self, row: LaneRow) -> None:
+        self.row = row
+        self.pages: list[Page] = []
+        # A heap of the keys that have a `Message`: all on FIFO, else the ready ones. Outdated
+        # keys stay until they surface.
+        self.keys: list[int] = []
+        self.size = self.in_flight = 0
+
+
+class Backlog:
+    def __init__(self, backlog_id: int, fifo: bool, ledger: Ledger) -> None:
+        self.id, self.fifo = backlog_id, fifo
+        self.size = 0
+        self.messages: dict[int, Message] = {}
+        self._ledger = ledger
+        self._lanes: dict[int, _Lane] = {}
+        self._lanes_by_group: dict[str, _Lane] = {}
+        self._deadlines: Agenda[int, int] = Agenda()
+        self._delays: Agenda[int, int] = Agenda()
+        self._message_ages: Agenda[int, int] = Agenda()
+        # These two rank lanes, and are brought up to date from `_touched` before each use.
+        self._lane_ages: Agenda[int, int] = Agenda()
+        self._servable: Agenda[int, tuple[int, int]] = Agenda()
+        self._touched: dict[int, _Lane] = {}
+
+    @property
+    def in_flight(self) -> int:
+        return len(self._deadlines)
+
+    @property
+    def delayed(self) -> int:
+        return len(self._delays)
+
+    @property
+    def available(self) -> int:
+        return self.size - len(self._deadlines) - len(self._delays)
+
+    @property
+    def servable_lanes(self) -> int:
+        self._rank_touched()
+        return len(self._servable)
+
+    def has_group(self, group: str) -> bool:
+        return group in self._lanes_by_group
+
+    def group_of(self, message: Message) -> str:
+        return self._lanes[message.lane].row.group
+
+    def add_waiting(self, group: str, key: int, payload: int, time: Time) -> None:
+        lane = self._lane_for(group)
+        if not lane.pages or len(lane.pages[-1].data) >= _PAGE_BYTES:
+            lane.pages.append(Page(self._ledger.new_key(), lane.row.key, bytearray()))
+            self._ledger.add(lane.pages[-1])
+            self._touched[lane.row.key] = lane
+        page = lane.pages[-1]
+        page.data += _WAITING.pack(key, payload, time.uptime_ms, time.wall_ms, time.now_ms)
+        self._ledger.change(page)
+        lane.size += 1
+        self.size += 1
+
+    def add_message(self, group: str, message: Message) -> None:
+        """On FIFO, a delayed message's `visible_ms` is its send time; see `reveal`."""
+        message.lane = self._lane_for(group).row.key
+        self._ledger.add(message)
+        self._index(message)
+
+    def next_run(self, limit: int) -> list[Message]:
+        """Ready messages of the lane whose turn it is. They stay ready until hidden or removed."""
+        self._rank_touched()
+        if (first := self._servable.first()) is None:
+            return []
+        lane = self._touched[first[1]] = self._lanes[first[1]]
+        if not self.fifo and len(self._lanes) > 1:
+            limit = 1
+            lane.row.turn = self._ledger.new_key()
+            self._ledger.change(lane.row)
+        run: list[Message] = []
+        while len(run) < limit:
+            message = self._first_message(lane) if lane.keys else None
+            if lane.pages and (message is None or self._first_waiting(lane)[0] < message.key):
+                run.append(self._take_waiting(lane))
+            elif message is not None and message.state is _READY:
+                heappop(lane.keys)
+                if not run or run[-1] is not message:  # an outdated key can become valid again
+                    run.append(message)
+            else:
+                break
+        for message in run:
+            heappush(lane.keys, message.key)
+        return run
+
+    def hide(self, message: Message, until_ms: int) -> None:
+        if message.state is not _IN_FLIGHT:
+            lane = self._touched[message.lane] = self._lanes[message.lane]
+            lane.in_flight += 1
+        message.state, message.visible_ms = _IN_FLIGHT, until_ms
+        self._deadlines.set(message.key, until_ms)
+        self._ledger.change(message)
+
+    def show(self, message: Message, since_ms: int) -> None:
+        if message.state is not _READY:
+            lane = self._unhide(message)
+            message.state, message.visible_ms = _READY, since_ms
+            self._ledger.change(message)
+            if not self.fifo:
+                heappush(lane.keys, message.key)
+
+    def remove(self, message: Message) -> None:
+        """The payload stays, for the caller to remove or pass on."""
+        lane = self._unhide(message)
+        del self.messages[message.key]
+        self._message_ages.discard(message.key)
+        self._ledger.remove(message)
+        self._shrink(lane)
+
+    def next_reveal_ms(self, fifo_delay_ms: int) -> int | None:
+        due = self._next_hidden(fifo_delay_ms)
+        return due[0] if due else None
+
+    def reveal(self, now_ms: int, fifo_delay_ms: int, steps: int) -> int:
+        """End timeouts and delays that are due, one a step. Return the steps left.
+
+        A FIFO queue's delay is added here, since a change to it applies to stored messages.
+        """
+        while steps and (due := self._next_hidden(fifo_delay_ms)) and due[0] <= now_ms:
+            self.show(self.messages[due[1]], due[0])
+            steps -= 1
+        return steps
+
+    def oldest_born_ms(self) -> int | None:
+        oldest = self._oldest()
+        return oldest[0] if oldest else None
+
+    def expire(self, born_until_ms: int, steps: int) -> int:
+        """Delete messages born by then, one a step. Return the steps left."""
+        while steps and (oldest := self._oldest()) and oldest[0] <= born_until_ms:
+            if message := self.messages.get(oldest[1]):
+                self._ledger.remove_payload(message.payload)
+                self.remove(message)
+                steps -= 1
+                continue
+            lane = self._touched[oldest[1]] = self._lanes[oldest[1]]
+            while steps and lane.pages and self._first_waiting(lane)[2] <= born_until_ms:
+                self._ledger.remove_payload(self._pop_waiting(lane)[1])
+                self._shrink(lane)
+                steps -= 1
+        return steps
+
+    def load(self, row: LaneRow | Page | Message) -> None:
+        """Lanes come first, and pages in the order of their keys."""
+        if isinstance(row, LaneRow):
+            self._lanes[row.key] = self._lanes_by_group[row.group] = _Lane(row)
+        elif isinstance(row, Page):
+            lane = self._touched[row.lane] = self._lanes[row.lane]
+            lane.pages.append(row)
+            lane.size += len(row.data) // _WAITING.size
+            self.size += len(row.data) // _WAITING.size
+        else:
+            self._index(row)
+
+    def rows(self) -> Iterator[Row]:
+        yield from self.messages.values()
+        for lane in self._lanes.values():
+            yield lane.row
+            yield from lane.pages
+
+    def _lane_for(self, group: str) -> _Lane:
+        if (lane := self._lanes_by_group.get(group)) is None:
+            key = self._ledger.new_key()
+            lane = _Lane(LaneRow(key, self.id, group, turn=key))
+            self._lanes[key] = self._lanes_by_group[group] = lane
+            self._ledger.add(lane.row)
+        return lane
+
+    def _index(self, message: Message) -> None:
+        lane = self._touched[message.lane] = self._lanes[message.lane]
+        lane.size += 1
+        self.size += 1
+        self.messages[message.key] = message
+        self._message_ages.set(message.key, message.born_ms)
+        if message.state is _IN_FLIGHT:
+            lane.in_flight += 1
+            self._deadlines.set(message.key, message.visible_ms)
+        elif message.state is _DELAYED:
+            self._delays.set(message.key, message.visible_ms)
+        if self.fifo or message.state is _READY:
+            heappush(lane.keys, message.key)
+
+    def _unhide(self, message: Message) -> _Lane:
+        lane = self._touched[message.lane] = self._lanes[message.lane]
+        if message.state is _IN_FLIGHT:
+            lane.in_flight -= 1
+            self._deadlines.discard(message.key)
+        elif message.state is _DELAYED:
+            self._delays.discard(message.key)
+        return lane
+
+    def _shrink(self, lane: _Lane) -> None:
+        self.size -= 1
+        lane.size -= 1
+        if not lane.size:
+            key = lane.row.key
+            del self._lanes[key], self._lanes_by_group[lane.row.group], self._touched[key]
+            self._lane_ages.discard(key)
+            self._servable.discard(key)
+            self._ledger.remove(lane.row)
+
+    @staticmethod
+    def _first_waiting(lane: _Lane) -> tuple[int, ...]:
+        return _WAITING.unpack_from(lane.pages[0].data)
+
+    def _pop_waiting(self, lane: _Lane) -> tuple[int, ...]:
+        page = lane.pages[0]
+        fields = _WAITING.unpack_from(page.data)
+        del page.data[: _WAITING.size]
+        if page.data:
+            self._ledger.change(page)
+        else:
+            self._ledger.remove(lane.pages.pop(0))
+        return fields
+
+    def _take_waiting(self, lane: _Lane) -> Message:
+        key, payload, born_ms, sent_wall_ms, visible_ms = self._pop_waiting(lane)
+        message = Message(key, lane.row.key, payload, key, born_ms, sent_wall_ms, visible_ms)
+        self.messages[key] = message
+        self._message_ages.set(key, born_ms)
+        self._ledger.add(message)
+        return message
+
+    def _first_message(self, lane: _Lane) -> Message | None:
+        while lane.keys:
+            message = self.messages.get(lane.keys[0])
+            if message is not None and (self.fifo or message.state is _READY):
+                return message
+            heappop(lane.keys)
+        return None
+
+    def _next_hidden(self, fifo_delay_ms: int) -> tuple[int, int] | None:
+        deadline = self._deadlines.first()
+        if (delay := self._delays.first()) is None:
+            return deadline
+        delay = (delay[0] + fifo_delay_ms, delay[1])
+        return min(deadline, delay) if deadline else delay
+
+    def _oldest(self) -> tuple[int, int] | None:
+        """When the oldest message was born, and its key or, if it is waiting, its lane's."""
+        self._rank_touched()
+        message, lane = self._message_ages.first(), self._lane_ages.first()
+        return min(message, lane) if message and lane else message or lane
+
+    def _rank_touched(self) -> None:
+        while self._touched:
+            key, lane = self._touched.popitem()
+            waiting = self._first_waiting(lane) if lane.pages else None
+            if waiting:
+                self._lane_ages.set(key, waiting[2])
+            else:
+                self._lane_ages.discard(key)
+            if rank := self._rank(lane, waiting):
+                self._servable.set(key, rank)
+            else:
+                self._servable.discard(key)
+
+    def _rank(self, lane: _Lane, waiting: tuple[int, ...] | None) -> tuple[int, int] | None:
+        message = self._first_message(lane)
+        if not self.fifo:
+            noisy = lane.row.group and lane.in_flight >= NOISY_IN_FLIGHT
+            return (lane.in_flight if noisy else 0, lane.row.turn) if message or waiting else None
+        if waiting and (message is None or waiting[0] < message.key):
+            return waiting[4], waiting[0]
+        return (message.visible_ms, message.key) if message and message.state is _READY else None

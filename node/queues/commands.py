@@ -1,0 +1,132 @@
+"""What the log holds. Tags and field order are on disk: add only at the end, with a default."""
+
+from typing import Any
+
+from msgspec import Struct
+
+UNCHECKED = -1
+
+
+class _Command(Struct, array_like=True):
+    queue: str
+
+
+class InstallKeys(_Command, tag=1):
+    """Only the first counts. Its `queue` is empty."""
+
+    wrapped: bytes
+
+
+class Tend(_Command, tag=2):
+    """Brings a queue, or with no name what was purged, up to the entry's time.
+
+    A read is linearizable once a `Tend` that was proposed after it arrived has been applied.
+    """
+
+
+class CreateQueue(_Command, tag=3):
+    attributes: dict[str, str]
+    tags: dict[str, str]
+
+
+class DeleteQueue(_Command, tag=4):
+    pass
+
+
+class PurgeQueue(_Command, tag=5):
+    pass
+
+
+class SetAttributes(_Command, tag=6):
+    attributes: dict[str, str]  # an empty value removes one
+
+
+class SetTags(_Command, tag=7):
+    tags: dict[str, str | None]  # None removes one
+
+
+class AddPermission(_Command, tag=8):
+    policy_id: str
+    statement: dict[str, Any]
+
+
+class RemovePermission(_Command, tag=9):
+    label: str
+
+
+class NewMessage(Struct, array_like=True, gc=False):
+    payload: bytes  # sealed; the machine never looks inside
+    size: int
+    delay_s: int | None = None
+    group: str = ""
+    deduplication: bytes = b""  # on FIFO queues, a hash of the id or else of the body
+    by_content: bool = False
+
+
+class Send(_Command, tag=10):
+    messages: list[NewMessage]
+
+
+class Receive(_Command, tag=11):
+    count: int
+    visibility_s: int | None = None
+    wait_ms: int | None = None  # waiting is the leader's job; here it only marks a long poll
+    attempt_id: str = ""
+
+
+class Receipt(Struct, array_like=True, gc=False, frozen=True):
+    queue_id: int
+    number: int
+    receive_count: int
+    received_ms: int
+
+
+class Unreceive(_Command, tag=12):
+    """Takes back a receive whose answer could not be sent."""
+
+    receipts: list[Receipt]
+
+
+class Delete(_Command, tag=13):
+    receipts: list[Receipt]
+
+
+class ChangeVisibility(_Command, tag=14):
+    changes: list[tuple[Receipt, int]]  # with the timeout in seconds
+
+
+class StartMove(_Command, tag=15):
+    destination: str  # or empty, for the queue that each message came from
+    rate: int | None
+    permitted: list[str] | None  # the only queues that the caller may send to
+
+
+class CancelMove(_Command, tag=16):
+    task: int
+
+
+Command = (
+    InstallKeys
+    | Tend
+    | CreateQueue
+    | DeleteQueue
+    | PurgeQueue
+    | SetAttributes
+    | SetTags
+    | AddPermission
+    | RemovePermission
+    | Send
+    | Receive
+    | Unreceive
+    | Delete
+    | ChangeVisibility
+    | StartMove
+    | CancelMove
+)
+
+
+class Call(Struct, array_like=True):
+    command: Command
+    id: bytes = b""  # 16 bytes that are the same in every attempt of one call by an SDK
+    attempt: int = 0  # as the SDK states it, or 0
+    policy_revision: int = UNCHECKED  # of the queue's policy that allowed this call

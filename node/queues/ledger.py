@@ -1,0 +1,60 @@
+"""Hands out keys, and notes what has changed since the last checkpoint."""
+
+from dataclasses import dataclass
+
+from quorumq.node.queues.rows import Header, Row
+
+
+@dataclass(frozen=True)
+class Changes:
+    rows: list[Row]
+    removed_rows: list[int]
+    payloads: dict[int, bytes]
+    removed_payloads: list[int]
+
+
+class Ledger:
+    """What comes and goes between two checkpoints leaves no trace in either."""
+
+    def __init__(self, header: Header) -> None:
+        self.header = header
+        self._start_afresh()
+
+    def __len__(self) -> int:
+        return len(self._added) + len(self._changed) + len(self._removed_payloads)
+
+    def new_key(self) -> int:
+        self.header.counter += 1
+        return self.header.counter
+
+    def add(self, row: Row) -> None:
+        self._added[row.key] = row
+
+    def change(self, row: Row) -> None:
+        if row.key not in self._added:
+            self._changed[row.key] = row
+
+    def remove(self, row: Row) -> None:
+        if self._added.pop(row.key, None) is None:
+            self._changed[row.key] = None
+
+    def remove_payload(self, key: int) -> None:
+        if self.payloads.pop(key, None) is None:
+            self._removed_payloads.append(key)
+
+    def take_changes(self) -> Changes:
+        """The rows are the live ones: encode them before the next command."""
+        changes = Changes(
+            [self.header, *self._added.values(), *filter(None, self._changed.values())],
+            [key for key, row in self._changed.items() if row is None],
+            self.payloads,
+            self._removed_payloads,
+        )
+        self._start_afresh()
+        return changes
+
+    def _start_afresh(self) -> None:
+        self.payloads: dict[int, bytes] = {}
+        self._removed_payloads: list[int] = []
+        self._added: dict[int, Row] = {}
+        self._changed: dict[int, Row | None] = {}

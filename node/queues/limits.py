@@ -1,0 +1,26 @@
+"""Limits that SQS defines, and ours where it has none. Those the machine uses are versioned."""
+
+MESSAGE_BYTES_MAX = 1_048_576
+BATCH_ENTRIES_MAX = 10
+MESSAGE_ATTRIBUTES_MAX = 10
+DELAY_S_MAX = 900
+WAIT_S_MAX = 20
+VISIBILITY_S_MAX = 43_200
+LIST_RESULTS_MAX = 1000
+RECEIVE_COUNT_MAX = 1000
+TAGS_MAX = 200
+POLICY_BYTES_MAX = 20_480
+POLICY_ACTIONS_MAX = 7
+MOVE_RATE_MAX = 500
+MOVE_TASKS_KEPT = 10
+
+QUEUES_MAX = 100_000
+IN_FLIGHT_MAX = 500_000  # for each queue
+
+RETRY_WINDOW_MS = 120_000
+DEDUPLICATION_WINDOW_MS = 300_000
+SCOPE_CHANGE_DELAY_MS = 60_000
+
+# Expiry, purge and redrive work in steps of one message, so that no entry stalls the loop.
+STEPS_PER_ENTRY = 3000
+STEPS_PER_COMMAND_MIN = 20

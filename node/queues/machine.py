@@ -1,0 +1,87 @@
+"""Applies one call to the state."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from quorumq.node.queues import administration, moves, receipts, receiving, retries, sending
+from quorumq.node.queues import commands as c
+from quorumq.node.queues.queue import Queue
+from quorumq.node.queues.replies import NO_QUEUE, Again, Done, Reply
+from quorumq.node.queues.state import QueueState
+
+VERSION = 1
+
+encode_call = msgspec.msgpack.Encoder().encode
+decode_call = msgspec.msgpack.Decoder(c.Call).decode
+
+
+def apply(state: QueueState, call: c.Call) -> Reply:
+    if answer := retries.earlier_answer(state, call):
+        retries.note_repeat(state, call, answer)
+        return answer
+    reply = _carry_out(state, call)
+    if call.id:
+        retries.remember(state, call, reply)
+    return reply
+
+
+def _carry_out(state: QueueState, call: c.Call) -> Reply:
+    command = call.command
+    queue = state.queues.get(command.queue)
+    if queue and call.policy_revision not in (c.UNCHECKED, queue.row.policy_revision):
+        return Again()
+    if isinstance(command, c.CreateQueue):
+        return administration.create_queue(state, command)
+    if queue:
+        state.stirred[queue.name] = None
+        return _HANDLERS[type(command)](state, queue, command)
+    match command:
+        case c.InstallKeys():
+            header = state.ledger.header
+            header.wrapped_keys = header.wrapped_keys or command.wrapped
+            return Done()
+        case c.Tend(queue=""):
+            return _sweep_discarded(state)
+        case c.StartMove() | c.CancelMove():
+            return moves.not_found("SourceArn")
+    return NO_QUEUE
+
+
+def _tend(state: QueueState, queue: Queue, _: c.Tend) -> Reply:
+    if not state.catch_up(queue):
+        return Again()
+    if task := queue.running_task:
+        moves.advance(state, queue, task)
+    return Done()
+
+
+def _sweep_discarded(state: QueueState) -> Reply:
+    steps = state.take_steps()
+    for backlog_id in sorted(state.discarded):
+        steps = state.discarded[backlog_id].expire(sys.maxsize, steps)
+        if state.discarded[backlog_id].size:
+            break
+        del state.discarded[backlog_id]
+    state.return_steps(steps)
+    return Done()
+
+
+_HANDLERS: dict[type, Callable[[QueueState, Queue, Any], Reply]] = {
+    c.Tend: _tend,
+    c.DeleteQueue: administration.delete_queue,
+    c.PurgeQueue: administration.purge_queue,
+    c.SetAttributes: administration.set_attributes,
+    c.SetTags: administration.set_tags,
+    c.AddPermission: administration.add_permission,
+    c.RemovePermission: administration.remove_permission,
+    c.Send: sending.send,
+    c.Receive: receiving.receive,
+    c.Unreceive: receiving.unreceive,
+    c.Delete: receipts.delete,
+    c.ChangeVisibility: receipts.change_visibility,
+    c.StartMove: moves.start_move,
+    c.CancelMove: moves.cancel_move,
+}

@@ -1,0 +1,91 @@
+"""Message move tasks. They advance with each `Tend`, so any leader carries them on."""
+
+from quorumq.node.queues import limits
+from quorumq.node.queues.commands import CancelMove, StartMove
+from quorumq.node.queues.queue import Queue
+from quorumq.node.queues.replies import Done, Error, Refused, Reply
+from quorumq.node.queues.rows import Message, MoveTask, TaskStatus
+from quorumq.node.queues.state import QueueState
+
+_STEPS_PER_MOVE = 4
+_BURST_US_MAX = 100_000  # a pause, such as an election, is not made up for
+
+
+def start_move(state: QueueState, source: Queue, command: StartMove) -> Reply:
+    if not state.dead_letter_sources(source.name):
+        return _invalid("Source queue must be configured as a Dead Letter Queue.")
+    if command.destination:
+        if (destination := state.queues.get(command.destination)) is None:
+            return not_found("DestinationArn")
+        if destination.fifo != source.fifo:
+            return _invalid("The destination must be the same type of queue as the source.")
+    if source.running_task:
+        return _invalid(
+            "There is already a task running. Only one active task is allowed for a source queue "
+            "arn at a given time."
+        )
+    state.catch_up(source)
+    task = MoveTask(
+        state.ledger.new_key(),
+        command.destination,
+        command.rate,
+        command.permitted,
+        started_wall_ms=state.time.wall_ms,
+        to_move=source.backlog.available,
+        due_us=state.time.now_ms * 1000,
+    )
+    source.row.tasks = [task, *source.row.tasks][: limits.MOVE_TASKS_KEPT]
+    state.ledger.change(source.row)
+    return Done(task.id)
+
+
+def cancel_move(state: QueueState, source: Queue, command: CancelMove) -> Reply:
+    task = next((task for task in source.row.tasks if task.id == command.task), None)
+    if task is None:
+        return Refused(Error.NOT_FOUND, "Task does not exist.")
+    if task.status is not TaskStatus.RUNNING:
+        return _invalid("Only active tasks can be cancelled.")
+    task.status = TaskStatus.CANCELLED
+    state.ledger.change(source.row)
+    return Done(task.moved)
+
+
+def not_found(parameter: str) -> Refused:
+    return Refused(
+        Error.NOT_FOUND, f"The resource that you specified for the {parameter} doesn't exist."
+    )
+
+
+def advance(state: QueueState, source: Queue, task: MoveTask) -> None:
+    now_us, steps = state.time.now_ms * 1000, state.take_steps()
+    task.due_us = max(task.due_us, now_us - _BURST_US_MAX)
+    while steps > 0 and task.due_us <= now_us and task.status is TaskStatus.RUNNING:
+        run = source.backlog.next_run(1) if task.moved < task.to_move else []
+        if run and (failure := _move(state, source, task, run[0])):
+            task.status, task.failure = TaskStatus.FAILED, failure
+        elif not run or task.moved == task.to_move:
+            task.status = TaskStatus.COMPLETED
+        task.due_us += 1_000_000 // task.rate if task.rate else 0
+        steps -= _STEPS_PER_MOVE
+    state.return_steps(steps)
+    state.ledger.change(source.row)
+
+
+def _move(state: QueueState, source: Queue, task: MoveTask, message: Message) -> str | None:
+    """Send the message anew, or say why not."""
+    if not (name := task.destination or message.source):
+        return "CouldNotDetermineMessageSource"
+    if task.permitted is not None and name not in task.permitted:
+        return "AccessDenied"
+    if (destination := state.queues.get(name)) is None:
+        return "AWS.SimpleQueueService.NonExistentQueue"
+    group = source.backlog.group_of(message)
+    source.backlog.remove(message)
+    destination.backlog.add_waiting(group, state.ledger.new_key(), message.payload, state.time)
+    state.stirred[name] = None
+    task.moved += 1
+    return None
+
+
+def _invalid(message: str) -> Refused:
+    return Refused(Error.PARAMETER_VALUE, message)

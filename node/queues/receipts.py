@@ -1,0 +1,66 @@
+"""Commands that present a receipt: delete, and change visibility."""
+
+from quorumq.node.queues import limits
+from quorumq.node.queues.commands import ChangeVisibility, Delete, Receipt
+from quorumq.node.queues.queue import Queue
+from quorumq.node.queues.replies import Error, Refused, Reply, Results, invalid
+from quorumq.node.queues.rows import Lease, Message, State
+from quorumq.node.queues.state import QueueState
+
+_LIFE_MS = limits.VISIBILITY_S_MAX * 1000
+_FOREIGN = Refused(Error.BAD_RECEIPT, "The receipt handle is not valid for this queue.")
+_EXPIRED = Refused(
+    Error.EXPIRED_RECEIPT,
+    "The value for parameter ReceiptHandle is invalid. Reason: The receipt handle has expired.",
+)
+_GONE = Refused(
+    Error.PARAMETER_VALUE,
+    "The value for parameter ReceiptHandle is invalid. Reason: Message does not exist or is not "
+    "available for visibility timeout change.",
+)
+
+
+def delete(state: QueueState, queue: Queue, command: Delete) -> Reply:
+    state.catch_up(queue)
+    now_ms = state.time.now_ms
+    results: list[int | Refused] = []
+    for receipt in command.receipts:
+        found = _find(queue, receipt, now_ms)
+        if isinstance(found, Message):
+            queue.backlog.remove(found)
+            state.ledger.remove_payload(found.payload)
+        results.append(found if isinstance(found, Refused) else 0)
+    return Results(results)
+
+
+def change_visibility(state: QueueState, queue: Queue, command: ChangeVisibility) -> Reply:
+    state.catch_up(queue)
+    now_ms = state.time.now_ms
+    return Results([_change(queue, *change, now_ms) for change in command.changes])
+
+
+def _change(queue: Queue, receipt: Receipt, timeout_s: int, now_ms: int) -> int | Refused:
+    found = _find(queue, receipt, now_ms)
+    if not isinstance(found, Message):
+        return found or _GONE
+    until_ms = now_ms + timeout_s * 1000
+    if until_ms > receipt.received_ms + _LIFE_MS:
+        limit = f"Total VisibilityTimeout for the message is beyond the limit [{_LIFE_MS // 1000} "
+        return invalid("VisibilityTimeout", timeout_s, limit + "seconds]")
+    found.lease = Lease.CHANGED
+    queue.backlog.hide(found, until_ms)
+    return 0
+
+
+def _find(queue: Queue, receipt: Receipt, now_ms: int) -> Message | Refused | None:
+    """On a standard queue any receipt for a message works; on FIFO, only a current one."""
+    if receipt.queue_id != queue.id:
+        return _FOREIGN
+    if now_ms > receipt.received_ms + _LIFE_MS:
+        return _EXPIRED
+    message = queue.backlog.messages.get(receipt.number)
+    if message is not None and queue.fifo:
+        hidden = message.state is State.IN_FLIGHT and message.visible_ms > now_ms
+        if not hidden or message.receive_count != receipt.receive_count:
+            return _EXPIRED
+    return message

@@ -1,0 +1,135 @@
+"""Receiving, and repeating or taking back a receive."""
+
+import msgspec
+from msgspec import structs
+
+from quorumq.node.queues import limits
+from quorumq.node.queues.commands import Receive, Unreceive
+from quorumq.node.queues.queue import Queue
+from quorumq.node.queues.replies import Again, Done, Error, Leased, Received, Refused, Reply
+from quorumq.node.queues.rows import Lease, Message, State
+from quorumq.node.queues.sending import fifo_key
+from quorumq.node.queues.state import QueueState
+
+_DEAD_LETTER_STEPS = 4  # a move costs about as much as four expiries
+
+
+def receive(state: QueueState, queue: Queue, command: Receive) -> Reply:
+    if not state.catch_up(queue):
+        return Again()
+    visibility_ms = queue.visibility_ms
+    if command.visibility_s is not None:
+        visibility_ms = command.visibility_s * 1000
+    until_ms = state.time.now_ms + visibility_ms
+
+    if messages := repeatable_attempt(state, queue, command):
+        for message in messages:
+            message.lease = Lease.REPEATED
+            latest_ms = message.received_ms + limits.VISIBILITY_S_MAX * 1000
+            queue.backlog.hide(message, min(until_ms, latest_ms))
+        return answer(queue, command, messages)
+
+    count = min(command.count, limits.IN_FLIGHT_MAX - queue.backlog.in_flight)
+    if count <= 0 and not queue.fifo and not wait_ms(queue, command):
+        return Refused(Error.OVER_LIMIT, f"{limits.IN_FLIGHT_MAX} messages are already in flight.")
+    messages, finished = _lease(state, queue, count, until_ms)
+    if messages and queue.fifo and command.attempt_id:
+        state.fifo_ids.put(_attempt_key(queue, command), msgspec.msgpack.encode(leased(messages)))
+    return answer(queue, command, messages) if messages or finished else Again()
+
+
+def unreceive(state: QueueState, queue: Queue, command: Unreceive) -> Reply:
+    for receipt in command.receipts:
+        message = queue.backlog.messages.get(receipt.number)
+        if (
+            message is not None
+            and message.receive_count == receipt.receive_count
+            and message.received_ms == receipt.received_ms
+            and message.lease is Lease.FRESH
+        ):
+            message.receive_count -= 1
+            if not message.receive_count:
+                message.first_received_wall_ms = 0
+            queue.backlog.show(message, state.time.now_ms)
+            state.ledger.change(message)
+    return Done()
+
+
+def wait_ms(queue: Queue, command: Receive) -> int:
+    return queue.wait_ms if command.wait_ms is None else command.wait_ms
+
+
+def answer(queue: Queue, command: Receive, messages: list[Message]) -> Received:
+    return Received(queue.id, messages, wait_ms(queue, command))
+
+
+def leased(messages: list[Message]) -> Leased:
+    counts = [message.receive_count for message in messages]
+    return Leased(messages[0].received_ms, [message.key for message in messages], counts)
+
+
+def still_leased(queue: Queue, earlier: Leased, now_ms: int) -> list[Message]:
+    """The messages of an earlier receive whose receipts are still current."""
+    return [
+        message
+        for number, receive_count in zip(earlier.numbers, earlier.receive_counts, strict=True)
+        if (message := queue.backlog.messages.get(number))
+        and (message.receive_count, message.received_ms) == (receive_count, earlier.received_ms)
+        and message.state is State.IN_FLIGHT
+        and message.visible_ms > now_ms
+    ]
+
+
+def repeatable_attempt(state: QueueState, queue: Queue, command: Receive) -> list[Message]:
+    """What an earlier receive with this ReceiveRequestAttemptId got, if all is as it left it."""
+    if not (queue.fifo and command.attempt_id):
+        return []
+    if not (stored := state.fifo_ids.get(_attempt_key(queue, command))):
+        return []
+    earlier, now_ms = msgspec.msgpack.decode(stored, type=Leased), state.time.now_ms
+    messages = still_leased(queue, earlier, now_ms)
+    untouched = sum(message.lease is not Lease.CHANGED for message in messages)
+    recent = now_ms < earlier.received_ms + limits.DEDUPLICATION_WINDOW_MS
+    return messages if recent and untouched == len(earlier.numbers) else []
+
+
+def _attempt_key(queue: Queue, command: Receive) -> bytes:
+    return fifo_key(queue, b"receive", command.attempt_id.encode())
+
+
+def _lease(
+    state: QueueState, queue: Queue, count: int, until_ms: int
+) -> tuple[list[Message], bool]:
+    """Hide up to `count` messages. Also say whether the budget for dead letters sufficed."""
+    backlog, time = queue.backlog, state.time
+    dead_letters = state.queues.get(queue.dead_letter_queue)
+    if dead_letters is queue:
+        dead_letters = None
+    messages: list[Message] = []
+    steps = state.take_steps()
+    while steps > 0 and len(messages) < count and (run := backlog.next_run(count - len(messages))):
+        for message in run:
+            if dead_letters and message.receive_count >= queue.receive_count_max:
+                _dead_letter(state, queue, message, dead_letters)
+                steps -= _DEAD_LETTER_STEPS
+                continue
+            if not message.receive_count:
+                message.first_received_wall_ms = time.wall_ms
+            message.receive_count += 1
+            message.received_ms, message.lease = time.now_ms, Lease.FRESH
+            backlog.hide(message, until_ms)
+            messages.append(message)
+    state.return_steps(steps)
+    return messages, steps > 0
+
+
+def _dead_letter(state: QueueState, source: Queue, message: Message, target: Queue) -> None:
+    group, time = source.backlog.group_of(message), state.time
+    source.backlog.remove(message)
+    moved = structs.replace(
+        message, key=state.ledger.new_key(), visible_ms=time.now_ms, source=source.name
+    )
+    if source.fifo:
+        moved.born_ms, moved.sent_wall_ms = time.uptime_ms, time.wall_ms
+    target.backlog.add_message(group, moved)
+    state.stirred[target.name] = None

@@ -1,0 +1,81 @@
+"""A replicated table that forgets: what recent calls answered, and which ids were sent."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from quorumq.node.queues.ledger import Ledger
+from quorumq.node.queues.rows import RecentPage
+
+_BUCKETS = 8
+_PAGE_BYTES = 1 << 15
+_HEAD = struct.Struct("<16sH")  # the key, which is a hash, and the size of the value
+_SHORT_KEY = struct.Struct("<q")
+
+
+@dataclass(slots=True)
+class _Bucket:
+    pages: list[RecentPage] = field(default_factory=list)
+    # Integers on both sides halve the memory. The page has the whole key.
+    places: dict[int, int] = field(default_factory=dict)
+
+
+class Recent:
+    """Keeps each value for `keep_ms`, and at most an eighth longer."""
+
+    def __init__(self, table: int, keep_ms: int, ledger: Ledger) -> None:
+        self._table, self._ledger = table, ledger
+        self._bucket_ms = keep_ms // _BUCKETS
+        self._buckets: dict[int, _Bucket] = {}
+        self._current = 0
+
+    def advance(self, now_ms: int) -> None:
+        self._current = now_ms // self._bucket_ms
+        while self._buckets and (oldest := next(iter(self._buckets))) < self._current - _BUCKETS:
+            for page in self._buckets.pop(oldest).pages:
+                self._ledger.remove(page)
+
+    def get(self, key: bytes) -> bytearray | None:
+        (short_key,) = _SHORT_KEY.unpack_from(key)
+        for bucket in reversed(self._buckets.values()):
+            if short_key in bucket.places:
+                page, offset = divmod(bucket.places[short_key], _PAGE_BYTES)
+                data = bucket.pages[page].data
+                found, size = _HEAD.unpack_from(data, offset)
+                if found == key:
+                    return data[offset + _HEAD.size : offset + _HEAD.size + size]
+        return None
+
+    def put(self, key: bytes, value: bytes | bytearray) -> None:
+        bucket = self._bucket(self._current)
+        if not bucket.pages or len(bucket.pages[-1].data) >= _PAGE_BYTES:
+            page = RecentPage(self._ledger.new_key(), self._table, self._current, bytearray())
+            bucket.pages.append(page)
+            self._ledger.add(page)
+        page = bucket.pages[-1]
+        self._index(bucket, key, len(page.data))
+        page.data += _HEAD.pack(key, len(value)) + value
+        self._ledger.change(page)
+
+    def load(self, page: RecentPage) -> None:
+        bucket = self._bucket(page.bucket)
+        bucket.pages.append(page)
+        offset = 0
+        while offset < len(page.data):
+            key, size = _HEAD.unpack_from(page.data, offset)
+            self._index(bucket, key, offset)
+            offset += _HEAD.size + size
+
+    def rows(self) -> Iterator[RecentPage]:
+        for bucket in self._buckets.values():
+            yield from bucket.pages
+
+    def _bucket(self, number: int) -> _Bucket:
+        if number not in self._buckets:
+            self._buckets[number] = _Bucket()
+        return self._buckets[number]
+
+    @staticmethod
+    def _index(bucket: _Bucket, key: bytes, offset: int) -> None:
+        place = (len(bucket.pages) - 1) * _PAGE_BYTES + offset
+        bucket.places[_SHORT_KEY.unpack_from(key)[0]] = place

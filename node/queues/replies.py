@@ -1,0 +1,65 @@
+"""What commands answer. A refusal is a reply like any other, and changes nothing."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from quorumq.node.queues.rows import Message
+
+
+class Error(StrEnum):
+    NO_QUEUE = "QueueDoesNotExist"
+    NAME_EXISTS = "QueueNameExists"
+    ATTRIBUTE_VALUE = "InvalidAttributeValue"
+    PARAMETER_VALUE = "InvalidParameterValue"
+    BAD_RECEIPT = "ReceiptHandleIsInvalid"
+    EXPIRED_RECEIPT = "ReceiptHandleExpired"  # SQS names it differently in and out of a batch
+    OVER_LIMIT = "OverLimit"
+    NOT_FOUND = "ResourceNotFoundException"
+
+
+class _Reply(Struct, array_like=True):
+    """Those with a tag are also stored, for retries."""
+
+
+class Refused(_Reply, tag=1):
+    error: Error
+    message: str
+
+
+class Done(_Reply, tag=2):
+    value: int = 0
+
+
+class Results(_Reply, tag=3):
+    """One for each item of the command. For a send, the message's number."""
+
+    items: list[int | Refused]
+
+
+class Leased(_Reply, tag=4):
+    """How a receive is remembered."""
+
+    received_ms: int
+    numbers: list[int]
+    receive_counts: list[int]
+
+
+class Received(_Reply):
+    queue_id: int
+    messages: list[Message]
+    wait_ms: int  # how long the caller asked to wait, or else the queue's setting
+
+
+class Again(_Reply):
+    """Nothing was done, as bulk work is unfinished or the policy has changed. Ask again."""
+
+
+Reply = Refused | Done | Results | Received | Again
+
+NO_QUEUE = Refused(Error.NO_QUEUE, "The specified queue does not exist.")
+
+
+def invalid(parameter: str, value: object, reason: str) -> Refused:
+    message = f"Value {value} for parameter {parameter} is invalid. Reason: {reason}."
+    return Refused(Error.PARAMETER_VALUE, message)

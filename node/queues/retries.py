@@ -1,0 +1,45 @@
+"""Makes an SDK's retry of a call get the first answer, rather than apply a second time."""
+
+import msgspec
+
+from quorumq.node.queues import receiving
+from quorumq.node.queues.commands import Call, Receive
+from quorumq.node.queues.replies import Done, Leased, Received, Reply, Results
+from quorumq.node.queues.rows import Lease
+from quorumq.node.queues.state import QueueState
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(tuple[int, Done | Results | Leased]).decode
+
+
+def earlier_answer(state: QueueState, call: Call) -> Done | Results | Received | None:
+    """The answer to another attempt of this call, if it still stands. Changes nothing."""
+    if not call.id or not (stored := state.answers.get(call.id)):
+        return None
+    attempt, answer = _decode(stored)
+    if call.attempt and call.attempt == attempt:  # no SDK does that, but a pasted `curl` line does
+        return None
+    if not isinstance(answer, Leased):
+        return answer
+    assert isinstance(call.command, Receive)
+    queue = state.queues.get(call.command.queue)
+    if queue and (messages := receiving.still_leased(queue, answer, state.time.now_ms)):
+        return receiving.answer(queue, call.command, messages)
+    return None
+
+
+def note_repeat(state: QueueState, call: Call, answer: Reply) -> None:
+    """Keep the answer for another window, and keep its messages from being taken back."""
+    state.answers.put(call.id, state.answers.get(call.id) or b"")
+    for message in answer.messages if isinstance(answer, Received) else ():
+        if message.lease is Lease.FRESH:
+            message.lease = Lease.REPEATED
+            state.ledger.change(message)
+
+
+def remember(state: QueueState, call: Call, reply: Reply) -> None:
+    """Refusals and empty receives changed nothing, so their retries can start afresh."""
+    if isinstance(reply, Done | Results):
+        state.answers.put(call.id, _encode((call.attempt, reply)))
+    elif isinstance(reply, Received) and reply.messages:
+        state.answers.put(call.id, _encode((call.attempt, receiving.leased(reply.messages))))

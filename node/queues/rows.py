@@ -1,0 +1,118 @@
+"""The replicated state, as the rows that a checkpoint stores. All else is an index over them.
+
+Tags and field order are on disk: add only at the end, with a default. Every key comes from one
+counter, so keys are never reused and they order rows by age.
+"""
+
+from enum import IntEnum, StrEnum
+from typing import Protocol
+
+from msgspec import Struct
+
+
+class Time(Protocol):
+    @property
+    def now_ms(self) -> int:
+        """For visibility, delays and deduplication."""
+
+    @property
+    def uptime_ms(self) -> int:
+        """For retention: it stands still while the whole cluster is down."""
+
+    @property
+    def wall_ms(self) -> int:
+        """Only ever reported, since it can be wrong."""
+
+
+class _Row(Struct, array_like=True, gc=False):
+    key: int
+
+
+class Header(_Row, tag=1):
+    counter: int = 0
+    wrapped_keys: bytes = b""
+
+
+class TaskStatus(StrEnum):
+    RUNNING = "RUNNING"
+    COMPLETED = "COMPLETED"
+    FAILED = "FAILED"
+    CANCELLED = "CANCELLED"
+
+
+class MoveTask(Struct, array_like=True):
+    id: int
+    destination: str
+    rate: int | None
+    permitted: list[str] | None
+    started_wall_ms: int
+    to_move: int
+    due_us: int
+    moved: int = 0
+    status: TaskStatus = TaskStatus.RUNNING
+    failure: str = ""
+
+
+class QueueRow(_Row, tag=2):
+    name: str
+    backlog: int  # a purge swaps in a new one
+    attributes: dict[str, str]
+    tags: dict[str, str]
+    created_wall_ms: int
+    modified_wall_ms: int
+    policy_revision: int = 0
+    old_scope_until_ms: int = 0  # a new DeduplicationScope takes effect then
+    tasks: list[MoveTask] = []  # newest first
+
+
+class LaneRow(_Row, tag=3):
+    """The messages of one backlog that have the same group id."""
+
+    backlog: int
+    group: str
+    turn: int  # when it was last served, in keys
+
+
+class Page(_Row, tag=4):
+    """A run of a lane's messages that have never been delivered, packed."""
+
+    lane: int
+    data: bytearray
+
+
+class State(IntEnum):
+    READY = 0
+    DELAYED = 1
+    IN_FLIGHT = 2
+
+
+class Lease(IntEnum):
+    FRESH = 0
+    REPEATED = 1  # a retry got it too, so it must not be taken back
+    CHANGED = 2  # by ChangeMessageVisibility
+
+
+class Message(_Row, tag=5):
+    """A message that is delayed, or has been delivered. Its key is its place in the queue."""
+
+    lane: int
+    payload: int  # the key under which it was first sent
+    identity: int  # gives its MessageId
+    born_ms: int  # in uptime
+    sent_wall_ms: int
+    visible_ms: int  # until when it is hidden, or since when it is ready
+    state: State = State.READY
+    receive_count: int = 0
+    received_ms: int = 0
+    first_received_wall_ms: int = 0
+    lease: Lease = Lease.FRESH
+    source: str = ""  # the queue that it was dead-lettered from
+
+
+class RecentPage(_Row, tag=6):
+    table: int
+    bucket: int
+    data: bytearray
+
+
+Row = Header | QueueRow | LaneRow | Page | Message | RecentPage

@@ -1,0 +1,69 @@
+"""Sending, with FIFO deduplication."""
+
+import hashlib
+import struct
+
+from quorumq.node.queues import limits
+from quorumq.node.queues.commands import NewMessage, Send
+from quorumq.node.queues.queue import Queue
+from quorumq.node.queues.replies import Error, Refused, Reply, Results
+from quorumq.node.queues.rows import Message, State
+from quorumq.node.queues.state import QueueState
+
+_FIRST_SEND = struct.Struct("<qq")  # its time, and the message's number
+
+
+def send(state: QueueState, queue: Queue, command: Send) -> Reply:
+    if not queue.deduplicates_by_content and any(new.by_content for new in command.messages):
+        return Refused(
+            Error.PARAMETER_VALUE,
+            "The queue should either have ContentBasedDeduplication enabled or "
+            "MessageDeduplicationId provided explicitly",
+        )
+    store = _store_once if queue.fifo else _store
+    limit = queue.message_bytes_max
+    return Results(
+        [
+            store(state, queue, new) if new.size <= limit else too_long(limit)
+            for new in command.messages
+        ]
+    )
+
+
+def too_long(limit: int) -> Refused:
+    return Refused(
+        Error.PARAMETER_VALUE,
+        f"One or more parameters are invalid. Reason: Message must be shorter than {limit} bytes.",
+    )
+
+
+def fifo_key(queue: Queue, *parts: bytes) -> bytes:
+    """A key of `state.fifo_ids`. It depends on the backlog, so a purge forgets every id."""
+    named = b"%d %b" % (queue.backlog.id, b" ".join(parts))
+    return hashlib.blake2s(named, digest_size=16).digest()
+
+
+def _store_once(state: QueueState, queue: Queue, new: NewMessage) -> int:
+    now_ms = state.time.now_ms
+    scope = new.group.encode() if queue.deduplicates_by_group(now_ms) else b""
+    key = fifo_key(queue, b"send", scope, new.deduplication)
+    if first := state.fifo_ids.get(key):
+        sent_ms, number = _FIRST_SEND.unpack(first)
+        if now_ms < sent_ms + limits.DEDUPLICATION_WINDOW_MS:
+            return int(number)
+    number = _store(state, queue, new)
+    state.fifo_ids.put(key, _FIRST_SEND.pack(now_ms, number))
+    return number
+
+
+def _store(state: QueueState, queue: Queue, new: NewMessage) -> int:
+    key, time = state.ledger.new_key(), state.time
+    state.ledger.payloads[key] = new.payload
+    delay_ms = queue.delay_ms if new.delay_s is None else new.delay_s * 1000
+    if delay_ms:
+        visible_ms = time.now_ms + (0 if queue.fifo else delay_ms)
+        message = Message(key, 0, key, key, time.uptime_ms, time.wall_ms, visible_ms, State.DELAYED)
+        queue.backlog.add_message(new.group, message)
+    else:
+        queue.backlog.add_waiting(new.group, key, key, time)
+    return key

@@ -1,0 +1,111 @@
+"""Everything that is replicated, and how it turns into rows and back."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import msgspec
+
+from quorumq.node.queues import limits
+from quorumq.node.queues.attributes import is_fifo
+from quorumq.node.queues.backlog import Backlog
+from quorumq.node.queues.ledger import Ledger
+from quorumq.node.queues.queue import Queue
+from quorumq.node.queues.recent import Recent
+from quorumq.node.queues.rows import Header, LaneRow, Message, Page, QueueRow, RecentPage, Row, Time
+
+
+@dataclass(frozen=True)
+class _BeforeAnyEntry:
+    now_ms: int = 0
+    uptime_ms: int = 0
+    wall_ms: int = 0
+
+
+class QueueState:
+    def __init__(self, rows: Iterable[Row] = ()) -> None:
+        """`rows` come in the order of their keys."""
+        self.ledger = Ledger(Header(0))
+        self.queues: dict[str, Queue] = {}
+        self.discarded: dict[int, Backlog] = {}  # purged, with payloads that are yet to go
+        self.answers = Recent(0, limits.RETRY_WINDOW_MS, self.ledger)
+        self.fifo_ids = Recent(1, limits.DEDUPLICATION_WINDOW_MS, self.ledger)
+        self._load(rows)
+
+        # These last for one entry.
+        self.time: Time = _BeforeAnyEntry()
+        self._steps = 0
+        self.stirred: dict[str, None] = {}  # tells the leader which polls and timers to look at
+
+    def begin(self, time: Time) -> None:
+        self.time, self._steps = time, limits.STEPS_PER_ENTRY
+        self.stirred.clear()
+        self.answers.advance(time.now_ms)
+        self.fifo_ids.advance(time.now_ms)
+
+    def take_steps(self) -> int:
+        """The entry's remaining budget for bulk work. Return what is left of it."""
+        steps, self._steps = max(self._steps, limits.STEPS_PER_COMMAND_MIN), 0
+        return steps
+
+    def return_steps(self, steps: int) -> None:
+        self._steps = steps
+
+    def catch_up(self, queue: Queue) -> bool:
+        """Bring the queue up to the entry's time. Return False if the budget ran out."""
+        self._steps = queue.catch_up(self.time, self.take_steps())
+        return self._steps > 0
+
+    def new_backlog(self, queue_name: str) -> Backlog:
+        return Backlog(self.ledger.new_key(), is_fifo(queue_name), self.ledger)
+
+    def discard(self, backlog: Backlog) -> None:
+        if backlog.size:
+            self.discarded[backlog.id] = backlog
+
+    def dead_letter_sources(self, name: str) -> list[str]:
+        return [queue.name for queue in self.queues.values() if queue.dead_letter_queue == name]
+
+    def rows(self) -> Iterator[Row]:
+        yield self.ledger.header
+        yield from self.answers.rows()
+        yield from self.fifo_ids.rows()
+        for queue in self.queues.values():
+            yield queue.row
+            yield from queue.backlog.rows()
+        for backlog in self.discarded.values():
+            yield from backlog.rows()
+
+    def digest(self) -> str:
+        """The same on every node that has applied the same entries. Reads the whole state."""
+        digest = hashlib.sha256()
+        for row in sorted(self.rows(), key=lambda row: row.key):
+            digest.update(msgspec.msgpack.encode(row))
+        return digest.hexdigest()
+
+    def _load(self, rows: Iterable[Row]) -> None:
+        backlogs: dict[int, Backlog] = {}
+        lanes: list[LaneRow] = []
+        contents: list[Page | Message] = []
+        for row in rows:
+            match row:
+                case Header():
+                    self.ledger.header = row
+                case QueueRow():
+                    backlogs[row.backlog] = Backlog(row.backlog, is_fifo(row.name), self.ledger)
+                    self.queues[row.name] = Queue(row, backlogs[row.backlog])
+                case LaneRow():
+                    lanes.append(row)
+                case RecentPage():
+                    (self.answers, self.fifo_ids)[row.table].load(row)
+                case _:
+                    contents.append(row)
+        backlog_of_lane = {}
+        for lane in lanes:
+            if lane.backlog not in backlogs:
+                backlog = Backlog(lane.backlog, False, self.ledger)
+                backlogs[backlog.id] = self.discarded[backlog.id] = backlog
+            backlog_of_lane[lane.key] = backlogs[lane.backlog]
+            backlogs[lane.backlog].load(lane)
+        for content in contents:
+            backlog_of_lane[content.lane].load(content)

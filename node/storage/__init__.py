@@ -1,0 +1,1 @@
+"""Checkpoints of the queue state, and the payloads, in SQLite."""

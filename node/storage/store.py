@@ -1,0 +1,105 @@
+"""One node's checkpoint, and the payloads that are on their way into it."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from quorumq.node.queues.ledger import Changes
+from quorumq.node.queues.state import QueueState
+from quorumq.node.storage import database
+from quorumq.node.storage.database import Corrupt
+
+FILE_NAME = "checkpoint.db"
+_UNREADABLE = (
+    sqlite3.SQLITE_CORRUPT,
+    sqlite3.SQLITE_NOTADB,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_ERROR,  # such as a table that is missing
+)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (Corrupt, UnicodeDecodeError) as error:
+        raise Corrupt(f"The checkpoint {path} is damaged: {error}.") from error
+    except sqlite3.DatabaseError as error:
+        if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF not in _UNREADABLE:
+            raise
+        raise Corrupt(f"The checkpoint {path} is damaged: {error}.") from error
+
+
+def load(path: Path) -> tuple[bytes, QueueState]:
+    """Verify a checkpoint, and return its position and state. The file is not changed."""
+    with _naming(path), closing(database.connect(path, "ro")) as connection:
+        return database.read_position(connection), QueueState(database.read_state(connection))
+
+
+def load_snapshot(path: Path) -> tuple[bytes, QueueState]:
+    """Like `load`, and make the exported file fit to become the checkpoint."""
+    loaded = load(path)
+    with closing(database.connect(path, "rw")) as connection:
+        connection.executescript("PRAGMA journal_mode = OFF; PRAGMA journal_mode = WAL;")
+    return loaded
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / FILE_NAME
+        self._reader: sqlite3.Connection | None = None
+        self._writer: sqlite3.Connection | None = None
+        self._being_saved: dict[int, bytes] = {}
+
+    def payloads(self, keys: list[int], unsaved: Mapping[int, bytes]) -> list[bytes]:
+        found = {key: unsaved.get(key) or self._being_saved.get(key, b"") for key in keys}
+        if on_disk := [key for key in keys if not found[key]]:
+            with _naming(self.path):
+                self._reader = self._reader or database.connect(self.path, "ro")
+                found |= database.read_payloads(self._reader, on_disk)
+        return list(found.values())
+
+    def freeze(self, position: bytes, changes: Changes) -> Callable[[], None]:
+        """Return the job that saves these changes. Call `saved` after it."""
+        rows = {row.key: database.encode_row(row) for row in changes.rows}
+        self._being_saved = changes.payloads
+
+        def save() -> None:
+            with _naming(self.path):
+                database.write(
+                    self._open_writer(),
+                    position,
+                    rows,
+                    changes.removed_rows,
+                    changes.payloads,
+                    changes.removed_payloads,
+                )
+
+        return save
+
+    def saved(self) -> None:
+        self._being_saved = {}
+
+    def export(self, target: Path) -> None:
+        with _naming(self.path):
+            database.copy(self.path, target)
+
+    def replace_by(self, snapshot: Path, sync_folder: Callable[[], None]) -> None:
+        # The old write-ahead log must never meet the new file, whenever the power fails.
+        self._open_writer().execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        self.close()
+        for suffix in "-wal", "-shm":
+            self.path.with_name(FILE_NAME + suffix).unlink(missing_ok=True)
+        sync_folder()
+        snapshot.replace(self.path)
+        sync_folder()
+
+    def close(self) -> None:
+        for connection in filter(None, (self._reader, self._writer)):
+            connection.close()
+        self._reader = self._writer = None
+
+    def _open_writer(self) -> sqlite3.Connection:
+        self._writer = self._writer or database.connect(self.path, "rw")
+        return self._writer
