@@ -1,0 +1,3 @@
+from quorumq.node.cli import main
+
+main(prog_name="quorumq")

@@ -1,0 +1,69 @@
+"""Makes each setting a flag, a QUORUMQ_ variable and a key of the config file, in that order."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from quorumq.node.settings import Config, read_config
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_setting_names: set[str] = set()
+
+
+class Parsed(click.ParamType):  # type: ignore[type-arg]
+    """A value that a function parses, raising ValueError with the reason."""
+
+    def __init__(self, name: str, parse: Callable[[Any], object]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+def matching(name: str, pattern: str | re.Pattern[str], rule: str) -> Parsed:
+    def parse(value: str) -> str:
+        if not re.fullmatch(pattern, value.strip()):
+            raise ValueError(f"{value!r} is not {rule}")
+        return value.strip()
+
+    return Parsed(name, parse)
+
+
+def setting(flag: str, **attributes: Any) -> Callable[[F], F]:
+    name = flag.removeprefix("--").replace("-", "_")
+    _setting_names.add(name)
+    return click.option(flag, envvar=f"QUORUMQ_{name.upper()}", **attributes)
+
+
+def config_of(context: click.Context) -> Config:
+    config: Config = context.meta.get("config", {})
+    return config
+
+
+def _load_config(context: click.Context, _: click.Parameter, path: Path | None) -> Path | None:
+    if path:
+        context.meta["config"] = config = read_config(path, _setting_names)
+        # As text, so that a value of the wrong type is refused just as the flag would be.
+        context.default_map = {
+            name: ",".join(map(str, value)) if isinstance(value, list) else str(value)
+            for name, value in config.items()
+            if name in _setting_names
+        }
+    return path
+
+
+config_option = click.option(
+    "--config",
+    envvar="QUORUMQ_CONFIG",
+    type=click.Path(path_type=Path),
+    is_eager=True,
+    callback=_load_config,
+    help="A TOML file with any of these settings, the secrets and the access keys.",
+)

@@ -1,0 +1,167 @@
+"""The leader's side of long polls and timers. None of it is replicated: a new leader rebuilds it.
+
+A long poll waits here, outside the log, until the gate expects it to find a message. The gate
+only guesses, so a wrong guess costs an empty answer and another try, never a message.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+
+from quorumq.cluster.entries import Proposal, Stamp
+from quorumq.cluster.forwarding import FENCE
+from quorumq.node.queues import limits, receiving, retries
+from quorumq.node.queues.agenda import Agenda
+from quorumq.node.queues.commands import Call, Receive, Send, Tend
+from quorumq.node.queues.machine import decode_call, encode_call
+from quorumq.node.queues.queue import Queue
+from quorumq.node.queues.state import QueueState
+
+WAKES_PER_ENTRY_MAX = 500
+TENDS_PER_ENTRY_MAX = 200
+# After all nodes were down, the time since the last entry does not count toward retention.
+QUIET_MS_MAX = 600_000
+
+
+@dataclass(slots=True)
+class _Poll:
+    proposal: Proposal
+    command: Receive
+    serial: int
+
+
+def _tend(queue_name: str) -> Proposal:
+    return Proposal(0, 0, encode_call(Call(Tend(queue_name))))
+
+
+class QueueGate:
+    def __init__(self, current_state: Callable[[], QueueState]) -> None:
+        self._current_state = current_state
+        self._serials = count()
+        self.clear()
+
+    def clear(self) -> None:
+        self._polls: dict[int, _Poll] = {}
+        self._by_ticket: dict[tuple[int, int], _Poll] = {}
+        self._by_queue: dict[str, dict[int, _Poll]] = {}
+        self._deadlines: Agenda[int, int] = Agenda()
+        self._alarms: Agenda[str, int] = Agenda()
+        self._stirred: dict[str, None] = dict.fromkeys(self._current_state().queues)
+
+    def admit(self, proposals: list[Proposal], stamp: Stamp) -> list[Proposal]:
+        state = self._current_state()
+        self._stirred |= state.stirred
+        state.stirred.clear()
+        admitted = []
+        arriving: defaultdict[str, int] = defaultdict(int)  # less what short polls will take
+        for proposal in proposals:
+            if proposal.command != FENCE:
+                call = decode_call(proposal.command)
+                command = call.command
+                if queue := state.queues.get(command.queue):
+                    if isinstance(command, Send):
+                        arriving[queue.name] += self._receivable_in(queue, command)
+                        self._stirred[queue.name] = None
+                    elif isinstance(command, Receive):
+                        if self._must_wait(state, queue, call, command):
+                            self._park(proposal, command, stamp, receiving.wait_ms(queue, command))
+                            continue
+                        arriving[queue.name] -= command.count
+            admitted.append(proposal)
+
+        stirred, self._stirred = self._stirred, {}
+        room = len(admitted) + WAKES_PER_ENTRY_MAX
+        for name in stirred:
+            queue = state.queues.get(name)
+            self._set_alarm(name, queue, stamp)
+            if name in self._by_queue:
+                admitted += self._wake(name, queue, arriving[name], room - len(admitted))
+        return admitted + self._due_tends(state, stamp)
+
+    def give_up(self, now_ms: int) -> list[Proposal]:
+        overdue = []
+        while (first := self._deadlines.first()) and first[0] <= now_ms:
+            overdue.append(self._unpark(self._polls[first[1]]))
+        return overdue
+
+    def withdraw(self, origin: int, ticket: int) -> bool:
+        if poll := self._by_ticket.get((origin, ticket)):
+            self._unpark(poll)
+        return poll is not None
+
+    def forget(self, origin: int) -> None:
+        for poll in [poll for poll in self._polls.values() if poll.proposal.origin == origin]:
+            self._unpark(poll)
+
+    @staticmethod
+    def _must_wait(state: QueueState, queue: Queue, call: Call, command: Receive) -> bool:
+        return (
+            receiving.wait_ms(queue, command) > 0
+            and not retries.earlier_answer(state, call)
+            and not receiving.repeatable_attempt(state, queue, command)
+        )
+
+    @staticmethod
+    def _receivable_in(queue: Queue, send: Send) -> int:
+        if queue.fifo:  # a group that exists is either blocked or already counted
+            has_group = queue.backlog.has_group
+            return 0 if queue.delay_ms else sum(not has_group(new.group) for new in send.messages)
+        return sum(
+            not (queue.delay_ms if new.delay_s is None else new.delay_s) for new in send.messages
+        )
+
+    def _park(self, proposal: Proposal, command: Receive, stamp: Stamp, wait_ms: int) -> None:
+        poll = _Poll(proposal, command, next(self._serials))
+        self._polls[poll.serial] = self._by_ticket[proposal.origin, proposal.ticket] = poll
+        self._by_queue.setdefault(command.queue, {})[poll.serial] = poll
+        self._deadlines.set(poll.serial, stamp.now_ms + wait_ms)
+        self._stirred[command.queue] = None
+
+    def _unpark(self, poll: _Poll) -> Proposal:
+        proposal, name = poll.proposal, poll.command.queue
+        del self._polls[poll.serial], self._by_ticket[proposal.origin, proposal.ticket]
+        del self._by_queue[name][poll.serial]
+        if not self._by_queue[name]:
+            del self._by_queue[name]
+        self._deadlines.discard(poll.serial)
+        return proposal
+
+    def _wake(self, name: str, queue: Queue | None, arriving: int, room: int) -> list[Proposal]:
+        """Longest waiting first. If the queue is gone, all of them, to be told so."""
+        expected = float("inf")
+        if queue:
+            backlog = queue.backlog
+            expected = (backlog.servable_lanes if queue.fifo else backlog.available) + arriving
+            expected = min(expected, limits.IN_FLIGHT_MAX - backlog.in_flight)
+        woken: list[_Poll] = []
+        for poll in self._by_queue[name].values():
+            if expected <= 0:
+                break
+            if len(woken) >= room:
+                self._stirred[name] = None
+                break
+            woken.append(poll)
+            expected -= poll.command.count
+        return [self._unpark(poll) for poll in woken]
+
+    def _set_alarm(self, name: str, queue: Queue | None, stamp: Stamp) -> None:
+        due_ms = queue.next_due_ms(stamp) if queue else None
+        if queue and (task := queue.running_task):
+            task_due_ms = -(-task.due_us // 1000)
+            due_ms = task_due_ms if due_ms is None else min(due_ms, task_due_ms)
+        if due_ms is None:
+            self._alarms.discard(name)
+        else:
+            self._alarms.set(name, due_ms)
+
+    def _due_tends(self, state: QueueState, stamp: Stamp) -> list[Proposal]:
+        tends: list[Proposal] = []
+        if state.discarded or (self._alarms and stamp.now_ms - state.time.now_ms > QUIET_MS_MAX):
+            tends.append(_tend(""))
+        while len(tends) < TENDS_PER_ENTRY_MAX and (first := self._alarms.first()):
+            if first[0] > stamp.now_ms:
+                break
+            self._alarms.discard(first[1])  # applying the command stirs the queue again
+            tends.append(_tend(first[1]))
+        return tends

@@ -1,0 +1,63 @@
+"""The HTTP server: its limits, and which requests go to the admin pages."""
+
+import asyncio
+import logging
+import socket
+
+from aiohttp import web
+from aiohttp.web_protocol import RequestHandler
+
+from quorumq.node.admin import AdminPages
+from quorumq.node.sqs.endpoint import Endpoint
+
+CONNECTIONS_MAX = 20_000
+IDLE_S_MAX = 120  # also the time that a client has for its headers
+_TOO_MANY = (
+    b"HTTP/1.1 503 Too Many Connections\r\nx-amzn-query-error: ServiceUnavailable;Receiver\r\n"
+    b"x-amz-retry-after: 1000\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
+)
+
+# aiohttp logs the requests that it cannot parse, with their secrets and bodies.
+_silent = logging.Logger("aiohttp", logging.CRITICAL + 1)
+
+
+class _LimitedServer(web.Server):
+    connections_max = CONNECTIONS_MAX
+
+    def connection_made(self, handler: RequestHandler, transport: asyncio.Transport) -> None:
+        super().connection_made(handler, transport)
+        if len(self._connections) > self.connections_max:
+            transport.write(_TOO_MANY)
+            transport.close()
+
+
+class HttpServer:
+    def __init__(self, endpoint: Endpoint, admin: AdminPages, open_files_max: int) -> None:
+        self._endpoint, self._pages = endpoint, admin.by_path
+        self._listeners: list[asyncio.Server] = []
+        self._server = _LimitedServer(
+            self._handle,
+            handler_cancellation=True,  # a long poll whose client has gone must take nothing
+            access_log=None,
+            logger=_silent,
+            auto_decompress=False,
+            keepalive_timeout=IDLE_S_MAX,
+            max_line_size=65536,  # a GET can carry a message
+        )
+        # Clients must never use up the descriptors that the log and the peers need.
+        self._server.connections_max = min(CONNECTIONS_MAX, open_files_max * 3 // 4)
+
+    async def listen(self, listening: socket.socket) -> None:
+        loop = asyncio.get_running_loop()
+        self._listeners.append(await loop.create_server(self._server, sock=listening, backlog=4096))
+
+    async def close(self) -> None:
+        for listener in self._listeners:
+            listener.close()
+        self._server.pre_shutdown()
+        await self._server.shutdown(0.1)
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if page := self._pages.get(request.path):
+            return page(request)
+        return await self._endpoint.handle(request)

@@ -1,0 +1,156 @@
+"""A node's settings: the config file, the secrets, and the checks on how they fit together."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from quorumq.cluster.address import Address
+from quorumq.cluster.errors import CannotRun
+from quorumq.cluster.secret import SECRET_LENGTH_MIN
+from quorumq.node.sqs.authentication import HOW_TO_MAKE_A_KEY
+from quorumq.node.sqs.names import Account
+from quorumq.node.sqs.rights import KEY_ID, KEY_SECRET_LENGTH_MIN, QUEUE_PATTERN, Key, Right
+
+CLUSTER_SIZES = (1, 3, 5)
+NODE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
+SECRET_NAMES = ("cluster_secret", "access_key_id", "secret_access_key")
+
+Config = Mapping[str, Any]
+
+
+class _KeyTable(msgspec.Struct, forbid_unknown_fields=True):
+    secret: str
+    send: tuple[str, ...] = ()
+    consume: tuple[str, ...] = ()
+    manage: tuple[str, ...] = ()
+    monitor: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Settings:
+    name: str
+    data: Path
+    listen: Address
+    peer_listen: Address
+    cluster: Mapping[str, Address]
+    public_url: str | None
+    account: Account
+    checkpoint_bytes: int
+    cluster_secret: str
+    keys: Mapping[str, Key]  # empty with --no-auth
+
+
+def read_config(path: Path, flags: Collection[str]) -> Config:
+    try:
+        config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise CannotRun(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise CannotRun(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise CannotRun(f"{path} is not valid TOML: {error}.") from error
+    known = [*flags, *SECRET_NAMES, "keys"]
+    for name in config:
+        if name not in known:
+            guesses = difflib.get_close_matches(name.lower(), known, n=1)
+            hint = f" Did you mean {guesses[0]!r}?" if guesses else ""
+            raise CannotRun(f"{path} has an unknown setting, {name!r}.{hint}")
+    return config
+
+
+def parse_cluster(given: str) -> dict[str, Address]:
+    cluster: dict[str, Address] = {}
+    for item in given.split(","):
+        if not item.strip():
+            continue
+        name, equals, address = (part.strip() for part in item.partition("="))
+        if not equals or not NODE_NAME.fullmatch(name):
+            raise ValueError(f"{item!r} is not NAME=HOST:PORT, such as n1=10.0.0.1:9325")
+        if name in cluster or Address.parse(address) in cluster.values():
+            raise ValueError(f"the name or address in {item!r} is listed twice")
+        cluster[name] = Address.parse(address)
+    if len(cluster) not in CLUSTER_SIZES:
+        raise ValueError(f"it lists {len(cluster)} nodes, and a cluster has 1, 3 or 5")
+    return cluster
+
+
+def secret(name: str, config: Config) -> str:
+    """Secrets are never flags, which any user of the machine can read."""
+    value = os.environ.get(f"QUORUMQ_{name.upper()}") or config.get(name, "")
+    if not isinstance(value, str):
+        raise CannotRun(f"{name} in the config file must be a string, in quotes.")
+    return value.strip()
+
+
+def cluster_secret(config: Config) -> str:
+    text = secret("cluster_secret", config)
+    if len(text) < SECRET_LENGTH_MIN:
+        raise CannotRun(
+            f"QUORUMQ_CLUSTER_SECRET has {len(text)} characters, and needs {SECRET_LENGTH_MIN} or "
+            "more. Make one with `openssl rand -hex 32`, and give every node the same."
+        )
+    return text
+
+
+def access_keys(config: Config) -> dict[str, Key]:
+    key_id, key_secret = secret("access_key_id", config), secret("secret_access_key", config)
+    if not (key_id or key_secret or config.get("keys")):
+        return {}
+    if not (key_id and key_secret):
+        raise CannotRun(f"The administrator's access key is incomplete. {HOW_TO_MAKE_A_KEY}")
+    keys = [Key(key_id, key_secret)]
+    if not isinstance(tables := config.get("keys", {}), dict):
+        raise CannotRun("In the config file, write each access key as a table: [keys.NAME].")
+    keys += [_named_key(name, table) for name, table in tables.items()]
+    for key in keys:
+        if not KEY_ID.fullmatch(key.id):
+            raise CannotRun(f"The access key id {key.id!r} must be letters, digits and _.- only.")
+        if len(key.secret) < KEY_SECRET_LENGTH_MIN:
+            raise CannotRun(
+                f"The secret of the access key {key.id!r} needs {KEY_SECRET_LENGTH_MIN} "
+                "characters or more. Make one with `openssl rand -hex 20`."
+            )
+    if key_id in tables:
+        raise CannotRun(f"[keys.{key_id}] has the id of the administrator's key. Rename it.")
+    return {key.id: key for key in keys}
+
+
+def check_exposure(
+    keys: Mapping[str, Key], no_auth: bool, listen: Address, public_url: str | None
+) -> None:
+    if keys and no_auth:
+        raise CannotRun("An access key is set, and so is --no-auth. Remove one of them.")
+    if keys:
+        return
+    if not no_auth:
+        raise CannotRun(
+            f"This node needs an access key. {HOW_TO_MAKE_A_KEY} To serve only this machine, "
+            "with no key, pass --no-auth."
+        )
+    if public_url or not listen.is_loopback:
+        raise CannotRun(
+            f"--no-auth serves only this machine, so {public_url or listen} needs an access key "
+            f"instead. {HOW_TO_MAKE_A_KEY}"
+        )
+
+
+def _named_key(name: str, given: object) -> Key:
+    try:
+        table = msgspec.convert(given, _KeyTable)
+    except msgspec.ValidationError as error:
+        raise CannotRun(f"[keys.{name}] in the config file is wrong: {error}.") from None
+    patterns = {right: [each.strip() for each in getattr(table, right)] for right in Right}
+    for pattern in (each for names in patterns.values() for each in names):
+        if not QUEUE_PATTERN.fullmatch(pattern):
+            raise CannotRun(
+                f"[keys.{name}] in the config file has the pattern {pattern!r}. A pattern is one "
+                "queue name, with * for any characters."
+            )
+    return Key(name, table.secret.strip(), patterns)

@@ -1,0 +1,176 @@
+"""Who is calling: a key that signed the request or, with no keys, a program on this machine."""
+
+import calendar
+import hashlib
+import hmac
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+from aiohttp import BasicAuth, web
+
+from quorumq.client import sigv4
+from quorumq.node.sqs.errors import Kind, SqsError, shown
+from quorumq.node.sqs.query_protocol import Query, query_of
+from quorumq.node.sqs.rights import Key
+
+SKEW_S_MAX = 900
+
+_AUTHORIZATION = re.compile(
+    rf"{sigv4.ALGORITHM} +Credential=([^, ]+), *SignedHeaders=([^, ]+), *Signature=([^, ]+)"
+)
+_CREDENTIAL = re.compile(r"([^/]+)/(([0-9]{8})/[\w-]{0,64}/([\w-]{1,64})/aws4_request)", re.ASCII)
+_LOCAL_HOST = re.compile(
+    r"(?:(?:[a-z0-9-]+\.)*localhost\.?|127(?:\.[0-9]{1,3}){3}|\[::1\])(?::[0-9]{1,5})?", re.I
+)
+_PROXY_HEADERS = (
+    "Forwarded",
+    "Via",
+    "X-Forwarded-For",
+    "X-Forwarded-Host",
+    "X-Forwarded-Proto",
+    "X-Forwarded-Port",
+    "X-Forwarded-Server",
+    "X-Real-IP",
+    "CF-Connecting-IP",
+    "True-Client-IP",
+)
+HOW_TO_MAKE_A_KEY = (
+    "To make one, set QUORUMQ_ACCESS_KEY_ID to a name and QUORUMQ_SECRET_ACCESS_KEY to the output "
+    "of `openssl rand -hex 20`, on every node."
+)
+
+
+def require_local(request: web.BaseRequest) -> None:
+    """With no keys, neither a web page nor a proxy in front may open the node to others."""
+    headers = request.headers
+    host = headers.get("Host", "localhost")
+    reason = None
+    if not _LOCAL_HOST.fullmatch(host):
+        reason = f"is addressed to {shown(host)}"
+    elif not headers.keys().isdisjoint(_PROXY_HEADERS):
+        reason = "came through a proxy"
+    elif is_cross_origin(request):
+        reason = "came from a web page"
+    if reason:
+        raise SqsError(
+            Kind.ACCESS_DENIED,
+            f"This node has no access keys, so it serves only programs on its own machine, and "
+            f"the request {reason}. Anything else needs a key. {HOW_TO_MAKE_A_KEY}",
+        )
+
+
+def is_cross_origin(request: web.BaseRequest) -> bool:
+    headers = request.headers
+    if headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
+        return True
+    page = headers.get("Origin") or headers.get("Referer")
+    return page is not None and page.split("/")[2:3] != [headers.get("Host")]
+
+
+def key_from_basic(request: web.BaseRequest, keys: Mapping[str, Key]) -> Key | None:
+    try:
+        basic = BasicAuth.decode(request.headers.get("Authorization", ""), encoding="utf-8")
+    except ValueError:
+        return None
+    key = keys.get(basic.login)
+    matches = key and hmac.compare_digest(key.secret.encode(), basic.password.encode())
+    return key if matches else None
+
+
+def key_from_signature(request: web.BaseRequest, keys: Mapping[str, Key]) -> Key:
+    """For a request with no body."""
+    query = query_of(request)
+    return claim_of(request, query, keys).verify(request, query, hashlib.sha256().hexdigest())
+
+
+@dataclass(slots=True)
+class Claim:
+    """A signature that is well formed, recent and by a known key. It may still be wrong."""
+
+    key: Key
+    scope: str
+    timestamp: str
+    signed_headers: list[str]
+    signature: str
+
+    def verify(self, request: web.BaseRequest, query: Query, body_sha256: str) -> Key:
+        values = request.headers.getall
+        canonical = sigv4.canonical_request(
+            request.method,
+            request.rel_url.raw_path,
+            [pair for pair in query if pair[0] != "X-Amz-Signature"],
+            [(name, ",".join(values(name, ()))) for name in self.signed_headers],
+            body_sha256,
+        )
+        expected = sigv4.signature(self.key.secret, self.scope, self.timestamp, canonical)
+        if not (self.signature.isascii() and hmac.compare_digest(expected, self.signature)):
+            raise SqsError(
+                Kind.BAD_SIGNATURE,
+                "The request signature we calculated does not match the signature you provided. "
+                "Check your secret access key, and that no proxy changes the Host header.",
+            )
+        return self.key
+
+
+def claim_of(request: web.BaseRequest, query: Query, keys: Mapping[str, Key]) -> Claim:
+    """Needs no body, so that a stranger cannot make the node read one."""
+    life_s = SKEW_S_MAX
+    if (authorization := request.headers.get("Authorization")) is not None:
+        if not (match := _AUTHORIZATION.fullmatch(authorization)):
+            raise _incomplete(
+                f"The Authorization header must be {sigv4.ALGORITHM} with Credential, "
+                "SignedHeaders and Signature."
+            )
+        credential, signed, signature = match.groups()
+        timestamp = request.headers.get("X-Amz-Date", "")
+    elif "X-Amz-Signature" in (presigned := dict(query)):
+        credential, signed, signature, timestamp = (
+            presigned.get(f"X-Amz-{name}", "")
+            for name in ("Credential", "SignedHeaders", "Signature", "Date")
+        )
+        expires = presigned.get("X-Amz-Expires", str(SKEW_S_MAX))
+        if presigned.get("X-Amz-Algorithm") != sigv4.ALGORITHM:
+            raise _incomplete(f"X-Amz-Algorithm must be {sigv4.ALGORITHM}.")
+        if not re.fullmatch("[0-9]{1,9}", expires):
+            raise _incomplete("X-Amz-Expires must be a number of seconds.")
+        life_s = min(int(expires), SKEW_S_MAX)
+    else:
+        raise SqsError(Kind.UNSIGNED, "The request must be signed with an access key (SigV4).")
+
+    if not (parts := _CREDENTIAL.fullmatch(credential)):
+        raise _incomplete("Credential must be KEY/DATE/REGION/sqs/aws4_request.")
+    signed_headers = signed.split(";")
+    # Unsigned, the target could be swapped for another action that takes the same body.
+    for name in "host", "x-amz-target":
+        if name not in signed_headers and (name == "host" or name in request.headers):
+            raise _incomplete(f"'{name}' must be among the SignedHeaders.")
+    signed_at = _epoch_seconds(timestamp)
+    if (key := keys.get(parts[1])) is None:
+        raise SqsError(Kind.UNKNOWN_KEY, f"There is no access key with the id {shown(parts[1])}.")
+    if parts[4] != "sqs" or parts[3] != timestamp[:8]:
+        message = "Credential should be scoped to the service 'sqs' and the date of X-Amz-Date."
+        raise SqsError(Kind.BAD_SIGNATURE, message)
+    if not -SKEW_S_MAX <= time.time() - signed_at <= life_s:
+        raise SqsError(
+            Kind.BAD_SIGNATURE,
+            f"Signature expired: it is dated {timestamp} and lasts {life_s} seconds, and the "
+            f"time here is {time.strftime(sigv4.TIME_FORMAT, time.gmtime())}.",
+        )
+    return Claim(key, parts[2], timestamp, signed_headers, signature)
+
+
+@lru_cache(maxsize=64)
+def _epoch_seconds(timestamp: str) -> int:
+    try:
+        if timestamp.isascii():
+            return calendar.timegm(time.strptime(timestamp, sigv4.TIME_FORMAT))
+    except ValueError:
+        pass
+    raise _incomplete(f"X-Amz-Date must be like 20260131T235959Z, not '{shown(timestamp)}'.")
+
+
+def _incomplete(message: str) -> SqsError:
+    return SqsError(Kind.INCOMPLETE_SIGNATURE, message)

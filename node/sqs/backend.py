@@ -1,0 +1,47 @@
+"""What the front needs from the rest of the node."""
+
+from typing import Protocol
+
+from msgspec import Struct
+
+from quorumq.node.queues.commands import Call, Receipt
+from quorumq.node.queues.replies import Again, Done, Refused, Results
+from quorumq.node.queues.rows import Message
+from quorumq.node.queues.state import QueueState
+from quorumq.node.sqs.keyring import Keyring
+
+HOLD_S = 10.0  # SDKs spend their retries in a fraction of a second, so wait out an election here
+
+
+class Unavailable(Exception):
+    """There was no answer in time. The call may or may not have been applied."""
+
+
+class Delivery(Struct, gc=False):
+    message: Message
+    group: str
+    payload: bytes
+
+    def receipt(self, queue_id: int) -> Receipt:
+        message = self.message
+        return Receipt(queue_id, message.key, message.receive_count, message.received_ms)
+
+
+class Delivered(Struct):
+    queue_id: int
+    deliveries: list[Delivery]
+    wait_ms: int
+
+
+Answer = Refused | Done | Results | Delivered | Again
+
+
+class Backend(Protocol):
+    @property
+    def state(self) -> QueueState:
+        """This node's copy. It includes every call that this node has answered."""
+
+    async def keyring(self) -> Keyring: ...
+
+    async def call(self, call: Call, timeout_s: float = HOLD_S) -> Answer | None:
+        """None means that a long poll's time ran out. May raise `Unavailable`."""

@@ -1,0 +1,123 @@
+"""Takes an SQS request from HTTP to its action, and the result or error back."""
+
+import hashlib
+import logging
+import random
+import re
+
+from aiohttp import web
+
+from quorumq.node.sqs import authentication
+from quorumq.node.sqs.actions import ACTIONS
+from quorumq.node.sqs.backend import Unavailable
+from quorumq.node.sqs.batches import Result
+from quorumq.node.sqs.bodies import Bodies
+from quorumq.node.sqs.caller import Caller, Site
+from quorumq.node.sqs.errors import Kind, SqsError, shown
+from quorumq.node.sqs.json_protocol import JsonRequest
+from quorumq.node.sqs.keyring import as_uuid
+from quorumq.node.sqs.query_protocol import Query, QueryRequest, parse_form, query_of
+from quorumq.node.sqs.rights import Key
+
+RETRY_AFTER_MS = 1000
+_HOST = re.compile(r"[A-Za-z0-9._:\[\]-]{1,270}")
+_NOT_ON_A_QUEUE = ("CreateQueue", "ListQueues")
+
+logger = logging.getLogger(__name__)
+
+
+class Endpoint:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._bodies = Bodies()
+
+    async def handle(self, http: web.BaseRequest) -> web.Response:
+        request_id = as_uuid(f"{random.getrandbits(128):032x}")
+        headers = {"x-amzn-RequestId": request_id}
+        target = http.headers.get("X-Amz-Target")
+        wants_json = target is None and "application/json" in http.headers.get("Accept", "")
+        # Until the body is read, this only says how to write an error.
+        request = QueryRequest([], wants_json) if target is None else JsonRequest(target, b"")
+        status, body = 200, b""
+        try:
+            key, query, body, body_sha256 = await self._admit(http)
+            if target is not None:
+                request = JsonRequest(target, body)
+            elif not (request := QueryRequest(query + parse_form(body), wants_json)).action:
+                headers["Content-Type"] = "text/xml"
+                return web.Response(
+                    status=404, body=b"<UnknownOperationException/>", headers=headers
+                )
+            result = await self._carry_out(http, request, key, body_sha256)
+            content, headers["Content-Type"] = request.success(result, request_id)
+        except Exception as exception:
+            error = _as_error(exception, request_id)
+            status = error.kind.status
+            content, headers["Content-Type"] = request.failure(error, request_id)
+            headers["x-amzn-query-error"] = f"{error.kind.code};{error.kind.fault}"
+            if error.kind is Kind.UNAVAILABLE:
+                headers["x-amz-retry-after"] = str(RETRY_AFTER_MS)
+        finally:
+            self._bodies.release(body)
+        return web.Response(status=status, body=content, headers=headers)
+
+    async def _admit(self, http: web.BaseRequest) -> tuple[Key | None, Query, bytes, str]:
+        if http.method != "POST" and http.method != "GET":
+            message = f"The method {shown(http.method)} is not valid for this endpoint."
+            raise SqsError(Kind.UNKNOWN_ACTION, message)
+        query = query_of(http)
+        claim = None
+        if not self._site.keys:
+            authentication.require_local(http)
+        elif _HOST.fullmatch(http.headers.get("Host", "")):  # it goes into queue URLs
+            claim = authentication.claim_of(http, query, self._site.keys)
+        else:
+            raise SqsError(Kind.MALFORMED, "The Host header must be a host name and port.")
+        body = await self._bodies.read(http)
+        body_sha256 = hashlib.sha256(body).hexdigest()
+        try:
+            key = claim.verify(http, query, body_sha256) if claim else None
+        except SqsError:
+            self._bodies.release(body)
+            raise
+        return key, query, body, body_sha256
+
+    async def _carry_out(
+        self,
+        http: web.BaseRequest,
+        request: JsonRequest | QueryRequest,
+        key: Key | None,
+        body_sha256: str,
+    ) -> Result | None:
+        name, backend = request.action, self._site.backend
+        action = ACTIONS.get(name)
+        misplaced = name in _NOT_ON_A_QUEUE and isinstance(request, QueryRequest)
+        if action is None or (misplaced and http.path.strip("/").count("/") == 1):
+            message = f"The action {shown(name)} is not valid for this endpoint."
+            raise SqsError(Kind.UNKNOWN_ACTION, message)
+        parameters: object = request.parameters(action.parameters)
+        keyring = await backend.keyring()
+        caller = Caller(self._site, http, key, name, action.right, keyring, body_sha256)
+        try:
+            return await action.carry_out(caller, parameters)
+        except SqsError as error:
+            # SQS reports a missing queue before anything else that is wrong with a request.
+            unknown = caller.queue_name and caller.queue_name not in backend.state.queues
+            by_url = hasattr(parameters, "queue_url")
+            if unknown and by_url and error.kind not in (Kind.NO_QUEUE, Kind.ACCESS_DENIED):
+                await caller.read_queue()
+            raise
+
+
+def _as_error(exception: Exception, request_id: str) -> SqsError:
+    if isinstance(exception, SqsError):
+        return exception
+    if isinstance(exception, Unavailable):
+        return SqsError(Kind.UNAVAILABLE, f"{exception}. Try again.")
+    # The exception's text could quote a message, so only its type and place are logged.
+    place = exception.__traceback__
+    while place and place.tb_next:
+        place = place.tb_next
+    where = place and f"{place.tb_frame.f_code.co_filename}:{place.tb_lineno}"
+    logger.error("Request %s failed with %s at %s.", request_id, type(exception).__name__, where)
+    return SqsError(Kind.INTERNAL, f"Request {request_id} met a fault in quorumq; see its log.")

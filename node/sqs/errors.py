@@ -1,0 +1,92 @@
+"""SQS's errors, with the names and statuses from which SDKs decide what to raise and retry."""
+
+import re
+from enum import Enum
+
+from quorumq.node.queues import replies
+from quorumq.node.queues.replies import Error, Refused
+
+_MODELLED, _GENERIC = "com.amazonaws.sqs#", "com.amazon.coral.service#"
+_LEGACY = "AWS.SimpleQueueService."
+_SHOWN_CHARACTERS_MAX = 200
+
+NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+def _modelled(name: str, prefix: str = "", status: int = 400) -> tuple[str, str, int]:
+    return _MODELLED + name, prefix + name, status
+
+
+class Kind(Enum):
+    """The `__type` in JSON, the code in the Query protocol, and the HTTP status."""
+
+    NO_QUEUE = _MODELLED + "QueueDoesNotExist", _LEGACY + "NonExistentQueue", 400
+    NAME_EXISTS = _MODELLED + "QueueNameExists", "QueueAlreadyExists", 400
+    ATTRIBUTE_NAME = _modelled("InvalidAttributeName")
+    ATTRIBUTE_VALUE = _modelled("InvalidAttributeValue")
+    MESSAGE_CONTENTS = _modelled("InvalidMessageContents")
+    BAD_RECEIPT = _modelled("ReceiptHandleIsInvalid", status=404)
+    EMPTY_BATCH = _modelled("EmptyBatchRequest", _LEGACY)
+    TOO_MANY_ENTRIES = _modelled("TooManyEntriesInBatchRequest", _LEGACY)
+    IDS_NOT_DISTINCT = _modelled("BatchEntryIdsNotDistinct", _LEGACY)
+    BAD_ENTRY_ID = _modelled("InvalidBatchEntryId", _LEGACY)
+    BATCH_TOO_LONG = _modelled("BatchRequestTooLong", _LEGACY)
+    OVER_LIMIT = _modelled("OverLimit", status=403)
+    NOT_FOUND = _modelled("ResourceNotFoundException", status=404)
+    INVALID_ADDRESS = _modelled("InvalidAddress", status=404)
+
+    PARAMETER_VALUE = _GENERIC + "InvalidParameterValueException", "InvalidParameterValue", 400
+    MISSING_PARAMETER = _GENERIC + "MissingRequiredParameterException", "MissingParameter", 400
+    UNKNOWN_ACTION = _GENERIC + "UnknownOperationException", "InvalidAction", 400
+    MALFORMED = _GENERIC + "SerializationException", "MalformedInput", 400
+    TOO_LARGE = _GENERIC + "RequestEntityTooLargeException", "RequestEntityTooLarge", 413
+    TOO_SLOW = _GENERIC + "RequestTimeoutException", "RequestTimeout", 408
+    UNSIGNED = _GENERIC + "MissingAuthenticationTokenException", "MissingAuthenticationToken", 403
+    UNKNOWN_KEY = _GENERIC + "UnrecognizedClientException", "InvalidClientTokenId", 403
+    BAD_SIGNATURE = _GENERIC + "InvalidSignatureException", "SignatureDoesNotMatch", 403
+    INCOMPLETE_SIGNATURE = _GENERIC + "IncompleteSignatureException", "IncompleteSignature", 400
+    ACCESS_DENIED = _GENERIC + "AccessDeniedException", "AccessDenied", 403
+    INTERNAL = _GENERIC + "InternalFailure", "InternalFailure", 500
+    UNAVAILABLE = _GENERIC + "ServiceUnavailable", "ServiceUnavailable", 503
+
+    def __init__(self, json_type: str, code: str, status: int) -> None:
+        self.json_type, self.code, self.status = json_type, code, status
+        self.fault = "Sender" if status < 500 else "Receiver"
+
+
+class SqsError(Exception):
+    def __init__(self, kind: Kind, message: str) -> None:
+        self.kind = kind
+        self.message = NOT_XML.sub("\ufffd", message)  # it may quote the caller
+        super().__init__(self.message)
+
+
+def from_refusal(refusal: Refused, in_batch: bool = False) -> SqsError:
+    if refusal.error is Error.EXPIRED_RECEIPT:
+        return SqsError(Kind.BAD_RECEIPT if in_batch else Kind.PARAMETER_VALUE, refusal.message)
+    return SqsError(Kind[refusal.error.name], refusal.message)
+
+
+def shown(value: object) -> str:
+    """The caller's value, short enough to quote."""
+    text = str(value)
+    return text if len(text) <= _SHOWN_CHARACTERS_MAX else text[:_SHOWN_CHARACTERS_MAX] + "..."
+
+
+def invalid(parameter: str, value: object, reason: str) -> SqsError:
+    return from_refusal(replies.invalid(parameter, shown(value), reason))
+
+
+def missing(parameter: str) -> SqsError:
+    return SqsError(Kind.MISSING_PARAMETER, f"The request must contain the parameter {parameter}.")
+
+
+def required(parameter: str, value: str | None) -> str:
+    if not value:
+        raise missing(parameter)
+    return value
+
+
+def check_range(parameter: str, value: int | None, low: int, high: int) -> None:
+    if value is not None and not low <= value <= high:
+        raise invalid(parameter, value, f"Must be between {low} and {high}, if provided")

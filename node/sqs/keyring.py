@@ -1,0 +1,93 @@
+"""The cluster's own keys, and what is made with them: payloads, receipt handles and ids.
+
+The keys are random, and are logged and stored only wrapped under the cluster secret.
+"""
+
+import binascii
+import hashlib
+import hmac
+import os
+import struct
+from functools import lru_cache
+from itertools import count
+
+import msgspec
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from quorumq.node.queues.commands import Receipt
+
+_SEALED_HEAD = struct.Struct("<B16s12s")  # data key, salt, nonce
+_RECEIPT = struct.Struct("<BQQIQ")  # Raft group, then the fields of a Receipt
+_RECEIPT_MAC_BYTES = 16
+
+
+class _Keys(msgspec.Struct, array_like=True):
+    data: list[bytes]  # a payload names the one that sealed it
+    receipts: bytes
+    ids: bytes
+
+
+class Keyring:
+    def __init__(self, wrapped: bytes, wrapping_key: bytes) -> None:
+        plain = AESGCM(wrapping_key).decrypt(wrapped[:12], wrapped[12:], None)
+        self._keys = msgspec.msgpack.decode(plain, type=_Keys)
+        self._cipher = lru_cache(maxsize=1024)(self._derive_cipher)
+        # Random nonces would wear a key out in days. Each process derives a key of its own
+        # from a random salt, and counts.
+        self._salt, self._nonces = os.urandom(16), count()
+        self._receipt_mac = hashlib.blake2s(key=self._keys.receipts, digest_size=_RECEIPT_MAC_BYTES)
+        self._id_hash = hashlib.blake2s(key=self._keys.ids, digest_size=16, person=b"id")
+        self._text_hash = hashlib.blake2s(key=self._keys.ids, digest_size=16, person=b"text")
+
+    @staticmethod
+    def generate(wrapping_key: bytes) -> bytes:
+        keys, nonce = _Keys([os.urandom(32)], os.urandom(32), os.urandom(32)), os.urandom(12)
+        return nonce + AESGCM(wrapping_key).encrypt(nonce, msgspec.msgpack.encode(keys), None)
+
+    def seal(self, plain: bytes) -> bytes:
+        key, nonce = len(self._keys.data) - 1, next(self._nonces).to_bytes(12)
+        sealed = self._cipher(key, self._salt).encrypt(nonce, plain, None)
+        return _SEALED_HEAD.pack(key, self._salt, nonce) + sealed
+
+    def unseal(self, payload: bytes) -> bytes:
+        key, salt, nonce = _SEALED_HEAD.unpack_from(payload)
+        return self._cipher(key, salt).decrypt(nonce, payload[_SEALED_HEAD.size :], None)
+
+    def handle(self, receipt: Receipt) -> str:
+        fields = _RECEIPT.pack(
+            0, receipt.queue_id, receipt.number, receipt.receive_count, receipt.received_ms
+        )
+        mac = self._receipt_mac.copy()
+        mac.update(fields)
+        return (fields + mac.digest()).hex()  # safe in a URL and a shell, unlike base64
+
+    def receipt(self, handle: str) -> Receipt | None:
+        try:
+            raw = binascii.a2b_hex(handle)
+        except ValueError:
+            return None
+        mac = self._receipt_mac.copy()
+        mac.update(raw[: _RECEIPT.size])
+        if not hmac.compare_digest(mac.digest(), raw[_RECEIPT.size :]):
+            return None
+        return Receipt(*_RECEIPT.unpack_from(raw)[1:])
+
+    def uuid(self, number: int) -> str:
+        """The public id of a message or task. Being derived, it need not be stored."""
+        digest = self._id_hash.copy()
+        digest.update(number.to_bytes(8))
+        return as_uuid(digest.hexdigest())
+
+    def fingerprint(self, text: bytes) -> bytes:
+        """Keyed, so that the hash in the log does not give away a guessable body."""
+        digest = self._text_hash.copy()
+        digest.update(text)
+        return digest.digest()
+
+    def _derive_cipher(self, key: int, salt: bytes) -> AESGCM:
+        return AESGCM(hmac.digest(self._keys.data[key], salt, "sha256"))
+
+
+def as_uuid(digits: str) -> str:
+    """32 random hex digits as a version 4 UUID, five times faster than the uuid module."""
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"

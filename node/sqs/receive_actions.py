@@ -1,0 +1,185 @@
+"""ReceiveMessage, and the actions that present its receipt handles."""
+
+import time
+
+from quorumq.node.queues import limits
+from quorumq.node.queues.attributes import is_fifo
+from quorumq.node.queues.commands import ChangeVisibility, Delete, Receipt, Receive
+from quorumq.node.queues.replies import Refused, Results
+from quorumq.node.sqs import content, parameters
+from quorumq.node.sqs.backend import HOLD_S, Delivered, Delivery, Unavailable
+from quorumq.node.sqs.batches import (
+    Result,
+    batch_result,
+    checked_entries,
+    prepare_each,
+    without_empty,
+)
+from quorumq.node.sqs.caller import Caller
+from quorumq.node.sqs.errors import (
+    Kind,
+    SqsError,
+    check_range,
+    from_refusal,
+    invalid,
+    missing,
+    shown,
+)
+from quorumq.node.sqs.send_actions import sequence_number
+
+LONG_POLL_GRACE_S = 5.0  # with the longest wait, still inside Celery's limit of 30 s
+FILTERS_MAX = 1000
+
+
+async def receive_message(caller: Caller, request: parameters.ReceiveMessage) -> Result:
+    name, wait_s = caller.address(request.queue_url), request.wait_time_seconds
+    check_range("MaxNumberOfMessages", request.max_number_of_messages, 1, limits.BATCH_ENTRIES_MAX)
+    check_range("VisibilityTimeout", request.visibility_timeout, 0, limits.VISIBILITY_S_MAX)
+    check_range("WaitTimeSeconds", wait_s, 0, limits.WAIT_S_MAX)
+    attempt_id = request.receive_request_attempt_id if is_fifo(name) else None
+    content.check_fifo_id("ReceiveRequestAttemptId", attempt_id)
+    patterns = request.message_attribute_names or []
+    if len(patterns) > FILTERS_MAX:
+        raise invalid("MessageAttributeNames", patterns[0], f"At most {FILTERS_MAX} can be given")
+    system_names = {
+        *(request.attribute_names or ()),
+        *(request.message_system_attribute_names or ()),
+    }
+
+    command = Receive(
+        name,
+        request.max_number_of_messages or 1,
+        request.visibility_timeout,
+        None if wait_s is None else wait_s * 1000,
+        attempt_id or "",
+    )
+    if not (delivered := await _poll(caller, command)):
+        return {}
+    messages = [
+        _render(caller, delivered.queue_id, delivery, system_names, patterns)
+        for delivery in delivered.deliveries
+    ]
+    return {"Messages": messages}
+
+
+async def delete_message(caller: Caller, request: parameters.DeleteMessage) -> None:
+    name = caller.address(request.queue_url)
+    command = Delete(name, [_receipt(caller, request.receipt_handle)])
+    _raise_refusal(await caller.run(command, Results, once=False))  # twice is as good as once
+
+
+async def delete_message_batch(caller: Caller, request: parameters.DeleteMessageBatch) -> Result:
+    name = caller.address(request.queue_url)
+    passed, receipts, failed = prepare_each(
+        checked_entries(caller.action, request.entries),
+        lambda entry: _receipt(caller, entry.receipt_handle),
+    )
+    results = await caller.run(Delete(name, receipts), Results, once=False)
+    return batch_result(passed, results.items, failed)
+
+
+async def change_visibility(caller: Caller, request: parameters.ChangeMessageVisibility) -> None:
+    name = caller.address(request.queue_url)
+    _raise_refusal(await caller.run(ChangeVisibility(name, [_change(caller, request)]), Results))
+
+
+async def change_visibility_batch(
+    caller: Caller, request: parameters.ChangeMessageVisibilityBatch
+) -> Result:
+    name = caller.address(request.queue_url)
+    passed, changes, failed = prepare_each(
+        checked_entries(caller.action, request.entries), lambda entry: _change(caller, entry)
+    )
+    results = await caller.run(ChangeVisibility(name, changes), Results)
+    return batch_result(passed, results.items, failed)
+
+
+async def _poll(caller: Caller, command: Receive) -> Delivered | None:
+    began = time.monotonic()
+    wait_ms = command.wait_ms
+    if wait_ms is None:  # a guess, which only sets our deadline: the leader knows the setting
+        queue = caller.site.backend.state.queues.get(command.queue)
+        wait_ms = queue.wait_ms if queue else 0
+    deadline = began + (wait_ms / 1000 + LONG_POLL_GRACE_S if wait_ms else HOLD_S)
+    while True:
+        try:
+            answer = await caller.ask(command, True, deadline - time.monotonic())
+        except Unavailable:
+            queue = caller.site.backend.state.queues.get(command.queue)
+            if wait_ms or (command.wait_ms is None and queue and queue.wait_ms):
+                return None  # one failed long poll can end a Celery worker
+            raise  # scripts take an empty short poll to mean that the queue is drained
+        if not isinstance(answer, Delivered):
+            return None
+        if answer.deliveries:
+            return answer
+        wait_ms = wait_ms or answer.wait_ms
+        command.wait_ms = wait_ms - int((time.monotonic() - began) * 1000)
+        if command.wait_ms <= 0:
+            return None
+
+
+def _render(
+    caller: Caller, queue_id: int, delivery: Delivery, system_names: set[str], patterns: list[str]
+) -> Result:
+    keyring = caller.keyring
+    plain = content.decode_content(keyring.unseal(delivery.payload))
+    result: Result = {
+        "MessageId": keyring.uuid(delivery.message.identity),
+        "ReceiptHandle": keyring.handle(delivery.receipt(queue_id)),
+        "MD5OfBody": plain.body_md5,
+        "Body": plain.body,
+    }
+    if system_names:
+        system = _system_attributes(caller, delivery, plain, result["MessageId"])
+        if "All" not in system_names:
+            system = {name: value for name, value in system.items() if name in system_names}
+        if system:
+            result["Attributes"] = system
+    if patterns and (selected := content.select_attributes(plain.attributes, patterns)):
+        result["MD5OfMessageAttributes"] = content.attributes_md5(selected)
+        result["MessageAttributes"] = content.as_wire(selected)
+    return result
+
+
+def _system_attributes(
+    caller: Caller, delivery: Delivery, plain: content.Content, message_id: str
+) -> Result:
+    message = delivery.message
+    attributes = {
+        "SenderId": plain.sender,
+        "SentTimestamp": str(message.sent_wall_ms),
+        "ApproximateReceiveCount": str(message.receive_count),
+        "ApproximateFirstReceiveTimestamp": str(message.first_received_wall_ms),
+        "MessageGroupId": delivery.group,
+        content.TRACE_HEADER: plain.trace,
+        "DeadLetterQueueSourceArn": message.source and caller.site.account.arn(message.source),
+    }
+    if is_fifo(caller.queue_name):
+        moved = message.key != message.payload
+        attributes["MessageDeduplicationId"] = message_id if moved else plain.deduplication_id
+        attributes["SequenceNumber"] = sequence_number(message.key)
+    return without_empty(attributes)
+
+
+def _receipt(caller: Caller, handle: str | None) -> Receipt:
+    if not handle:
+        raise missing("ReceiptHandle")
+    if (receipt := caller.keyring.receipt(handle)) is None:
+        message = f'The input receipt handle "{shown(handle)}" is not a valid receipt handle.'
+        raise SqsError(Kind.BAD_RECEIPT, message)
+    return receipt
+
+
+def _change(
+    caller: Caller, fields: parameters.ChangeMessageVisibility | parameters.VisibilityEntry
+) -> tuple[Receipt, int]:
+    if fields.visibility_timeout is None:
+        raise missing("VisibilityTimeout")
+    check_range("VisibilityTimeout", fields.visibility_timeout, 0, limits.VISIBILITY_S_MAX)
+    return _receipt(caller, fields.receipt_handle), fields.visibility_timeout
+
+
+def _raise_refusal(results: Results) -> None:
+    if isinstance(results.items[0], Refused):
+        raise from_refusal(results.items[0])

@@ -1,0 +1,42 @@
+"""Access keys, and what each may do to which queues."""
+
+import fnmatch
+import re
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+
+KEY_ID = re.compile(r"[A-Za-z0-9_.-]{1,128}")
+KEY_SECRET_LENGTH_MIN = 16
+QUEUE_PATTERN = re.compile(r"[A-Za-z0-9_.*-]{1,80}")
+
+
+class Right(StrEnum):
+    SEND = "send"
+    CONSUME = "consume"
+    MANAGE = "manage"
+    MONITOR = "monitor"
+
+
+class Key:
+    def __init__(
+        self, key_id: str, secret: str, patterns: Mapping[Right, Sequence[str]] | None = None
+    ) -> None:
+        """With no patterns, this is the administrator's key."""
+        self.id, self.secret = key_id, secret
+        self.is_administrator = patterns is None
+        self._matchers = {
+            right: re.compile("|".join(map(fnmatch.translate, names))).match
+            for right, names in (patterns or {}).items()
+            if names
+        }
+
+    def has(self, right: Right) -> bool:
+        return self.is_administrator or right in self._matchers
+
+    def may(self, right: Right | None, queue_name: str) -> bool:
+        """Any right lets a key see that a queue exists, and its settings: ask with None."""
+        if self.is_administrator:
+            return True
+        if right is None:
+            return any(matches(queue_name) for matches in self._matchers.values())
+        return right in self._matchers and bool(self._matchers[right](queue_name))

@@ -1,0 +1,137 @@
+"""`quorumq up`: a whole cluster on this machine, as real `serve` processes."""
+
+import asyncio
+import contextlib
+import os
+import secrets
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from quorumq.cluster import directory
+from quorumq.cluster.address import Address
+from quorumq.cluster.errors import CannotRun
+from quorumq.cluster.files import replace_file
+
+HOST = "127.0.0.1"
+PEER_PORT_OFFSET = 50
+SECRET_FILE = "cluster-secret"
+RESTART_S = 0.5
+STOP_S = 10
+REFUSAL_PREFIX = "Error: "
+
+
+def kept_secret(data: Path) -> str:
+    path = data / SECRET_FILE
+    if not path.exists():
+        if (data / "n1").exists():
+            raise CannotRun(
+                f"{path} is missing, and the data in {data} is sealed under that secret. Restore "
+                "the file, or set QUORUMQ_CLUSTER_SECRET. Nothing was changed."
+            )
+        replace_file(path, f"{secrets.token_hex(32)}\n".encode())
+    return path.read_text().strip()
+
+
+class LocalCluster:
+    def __init__(self, nodes: int, port: int, data: Path, secret: str, flags: list[str]) -> None:
+        """With no secret, the cluster keeps one of its own. `flags` go to every node."""
+        self._names = [f"n{number}" for number in range(1, nodes + 1)]
+        self._port, self._data, self._flags = port, data, flags
+        self._shared = Address(HOST, port).listen("--port")
+        for name in self._names:
+            for address in self.address_of(name), self.address_of(name, PEER_PORT_OFFSET):
+                address.listen("--port").close()
+        self._lock = directory.lock(data)
+        if not any((data / name).exists() for name in (SECRET_FILE, "n1")):
+            directory.require_empty(data, "cluster of `quorumq up`")
+        self._secret = secret or kept_secret(data)
+        self._unready = set(self._names)
+
+    def address_of(self, name: str, offset: int = 0) -> Address:
+        return Address(HOST, self._port + offset + 1 + self._names.index(name))
+
+    async def run(self, on_ready: Callable[[], None]) -> None:
+        """Until a signal, or until a node refuses to run."""
+        loop = asyncio.get_running_loop()
+        tasks = [asyncio.create_task(self._keep_running(name, on_ready)) for name in self._names]
+        for signal_number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+            loop.add_signal_handler(signal_number, tasks[0].cancel)
+        ended, running = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        if not (first := ended.pop()).cancelled():
+            first.result()
+
+    async def _keep_running(self, name: str, on_ready: Callable[[], None]) -> None:
+        def note_ready() -> None:
+            if self._unready == {name}:
+                on_ready()
+            self._unready.discard(name)
+
+        while True:
+            status, refusal = await self._run_once(name, note_ready)
+            if refusal or (status > 0 and name in self._unready):
+                raise CannotRun(refusal or f"Node {name} could not start; its error is above.")
+            how = f"signal {-status}" if status < 0 else f"status {status}"
+            print(f"Node {name} ended with {how}. Starting it again.", file=sys.stderr)
+            await asyncio.sleep(RESTART_S)
+
+    async def _run_once(self, name: str, on_ready: Callable[[], None]) -> tuple[int, str]:
+        loop = asyncio.get_running_loop()
+        ours, theirs = socket.socketpair()
+        descriptors = self._shared.fileno(), theirs.fileno()
+        with ours, theirs:
+            process = await asyncio.create_subprocess_exec(
+                *self._command(name),
+                "--supervisor",
+                *map(str, descriptors),
+                env=os.environ | {"QUORUMQ_CLUSTER_SECRET": self._secret},
+                stdin=asyncio.subprocess.DEVNULL,
+                stderr=asyncio.subprocess.PIPE,
+                pass_fds=descriptors,
+                process_group=0,  # so that Ctrl-C reaches only us
+            )
+            loop.add_reader(ours, lambda: on_ready() if ours.recv(1) else None)
+            try:
+                refusal = await _relay(process)
+                return await process.wait(), refusal
+            finally:
+                loop.remove_reader(ours)
+                await _stop(process)
+
+    def _command(self, name: str) -> list[str]:
+        cluster = [f"{each}={self.address_of(each, PEER_PORT_OFFSET)}" for each in self._names]
+        return [
+            *(sys.executable, "-P", "-m", "quorumq.node", "serve", *self._flags),
+            *("--name", name, "--data", str(self._data / name), "--cluster", ",".join(cluster)),
+            *("--listen", str(self.address_of(name))),
+            *("--peer-listen", str(self.address_of(name, PEER_PORT_OFFSET))),
+        ]
+
+
+async def _relay(process: asyncio.subprocess.Process) -> str:
+    """Pass on the node's log. Return its reason for refusing to run, if it gives one."""
+    assert process.stderr
+    refusal = ""
+    async for raw in process.stderr:
+        line = raw.decode(errors="replace")
+        if line.startswith(REFUSAL_PREFIX):
+            refusal = line.removeprefix(REFUSAL_PREFIX).strip()
+        else:
+            print(line, end="", file=sys.stderr)
+    return refusal
+
+
+async def _stop(process: asyncio.subprocess.Process) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        process.terminate()
+        process.send_signal(signal.SIGCONT)
+        try:
+            await asyncio.wait_for(process.wait(), STOP_S)
+        except TimeoutError:
+            process.kill()
+            await process.wait()
