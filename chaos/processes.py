@@ -1,0 +1,176 @@
+"""Real node processes on loopback, to start, kill and question."""
+
+import base64
+import http.client
+import json
+import os
+import random
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+HOST = "127.0.0.1"
+PORT_BLOCK = 102
+
+T = TypeVar("T")
+
+
+def wait_for(condition: Callable[[], T | None], what: str, seconds: float = 60) -> T:
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Waited {seconds} s for {what}.")
+        time.sleep(0.02)
+    return result
+
+
+@contextmanager
+def reserved_ports() -> Iterator[int]:
+    """The first of 101 free ports, below the range from which outgoing connections get theirs."""
+    blocks = range(10_000, 19_000, PORT_BLOCK)
+    for first in random.SystemRandom().sample(blocks, len(blocks)):
+        with ExitStack() as held:
+            try:  # the first port stays taken, which keeps other runs out of this block
+                held.enter_context(socket.create_server((HOST, first)))
+                for port in range(first + 1, first + PORT_BLOCK):
+                    socket.create_server((HOST, port)).close()
+            except OSError:
+                continue
+            yield first + 1
+            return
+    raise OSError("No block of free ports was found.")
+
+
+def get(port: int, path: str, basic: str = "") -> tuple[int, bytes]:
+    """The status is 0 if nothing answers. `basic` is KEY:SECRET."""
+    headers = {"Authorization": f"Basic {base64.b64encode(basic.encode()).decode()}"}
+    connection = http.client.HTTPConnection(HOST, port, timeout=2)
+    try:
+        connection.request("GET", path, headers=headers if basic else {})
+        response = connection.getresponse()
+        return response.status, response.read()
+    except (OSError, http.client.HTTPException):
+        return 0, b""
+    finally:
+        connection.close()
+
+
+def clean_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith("QUORUMQ_")}
+
+
+class Node:
+    def __init__(self, name: str, port: int, folder: Path, environment: Mapping[str, str]) -> None:
+        self.name, self.port, self.peer_port = name, port, port + 50
+        self.url = f"http://{HOST}:{port}"
+        self.data, self.log_path = folder / name, folder / f"{name}.log"
+        self.environment = dict(environment)
+        self.module = "quorumq.node"
+        self.flags: list[str] = []
+        self.process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def running(self) -> bool:
+        return self.process is not None and self.process.poll() is None
+
+    def start(self) -> None:
+        self.kill()
+        command = [sys.executable, "-P", "-m", self.module, "serve", "--name", self.name]
+        command += ["--data", str(self.data), "--listen", f"{HOST}:{self.port}"]
+        command += ["--peer-listen", f"{HOST}:{self.peer_port}", *self.flags]
+        with self.log_path.open("ab") as log:
+            self.process = subprocess.Popen(
+                command,
+                env=clean_environment() | self.environment,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                process_group=0,
+            )
+
+    def signal(self, number: int) -> None:
+        if self.process:
+            self.process.send_signal(number)
+
+    def kill(self) -> None:
+        if self.process:
+            self.signal(signal.SIGKILL)
+            self.process.communicate()
+            self.process = None
+
+    def is_ready(self) -> bool:
+        return get(self.port, "/readyz")[0] == 200
+
+    def status(self) -> dict[str, Any]:
+        """Empty if the node does not answer."""
+        key = [self.environment.get(f"QUORUMQ_{n}") for n in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY")]
+        code, body = get(self.port, "/status", ":".join(filter(None, key)))
+        return json.loads(body) if code == 200 else {}
+
+
+class Cluster:
+    """Leaving it as a context kills every node."""
+
+    def __init__(
+        self,
+        folder: Path,
+        size: int = 3,
+        flags: Sequence[str] = (),
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
+        self._cleanup = ExitStack()
+        self.first_port = self._cleanup.enter_context(reserved_ports())
+        environment = {"QUORUMQ_CLUSTER_SECRET": secrets.token_hex(32), **(environment or {})}
+        if "QUORUMQ_ACCESS_KEY_ID" not in environment:
+            flags = [*flags, "--no-auth"]
+        folder.mkdir(parents=True, exist_ok=True)
+        self.nodes = [
+            Node(f"n{number}", self.first_port + number, folder, environment)
+            for number in range(1, size + 1)
+        ]
+        listed = ",".join(f"{node.name}={HOST}:{node.peer_port}" for node in self.nodes)
+        for node in self.nodes:
+            node.flags = [*flags, "--cluster", listed]
+            self._cleanup.callback(node.kill)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def start(self) -> Self:
+        """Start the nodes that are not running, and wait until all are ready."""
+        for node in self.nodes:
+            if not node.running:
+                node.start()
+
+        def all_ready() -> bool:
+            for node in self.nodes:
+                if not node.running:
+                    raise RuntimeError(f"Node {node.name} ended:\n{node.log_path.read_text()}")
+            return all(node.is_ready() for node in self.nodes)
+
+        wait_for(all_ready, "every node to be ready")
+        return self
+
+    def leader(self) -> Node:
+        def find() -> Node | None:
+            for node in self.nodes:
+                status = node.status() if node.running else {}
+                if status.get("role") == "leader" and status["ready"]:
+                    return node
+            return None
+
+        return wait_for(find, "a leader")
+
+    def followers(self) -> list[Node]:
+        leader = self.leader()
+        return [node for node in self.nodes if node.running and node is not leader]

@@ -1,0 +1,34 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from quorumq.chaos.processes import Cluster
+
+# No client may reach for real credentials, a metadata service or a proxy.
+for name in list(os.environ):
+    if name.startswith(("AWS_", "QUORUMQ_")):
+        del os.environ[name]
+os.environ |= {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "no_proxy": "127.0.0.1,localhost",
+}
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(tmp_path_factory):
+    """Three nodes without keys, for tests that use queues of their own and break nothing."""
+    with Cluster(tmp_path_factory.mktemp("shared")) as cluster:
+        yield cluster.start()
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """Three nodes to break. They checkpoint and trim their logs early."""
+    with Cluster(tmp_path, flags=["--checkpoint-bytes", "65536"]) as cluster:
+        yield cluster.start()
