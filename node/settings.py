@@ -101,25 +101,27 @@ def cluster_secret(config: Config) -> str:
 
 def access_keys(config: Config) -> dict[str, Key]:
     key_id, key_secret = secret("access_key_id", config), secret("secret_access_key", config)
-    if not (key_id or key_secret or config.get("keys")):
-        return {}
-    if not (key_id and key_secret):
-        raise CannotRun(f"The administrator's access key is incomplete. {HOW_TO_MAKE_A_KEY}")
-    keys = [Key(key_id, key_secret)]
     if not isinstance(tables := config.get("keys", {}), dict):
         raise CannotRun("In the config file, write each access key as a table: [keys.NAME].")
-    keys += [_named_key(name, table) for name, table in tables.items()]
-    for key in keys:
-        if not KEY_ID.fullmatch(key.id):
-            raise CannotRun(f"The access key id {key.id!r} must be letters, digits and _.- only.")
-        if len(key.secret) < KEY_SECRET_LENGTH_MIN:
-            raise CannotRun(
-                f"The secret of the access key {key.id!r} needs {KEY_SECRET_LENGTH_MIN} "
-                "characters or more. Make one with `openssl rand -hex 20`."
-            )
+    if not (key_id or key_secret or tables):
+        return {}
+    if not (key_id and key_secret):
+        lacking = "secret" if key_id else "id" if key_secret else "id and secret"
+        raise CannotRun(f"The administrator's access key lacks its {lacking}. {HOW_TO_MAKE_A_KEY}")
     if key_id in tables:
         raise CannotRun(f"[keys.{key_id}] has the id of the administrator's key. Rename it.")
-    return {key.id: key for key in keys}
+    # The administrator's id is never quoted, in case it was swapped with the secret.
+    keys = {"the administrator's access key": Key(key_id, key_secret)}
+    keys |= {f"[keys.{name}]": _named_key(name, table) for name, table in tables.items()}
+    owners = {secret("cluster_secret", config): "the cluster"}
+    for label, key in keys.items():
+        _check_key(label, key)
+        if (owner := owners.setdefault(key.secret, label)) != label:
+            raise CannotRun(
+                f"The secret of {label} is also that of {owner}, so whoever holds one could act "
+                "as the other. Make another with `openssl rand -hex 20`."
+            )
+    return {key.id: key for key in keys.values()}
 
 
 def check_exposure(
@@ -141,11 +143,26 @@ def check_exposure(
         )
 
 
+def _check_key(label: str, key: Key) -> None:
+    if not KEY_ID.fullmatch(key.id):
+        raise CannotRun(f"The id of {label} must be 1 to 128 letters, digits and _.- only.")
+    if len(key.secret) < KEY_SECRET_LENGTH_MIN or not key.secret.isprintable():
+        raise CannotRun(
+            f"The secret of {label} needs {KEY_SECRET_LENGTH_MIN} characters or more, all "
+            "printable. Make one with `openssl rand -hex 20`."
+        )
+
+
 def _named_key(name: str, given: object) -> Key:
+    if not isinstance(given, dict):
+        raise CannotRun("In the config file, write each access key as a table: [keys.NAME].")
     try:
         table = msgspec.convert(given, _KeyTable)
     except msgspec.ValidationError as error:
-        raise CannotRun(f"[keys.{name}] in the config file is wrong: {error}.") from None
+        raise CannotRun(
+            f"[keys.{name}] in the config file is wrong: {error}. A key has a secret, and lists "
+            'such as send = ["jobs-*"] for any of send, consume, manage and monitor.'
+        ) from None
     patterns = {right: [each.strip() for each in getattr(table, right)] for right in Right}
     for pattern in (each for names in patterns.values() for each in names):
         if not QUEUE_PATTERN.fullmatch(pattern):

@@ -1,5 +1,6 @@
 """Who is calling: a key that signed the request or, with no keys, a program on this machine."""
 
+import base64
 import calendar
 import hashlib
 import hmac
@@ -9,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
-from aiohttp import BasicAuth, web
+from aiohttp import web
 
 from quorumq.client import sigv4
 from quorumq.node.sqs.errors import Kind, SqsError, shown
@@ -22,20 +23,16 @@ _AUTHORIZATION = re.compile(
     rf"{sigv4.ALGORITHM} +Credential=([^, ]+), *SignedHeaders=([^, ]+), *Signature=([^, ]+)"
 )
 _CREDENTIAL = re.compile(r"([^/]+)/(([0-9]{8})/[\w-]{0,64}/([\w-]{1,64})/aws4_request)", re.ASCII)
+_SIGNED_HEADERS = re.compile(r"[!-:<-~]++(?:;[!-:<-~]++)*+")
+_TIMESTAMP = re.compile("[0-9]{8}T[0-9]{6}Z")
 _LOCAL_HOST = re.compile(
-    r"(?:(?:[a-z0-9-]+\.)*localhost\.?|127(?:\.[0-9]{1,3}){3}|\[::1\])(?::[0-9]{1,5})?", re.I
+    r"(?:(?:[a-z0-9-]+\.)*localhost\.?|127(?:\.[0-9]{1,3}){3}|\[::1\])(?::[0-9]{1,5})?",
+    re.ASCII | re.IGNORECASE,
 )
-_PROXY_HEADERS = (
-    "Forwarded",
-    "Via",
-    "X-Forwarded-For",
-    "X-Forwarded-Host",
-    "X-Forwarded-Proto",
-    "X-Forwarded-Port",
-    "X-Forwarded-Server",
-    "X-Real-IP",
-    "CF-Connecting-IP",
-    "True-Client-IP",
+_PROXY_HEADER = re.compile(
+    r"via|cdn-loop|(?:x-)?forwarded(?:-.*)?|x-(?:original|envoy)-.*"
+    r"|.*-(?:real|client|connecting)-ip",
+    re.IGNORECASE,
 )
 HOW_TO_MAKE_A_KEY = (
     "To make one, set QUORUMQ_ACCESS_KEY_ID to a name and QUORUMQ_SECRET_ACCESS_KEY to the output "
@@ -46,11 +43,13 @@ HOW_TO_MAKE_A_KEY = (
 def require_local(request: web.BaseRequest) -> None:
     """With no keys, neither a web page nor a proxy in front may open the node to others."""
     headers = request.headers
-    host = headers.get("Host", "localhost")
+    hosts = [headers.get("Host", "localhost")]
+    if not request.raw_path.startswith("/"):  # a whole URL, which overrides the header
+        hosts += request.raw_path.split("/")[2:3]
     reason = None
-    if not _LOCAL_HOST.fullmatch(host):
-        reason = f"is addressed to {shown(host)}"
-    elif not headers.keys().isdisjoint(_PROXY_HEADERS):
+    if foreign := [host for host in hosts if not _LOCAL_HOST.fullmatch(host)]:
+        reason = f"is addressed to {shown(foreign[0])}"
+    elif any(map(_is_proxy_header, headers)):
         reason = "came through a proxy"
     elif is_cross_origin(request):
         reason = "came from a web page"
@@ -62,6 +61,11 @@ def require_local(request: web.BaseRequest) -> None:
         )
 
 
+@lru_cache(maxsize=256)
+def _is_proxy_header(name: str) -> bool:
+    return bool(_PROXY_HEADER.fullmatch(name))
+
+
 def is_cross_origin(request: web.BaseRequest) -> bool:
     headers = request.headers
     if headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
@@ -71,12 +75,17 @@ def is_cross_origin(request: web.BaseRequest) -> bool:
 
 
 def key_from_basic(request: web.BaseRequest, keys: Mapping[str, Key]) -> Key | None:
+    scheme, _, encoded = request.headers.get("Authorization", "").partition(" ")
     try:
-        basic = BasicAuth.decode(request.headers.get("Authorization", ""), encoding="utf-8")
+        key_id, _, secret = base64.b64decode(encoded.strip(), validate=True).decode().partition(":")
     except ValueError:
         return None
-    key = keys.get(basic.login)
-    matches = key and hmac.compare_digest(key.secret.encode(), basic.password.encode())
+    if scheme.lower() != "basic" or (key := keys.get(key_id)) is None:
+        return None
+    # Digests have one length, so the time taken does not give away the secret's.
+    matches = hmac.compare_digest(
+        *(hashlib.sha256(text.encode()).digest() for text in (key.secret, secret))
+    )
     return key if matches else None
 
 
@@ -95,13 +104,14 @@ class Claim:
     timestamp: str
     signed_headers: list[str]
     signature: str
+    presigned: bool
 
     def verify(self, request: web.BaseRequest, query: Query, body_sha256: str) -> Key:
         values = request.headers.getall
         canonical = sigv4.canonical_request(
             request.method,
             request.rel_url.raw_path,
-            [pair for pair in query if pair[0] != "X-Amz-Signature"],
+            [pair for pair in query if not (self.presigned and pair[0] == "X-Amz-Signature")],
             [(name, ",".join(values(name, ()))) for name in self.signed_headers],
             body_sha256,
         )
@@ -142,6 +152,8 @@ def claim_of(request: web.BaseRequest, query: Query, keys: Mapping[str, Key]) ->
 
     if not (parts := _CREDENTIAL.fullmatch(credential)):
         raise _incomplete("Credential must be KEY/DATE/REGION/sqs/aws4_request.")
+    if not _SIGNED_HEADERS.fullmatch(signed):
+        raise _incomplete("SignedHeaders must be the names of headers, with ; between them.")
     signed_headers = signed.split(";")
     # Unsigned, the target could be swapped for another action that takes the same body.
     for name in "host", "x-amz-target":
@@ -149,7 +161,8 @@ def claim_of(request: web.BaseRequest, query: Query, keys: Mapping[str, Key]) ->
             raise _incomplete(f"'{name}' must be among the SignedHeaders.")
     signed_at = _epoch_seconds(timestamp)
     if (key := keys.get(parts[1])) is None:
-        raise SqsError(Kind.UNKNOWN_KEY, f"There is no access key with the id {shown(parts[1])}.")
+        # Not quoted: a caller that has swapped the id and the secret would log its secret.
+        raise SqsError(Kind.UNKNOWN_KEY, "This node has no access key with the id in Credential.")
     if parts[4] != "sqs" or parts[3] != timestamp[:8]:
         message = "Credential should be scoped to the service 'sqs' and the date of X-Amz-Date."
         raise SqsError(Kind.BAD_SIGNATURE, message)
@@ -159,13 +172,13 @@ def claim_of(request: web.BaseRequest, query: Query, keys: Mapping[str, Key]) ->
             f"Signature expired: it is dated {timestamp} and lasts {life_s} seconds, and the "
             f"time here is {time.strftime(sigv4.TIME_FORMAT, time.gmtime())}.",
         )
-    return Claim(key, parts[2], timestamp, signed_headers, signature)
+    return Claim(key, parts[2], timestamp, signed_headers, signature, authorization is None)
 
 
 @lru_cache(maxsize=64)
 def _epoch_seconds(timestamp: str) -> int:
     try:
-        if timestamp.isascii():
+        if _TIMESTAMP.fullmatch(timestamp):
             return calendar.timegm(time.strptime(timestamp, sigv4.TIME_FORMAT))
     except ValueError:
         pass
