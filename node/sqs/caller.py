@@ -78,6 +78,20 @@ class Caller:
         if self._policy_denies(queue_name, action):
             raise self._denied(queue_name, action)
 
+    async def require_dead_letter_sources(self) -> None:
+        """Redrive policies outlive their target, so a new queue of its name gets their messages."""
+        if self.key is None or self.key.is_administrator:
+            return
+        await self.catch_up()
+        state, name = self.site.backend.state, self.queue_name
+        sources = [] if name in state.queues else state.dead_letter_sources(name)
+        if not all(self.may(Right.CONSUME, source, "ReceiveMessage") for source in sources):
+            raise SqsError(
+                Kind.ACCESS_DENIED,
+                f"{name} would receive the dead letters of a queue that the access key {self.id} "
+                "may not consume. Ask the administrator to create it.",
+            )
+
     async def run(self, command: Command, expected: type[T], once: bool = True) -> T:
         """With `once`, an SDK's retry gets the first answer."""
         answer = await self.ask(command, once, HOLD_S)
@@ -120,7 +134,7 @@ class Caller:
 
     async def _checked_policy_revision(self, queue_name: str) -> int:
         """Our copy of the policy may be old, so the call applies only under the same revision."""
-        action = self.action.removesuffix("Batch")
+        action = self.action
         if self.key and self.key.is_administrator and action in _REPAIRS:
             return UNCHECKED
         if self._policy_denies(queue_name, action):
@@ -134,11 +148,27 @@ class Caller:
         queue = self.site.backend.state.queues.get(queue_name)
         if not (self.key and queue and (text := queue.row.attributes.get("Policy"))):
             return False
-        account, http = self.site.account, self.http
+        account = self.site.account
         attempt = policy.Attempt(
-            account.id, self.id, action, account.arn(queue_name), http.remote or "::", http.secure
+            account.id,
+            self.key.id,
+            self.key.is_administrator,
+            action,
+            account.arn(queue_name),
+            self.http.remote or "::",
+            self._came_over_tls(),
         )
         return policy.denies(text, attempt)
+
+    def _came_over_tls(self) -> bool:
+        """Ours, or that of the proxy at an https public URL, for which the request was signed."""
+        # Not `http.secure`, which believes a request line that starts with https://.
+        if self.http.get_extra_info("sslcontext"):
+            return True
+        headers = self.http.headers
+        asked = f"{headers.get('X-Forwarded-Proto', 'https')}://{headers.get('Host')}"
+        public = (self.site.public_url or "").lower().removesuffix(":443")
+        return public.startswith("https:") and asked.lower().removesuffix(":443") == public
 
     def _lacks(self, right: Right | None, queue_name: str) -> SqsError:
         what = f"the right to {right}" if right else "any right"

@@ -11,11 +11,21 @@ from typing import Any
 
 from quorumq.node.queues.attributes import statements_in
 from quorumq.node.sqs.errors import shown
+from quorumq.node.sqs.rights import KEY_ID
 
+ACTION_NAMES = [
+    *("SendMessage", "SendMessageBatch", "ReceiveMessage", "DeleteMessage", "DeleteMessageBatch"),
+    *("ChangeMessageVisibility", "ChangeMessageVisibilityBatch"),
+    *("CreateQueue", "DeleteQueue", "PurgeQueue", "GetQueueUrl", "ListQueues"),
+    *("GetQueueAttributes", "SetQueueAttributes", "AddPermission", "RemovePermission"),
+    *("TagQueue", "UntagQueue", "ListQueueTags", "ListDeadLetterSourceQueues"),
+    *("StartMessageMoveTask", "CancelMessageMoveTask", "ListMessageMoveTasks"),
+]
+_POLICY_KEYS = {"Version", "Id", "Statement"}
 _STATEMENT_KEYS = {"Sid", "Effect", "Condition"} | {
     prefix + name for name in ("Principal", "Action", "Resource") for prefix in ("", "Not")
 }
-_PRINCIPAL = re.compile(r"([0-9]{12})|arn:aws:(?:iam|sts)::([0-9]{12}):(.+)")
+_PRINCIPAL = re.compile(r"([0-9]{12})|arn:[a-z-]+:(?:iam|sts)::([0-9]{12}):(.+)")
 _NEGATED = {
     "StringNotEquals": "StringEquals",
     "StringNotLike": "StringLike",
@@ -33,6 +43,7 @@ class CannotEvaluate(Exception):
 class Attempt:
     account: str
     key_id: str
+    by_administrator: bool
     action: str
     queue_arn: str
     source_ip: str
@@ -62,7 +73,10 @@ def denies(policy: str, attempt: Attempt) -> bool:
 @lru_cache(maxsize=16384)
 def compile_denials(policy: str, account: str) -> list[list[Test]]:
     denials = []
-    for statement in statements_in(json.loads(policy)):
+    document = json.loads(policy, object_pairs_hook=_without_repeats)
+    if unknown := document.keys() - _POLICY_KEYS:  # a misspelt Statement could hide a Deny
+        raise CannotEvaluate(f"the element {shown(min(unknown))}")
+    for statement in statements_in(document):
         if (effect := statement.get("Effect")) == "Deny":
             denials.append(_compile(statement, account))
         elif effect != "Allow":
@@ -70,15 +84,27 @@ def compile_denials(policy: str, account: str) -> list[list[Test]]:
     return denials
 
 
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """The parser would keep only the last of two members with one name."""
+    members: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in members:
+            raise CannotEvaluate(f"two elements named {shown(name)} in one object")
+        members[name] = value
+    return members
+
+
 def _compile(statement: dict[str, Any], account: str) -> list[Test]:
     if unknown := statement.keys() - _STATEMENT_KEYS:
         raise CannotEvaluate(f"the element {shown(min(unknown))}")
+    sparing = "NotPrincipal" in statement
     tests = [
-        _element(statement, "Principal", lambda value: _principal(value, account)),
+        _element(statement, "Principal", lambda value: _principal(value, account, sparing)),
         _element(statement, "Action", _action),
         _element(statement, "Resource", _resource),
     ]
-    for operator, comparisons in _mapping(statement.get("Condition", {})).items():
+    conditions = statement.get("Condition", {})
+    for operator, comparisons in _mapping(conditions).items() if conditions != {} else ():
         for key, values in _mapping(comparisons).items():
             plain = operator.removesuffix("IfExists")  # every key that we know always exists
             test = _condition(_NEGATED.get(plain, plain), key, _texts(values))
@@ -98,35 +124,50 @@ def _negated(test: Test) -> Test:
     return lambda attempt: not test(attempt)
 
 
-def _principal(value: Any, account: str) -> Test:
+def _principal(value: Any, account: str, sparing: bool) -> Test:
     """Services and other accounts never call here, so naming them matches nobody."""
     principals = {"AWS": "*"} if value == "*" else _mapping(value)
     if unknown := principals.keys() - {"AWS", "Service", "Federated", "CanonicalUser"}:
         raise CannotEvaluate(f"the kind of principal {shown(min(unknown))}")
-    everyone, key_ids = False, set()
-    for principal in _texts(principals.get("AWS", [])):
+    everyone, administrator, key_ids = False, False, set()
+    for principal in _texts(principals["AWS"]) if "AWS" in principals else ():
         match = _PRINCIPAL.fullmatch(principal)
         if principal == "*" or (match and (match[1] or match[2]) == account):
-            if not match or match[3] in (None, "root"):
+            if not match:
                 everyone = True
-            elif match[3].startswith("user/") and "*" not in match[3]:
+            elif match[3] in (None, "root"):
+                # On AWS, NotPrincipal must list the account beside each user that it spares.
+                # That spares the account's root, not its other users.
+                everyone, administrator = everyone or not sparing, True
+            elif match[3].startswith("user/") and KEY_ID.fullmatch(match[3].rpartition("/")[2]):
                 key_ids.add(match[3].rpartition("/")[2])
             else:
                 raise CannotEvaluate(f"the principal {shown(principal)}")
         elif not match:
             raise CannotEvaluate(f"the principal {shown(principal)}")
-    return lambda attempt: everyone or attempt.key_id in key_ids
+    return lambda attempt: (
+        everyone or attempt.key_id in key_ids or (administrator and attempt.by_administrator)
+    )
 
 
 def _action(value: Any) -> Test:
-    matches = _wildcards([text.lower() for text in _texts(value)])
-    return lambda attempt: matches(f"sqs:{attempt.action.lower()}")
+    named: set[str] = set()
+    for text in _texts(value):
+        matches = _wildcards([text.lower()])
+        if not (found := [name for name in ACTION_NAMES if matches(f"sqs:{name.lower()}")]):
+            raise CannotEvaluate(f"the action {shown(text)}")
+        named.update(found)
+    return lambda attempt: attempt.action in named or attempt.action.removesuffix("Batch") in named
 
 
 def _resource(value: Any) -> Test:
-    # A cluster answers for every region, so an ARN's region does not count.
-    any_region = [re.sub("^(arn:[^:]*:[^:]*:)[^:]*:", r"\1*:", text) for text in _texts(value)]
-    matches = _wildcards(any_region)
+    patterns = []
+    for text in _texts(value):
+        if not text.startswith(("arn:", "*")):
+            raise CannotEvaluate(f"the resource {shown(text)}")
+        # A cluster answers for every partition and region, so those of an ARN do not count.
+        patterns.append(re.sub("^arn:[^:]*:([^:]*):[^:]*:", r"arn:*:\1:*:", text))
+    matches = _wildcards(patterns)
     return lambda attempt: matches(attempt.queue_arn)
 
 
@@ -159,7 +200,7 @@ def _wildcards(patterns: list[str]) -> Callable[[str], bool]:
 
 def _texts(value: Any) -> list[str]:
     texts = []
-    for item in value if isinstance(value, list) else [value]:
+    for item in value if isinstance(value, list) and value else [value]:
         if not isinstance(item, str | int) or "${" in str(item):
             raise CannotEvaluate(f"the value {shown(item)}")
         texts.append(str(item))
@@ -167,6 +208,6 @@ def _texts(value: Any) -> list[str]:
 
 
 def _mapping(value: Any) -> dict[str, Any]:
-    if not isinstance(value, dict):
+    if not (isinstance(value, dict) and value):
         raise CannotEvaluate(f"the value {shown(value)}")
     return value
