@@ -95,7 +95,7 @@ class Engine(SyncObj):  # type: ignore[misc]
         self._linked: set[int] = set()
         self._member_changes: list[tuple[int, Members]] = []  # by index; the first is committed
         self._grants: set[int] = set()
-        self._heard_leader_at = self._next_pre_vote_at = NEVER
+        self._heard_leader_at = self._pre_voted_at = self._next_pre_vote_at = NEVER
         self._announced = (0, 0)  # the last index and commit index that followers were sent
         self._follower_lags = False
 
@@ -216,12 +216,21 @@ class Engine(SyncObj):  # type: ignore[misc]
         elif kind == "next_node_idx":
             self._take_ack(node, body)
         elif kind == "pre_vote":
-            if self.leader is None and tuple(body["last"]) >= self._last_term_and_index():
-                self._send(peer, "pre_vote_granted")
-        elif kind == "pre_vote_granted":
+            self._answer_pre_vote(peer, tuple(body["last"]))
+        elif kind == "pre_vote_granted" and self._grants:
             self._grants.add(peer)
         elif kind in ("request_vote", "response_vote"):
             library(node, body)
+
+    def _answer_pre_vote(self, peer: int, last: tuple[int, ...]) -> None:
+        ours = self._last_term_and_index()
+        if self.leader is not None or last < ours:
+            return
+        # Of two equals that ask at once, one gives way. A split vote would cost a timeout.
+        just_asked = self._world.monotonic() - self._pre_voted_at < PRE_VOTE_RETRY_S / 2
+        if not (just_asked and self._grants and last == ours and self.id < peer):
+            self._grants.clear()
+            self._send(peer, "pre_vote_granted")
 
     def _follow(self, leader: int, body: Body) -> None:
         """Raft's rules for a follower: cut only at a conflict, commit only what is verified."""
@@ -328,7 +337,7 @@ class Engine(SyncObj):  # type: ignore[misc]
             return False
         if (now := self._world.monotonic()) >= self._next_pre_vote_at:
             self._next_pre_vote_at = now + PRE_VOTE_RETRY_S * self._world.random.uniform(1, 2)
-            self._grants = {self.id}
+            self._pre_voted_at, self._grants = now, {self.id}
             for member in self.members:
                 if member.id != self.id:
                     self._send(member.id, "pre_vote", last=self._last_term_and_index())

@@ -32,6 +32,7 @@ class _Kind(IntEnum):
     ENTRY = 1
     VOTE = 2
     RESTART = 3  # an entry that replaces the whole log
+    END = 4  # closes a segment, so that one cut between two records does not pass for whole
 
 
 class _Place(NamedTuple):
@@ -51,6 +52,9 @@ def _intact(record: bytes | memoryview) -> bool:
 
 def _segment_name(number: int) -> str:
     return f"{number:012}.log"
+
+
+_END = _checksummed(_HEAD.pack(0, _Kind.END, 0, 0))
 
 
 class Log:
@@ -124,8 +128,10 @@ class Log:
         """Make every write durable. After a failure the file's state is unknown: do not go on."""
         if not self._unwritten:
             return
+        if full := self._end >= self._segment_bytes:
+            self._add_record(_Kind.END, 0, 0)
         self._write()
-        if self._end >= self._segment_bytes:
+        if full:
             self._segment += 1
             self._written = self._end = 0
             self._files[self._segment] = self._folder.open(_segment_name(self._segment))
@@ -204,7 +210,7 @@ class Log:
             content = file.read(0, file.size())
             self._written = self._end = self._load_segment(memoryview(content))
             # A segment is synced in full before the next one is created.
-            cut_short = number < newest and self._end < len(content)
+            cut_short = number < newest and (self._end < len(content) or not content.endswith(_END))
             if cut_short or (number == synced[0] and self._end < synced[1]):
                 raise self._damage(f"{name} is unreadable at byte {self._end}")
         if not self._places:
@@ -220,7 +226,7 @@ class Log:
                 break
             if kind == _Kind.VOTE:
                 self.term, self.voted_for = term, index or None
-            else:
+            elif kind != _Kind.END:
                 self._place(kind, index, _Place(term, self._segment, offset, size))
             offset += size
         return offset

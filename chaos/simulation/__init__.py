@@ -1,0 +1,1 @@
+"""The product's own replica and queues, on a simulated clock, network and disk."""

@@ -1,0 +1,127 @@
+from random import Random
+
+import pytest
+
+from quorumq.chaos.simulation.disk import PowerCut, SimulatedFolder
+from quorumq.cluster import log as log_module
+from quorumq.cluster.errors import Damaged
+from quorumq.cluster.files import DiskFolder
+from quorumq.cluster.log import Log
+
+
+def open_log(folder):
+    log = Log(folder, segment_bytes=2000)
+    log.repair()
+    return log
+
+
+def entries(log):
+    return {i: (log.term_at(i), log.read(i)) for i in range(log.first + 1, log.last + 1)}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """A log on a real disk, of three segments."""
+    folder = DiskFolder(tmp_path)
+    Log.create(folder)
+    log = open_log(folder)
+    log.vote(3, 7)
+    for index in range(2, 24):
+        log.append(index, 3, bytes([index]) * 200)
+        log.sync()
+    log.close()
+    assert len(list(tmp_path.glob("*.log"))) == 3
+    return folder
+
+
+def test_a_log_reopens_as_it_was(folder):
+    log = open_log(folder)
+    assert (log.term, log.voted_for) == (3, 7)
+    assert entries(log) == {index: (3, bytes([index]) * 200) for index in range(2, 24)}
+
+
+def test_bytes_past_the_last_sync_are_cut_off(folder):
+    with max(folder.path.glob("*.log")).open("ab") as file:
+        file.write(b"half a record" * 9)
+    log = open_log(folder)
+    log.append(24, 3, b"next")
+    log.sync()
+    assert entries(open_log(folder))[24] == (3, b"next")
+
+
+def test_any_flipped_bit_is_damage(folder):
+    for path in folder.path.iterdir():
+        content = path.read_bytes()
+        for offset in range(0, len(content), 7):
+            flipped = bytes([content[offset] ^ 1 << offset % 8])
+            path.write_bytes(content[:offset] + flipped + content[offset + 1 :])
+            with pytest.raises(Damaged, match=path.name):
+                Log(folder, 2000)
+        path.write_bytes(content)
+
+
+def test_any_truncation_is_damage(folder):
+    for path in folder.path.iterdir():
+        content = path.read_bytes()
+        for size in range(0, len(content), 5):
+            path.write_bytes(content[:size])
+            with pytest.raises(Damaged):
+                Log(folder, 2000)
+        path.write_bytes(content)
+
+
+@pytest.mark.parametrize("name", ["000000000002.log", "000000000003.log", "synced"])
+def test_a_missing_file_is_damage(folder, name):
+    folder.remove(name)
+    with pytest.raises(Damaged, match="missing"):
+        Log(folder, 2000)
+
+
+def test_damage_after_the_start_is_found_on_reading(folder):
+    log = open_log(folder)
+    path = min(folder.path.glob("*.log"))
+    path.write_bytes(path.read_bytes().replace(bytes([5]) * 200, bytes([6]) * 200))
+    with pytest.raises(Damaged, match=path.name):
+        log.read(5)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_power_cut_at_any_point_keeps_all_that_was_synced(seed, monkeypatch):
+    monkeypatch.setattr(log_module, "CACHE_BYTES", 1500)
+    random, folder = Random(seed), SimulatedFolder()
+    Log.create(folder)
+    log = open_log(folder)
+    for _ in range(15):
+        # Each write leaves a state that the log may fall back to, until a sync rules them out.
+        model, vote = entries(log), (log.term, log.voted_for)
+        possible = [(model, vote)]
+        folder.syncs_until_power_cut = random.randrange(12)
+        try:
+            while True:
+                step = random.choice(["append"] * 4 + ["overwrite", "vote", "sync", "trim"])
+                if step == "vote":
+                    vote = (log.term + 1, random.choice([None, 5]))
+                    possible.append((model, vote))
+                    log.vote(*vote)
+                elif step == "sync":
+                    log.sync()
+                    possible = possible[-1:]
+                elif step == "trim":
+                    log.sync()
+                    log.trim(max(log.last - 4, 1), spare_segments=0)
+                else:
+                    index = max(log.last + 1 - (step == "overwrite") * 2, log.first + 3)
+                    index = min(index, log.last + 1)
+                    data = random.randbytes(random.randrange(900))
+                    model = {i: entry for i, entry in model.items() if i < index}
+                    model[index] = (log.term, data)
+                    possible.append((model, vote))
+                    log.append(index, log.term, data)
+        except PowerCut:
+            folder.lose_power(random, survival=random.choice([0, 0.5, 0.9]))
+
+        log = open_log(folder)
+        assert (entries(log), (log.term, log.voted_for)) in [
+            ({index: entry for index, entry in model.items() if index > log.first}, vote)
+            for model, vote in possible
+        ]

@@ -1,0 +1,100 @@
+"""`quorumq up` and `quorumq status`."""
+
+import json
+import os
+import re
+import shlex
+import signal
+import socket
+import stat
+import subprocess
+
+import pytest
+
+from quorumq.chaos.processes import get, reserved_ports, wait_for
+from support import sdk
+from support.up import quorumq, up
+
+
+def has_ended(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+    return state.strip()[:1] in (b"", b"Z")
+
+
+def test_up_prints_a_line_that_works_and_keeps_its_data_between_runs(tmp_path):
+    with up(tmp_path) as first:
+        [line] = re.findall("curl .*", first.wait_until_ready().output())
+        assert b"/jobs</QueueUrl>" in subprocess.check_output(shlex.split(line))
+        assert len({status["pid"] for status in first.statuses()}) == 3
+        sdk.client(first.url).send_message(QueueUrl="jobs", MessageBody="kept")
+        assert first.stop(signal.SIGINT) == 0
+        assert "Traceback" not in first.output()
+    assert stat.S_IMODE((tmp_path / "quorumq-data/cluster-secret").stat().st_mode) == 0o600
+
+    with up(tmp_path) as second:
+        assert sdk.drain(sdk.client(second.wait_until_ready().url), "jobs") == ["kept"]
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_up_leaves_no_process_behind_not_even_a_frozen_one(tmp_path, how):
+    with up(tmp_path) as cluster:
+        pids = [status["pid"] for status in cluster.wait_until_ready().statuses()]
+        assert len(pids) == 3
+        os.kill(pids[0], signal.SIGSTOP)
+        cluster.stop(how)
+        wait_for(lambda: all(map(has_ended, pids)), "the nodes to end")
+
+
+def test_up_ends_with_the_message_of_a_node_that_refuses_to_start(tmp_path):
+    with up(tmp_path, "--nodes", "1") as cluster:
+        cluster.wait_until_ready()
+    with up(tmp_path, "--nodes", "3") as cluster:
+        assert cluster.process.wait(60) == 1
+        assert cluster.output().count("Error") == 1
+        assert "belongs to a cluster of n1, but" in cluster.output()
+        assert all(get(cluster.port + number, "/healthz")[0] == 0 for number in range(4))
+
+
+def test_up_refuses_data_whose_secret_is_gone(tmp_path):
+    (tmp_path / "quorumq-data/n1").mkdir(parents=True)
+    with up(tmp_path) as cluster:
+        assert cluster.process.wait(60) == 1
+        assert "cluster-secret is missing" in cluster.output()
+    assert not (tmp_path / "quorumq-data/cluster-secret").exists()
+
+
+def test_up_refuses_a_directory_of_other_files(tmp_path):
+    with up(tmp_path, "--data", ".") as cluster:
+        assert cluster.process.wait(60) == 1
+        assert "is not empty" in cluster.output()
+    assert [path.name for path in tmp_path.iterdir()] == ["up.log"]
+
+
+@pytest.mark.parametrize("offset", [0, 2, 53])
+def test_up_refuses_a_taken_port_before_it_creates_anything(tmp_path, offset):
+    with reserved_ports() as port, socket.create_server(("127.0.0.1", port + offset)):
+        result = quorumq("up", "--port", port, cwd=tmp_path)
+    assert result.returncode == 1
+    assert f"Cannot listen on 127.0.0.1:{port + offset}" in result.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_status_shows_who_leads(shared_cluster):
+    leader, follower = shared_cluster.leader(), shared_cluster.followers()[0]
+    table = quorumq("status", "--endpoint", follower.url).stdout
+    assert re.search(rf"^{leader.name} +127.0.0.1:{leader.peer_port} +leader$", table, re.M)
+    assert table.count("follower") == 2
+
+    report = json.loads(quorumq("status", "--endpoint", follower.url, "--json").stdout)
+    assert (report["name"], report["pid"]) == (follower.name, follower.process.pid)
+    assert (report["role"], report["leader"]) == ("follower", leader.name)
+    assert report["term"] >= 1
+    assert [member["name"] for member in report["members"]] == ["n1", "n2", "n3"]
+
+
+def test_status_says_what_to_do_when_nothing_answers():
+    with reserved_ports() as port:
+        result = quorumq("status", "--endpoint", f"http://127.0.0.1:{port}")
+    assert result.returncode == 1
+    assert result.stderr.count("\n") == 1
+    assert "Start one with `quorumq up`" in result.stderr
