@@ -5,6 +5,7 @@ import logging
 import socket
 
 from aiohttp import web
+from aiohttp.http_exceptions import LineTooLong
 from aiohttp.web_protocol import RequestHandler
 
 from quorumq.node.admin import AdminPages
@@ -21,8 +22,25 @@ _TOO_MANY = (
 _silent = logging.Logger("aiohttp", logging.CRITICAL + 1)
 
 
+class _DiscreetHandler(RequestHandler):
+    def handle_error(
+        self,
+        request: web.BaseRequest,
+        status: int = 500,
+        exc: BaseException | None = None,
+        message: str | None = None,
+    ) -> web.StreamResponse:
+        """aiohttp's own message quotes the request, which may hold a secret or a body."""
+        too_long = isinstance(exc, LineTooLong)
+        cause = "has too long a URL or header" if too_long else "is not valid HTTP"
+        return super().handle_error(request, status, exc, f"The request {cause}.\n")
+
+
 class _LimitedServer(web.Server):
     connections_max = CONNECTIONS_MAX
+
+    def __call__(self) -> RequestHandler:
+        return _DiscreetHandler(self, loop=self._loop, **self._kwargs)
 
     def connection_made(self, handler: RequestHandler, transport: asyncio.Transport) -> None:
         super().connection_made(handler, transport)

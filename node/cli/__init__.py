@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from quorumq.client.errors import Refused, Unreachable
 from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.node.cli import run, status
 
@@ -19,7 +20,10 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except Damaged as error:
             raise click.ClickException(f"{error} {_REBUILD}") from error
-        except CannotRun as error:
+        except Unreachable as error:
+            hint = "If no cluster runs there, start one with `quorumq up`, or pass --endpoint."
+            raise click.ClickException(f"{str(error).rstrip('.')}. {hint}") from error
+        except (CannotRun, Refused) as error:
             raise click.ClickException(str(error)) from error
 
 

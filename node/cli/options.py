@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from quorumq.client.transport import DEFAULT_ENDPOINT, parse_endpoints
 from quorumq.node.settings import Config, read_config
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -66,4 +67,12 @@ config_option = click.option(
     is_eager=True,
     callback=_load_config,
     help="A TOML file with any of these settings, the secrets and the access keys.",
+)
+
+endpoint_option = click.option(
+    "--endpoint",
+    envvar=["QUORUMQ_ENDPOINT", "AWS_ENDPOINT_URL_SQS", "AWS_ENDPOINT_URL"],
+    default=DEFAULT_ENDPOINT,
+    type=Parsed("URL,...", lambda text: [str(url) for url in parse_endpoints(text)]),
+    help="Any node, or several.",
 )

@@ -97,4 +97,4 @@ def test_status_says_what_to_do_when_nothing_answers():
         result = quorumq("status", "--endpoint", f"http://127.0.0.1:{port}")
     assert result.returncode == 1
     assert result.stderr.count("\n") == 1
-    assert "Start one with `quorumq up`" in result.stderr
+    assert "start one with `quorumq up`" in result.stderr

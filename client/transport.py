@@ -1,0 +1,183 @@
+"""Signed calls to any of several endpoints, retried so that each applies once."""
+
+import asyncio
+import hashlib
+import itertools
+import os
+import random
+import ssl
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from quorumq.client import sigv4
+from quorumq.client.errors import Refused, Unreachable
+
+DEFAULT_ENDPOINT = "http://127.0.0.1:9324"
+_THROTTLED = ("RequestThrottled", "ThrottlingException")
+_BACK_OFF_S_MAX = 1.0
+
+
+@dataclass(frozen=True)
+class Credentials:
+    key_id: str
+    secret: str = field(repr=False)
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        """A node without keys takes any credentials, so there are always some."""
+        for prefix in "QUORUMQ", "AWS":
+            if key_id := os.environ.get(f"{prefix}_ACCESS_KEY_ID"):
+                return cls(key_id, os.environ.get(f"{prefix}_SECRET_ACCESS_KEY", ""))
+        return cls("anonymous", "anonymous")
+
+
+def parse_endpoints(given: str | Sequence[str] | None) -> list[URL]:
+    """URLs, in a list or with commas between them. With none, the usual variables are read."""
+    for variable in "QUORUMQ_ENDPOINT", "AWS_ENDPOINT_URL_SQS", "AWS_ENDPOINT_URL":
+        given = given or os.environ.get(variable)
+    given = given or DEFAULT_ENDPOINT
+    texts = [text.strip() for text in (given.split(",") if isinstance(given, str) else given)]
+    urls = [URL(text) for text in texts if text]
+    for url in urls or [URL()]:
+        if url.scheme not in ("http", "https") or not url.host or url.path != "/" or url.user:
+            shown = url.with_user(None) if url.host else url
+            raise ValueError(f"'{shown}' is not an endpoint, such as {DEFAULT_ENDPOINT}")
+    return urls
+
+
+def sign(
+    credentials: Credentials, region: str, method: str, url: URL, target: str, body: bytes
+) -> dict[str, str]:
+    """The headers of a signed request. `target` is its X-Amz-Target, if it has one."""
+    timestamp = time.strftime(sigv4.TIME_FORMAT, time.gmtime())
+    headers = {"host": url.host_port_subcomponent or "", "x-amz-date": timestamp}
+    if target:
+        headers["x-amz-target"] = target
+    scope = f"{timestamp[:8]}/{region}/sqs/aws4_request"
+    canonical = sigv4.canonical_request(
+        method,
+        url.raw_path,
+        url.query.items(),
+        list(headers.items()),
+        hashlib.sha256(body).hexdigest(),
+    )
+    headers["authorization"] = (
+        f"{sigv4.ALGORITHM} Credential={credentials.key_id}/{scope}, "
+        f"SignedHeaders={';'.join(headers)}, "
+        f"Signature={sigv4.signature(credentials.secret, scope, timestamp, canonical)}"
+    )
+    return headers
+
+
+class Transport:
+    def __init__(
+        self,
+        endpoints: str | Sequence[str] | None = None,
+        credentials: Credentials | None = None,
+        region: str | None = None,
+        attempt_s: float = 3.0,
+        patience_s: float = 30.0,
+    ) -> None:
+        """An endpoint that is silent for `attempt_s` is left; a call ends after `patience_s`."""
+        self.endpoints = parse_endpoints(endpoints)
+        self.credentials = credentials or Credentials.from_environment()
+        self.region = region or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
+        self._attempt_s, self._patience_s = attempt_s, patience_s
+        self._current = random.randrange(len(self.endpoints))
+        self._session: aiohttp.ClientSession | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+            self._session = None
+
+    async def call(self, action: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """One SQS action, in AWS JSON 1.0."""
+        wait_s = parameters.get("WaitTimeSeconds", 0)
+        body = msgspec.json.encode(parameters)
+        answer = await self._retried("POST", "/", f"AmazonSQS.{action}", body, wait_s)
+        return self._decoded(answer)
+
+    async def page(self, method: str, path: str, **query: str) -> dict[str, Any]:
+        """One of quorumq's own JSON pages, such as /status."""
+        path = str(URL(path).with_query(query))
+        return self._decoded(await self._retried(method, path, "", b"", 0))
+
+    def request(
+        self, method: str, url: URL, target: str = "", body: bytes = b"", **headers: str
+    ) -> Any:
+        """A single signed attempt, to be used with `async with`."""
+        if self._session is None:
+            context = ssl.create_default_context(cafile=os.environ.get("AWS_CA_BUNDLE"))
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, ssl=context),
+                timeout=aiohttp.ClientTimeout(),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                skip_auto_headers=("Accept", "Accept-Encoding"),
+                headers={"content-type": "application/x-amz-json-1.0"},
+            )
+        headers |= sign(self.credentials, self.region, method, url, target, body)
+        return self._session.request(method, url, data=body, headers=headers, allow_redirects=False)
+
+    async def _retried(
+        self, method: str, path: str, target: str, body: bytes, wait_s: float
+    ) -> bytes:
+        deadline = time.monotonic() + self._patience_s + wait_s
+        headers = {"amz-sdk-invocation-id": os.urandom(16).hex()}
+        for attempt in itertools.count(1):
+            index = self._current
+            url = self.endpoints[index] if path == "/" else self.endpoints[index].join(URL(path))
+            headers["amz-sdk-request"] = f"attempt={attempt}"
+            rounds = (attempt - 1) // len(self.endpoints)
+            try:  # each round allows longer, in case the cluster is slow and not silent
+                async with (
+                    asyncio.timeout(self._attempt_s * (1 + rounds) + wait_s),
+                    self.request(method, url, target, body, **headers) as response,
+                ):
+                    answer: bytes = await response.read()
+            except aiohttp.ClientConnectorCertificateError as error:
+                raise Unreachable(f"{error}. Set AWS_CA_BUNDLE to its authority.") from error
+            except (aiohttp.ClientError, OSError) as error:
+                problem = str(error) or "no answer"
+            else:
+                if response.status == 200:
+                    return answer
+                refusal = _refusal(response, answer, after_retry=attempt > 1)
+                if response.status < 500 and refusal.code not in _THROTTLED:
+                    raise refusal
+                problem = refusal.message
+            self._current = (index + 1) % len(self.endpoints)
+            if attempt % len(self.endpoints) == 0:
+                if time.monotonic() >= deadline:
+                    break
+                await asyncio.sleep(min(0.05 * 2**rounds, _BACK_OFF_S_MAX) * random.uniform(0.5, 1))
+        raise Unreachable(f"No answer from {', '.join(map(str, self.endpoints))}: {problem}")
+
+    def _decoded(self, answer: bytes) -> dict[str, Any]:
+        try:
+            return msgspec.json.decode(answer or b"{}", type=dict[str, Any])
+        except ValueError as error:
+            endpoint = self.endpoints[self._current]
+            raise Unreachable(f"{endpoint} answered, but not as a queue would.") from error
+
+
+def _refusal(response: aiohttp.ClientResponse, answer: bytes, after_retry: bool) -> Refused:
+    try:
+        document = msgspec.json.decode(answer, type=dict[str, Any])
+    except ValueError:
+        document = {"message": answer[:300].decode(errors="replace").strip()}
+    code = response.headers.get("x-amzn-query-error", "").partition(";")[0]
+    code = code or str(document.get("__type", f"HTTP {response.status}")).rpartition("#")[2]
+    return Refused(code, str(document.get("message") or document.get("Message", "")), after_retry)
