@@ -5,9 +5,9 @@ only guesses, so a wrong guess costs an empty answer and another try, never a me
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, islice
 
 from quorumq.cluster.entries import Proposal, Stamp
 from quorumq.cluster.forwarding import FENCE
@@ -20,6 +20,7 @@ from quorumq.node.queues.state import QueueState
 
 WAKES_PER_ENTRY_MAX = 500
 TENDS_PER_ENTRY_MAX = 200
+SURVEYED_PER_TURN_MAX = 2000
 # After all nodes were down, the time since the last entry does not count toward retention.
 QUIET_MS_MAX = 600_000
 
@@ -47,10 +48,14 @@ class QueueGate:
         self._by_queue: dict[str, dict[int, _Poll]] = {}
         self._deadlines: Agenda[int, int] = Agenda()
         self._alarms: Agenda[str, int] = Agenda()
-        self._stirred: dict[str, None] = dict.fromkeys(self._current_state().queues)
+        self._stirred: dict[str, None] = {}
+        self._unsurveyed: Iterator[str] | None = None
 
     def admit(self, proposals: list[Proposal], stamp: Stamp) -> list[Proposal]:
         state = self._current_state()
+        if self._unsurveyed is None:  # not in `clear`: a new leader has entries to apply first
+            self._unsurveyed = iter(list(state.queues))
+        self._stirred |= dict.fromkeys(islice(self._unsurveyed, SURVEYED_PER_TURN_MAX))
         self._stirred |= state.stirred
         state.stirred.clear()
         admitted = []

@@ -61,6 +61,7 @@ def set_attributes(state: QueueState, queue: Queue, command: SetAttributes) -> R
     merged = _merge(state, queue.name, row.attributes, command.attributes)
     if isinstance(merged, Refused):
         return merged
+    state.catch_up(queue)  # a longer retention or delay must not undo what is already due
     if merged.get("DeduplicationScope") != row.attributes.get("DeduplicationScope"):
         changed_back = now_ms < row.old_scope_until_ms
         row.old_scope_until_ms = 0 if changed_back else now_ms + limits.SCOPE_CHANGE_DELAY_MS

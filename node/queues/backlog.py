@@ -52,8 +52,9 @@ class Backlog:
         self._deadlines: Agenda[int, int] = Agenda()
         self._delays: Agenda[int, int] = Agenda()
         self._message_ages: Agenda[int, int] = Agenda()
-        # These two rank lanes, and are brought up to date from `_touched` before each use.
+        # These three rank lanes, and are brought up to date from `_touched` before each use.
         self._lane_ages: Agenda[int, int] = Agenda()
+        self._lane_heads: Agenda[int, int] = Agenda()  # by the first ready key; not on FIFO
         self._servable: Agenda[int, tuple[int, int]] = Agenda()
         self._touched: dict[int, _Lane] = {}
 
@@ -103,25 +104,18 @@ class Backlog:
         self._rank_touched()
         if (first := self._servable.first()) is None:
             return []
-        lane = self._touched[first[1]] = self._lanes[first[1]]
+        lane = self._lanes[first[1]]
         if not self.fifo and len(self._lanes) > 1:
             limit = 1
             lane.row.turn = self._ledger.new_key()
             self._ledger.change(lane.row)
-        run: list[Message] = []
-        while len(run) < limit:
-            message = self._first_message(lane) if lane.keys else None
-            if lane.pages and (message is None or self._first_waiting(lane)[0] < message.key):
-                run.append(self._take_waiting(lane))
-            elif message is not None and message.state is _READY:
-                heappop(lane.keys)
-                if not run or run[-1] is not message:  # an outdated key can become valid again
-                    run.append(message)
-            else:
-                break
-        for message in run:
-            heappush(lane.keys, message.key)
-        return run
+        return self._run_of(lane, limit)
+
+    def longest_queued(self) -> Message | None:
+        """The first message that could be received, if standard lanes did not take turns."""
+        self._rank_touched()
+        first = (self._servable if self.fifo else self._lane_heads).first()
+        return self._run_of(self._lanes[first[1]], 1)[0] if first else None
 
     def hide(self, message: Message, until_ms: int) -> None:
         if message.state is not _IN_FLIGHT:
@@ -198,6 +192,23 @@ class Backlog:
             yield lane.row
             yield from lane.pages
 
+    def _run_of(self, lane: _Lane, limit: int) -> list[Message]:
+        self._touched[lane.row.key] = lane
+        run: list[Message] = []
+        while len(run) < limit:
+            message = self._first_message(lane) if lane.keys else None
+            if lane.pages and (message is None or self._first_waiting(lane)[0] < message.key):
+                run.append(self._take_waiting(lane))
+            elif message is not None and message.state is _READY:
+                heappop(lane.keys)
+                if not run or run[-1] is not message:  # an outdated key can become valid again
+                    run.append(message)
+            else:
+                break
+        for message in run:
+            heappush(lane.keys, message.key)
+        return run
+
     def _lane_for(self, group: str) -> _Lane:
         if (lane := self._lanes_by_group.get(group)) is None:
             key = self._ledger.new_key()
@@ -236,6 +247,7 @@ class Backlog:
             key = lane.row.key
             del self._lanes[key], self._lanes_by_group[lane.row.group], self._touched[key]
             self._lane_ages.discard(key)
+            self._lane_heads.discard(key)
             self._servable.discard(key)
             self._ledger.remove(lane.row)
 
@@ -290,16 +302,19 @@ class Backlog:
                 self._lane_ages.set(key, waiting[2])
             else:
                 self._lane_ages.discard(key)
-            if rank := self._rank(lane, waiting):
-                self._servable.set(key, rank)
-            else:
+            if (head := self._ready_head(lane, waiting)) is None:
                 self._servable.discard(key)
+                self._lane_heads.discard(key)
+            elif self.fifo:
+                self._servable.set(key, head)
+            else:
+                noisy = lane.row.group and lane.in_flight >= NOISY_IN_FLIGHT
+                self._servable.set(key, (lane.in_flight if noisy else 0, lane.row.turn))
+                self._lane_heads.set(key, head[1])
 
-    def _rank(self, lane: _Lane, waiting: tuple[int, ...] | None) -> tuple[int, int] | None:
+    def _ready_head(self, lane: _Lane, waiting: tuple[int, ...] | None) -> tuple[int, int] | None:
+        """Since when the lane's next message has been ready, and its key."""
         message = self._first_message(lane)
-        if not self.fifo:
-            noisy = lane.row.group and lane.in_flight >= NOISY_IN_FLIGHT
-            return (lane.in_flight if noisy else 0, lane.row.turn) if message or waiting else None
         if waiting and (message is None or waiting[0] < message.key):
             return waiting[4], waiting[0]
         return (message.visible_ms, message.key) if message and message.state is _READY else None

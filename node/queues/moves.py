@@ -3,12 +3,13 @@
 from quorumq.node.queues import limits
 from quorumq.node.queues.commands import CancelMove, StartMove
 from quorumq.node.queues.queue import Queue
-from quorumq.node.queues.replies import Done, Error, Refused, Reply
+from quorumq.node.queues.replies import Again, Done, Error, Refused, Reply
 from quorumq.node.queues.rows import Message, MoveTask, TaskStatus
 from quorumq.node.queues.state import QueueState
 
 _STEPS_PER_MOVE = 4
 _BURST_US_MAX = 100_000  # a pause, such as an election, is not made up for
+_BLOCKED_PAUSE_US = 250_000
 
 
 def start_move(state: QueueState, source: Queue, command: StartMove) -> Reply:
@@ -24,7 +25,8 @@ def start_move(state: QueueState, source: Queue, command: StartMove) -> Reply:
             "There is already a task running. Only one active task is allowed for a source queue "
             "arn at a given time."
         )
-    state.catch_up(source)
+    if not state.catch_up(source):  # the number to move would be wrong
+        return Again()
     task = MoveTask(
         state.ledger.new_key(),
         command.destination,
@@ -60,12 +62,15 @@ def advance(state: QueueState, source: Queue, task: MoveTask) -> None:
     now_us, steps = state.time.now_ms * 1000, state.take_steps()
     task.due_us = max(task.due_us, now_us - _BURST_US_MAX)
     while steps > 0 and task.due_us <= now_us and task.status is TaskStatus.RUNNING:
-        run = source.backlog.next_run(1) if task.moved < task.to_move else []
-        if run and (failure := _move(state, source, task, run[0])):
-            task.status, task.failure = TaskStatus.FAILED, failure
-        elif not run or task.moved == task.to_move:
+        if task.moved < task.to_move and source.backlog.available:
+            if (message := source.backlog.longest_queued()) is None:  # FIFO groups are blocked
+                task.due_us = now_us + _BLOCKED_PAUSE_US
+            elif failure := _move(state, source, task, message):
+                task.status, task.failure = TaskStatus.FAILED, failure
+            elif task.rate:
+                task.due_us += 1_000_000 // task.rate
+        if task.moved == task.to_move or not source.backlog.available:
             task.status = TaskStatus.COMPLETED
-        task.due_us += 1_000_000 // task.rate if task.rate else 0
         steps -= _STEPS_PER_MOVE
     state.return_steps(steps)
     state.ledger.change(source.row)

@@ -61,6 +61,8 @@ def _find(queue: Queue, receipt: Receipt, now_ms: int) -> Message | Refused | No
     message = queue.backlog.messages.get(receipt.number)
     if message is not None and queue.fifo:
         hidden = message.state is State.IN_FLIGHT and message.visible_ms > now_ms
-        if not hidden or message.receive_count != receipt.receive_count:
+        # The count alone could match again after a receive was taken back.
+        latest = message.receive_count, message.received_ms
+        if not hidden or latest != (receipt.receive_count, receipt.received_ms):
             return _EXPIRED
     return message
