@@ -10,6 +10,7 @@ from quorumq.node.sqs.errors import Kind, SqsError
 REQUEST_BYTES_MAX = 8 << 20  # escaping can make a message of 1 MiB six times as long
 HELD_BYTES_MAX = 256 << 20
 SMALL_BYTES = 4096  # receives and deletes fit, so consumers get in however many senders wait
+LARGE_BYTES = 256 << 10
 BODY_S_MAX = 30
 SILENCE_S_MAX = 10
 
@@ -17,6 +18,7 @@ SILENCE_S_MAX = 10
 class Bodies:
     def __init__(self) -> None:
         self._held_bytes = 0
+        self._turnstile = asyncio.Lock()
 
     async def read(self, request: web.BaseRequest) -> bytes:
         """Give the body to `release` when the request is over."""
@@ -29,6 +31,10 @@ class Bodies:
                 self._take(chunks, request.content.read_nowait())
             else:
                 await self._read_slowly(request, chunks)
+            if request.content.total_bytes > LARGE_BYTES:
+                # Decoded back to back, several would keep the node from its peers for too long.
+                async with self._turnstile:
+                    await asyncio.sleep(0.001)
         except BaseException:
             self._held_bytes -= sum(map(len, chunks))
             raise

@@ -7,7 +7,7 @@ from decimal import Decimal
 import msgspec
 
 from quorumq.node.queues import limits
-from quorumq.node.sqs.errors import NOT_XML, Kind, SqsError, invalid, shown
+from quorumq.node.sqs.errors import Kind, SqsError, invalid, shown
 from quorumq.node.sqs.parameters import AttributeValue
 
 TRACE_HEADER = "AWSTraceHeader"
@@ -39,7 +39,7 @@ decode_content = msgspec.msgpack.Decoder(Content).decode
 
 
 def allowed_bytes(text: str) -> bytes | None:
-    """The text in UTF-8, or None if XML could not carry it. Ten times faster than `NOT_XML`."""
+    """The text in UTF-8, or None if XML could not carry it. Ten times faster than a regex."""
     try:
         encoded = text.encode()
     except UnicodeEncodeError:
@@ -50,7 +50,7 @@ def allowed_bytes(text: str) -> bytes | None:
 
 def body_bytes(body: str) -> bytes:
     if (encoded := allowed_bytes(body)) is None:
-        character = ord(NOT_XML.search(body)[0])  # type: ignore[index]
+        character = _forbidden_character(body)
         raise SqsError(
             Kind.MESSAGE_CONTENTS,
             f"Invalid binary character '#x{character:X}' was found in the message body, the set "
@@ -137,6 +137,14 @@ def as_wire(attributes: Attributes) -> dict[str, dict[str, str | bytes]]:
         else {"StringValue": value.decode(), "DataType": data_type}
         for name, (data_type, value) in attributes.items()
     }
+
+
+def _forbidden_character(text: str) -> int:
+    try:
+        controls = text.encode().translate(None, _NOT_CONTROLS)
+    except UnicodeEncodeError as error:
+        return ord(text[error.start])
+    return controls[0] if controls else 0xFFFE if "\ufffe" in text else 0xFFFF
 
 
 def _checked_value(name: str, given: AttributeValue) -> tuple[str, bytes]:

@@ -9,9 +9,8 @@ from quorumq.node.sqs.errors import Kind, SqsError, shown
 
 CONTENT_TYPE = "application/x-amz-json-1.0"
 _TARGET_PREFIX = "AmazonSQS."
-# A message can hold a million of these as text. Millions more could only be tiny values, and
-# building them would hold up the loop.
-_PUNCTUATION_MAX = 1_100_000
+# Long strings are cheap, but building a great many values or long numbers would hold up the loop.
+STRUCTURE_BYTES_MAX = 32_768  # outside strings, and not counting white space
 
 T = TypeVar("T")
 
@@ -23,7 +22,7 @@ class JsonRequest:
 
     def parameters(self, kind: type[T]) -> T:
         body = self._body
-        if len(body) > _PUNCTUATION_MAX and sum(map(body.count, b",[{")) > _PUNCTUATION_MAX:
+        if len(body) > STRUCTURE_BYTES_MAX and _has_too_much_structure(body):
             raise SqsError(
                 Kind.MALFORMED, "The request has more JSON values than any action takes."
             )
@@ -32,7 +31,7 @@ class JsonRequest:
             return msgspec.convert(json.loads(body.decode() or "{}"), kind)
         except RecursionError:
             raise SqsError(Kind.MALFORMED, "The request's JSON is nested too deeply.") from None
-        except ValueError as error:
+        except (ValueError, msgspec.MsgspecError) as error:
             raise SqsError(Kind.MALFORMED, f"Cannot read the request: {shown(error)}") from None
 
     def success(self, result: dict[str, Any] | None, request_id: str) -> tuple[bytes, str]:
@@ -42,3 +41,10 @@ class JsonRequest:
     def failure(error: SqsError, request_id: str) -> tuple[bytes, str]:
         document = {"__type": error.kind.json_type, "message": error.message}
         return msgspec.json.encode(document), CONTENT_TYPE
+
+
+def _has_too_much_structure(body: bytes) -> bool:
+    # Without its escaped backslashes and quotes, every second part of it is a string.
+    parts = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', STRUCTURE_BYTES_MAX)
+    outside = b"".join(parts[::2]).translate(None, b" \t\r\n")
+    return len(parts) - 1 + len(outside) > STRUCTURE_BYTES_MAX

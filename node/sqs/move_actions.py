@@ -51,7 +51,7 @@ async def cancel_move_task(caller: Caller, request: parameters.CancelMessageMove
     text = required("TaskHandle", request.task_handle)
     try:
         handle = msgspec.json.decode(base64.b64decode(text, validate=True), type=_TaskHandle)
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError, msgspec.MsgspecError):
         raise invalid("TaskHandle", text, "It was not issued by StartMessageMoveTask") from None
     source = caller.choose(_queue_in(caller, "SourceArn", handle.source_arn))
     ids = {caller.keyring.uuid(task.id): task.id for task in (await _read_source(caller)).row.tasks}

@@ -4,10 +4,9 @@ import base64
 import binascii
 import codecs
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, TypeVar
-from xml.sax.saxutils import escape
 
 import msgspec
 from aiohttp import web
@@ -17,10 +16,8 @@ from quorumq.node.sqs.errors import Kind, SqsError, invalid, shown
 
 FIELDS_MAX = 2000
 _NAME_PARTS_MAX = 8
-_NAMESPACE = 'xmlns="http://queue.amazonaws.com/doc/2012-11-05/"'
-_PROLOGUE = '<?xml version="1.0"?>'
+_OPENING = '<?xml version="1.0"?><{} xmlns="http://queue.amazonaws.com/doc/2012-11-05/">'
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}")
-_BARE_PERCENT = re.compile(rb"%(?![0-9A-Fa-f]{2})")
 
 # Lists and maps are flattened under a singular name: usually the plural without its "s".
 _SINGULAR = {
@@ -48,10 +45,12 @@ def query_of(request: web.BaseRequest) -> Query:
 def parse_form(form: bytes) -> Query:
     if form.count(b"&") >= FIELDS_MAX:
         raise SqsError(Kind.MALFORMED, f"The request has more than {FIELDS_MAX} parameters.")
-    if _BARE_PERCENT.search(form):
-        raise SqsError(Kind.MALFORMED, "The request has a % that starts no escape. Write it %25.")
     pairs = (field.partition(b"=") for field in form.split(b"&") if field)
-    return [(_unquote(name), _unquote(value)) for name, _, value in pairs]
+    try:
+        return [(_unquote(name), _unquote(value)) for name, _, value in pairs]
+    except UnicodeDecodeError:
+        message = "The request has a % that starts no escape. Write it %25."
+        raise SqsError(Kind.MALFORMED, message) from None
 
 
 def _unquote(text: bytes) -> str:
@@ -90,8 +89,7 @@ class QueryRequest:
         name = f"{self.action}Response"
         if self._wants_json:
             return msgspec.json.encode({name: _as_listed(envelope)}), "application/json"
-        content = "".join(self._elements(envelope))
-        return f"{_PROLOGUE}<{name} {_NAMESPACE}>{content}</{name}>".encode(), "text/xml"
+        return _document(name, self._elements(envelope)), "text/xml"
 
     def failure(self, error: SqsError, request_id: str) -> tuple[bytes, str]:
         message = error.message
@@ -101,11 +99,8 @@ class QueryRequest:
         if self._wants_json:
             document = {"Error": fields, "RequestId": request_id}
             return msgspec.json.encode(document), "application/json"
-        content = "".join(
-            self._elements({"Error": fields | {"Detail": ""}, "RequestId": request_id})
-        )
-        xml = f"{_PROLOGUE}<ErrorResponse {_NAMESPACE}>{content}</ErrorResponse>"
-        return xml.encode(), "text/xml"
+        content = self._elements({"Error": fields | {"Detail": ""}, "RequestId": request_id})
+        return _document("ErrorResponse", content), "text/xml"
 
     def _read(self, node: Tree, kind: inspect.Type, name: str) -> Any:
         if isinstance(kind, inspect.StructType):
@@ -134,6 +129,8 @@ class QueryRequest:
         # botocore writes the plural where the model gives no other name, and for an empty list.
         items = _items(parent.get(_singular(name, self.action), {}))
         items += _items({key: item for key, item in parent.get(name, {}).items() if key})
+        if not items:
+            return None
         if isinstance(kind, inspect.ListType):
             return [self._read(item, kind.item_type, name) for item in items]
         mapping = {}
@@ -144,7 +141,8 @@ class QueryRequest:
             mapping[key] = self._read(item.get("Value", {}), kind.value_type, name)
         return mapping
 
-    def _elements(self, members: dict[str, Any]) -> Iterator[str]:
+    def _elements(self, members: dict[str, Any]) -> Iterator[bytes]:
+        """In pieces that are joined once, as ten escaped messages can come to 50 MiB."""
         for name, value in members.items():
             items = [value]
             if name in ("Attributes", "MessageAttributes", "Tags"):
@@ -152,15 +150,23 @@ class QueryRequest:
             elif isinstance(value, list):
                 items, name = value, _singular(name, self.action)
             for item in items:
-                content = "".join(self._elements(item)) if isinstance(item, dict) else _text(item)
-                yield f"<{name}>{content}</{name}>" if content else f"<{name}/>"
+                content = list(self._elements(item)) if isinstance(item, dict) else [_text(item)]
+                if any(content):
+                    yield from (f"<{name}>".encode(), *content, f"</{name}>".encode())
+                else:
+                    yield f"<{name}/>".encode()
+
+
+def _document(root: str, content: Iterable[bytes]) -> bytes:
+    return b"".join([_OPENING.format(root).encode(), *content, f"</{root}>".encode()])
 
 
 def _items(node: Tree) -> list[Tree]:
     """The numbered items in order, then any that has no number."""
     numbered = {key: item for key, item in node.items() if key.isascii() and key.isdigit()}
-    items = [numbered[key] for key in sorted(numbered, key=lambda key: (len(key), key))]
-    items += [{"": [value]} for value in node.get("", ())]
+    order = sorted(numbered, key=lambda key: (len(key.lstrip("0")), key.lstrip("0")))
+    items = [numbered[key] for key in order]
+    items += [{"": [value]} for value in node.get("", ()) if value]  # blank, it is an empty list
     rest = {key: item for key, item in node.items() if key and key not in numbered}
     return [*items, rest] if rest else items
 
@@ -185,9 +191,10 @@ def _as_listed(value: Any) -> Any:
     }
 
 
-def _text(value: object) -> str:
+def _text(value: object) -> bytes:
     if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
+        return base64.b64encode(value)
     if isinstance(value, bool):
-        return str(value).lower()
-    return escape(str(value), {"\r": "&#xD;"})  # a parser would turn a raw CR into LF
+        return b"true" if value else b"false"
+    text = str(value).encode().replace(b"&", b"&amp;").replace(b"<", b"&lt;").replace(b">", b"&gt;")
+    return text.replace(b"\r", b"&#xD;")  # a parser would turn a raw CR into LF

@@ -202,12 +202,16 @@ def _page_start(request: parameters.ListQueues | parameters.ListDeadLetterSource
     if not request.next_token:
         return ""
     try:
-        marker, _, after = base64.urlsafe_b64decode(request.next_token).decode().partition(" ")
+        after = base64.urlsafe_b64decode(request.next_token).decode().partition(" ")[2]
     except ValueError:
-        marker = after = ""
-    if marker != "after" or not QUEUE_NAME.fullmatch(after):
+        after = ""
+    if not QUEUE_NAME.fullmatch(after) or request.next_token != _token(after):
         raise invalid("NextToken", request.next_token, "It was not issued by this action")
     return after
+
+
+def _token(after: str) -> str:
+    return base64.urlsafe_b64encode(f"after {after}".encode()).decode()
 
 
 def _page(
@@ -218,5 +222,5 @@ def _page(
     found = heapq.nsmallest(size + 1, visible)
     result: Result = {member: [caller.url_of(name) for name in found[:size]]}
     if max_results and len(found) > size:
-        result["NextToken"] = base64.urlsafe_b64encode(f"after {found[size - 1]}".encode()).decode()
+        result["NextToken"] = _token(found[size - 1])
     return result

@@ -1,6 +1,7 @@
 """A queue's attributes and tags: checking what is written, and composing what is read."""
 
 import json
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -26,6 +27,7 @@ _CHOICES = {
     "FifoThroughputLimit": ("perQueue", "perMessageGroupId"),
 }
 _DOCUMENT_DEPTH_MAX = 10
+_NUMBER_LENGTH_MAX = 100
 _DIGITS = re.compile("[0-9]{1,10}")
 _KMS_KEY = re.compile("[!-~]{1,2048}")
 _TAG_TEXT = re.compile(r"[\w\s.:/=+@-]*")
@@ -151,17 +153,23 @@ def _redrive_allow_policy(value: str, account: Account) -> str:
 
 
 def _document(name: str, text: str) -> dict[str, Any]:
-    encoded = allowed_bytes(text)
-    if encoded is not None and len(encoded) > limits.POLICY_BYTES_MAX:
+    if len(text.encode(errors="replace")) > limits.POLICY_BYTES_MAX:
         raise _bad_value(name, text, f"It must be at most {limits.POLICY_BYTES_MAX} bytes long")
     try:
-        document = json.loads(text)
+        document = json.loads(text, parse_int=_number, parse_float=_number, parse_constant=_number)
     except (ValueError, RecursionError):
         document = None
     # The state machine parses it again, and must not run out of stack on one node only.
-    if encoded is None or not isinstance(document, dict) or not _is_shallow(document):
+    if not allowed_bytes(text) or not isinstance(document, dict) or not _is_shallow(document):
         raise _bad_value(name, text, "It must be a JSON object")
     return document
+
+
+def _number(text: str) -> int | float:
+    """Python reads NaN and Infinity, which are not JSON, and long integers only on some setups."""
+    if len(text) > _NUMBER_LENGTH_MAX or not math.isfinite(float(text)):
+        raise ValueError
+    return int(text) if text.lstrip("-").isdigit() else float(text)
 
 
 def _is_shallow(value: object, depth: int = _DOCUMENT_DEPTH_MAX) -> bool:

@@ -113,7 +113,8 @@ async def _poll(caller: Caller, command: Receive) -> Delivered | None:
             return None
         if answer.deliveries:
             return answer
-        wait_ms = wait_ms or answer.wait_ms
+        if command.wait_ms is None:
+            wait_ms = answer.wait_ms
         command.wait_ms = wait_ms - int((time.monotonic() - began) * 1000)
         if command.wait_ms <= 0:
             return None

@@ -33,7 +33,8 @@ async def send_message_batch(caller: Caller, request: parameters.SendMessageBatc
     if is_fifo(name) and any(entry.message_group_id is None for entry in entries):
         raise SqsError(Kind.PARAMETER_VALUE, missing("MessageGroupId").message)
     passed, prepared, failed = prepare_each(entries, lambda entry: _prepare(caller, entry))
-    if (size := sum(message.size for message, _ in prepared)) > limits.MESSAGE_BYTES_MAX:
+    sizes = map(_size_as_given, entries) if failed else (message.size for message, _ in prepared)
+    if (size := sum(sizes)) > limits.MESSAGE_BYTES_MAX:
         raise SqsError(
             Kind.BATCH_TOO_LONG,
             f"Batch requests cannot be longer than {limits.MESSAGE_BYTES_MAX} bytes. You have "
@@ -56,6 +57,15 @@ def _sent(caller: Caller, number: int, digests: Result) -> Result:
     if is_fifo(caller.queue_name):
         digests["SequenceNumber"] = sequence_number(number)
     return digests
+
+
+def _size_as_given(entry: parameters.SendEntry) -> int:
+    """An entry counts toward the size of its batch even if it is refused."""
+    texts, size = [entry.message_body], 0
+    for name, value in (entry.message_attributes or {}).items():
+        texts += [name, value.data_type, value.string_value]
+        size += len(value.binary_value or b"")
+    return size + sum(len(text.encode(errors="replace")) for text in texts if text)
 
 
 def _prepare(caller: Caller, fields: _Fields) -> tuple[NewMessage, Result]:
