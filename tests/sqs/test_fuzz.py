@@ -1,0 +1,122 @@
+"""Seeded fuzzing of the decoders and of a live node. FUZZ_SCALE=100 runs it for longer."""
+
+import json
+import os
+import random
+from collections import Counter
+from urllib.parse import parse_qsl, quote_from_bytes
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from quorumq.chaos.processes import Cluster
+from quorumq.node.sqs import json_protocol
+from quorumq.node.sqs.actions import ACTIONS
+from quorumq.node.sqs.errors import SqsError
+from quorumq.node.sqs.json_protocol import JsonRequest
+from quorumq.node.sqs.query_protocol import QueryRequest, parse_form
+from support import protocols
+from support import sqs_fuzz as fuzz
+from support.protocols import post_form, post_json
+from support.sdk import receive
+
+SCALE = int(os.environ.get("FUZZ_SCALE", 1))
+GOOD = fuzz.good_requests("q.fifo", "other.fifo", "handle")
+
+
+def decode(action, body, as_json):
+    request = (
+        JsonRequest(f"AmazonSQS.{action}", body)
+        if as_json
+        else QueryRequest(parse_form(body), False)
+    )
+    return request.parameters(ACTIONS[action].parameters)
+
+
+def test_both_protocols_decode_every_action_to_the_same_parameters():
+    assert GOOD.keys() == ACTIONS.keys()
+    assert len(ACTIONS) == 23
+    for action, parameters in GOOD.items():
+        from_form = decode(action, fuzz.as_form(action, parameters), False)
+        assert from_form == decode(action, fuzz.as_json(action, parameters), True)
+
+
+def test_a_decoder_gives_parameters_or_a_400():
+    chance, outcomes = random.Random(1), Counter()
+    for _ in range(3000 * SCALE):
+        action, as_json = chance.choice(list(GOOD)), chance.random() < 0.5
+        encode = fuzz.as_json if as_json else fuzz.as_form
+        body = encode(action, fuzz.mutated(chance, GOOD[action]))
+        try:
+            decode(action, fuzz.damaged(chance, body) if chance.random() < 0.5 else body, as_json)
+            outcomes[as_json, 200] += 1
+        except SqsError as error:
+            outcomes[as_json, error.kind.status] += 1
+    assert outcomes.keys() == {(True, 200), (True, 400), (False, 200), (False, 400)}
+
+
+@settings(max_examples=200 * SCALE)
+@given(
+    st.binary(),
+    st.lists(st.sampled_from([b"\\", b"+", b"x41", b"u0041", b"N{", b"\xc3", b"=", b"%5C"])),
+)
+def test_a_form_is_read_as_the_standard_library_reads_it(escaped, raw):
+    form = b"a=" + quote_from_bytes(escaped).encode() + b"&b=" + b"".join(raw)
+    expected = parse_qsl(form.decode("latin-1"), keep_blank_values=True, encoding="latin-1")
+    read = [(name, value.encode(errors="surrogateescape")) for name, value in parse_form(form)]
+    assert read == [(name, value.encode("latin-1")) for name, value in expected]
+
+
+@settings(max_examples=100 * SCALE)
+@given(st.text('\\",[{ a', max_size=6))
+def test_no_text_inside_a_string_counts_as_structure_or_hides_it(text):
+    many = json_protocol.STRUCTURE_BYTES_MAX
+    long = {"MessageBody": text * many, "QueueUrl": text}
+    assert decode("SendMessage", json.dumps(long).encode(), True).message_body == text * many
+    with pytest.raises(SqsError, match="more JSON values"):
+        decode("SendMessage", json.dumps(long | {"x": [1] * many}).encode(), True)
+
+
+def test_a_live_node_answers_anything_in_good_form_and_never_fails(tmp_path):
+    chance, statuses = random.Random(2), Counter()
+    # A node of its own, since a mutated request may name any queue.
+    with Cluster(tmp_path, size=1, flags=["--checkpoint-bytes", "65536"]) as cluster:
+        [node] = cluster.start().nodes
+        sqs = protocols.client("json", node.url)
+        for round_number in range(20 * SCALE):
+            suffix = ".fifo" * (round_number % 2)
+            queue, other = f"q{round_number}{suffix}", f"other{round_number}{suffix}"
+            for name in other, queue:
+                sqs.create_queue(QueueName=name, Attributes={"FifoQueue": "true"} if suffix else {})
+            protocols.send(sqs, queue, fuzz.SECRET)
+            good = fuzz.good_requests(queue, other, receive(sqs, queue)[0]["ReceiptHandle"])
+            del good["ReceiveMessage"]["WaitTimeSeconds"]  # a long poll is no hang
+            for action in [
+                *chance.choices([each for each in good if each != "DeleteQueue"], k=150),
+                "DeleteQueue",
+            ]:
+                statuses[send_mutated(chance, node, action, good[action])] += 1
+
+        assert set(statuses) <= {200, 400, 404}
+        assert min(statuses[200], statuses[400]) > statuses.total() // 10
+        before = sqs.list_queues()["QueueUrls"]
+        node.kill()
+        cluster.start()  # whatever was let through must also replay
+        assert protocols.client("json", node.url).list_queues()["QueueUrls"] == before
+    assert fuzz.SECRET not in node.log_path.read_text()
+
+
+def send_mutated(chance, node, action, parameters):
+    as_json = chance.random() < 0.5
+    body = (fuzz.as_json if as_json else fuzz.as_form)(action, fuzz.mutated(chance, parameters))
+    intact = chance.random() < 0.85
+    body = body if intact else fuzz.damaged(chance, body)
+    headers = {"amz-sdk-invocation-id": "same"} if chance.random() < 0.3 else {}
+    response = post_json(node, action, body, headers) if as_json else post_form(node, body, headers)
+    assert response.status < 500, (action, body[:2000])
+    (json.loads if as_json else ElementTree.fromstring)(response.body)
+    if intact and action != "ReceiveMessage":  # damage can make a body part of another value
+        assert fuzz.SECRET.encode() not in response.body
+    return response.status
