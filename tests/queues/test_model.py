@@ -1,0 +1,253 @@
+"""Random commands against the machine, a reference model, and a copy that keeps being restored.
+
+MODEL_SEEDS=1000 runs more of them.
+"""
+
+import os
+import random
+from collections import Counter, defaultdict
+from contextlib import closing
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from quorumq.node.queues import commands as c
+from quorumq.node.queues import limits
+from quorumq.node.queues.machine import apply, decode_call, encode_call
+from quorumq.node.queues.replies import Again, Done, Received, Refused, Results
+from quorumq.node.queues.rows import Message, Page
+from quorumq.node.queues.state import QueueState
+from quorumq.node.storage import database, store
+from support.queue_machine import WALL_MS, Machine, new_message, receipts_in, redrive_to
+from support.queue_model import Model, Task
+
+SEEDS = int(os.environ.get("MODEL_SEEDS", 10))
+ENTRIES = 700
+NAMES = ["a", "b", "c", "a.fifo", "b.fifo"]
+
+
+class Commands:
+    """Makes up calls, reusing the receipts, tasks and call ids of earlier ones."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.receipts, self.tasks = defaultdict(list), defaultdict(list)
+        self.recent_calls, self.bodies = [], 0
+        self.groups = ["g", "h", "i", "j"][: self.random.randint(1, 4)]
+
+    def pass_time(self, clock):
+        pauses = {0: 50, 1: 10, 250: 20, 1000: 20, 5000: 10, 30_000: 3, 200_000: 1, 43_199_000: 0.1}
+        [ms] = self.random.choices(list(pauses), pauses.values())
+        clock.advance(ms=ms, outage=self.random.random() < 0.2)
+        self.recent_calls = [each for each in self.recent_calls if clock.now_ms < each[0] + 120_000]
+
+    def call(self, now_ms):
+        if self.recent_calls and self.random.random() < 0.1:
+            _, call = self.random.choice(self.recent_calls[-8:])
+            return replace(call, attempt=self.random.choice([0, 1, 2]))
+        call = c.Call(self._command(self.random.choice(NAMES)))
+        if self.random.random() < 0.5 and not isinstance(call.command, c.Tend | c.Unreceive):
+            call.id, call.attempt = self.random.randbytes(16), self.random.choice([0, 1, 2])
+            self.recent_calls.append((now_ms, call))
+        return call
+
+    def note(self, command, reply):
+        if isinstance(reply, Received):
+            self.receipts[command.queue] += receipts_in(reply)
+        elif isinstance(command, c.StartMove) and isinstance(reply, Done):
+            self.tasks[command.queue].append(reply.value)
+
+    def _command(self, name):
+        pick, tasks = self.random.choice, self.tasks[name][-2:]
+        weights = {
+            c.Send: 20, c.Receive: 25, c.Delete: 8, c.ChangeVisibility: 8, c.Unreceive: 4,
+            c.Tend: 15, c.CreateQueue: 4, c.SetAttributes: 5, c.StartMove: 4,
+            c.CancelMove: bool(tasks), c.PurgeQueue: 0.4, c.DeleteQueue: 0.3,
+        }  # fmt: skip
+        [kind] = self.random.choices(list(weights), weights.values())
+        arguments = {
+            c.Send: lambda: [[self._message(name) for _ in range(pick([1, 1, 3, 10]))]],
+            c.Receive: lambda: [
+                pick([1, 2, 10]), pick([None, None, 0, 1, 600]), 0, pick(["", "", "x", "y"])
+            ],
+            c.Delete: lambda: [self._receipts(name)],
+            c.Unreceive: lambda: [self._receipts(name)],
+            c.ChangeVisibility: lambda: [
+                [(receipt, pick([0, 0, 1, 60, 43_200])) for receipt in self._receipts(name)]
+            ],
+            c.CreateQueue: lambda: [self._attributes(name), {}],
+            c.SetAttributes: lambda: [self._attributes(name)],
+            c.StartMove: lambda: [pick(["", "", *NAMES]), pick([None, 1, 20]), None],
+            c.CancelMove: lambda: [pick(tasks)],
+        }  # fmt: skip
+        return kind(name, *arguments.get(kind, list)())
+
+    def _message(self, name):
+        pick = self.random.choice
+        self.bodies += 1
+        body = b"%d" % self.bodies
+        if name.endswith(".fifo"):
+            return new_message(body, pick(self.groups), None, pick([body, body, b"x", b"y"]))
+        return new_message(body, pick(["", *self.groups]), pick([None, None, None, 0, 1, 40]))
+
+    def _receipts(self, name):
+        source = name if self.random.random() < 0.95 else self.random.choice(NAMES)
+        known = self.receipts[source][-self.random.choice([3, 10, 100]) :]
+        return self.random.choices(known, k=self.random.randint(1, 5)) if known else []
+
+    def _attributes(self, name):
+        choices = {
+            "DelaySeconds": ["0", "0", "5"],
+            "MessageRetentionPeriod": ["60", "300", "345600"],
+            "VisibilityTimeout": ["0", "2", "30"],
+            "RedrivePolicy": ["", *(redrive_to(each, count) for each in NAMES for count in (1, 3))],
+        }
+        if name.endswith(".fifo"):
+            choices["DeduplicationScope"] = ["queue", "messageGroup"]
+        chosen = [key for key in choices if self.random.random() < 0.4]
+        return {key: self.random.choice(choices[key]) for key in chosen}
+
+
+class Restored:
+    """A node that checkpoints, and now and then starts again from its checkpoint."""
+
+    def __init__(self, folder):
+        self.state, self.store = QueueState(), store.Store(folder)
+        database.create(self.store.path, b"")
+
+    def checkpoint(self, restart):
+        self.store.freeze(b"", self.state.ledger.take_changes())()
+        self.store.saved()
+        if restart:
+            _, self.state = store.load(self.store.path)
+
+    def stored_payloads(self):
+        with closing(database.connect(self.store.path, "ro")) as connection:
+            return dict(connection.execute("SELECT key, value FROM payloads"))
+
+    def close(self):
+        self.store.close()
+
+
+def payload_keys(rows):
+    keys = []
+    for row in rows:
+        if isinstance(row, Message):
+            keys.append(row.payload)
+        elif isinstance(row, Page):
+            keys += memoryview(bytes(row.data)).cast("q")[1::5]
+    return sorted(keys)
+
+
+class Referee:
+    """Compares the machine with the model, learning which number stands for which object."""
+
+    def __init__(self):
+        self.model, self.handles, self.tasks, self.identities = Model(), {}, {}, {}
+
+    def check(self, state, call, reply):
+        if not call.command.queue:
+            return
+        self.model.now_ms, self.model.uptime_ms = state.time.now_ms, state.time.uptime_ms
+        expected = self.model.apply(self._translated(call.command), call.id, call.attempt)
+        match reply:
+            case Refused():
+                assert reply.error.name == expected
+            case Done() if isinstance(expected, Task):
+                assert self.tasks.setdefault(reply.value, expected) is expected
+            case Done():
+                assert reply.value == expected
+            case Results() if isinstance(call.command, c.Send):
+                for number, message in zip(reply.items, expected, strict=True):
+                    assert self.identities.setdefault(number, message.identity) == message.identity
+            case Results():
+                assert [item and item.error.name for item in reply.items] == expected
+            case _:
+                self._check_received(state, call.command.queue, reply, expected)
+        self._check_queues(state)
+
+    def check_contents(self, state):
+        for name, queue in state.queues.items():
+            stored = [state.ledger.payloads[key] for key in payload_keys(queue.backlog.rows())]
+            assert sorted(stored) == sorted(each.body for each in self.model.queues[name].messages)
+
+    def _translated(self, command):
+        match command:
+            case c.Delete() | c.Unreceive():
+                return replace(command, receipts=[self.handles[each] for each in command.receipts])
+            case c.ChangeVisibility():
+                changes = [(self.handles[each], seconds) for each, seconds in command.changes]
+                return replace(command, changes=changes)
+            case c.CancelMove():
+                return replace(command, task=self.tasks[command.task])
+        return command
+
+    def _check_received(self, state, name, reply, handles):
+        for receipt, got, handle in zip(receipts_in(reply), reply.messages, handles, strict=True):
+            wanted = handle.message
+            assert self.handles.setdefault(receipt, handle) == handle
+            assert self.identities.setdefault(got.identity, wanted.identity) == wanted.identity
+            assert state.ledger.payloads[got.payload] == wanted.body
+            assert state.queues[name].backlog.group_of(got) == wanted.group
+            assert (got.receive_count, got.source) == (wanted.receives, wanted.source)
+            assert got.sent_wall_ms == WALL_MS + wanted.sent_ms
+            assert got.first_received_wall_ms == WALL_MS + wanted.first_received_ms
+
+    def _check_queues(self, state):
+        assert list(state.queues) == list(self.model.queues)
+        for name, wanted in self.model.queues.items():
+            backlog, tasks = state.queues[name].backlog, state.queues[name].row.tasks
+            counts = [len(wanted.those(each)) for each in ("ready", "in flight", "delayed")]
+            assert [backlog.available, backlog.in_flight, backlog.delayed] == counts
+            assert [(each.status, each.moved, each.to_move) for each in tasks] == [
+                (each.status, each.moved, each.to_move) for each in wanted.tasks[::-1][:10]
+            ]
+
+
+def run(seed, folder, referee=None):
+    """Return how often each kind of reply came."""
+    commands, live, seen = Commands(seed), Machine(), Counter()
+    with closing(Restored(folder)) as copy:
+        for entry in range(1, ENTRIES + 1):
+            commands.pass_time(live)
+            live.state.begin(live.stamp)
+            copy.state.begin(live.stamp)
+            calls = [commands.call(live.now_ms) for _ in range(commands.random.randint(1, 4))]
+            for call in calls + [c.Call(c.Tend(""))] * (commands.random.random() < 0.05):
+                reply = apply(live.state, decode_call(encode_call(call)))
+                copied = apply(copy.state, decode_call(encode_call(call)))
+                assert msgspec.to_builtins(copied) == msgspec.to_builtins(reply)
+                if referee:
+                    referee.check(live.state, call, reply)
+                commands.note(call.command, reply)
+                seen[type(reply)] += 1
+                seen["delivered"] += isinstance(reply, Received) and len(reply.messages)
+
+            if commands.random.random() < 0.04 or entry == ENTRIES:
+                copy.checkpoint(restart=commands.random.random() < 0.7)
+                assert copy.state.digest() == live.state.digest()
+                # The live machine never checkpoints, so its ledger has every payload.
+                assert copy.stored_payloads() == live.state.ledger.payloads
+                assert sorted(live.state.ledger.payloads) == payload_keys(live.state.rows())
+                if referee:
+                    referee.check_contents(live.state)
+
+    while live.state.discarded:
+        live.run(c.Tend(""))
+    assert sorted(live.state.ledger.payloads) == payload_keys(live.state.rows())
+    return seen
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_the_machine_the_model_and_a_restored_copy_agree(seed, tmp_path):
+    seen = run(seed, tmp_path, Referee())
+    assert seen["delivered"] > 100
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 2))
+def test_a_restored_copy_agrees_when_bulk_work_is_cut_short(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "STEPS_PER_ENTRY", 5)
+    monkeypatch.setattr(limits, "STEPS_PER_COMMAND_MIN", 2)
+    seen = run(seed, tmp_path)
+    assert seen[Again] > 0

@@ -1,0 +1,341 @@
+"""SQS's queues in plain lists, with no indexes, budgets or storage: a second opinion.
+
+It takes the machine's commands, but with its own objects where those have numbers and receipts.
+"""
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from itertools import count, takewhile
+
+from quorumq.node.queues import commands as c
+
+HANDLE_LIFE_MS = 43_200_000
+DEFAULTS = {
+    "DelaySeconds": "0",
+    "MessageRetentionPeriod": "345600",
+    "VisibilityTimeout": "30",
+    "DeduplicationScope": "queue",
+    "RedrivePolicy": "",
+}
+
+
+@dataclass(eq=False)
+class Message:
+    place: int
+    identity: int
+    body: bytes
+    group: str
+    born_ms: int
+    sent_ms: int
+    visible_ms: int
+    state: str = "ready"
+    receives: int = 0
+    received_ms: int = 0
+    first_received_ms: int = 0
+    repeated: bool = False
+    changed: bool = False
+    source: str = ""
+
+
+@dataclass(eq=False)
+class Task:
+    destination: str
+    rate: int | None
+    to_move: int
+    due_ms: int
+    moved: int = 0
+    status: str = "RUNNING"
+
+
+@dataclass(eq=False)
+class Queue:
+    name: str
+    settings: dict
+    messages: list = field(default_factory=list)
+    turns: list = field(default_factory=list)  # groups, the next to be served first
+    sent_ids: dict = field(default_factory=dict)
+    attempts: dict = field(default_factory=dict)
+    tasks: list = field(default_factory=list)
+    scope: str = "queue"
+    scope_changed_ms: int = 0
+
+    @property
+    def fifo(self):
+        return self.name.endswith(".fifo")
+
+    def ms(self, setting):
+        return int(self.settings[setting]) * 1000
+
+    def those(self, state):
+        return [message for message in self.messages if message.state == state]
+
+    def add(self, message):
+        self.messages.append(message)
+        if message.group not in self.turns:
+            self.turns.append(message.group)
+
+    def remove(self, message):
+        self.messages.remove(message)
+        if all(other.group != message.group for other in self.messages):
+            self.turns.remove(message.group)
+
+    def fifo_run(self):
+        groups = [[each for each in self.messages if each.group == group] for group in self.turns]
+        runs = [list(takewhile(lambda each: each.state == "ready", group)) for group in groups]
+        return min(
+            filter(None, runs), key=lambda run: (run[0].visible_ms, run[0].place), default=[]
+        )
+
+    def fair_run(self):
+        in_flight = Counter(message.group for message in self.those("in flight") if message.group)
+        ready = self.those("ready")
+        for group in sorted(self.turns, key=lambda each: in_flight[each] * (in_flight[each] >= 30)):
+            if run := [message for message in ready if message.group == group][:1]:
+                self.turns.remove(group)
+                self.turns.append(group)
+                return run
+        return []
+
+
+@dataclass(frozen=True)
+class Handle:
+    queue: Queue
+    message: Message
+    receives: int
+    received_ms: int
+
+    @property
+    def is_latest(self):
+        message = self.message
+        same = (message.receives, message.received_ms) == (self.receives, self.received_ms)
+        return same and message in self.queue.messages
+
+
+class Model:
+    """A refusal is the name of its error."""
+
+    def __init__(self):
+        self.queues, self.answers, self.places = {}, {}, count()
+        self.now_ms = self.uptime_ms = 0
+
+    def apply(self, command, call_id=b"", attempt=0):
+        earlier_attempt, answer = self.answers.get(call_id, (None, None))
+        if answer is not None and (attempt != earlier_attempt or not attempt):
+            if not isinstance(command, c.Receive):
+                return answer
+            if handles := [handle for handle in answer if self._is_held(handle)]:
+                for handle in handles:
+                    handle.message.repeated = True
+                return handles
+        answer = self._carry_out(command)
+        found_nothing = isinstance(command, c.Receive) and not answer
+        if call_id and not found_nothing and not isinstance(answer, str):
+            self.answers[call_id] = attempt, answer
+        return answer
+
+    def _carry_out(self, command):
+        queue = self.queues.get(command.queue)
+        if isinstance(command, c.CreateQueue):
+            return self._create(queue, command)
+        if queue is None:
+            is_move = isinstance(command, c.StartMove | c.CancelMove)
+            return "NOT_FOUND" if is_move else "NO_QUEUE"
+        if isinstance(command, c.Tend | c.Receive | c.Delete | c.ChangeVisibility):
+            self._settle(queue)
+        match command:
+            case c.Send():
+                return [self._send(queue, new) for new in command.messages]
+            case c.Receive():
+                return self._receive(queue, command)
+            case c.Delete():
+                return [self._use(queue, handle, None) for handle in command.receipts]
+            case c.ChangeVisibility():
+                return [self._use(queue, *change) for change in command.changes]
+            case c.StartMove():
+                return self._start_move(queue, command)
+            case c.CancelMove():
+                if command.task not in queue.tasks[-10:]:
+                    return "NOT_FOUND"
+                if command.task.status != "RUNNING":
+                    return "PARAMETER_VALUE"
+                command.task.status = "CANCELLED"
+                return command.task.moved
+            case c.SetAttributes():
+                return self._configure(queue, command.attributes)
+            case c.Unreceive():
+                for handle in command.receipts:
+                    self._unreceive(queue, handle)
+            case c.Tend() if queue.tasks:
+                self._move(queue, queue.tasks[-1])
+            case c.PurgeQueue() | c.DeleteQueue():
+                for table in queue.messages, queue.turns, queue.sent_ids, queue.attempts:
+                    table.clear()
+                if isinstance(command, c.DeleteQueue):
+                    del self.queues[queue.name]
+        return 0
+
+    def _create(self, existing, command):
+        if existing:
+            return 0 if command.attributes.items() <= existing.settings.items() else "NAME_EXISTS"
+        queue = Queue(command.queue, DEFAULTS)
+        if refusal := self._configure(queue, command.attributes):
+            return refusal
+        queue.scope = queue.settings["DeduplicationScope"]
+        self.queues[queue.name] = queue
+        return 0
+
+    def _configure(self, queue, changes):
+        name, _ = _redrive(changes)
+        target = queue if name in ("", queue.name) else self.queues.get(name)
+        if target is None or target.fifo != queue.fifo:
+            return "PARAMETER_VALUE"
+        self._settle(queue)
+        scope = self._scope(queue)
+        if (
+            changes.get("DeduplicationScope", scope)
+            != scope
+            == queue.settings["DeduplicationScope"]
+        ):
+            queue.scope_changed_ms = self.now_ms
+        queue.settings = queue.settings | changes
+        return 0
+
+    def _scope(self, queue):
+        if self.now_ms >= queue.scope_changed_ms + 60_000:
+            queue.scope = queue.settings["DeduplicationScope"]
+        return queue.scope
+
+    def _settle(self, queue):
+        for message in list(queue.messages):
+            waits_ms = queue.ms("DelaySeconds") if queue.fifo and message.state == "delayed" else 0
+            if self.uptime_ms >= message.born_ms + queue.ms("MessageRetentionPeriod"):
+                queue.remove(message)
+            elif message.state != "ready" and self.now_ms >= message.visible_ms + waits_ms:
+                message.state, message.visible_ms = "ready", message.visible_ms + waits_ms
+
+    def _enqueue(self, queue, body, group):
+        place = next(self.places)
+        message = Message(place, place, body, group, self.uptime_ms, self.now_ms, self.now_ms)
+        queue.add(message)
+        return message
+
+    def _send(self, queue, new):
+        key = new.deduplication, new.group if self._scope(queue) == "messageGroup" else None
+        first, sent_ms = queue.sent_ids.get(key, (None, 0))
+        if queue.fifo and first and self.now_ms < sent_ms + 300_000:
+            return first
+        message = self._enqueue(queue, new.payload, new.group)
+        queue.sent_ids[key] = message, self.now_ms
+        if delay_ms := queue.ms("DelaySeconds") if new.delay_s is None else new.delay_s * 1000:
+            message.state = "delayed"
+            message.visible_ms += 0 if queue.fifo else delay_ms
+        return message
+
+    def _receive(self, queue, command):
+        seconds = command.visibility_s
+        until_ms = self.now_ms + (
+            queue.ms("VisibilityTimeout") if seconds is None else seconds * 1000
+        )
+        earlier = queue.attempts.get(command.attempt_id, [])
+        if earlier and all(map(self._is_repeatable, earlier)):
+            for handle in earlier:
+                handle.message.visible_ms = min(until_ms, handle.received_ms + HANDLE_LIFE_MS)
+                handle.message.repeated = True
+            return earlier
+
+        name, receives_max = _redrive(queue.settings)
+        target, handles = self.queues.get(name, queue), []
+        next_run = queue.fifo_run if queue.fifo else queue.fair_run
+        while len(handles) < command.count and (run := next_run()):
+            for message in run[: command.count - len(handles)]:
+                if target is not queue and message.receives >= receives_max:
+                    self._dead_letter(queue, message, target)
+                    continue
+                message.first_received_ms = message.first_received_ms or self.now_ms
+                message.receives, message.received_ms = message.receives + 1, self.now_ms
+                message.state, message.visible_ms = "in flight", until_ms
+                message.repeated = message.changed = False
+                handles.append(Handle(queue, message, message.receives, self.now_ms))
+        if handles and queue.fifo and command.attempt_id:
+            queue.attempts[command.attempt_id] = handles
+        return handles
+
+    def _dead_letter(self, queue, message, target):
+        queue.remove(message)
+        moved = replace(message, place=next(self.places), visible_ms=self.now_ms, source=queue.name)
+        if queue.fifo:
+            moved.born_ms, moved.sent_ms = self.uptime_ms, self.now_ms
+        target.add(moved)
+
+    def _is_held(self, handle):
+        message = handle.message
+        return (
+            handle.is_latest and message.state == "in flight" and message.visible_ms > self.now_ms
+        )
+
+    def _is_repeatable(self, handle):
+        recent = self.now_ms < handle.received_ms + 300_000
+        return recent and self._is_held(handle) and not handle.message.changed
+
+    def _unreceive(self, queue, handle):
+        message = handle.message
+        if handle.queue is queue and handle.is_latest and not (message.repeated or message.changed):
+            message.receives -= 1
+            message.first_received_ms *= bool(message.receives)
+            if message.state != "ready":
+                message.state, message.visible_ms = "ready", self.now_ms
+
+    def _use(self, queue, handle, seconds):
+        """Delete the message, or with `seconds` hide it."""
+        message = handle.message
+        if handle.queue is not queue:
+            return "BAD_RECEIPT"
+        if self.now_ms > handle.received_ms + HANDLE_LIFE_MS:
+            return "EXPIRED_RECEIPT"
+        if message not in queue.messages:
+            return 0 if seconds is None else "PARAMETER_VALUE"
+        if queue.fifo and not self._is_held(handle):
+            return "EXPIRED_RECEIPT"
+        if seconds is None:
+            queue.remove(message)
+        elif self.now_ms + seconds * 1000 > handle.received_ms + HANDLE_LIFE_MS:
+            return "PARAMETER_VALUE"
+        else:
+            message.state, message.visible_ms = "in flight", self.now_ms + seconds * 1000
+            message.changed = True
+        return 0
+
+    def _start_move(self, queue, command):
+        if all(_redrive(other.settings)[0] != queue.name for other in self.queues.values()):
+            return "PARAMETER_VALUE"
+        destination = self.queues.get(command.destination) if command.destination else queue
+        if destination is None:
+            return "NOT_FOUND"
+        if destination.fifo != queue.fifo or any(task.status == "RUNNING" for task in queue.tasks):
+            return "PARAMETER_VALUE"
+        self._settle(queue)
+        to_move = len(queue.those("ready"))
+        queue.tasks.append(Task(command.destination, command.rate, to_move, self.now_ms))
+        return queue.tasks[-1]
+
+    def _move(self, queue, task):
+        task.due_ms = max(task.due_ms, self.now_ms - 100)
+        while task.status == "RUNNING" and task.due_ms <= self.now_ms:
+            if task.moved < task.to_move and queue.those("ready"):
+                if not (run := queue.fifo_run() if queue.fifo else queue.those("ready")):
+                    task.due_ms = self.now_ms + 250
+                elif destination := self.queues.get(task.destination or run[0].source):
+                    queue.remove(run[0])
+                    self._enqueue(destination, run[0].body, run[0].group)
+                    task.moved += 1
+                    task.due_ms += 1000 // task.rate if task.rate else 0
+                else:
+                    task.status = "FAILED"
+            if task.moved == task.to_move or not queue.those("ready"):
+                task.status = "COMPLETED"
+
+
+def _redrive(settings):
+    policy = json.loads(settings.get("RedrivePolicy") or "{}")
+    return policy.get("deadLetterTargetArn", "").rpartition(":")[2], policy.get("maxReceiveCount")
