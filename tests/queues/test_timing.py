@@ -58,6 +58,7 @@ def test_a_fifo_queues_delay_changes_for_messages_that_are_still_delayed(machine
     machine.send(name, b"still delayed", "b")
     machine.advance(5)
     machine.set(name, DelaySeconds=100)
+    assert machine.counts(name) == (1, 0, 1)
     machine.advance(95, ms=-1)
     assert machine.counts(name) == (1, 0, 1)
     machine.advance(ms=1)
