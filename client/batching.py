@@ -1,0 +1,136 @@
+"""Turns concurrent calls into batch requests, and gives each caller its own outcome.
+
+Nothing waits for a batch to fill: whatever is submitted in one turn of the loop goes together.
+Entries wait in lanes. A named lane is in at most one request at a time, which keeps its order.
+"""
+
+import asyncio
+from collections import deque
+from typing import Any, NamedTuple
+
+from quorumq.client.errors import Refused, Unreachable
+from quorumq.client.messages import BATCH_ENTRIES_MAX, MESSAGE_BYTES_MAX
+from quorumq.client.transport import Transport
+
+REQUESTS_MAX = 32
+
+Fields = dict[str, Any]
+
+_IDS = [str(number) for number in range(BATCH_ENTRIES_MAX)]
+_CAUSED_BY_AN_ENTRY = ("InvalidParameterValue", "MissingParameter", "BatchRequestTooLong")
+
+
+class _Entry(NamedTuple):
+    fields: Fields
+    size: int
+    outcome: asyncio.Future[Fields]
+
+
+class Batcher:
+    def __init__(self, transport: Transport, action: str, queue_url: str) -> None:
+        self._transport, self._action, self._queue_url = transport, action, queue_url
+        self._lanes: dict[str | None, deque[_Entry]] = {}
+        self._ready: deque[str | None] = deque()  # lanes that have entries and may go now
+        self._requests: set[asyncio.Task[None]] = set()
+        self._scheduled = False
+
+    def submit(
+        self, fields: Fields, size: int = 0, lane: str | None = None
+    ) -> asyncio.Future[Fields]:
+        loop = asyncio.get_running_loop()
+        if lane not in self._lanes:
+            self._lanes[lane] = deque()
+            self._ready.append(lane)
+        entry = _Entry(fields, size, loop.create_future())
+        self._lanes[lane].append(entry)
+        if not self._scheduled:
+            self._scheduled = True
+            loop.call_soon(self._dispatch)
+        return entry.outcome
+
+    async def flush(self) -> None:
+        self._dispatch()
+        while self._requests:
+            await asyncio.wait(self._requests)
+
+    def _dispatch(self) -> None:
+        self._scheduled = False
+        while self._ready and len(self._requests) < REQUESTS_MAX:
+            request = asyncio.create_task(self._request(*self._next_batch()))
+            self._requests.add(request)
+            request.add_done_callback(self._finished)
+
+    def _finished(self, request: asyncio.Task[None]) -> None:
+        self._requests.discard(request)
+        if not request.cancelled():
+            self._dispatch()
+
+    def _next_batch(self) -> tuple[list[_Entry], list[str]]:
+        """Entries for one request, and the lanes that now wait for it."""
+        batch: list[_Entry] = []
+        locked, room = [], MESSAGE_BYTES_MAX
+        while self._ready and len(batch) < BATCH_ENTRIES_MAX:
+            lane = self._ready[0]
+            waiting = self._lanes[lane]
+            if waiting and waiting[0].size > room:
+                break
+            while waiting and len(batch) < BATCH_ENTRIES_MAX and waiting[0].size <= room:
+                entry = waiting.popleft()
+                if not entry.outcome.cancelled():
+                    batch.append(entry)
+                    room -= entry.size
+            self._ready.popleft()
+            if lane is None:
+                self._reopen(lane)
+            else:
+                locked.append(lane)
+        return batch, locked
+
+    def _reopen(self, lane: str | None) -> None:
+        if self._lanes[lane]:
+            self._ready.append(lane)
+        else:
+            del self._lanes[lane]
+
+    async def _request(self, batch: list[_Entry], locked: list[str]) -> None:
+        try:
+            if batch:
+                await self._send(batch)
+        except Unreachable as error:
+            # Those behind would each wait as long, and could then leave a gap in their group.
+            for waiting in self._lanes.values():
+                batch += waiting
+                waiting.clear()
+            _fail(batch, error)
+        except Exception as error:
+            _fail(batch, error)
+        finally:
+            for lane in locked:
+                self._reopen(lane)
+
+    async def _send(self, batch: list[_Entry]) -> None:
+        for entry_id, entry in zip(_IDS, batch, strict=False):
+            entry.fields["Id"] = entry_id
+        request = {"QueueUrl": self._queue_url, "Entries": [entry.fields for entry in batch]}
+        try:
+            answer = await self._transport.call(self._action, request)
+        except (Refused, TypeError, UnicodeError) as error:
+            innocent = isinstance(error, Refused) and not error.code.endswith(_CAUSED_BY_AN_ENTRY)
+            if innocent or len(batch) == 1:
+                _fail(batch, error)
+            else:  # one bad entry spoiled the request, and nothing of it was applied
+                for entry in batch:
+                    await self._send([entry])
+            return
+        for result in answer.get("Successful", ()):
+            if not (outcome := batch[int(result["Id"])].outcome).done():
+                outcome.set_result(result)
+        for result in answer.get("Failed", ()):
+            _fail([batch[int(result["Id"])]], Refused(result["Code"], result.get("Message", "")))
+        _fail(batch, Unreachable(f"The answer to {self._action} left this entry out."))
+
+
+def _fail(entries: list[_Entry], error: Exception) -> None:
+    for entry in entries:
+        if not entry.outcome.done():
+            entry.outcome.set_exception(error)

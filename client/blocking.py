@@ -1,0 +1,187 @@
+"""The blocking twin: the async client on a thread of its own, shared safely by any threads."""
+
+import asyncio
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
+
+from quorumq.client.consumer import Consumer, ConsumerOptions
+from quorumq.client.messages import Message
+from quorumq.client.queues import Client, Queue
+from quorumq.client.transport import Credentials
+
+P = ParamSpec("P")
+T = TypeVar("T")
+A = TypeVar("A")
+
+
+class _LoopThread:
+    def __init__(self) -> None:
+        self.loop, self._pid = asyncio.new_event_loop(), os.getpid()
+        self._thread = threading.Thread(target=self.loop.run_forever, name="quorumq", daemon=True)
+        self._thread.start()
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        if problem := self._problem():
+            work.close()
+            raise RuntimeError(problem)
+        future = asyncio.run_coroutine_threadsafe(work, self.loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # after Ctrl-C
+
+    def close(self) -> None:
+        async def cancel_the_rest() -> None:  # or other threads would wait for ever
+            rest = asyncio.all_tasks() - {asyncio.current_task()}
+            for task in rest:
+                task.cancel()
+            await asyncio.gather(*rest, return_exceptions=True)
+
+        self.run(cancel_the_rest())
+        self.loop.call_soon_threadsafe(self.loop.stop)
+        self._thread.join()
+        self.loop.close()
+
+    def _problem(self) -> str | None:
+        if self.loop.is_closed():
+            return "This client is closed."
+        if os.getpid() != self._pid:
+            return "This client was made before a fork. Make one in each process."
+        if threading.current_thread() is self._thread:
+            return "An async handler cannot use a BlockingClient. Use Client, or a plain function."
+        return None
+
+
+class _Twin(Generic[A]):
+    def __init__(self, inner: A, thread: _LoopThread) -> None:
+        self._inner, self._thread = inner, thread
+
+
+def _blocking(
+    method: Callable[Concatenate[A, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[_Twin[A], P], T]:
+    @functools.wraps(method)
+    def call(twin: _Twin[A], /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        return twin._thread.run(method(twin._inner, *arguments, **keywords))
+
+    return call
+
+
+class BlockingConsumer(_Twin[Consumer]):
+    def __enter__(self) -> Self:
+        self._thread.run(self._inner.__aenter__())
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._thread.run(self._inner.__aexit__(kind))
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Message:
+        try:
+            return self._thread.run(self._inner.__anext__())
+        except StopAsyncIteration:
+            raise StopIteration from None
+
+    def run(self, handler: Callable[[Message], object], concurrency: int = 1) -> None:
+        """Call `handler` with each message until stopped. Ctrl-C lets running calls finish."""
+        ended = threading.Event()
+        ended.set()  # Ctrl-C may come before `run` begins
+
+        async def run() -> None:
+            ended.clear()
+            try:
+                await self._inner.run(handler, concurrency)
+            finally:
+                ended.set()
+
+        try:
+            self._thread.run(run())
+        except KeyboardInterrupt:
+            ended.wait()
+            raise
+
+    def fail(self, message: Message) -> None:
+        self._thread.loop.call_soon_threadsafe(self._inner.fail, message)
+
+    def stop(self) -> None:
+        """Safe from any thread, and from a signal handler."""
+        with contextlib.suppress(RuntimeError):  # closed, and so stopped already
+            self._thread.loop.call_soon_threadsafe(self._inner.stop)
+
+
+class BlockingQueue(_Twin[Queue]):
+    def __init__(self, inner: Queue, thread: _LoopThread) -> None:
+        super().__init__(inner, thread)
+        self.url, self.name, self.fifo = inner.url, inner.name, inner.fifo
+
+    send = _blocking(Queue.send)
+    receive = _blocking(Queue.receive)
+    delete = _blocking(Queue.delete)
+    change_visibility = _blocking(Queue.change_visibility)
+    attributes = _blocking(Queue.attributes)
+    set_attributes = _blocking(Queue.set_attributes)
+    counts = _blocking(Queue.counts)
+    arn = _blocking(Queue.arn)
+    purge = _blocking(Queue.purge)
+    delete_queue = _blocking(Queue.delete_queue)
+
+    def set_dead_letter_queue(self, target: "BlockingQueue", max_receives: int = 5) -> None:
+        self._thread.run(self._inner.set_dead_letter_queue(target._inner, max_receives))
+
+    def redrive(self, to: "BlockingQueue | None" = None, *, per_second: int | None = None) -> str:
+        target = to._inner if to else None
+        return self._thread.run(self._inner.redrive(target, per_second=per_second))
+
+    def consumer(self, **options: Unpack[ConsumerOptions]) -> BlockingConsumer:
+        return BlockingConsumer(self._inner.consumer(**options), self._thread)
+
+    def consume(
+        self,
+        handler: Callable[[Message], object],
+        concurrency: int = 1,
+        **options: Unpack[ConsumerOptions],
+    ) -> None:
+        with self.consumer(**options) as consumer:
+            consumer.run(handler, concurrency)
+
+
+class BlockingClient(_Twin[Client]):
+    def __init__(
+        self,
+        endpoints: str | Sequence[str] | None = None,
+        credentials: Credentials | None = None,
+        region: str | None = None,
+        attempt_s: float = 3.0,
+        patience_s: float = 30.0,
+    ) -> None:
+        client = Client(endpoints, credentials, region, attempt_s, patience_s)
+        super().__init__(client, _LoopThread())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    call = _blocking(Client.call)
+    list_queues = _blocking(Client.list_queues)
+
+    def create_queue(self, name: str, **attributes: object) -> BlockingQueue:
+        queue = self._thread.run(self._inner.create_queue(name, **attributes))
+        return BlockingQueue(queue, self._thread)
+
+    def queue(self, name: str) -> BlockingQueue:
+        return BlockingQueue(self._thread.run(self._inner.queue(name)), self._thread)
+
+    def close(self) -> None:
+        if not self._thread.loop.is_closed():
+            try:
+                self._thread.run(self._inner.close())
+            finally:
+                self._thread.close()

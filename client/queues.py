@@ -1,0 +1,200 @@
+"""The async client: SQS's actions on queues and messages."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self, Unpack
+
+from quorumq.client.batching import Batcher
+from quorumq.client.consumer import Consumer, ConsumerOptions
+from quorumq.client.errors import Refused
+from quorumq.client.messages import AttributeValue, Counts, Message, Sent, content_entry
+from quorumq.client.transport import Credentials, Transport
+
+_COUNTS = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")]
+_ALL = ["All"]
+
+
+class Client:
+    def __init__(
+        self,
+        endpoints: str | Sequence[str] | None = None,
+        credentials: Credentials | None = None,
+        region: str | None = None,
+        attempt_s: float = 3.0,
+        patience_s: float = 30.0,
+    ) -> None:
+        """An endpoint that is silent for `attempt_s` is left; a call ends after `patience_s`."""
+        self._transport = Transport(endpoints, credentials, region, attempt_s, patience_s)
+        self._queues: dict[str, Queue] = {}  # one for each URL, so that its callers share batches
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Finish the calls that wait for a batch, and close the connections."""
+        try:
+            for queue in list(self._queues.values()):
+                await queue._flush()
+        finally:
+            await self._transport.close()
+
+    async def call(self, action: str, /, **parameters: Any) -> dict[str, Any]:
+        """Any SQS action, with SQS's own names for its parameters and results."""
+        return await self._transport.call(action, parameters)
+
+    async def create_queue(self, name: str, **attributes: object) -> "Queue":
+        """Create it unless it exists. A name that ends in .fifo makes a FIFO queue."""
+        if name.endswith(".fifo"):
+            attributes.setdefault("FifoQueue", True)
+        answer = await self.call("CreateQueue", QueueName=name, Attributes=_as_text(attributes))
+        return self._at(answer["QueueUrl"])
+
+    async def queue(self, name: str) -> "Queue":
+        """An existing queue, by its name or URL."""
+        if "://" in name:
+            return self._at(name)
+        try:
+            return self._at((await self.call("GetQueueUrl", QueueName=name))["QueueUrl"])
+        except Refused as error:
+            if error.code.endswith(("NonExistentQueue", "QueueDoesNotExist")):
+                raise Refused(error.code, f"There is no queue named {name!r}.") from None
+            raise
+
+    async def list_queues(self, prefix: str = "") -> list[str]:
+        """Their names."""
+        request: dict[str, Any] = {"QueueNamePrefix": prefix} if prefix else {}
+        names = []
+        while True:
+            page = await self.call("ListQueues", MaxResults=1000, **request)
+            names += [url.rpartition("/")[2] for url in page.get("QueueUrls", ())]
+            if not page.get("NextToken"):
+                return names
+            request["NextToken"] = page["NextToken"]
+
+    def _at(self, url: str) -> "Queue":
+        if url not in self._queues:
+            self._queues[url] = Queue(self._transport, url)
+        return self._queues[url]
+
+
+class Queue:
+    def __init__(self, transport: Transport, url: str) -> None:
+        self.url, self.name = url, url.rpartition("/")[2]
+        self.fifo = self.name.endswith(".fifo")
+        self._transport = transport
+        self._sends = Batcher(transport, "SendMessageBatch", url)
+        self._deletes = Batcher(transport, "DeleteMessageBatch", url)
+        self._changes = Batcher(transport, "ChangeMessageVisibilityBatch", url)
+
+    def __repr__(self) -> str:
+        return f"<Queue {self.url}>"
+
+    async def send(
+        self,
+        body: str,
+        *,
+        attributes: Mapping[str, AttributeValue] | None = None,
+        delay_s: int | None = None,
+        group_id: str | None = None,
+        deduplication_id: str | None = None,
+    ) -> Sent:
+        entry, size = content_entry(body, attributes)
+        if delay_s is not None:
+            entry["DelaySeconds"] = delay_s
+        if group_id is not None:
+            entry["MessageGroupId"] = group_id
+        elif self.fifo:
+            raise Refused("MissingParameter", f"A message for {self.name} needs a group_id.")
+        if deduplication_id is not None:
+            entry["MessageDeduplicationId"] = deduplication_id
+        result = await self._sends.submit(entry, size, group_id if self.fifo else None)
+        return Sent(result["MessageId"], result.get("SequenceNumber"))
+
+    async def receive(
+        self, count: int = 1, *, wait_s: int = 20, visibility_s: int | None = None
+    ) -> list[Message]:
+        """Up to `count` messages, as soon as there is one; none after `wait_s`."""
+        request = {
+            "QueueUrl": self.url,
+            "MaxNumberOfMessages": count,
+            "WaitTimeSeconds": wait_s,
+            "MessageSystemAttributeNames": _ALL,
+            "MessageAttributeNames": _ALL,
+        }
+        if visibility_s is not None:
+            request["VisibilityTimeout"] = visibility_s
+        answer = await self._transport.call("ReceiveMessage", request)
+        return [Message.from_wire(wire) for wire in answer.get("Messages", ())]
+
+    async def delete(self, message: Message) -> None:
+        await self._deletes.submit({"ReceiptHandle": message.receipt_handle})
+
+    async def change_visibility(self, message: Message, timeout_s: int) -> None:
+        """Hide it for `timeout_s` from now. 0 releases it."""
+        entry = {"ReceiptHandle": message.receipt_handle, "VisibilityTimeout": timeout_s}
+        # In a lane of its own, or a slow extension could overtake a release and undo it.
+        await self._changes.submit(entry, lane=message.receipt_handle)
+
+    def consumer(self, **options: Unpack[ConsumerOptions]) -> Consumer:
+        """For `async with queue.consumer() as messages: async for message in messages: ...`."""
+        return Consumer(self, **options)
+
+    async def consume(
+        self,
+        handler: Callable[[Message], object],
+        concurrency: int = 1,
+        **options: Unpack[ConsumerOptions],
+    ) -> None:
+        """Call `handler` with each message, until cancelled. Its exceptions mean "try again"."""
+        async with self.consumer(**options) as consumer:
+            await consumer.run(handler, concurrency)
+
+    async def attributes(self, *names: str) -> dict[str, str]:
+        answer = await self._call("GetQueueAttributes", AttributeNames=names or _ALL)
+        return dict(answer.get("Attributes", {}))
+
+    async def set_attributes(self, /, **attributes: object) -> None:
+        await self._call("SetQueueAttributes", Attributes=_as_text(attributes))
+
+    async def counts(self) -> Counts:
+        attributes = await self.attributes(*_COUNTS)
+        return Counts(*(int(attributes[name]) for name in _COUNTS))
+
+    async def arn(self) -> str:
+        return (await self.attributes("QueueArn"))["QueueArn"]
+
+    async def set_dead_letter_queue(self, target: "Queue", max_receives: int = 5) -> None:
+        policy = {"deadLetterTargetArn": await target.arn(), "maxReceiveCount": max_receives}
+        await self.set_attributes(RedrivePolicy=policy)
+
+    async def redrive(self, to: "Queue | None" = None, *, per_second: int | None = None) -> str:
+        """Start moving these dead letters back, or to `to`. Returns the move task's handle."""
+        request: dict[str, Any] = {"SourceArn": await self.arn()}
+        if to is not None:
+            request["DestinationArn"] = await to.arn()
+        if per_second is not None:
+            request["MaxNumberOfMessagesPerSecond"] = per_second
+        return str((await self._transport.call("StartMessageMoveTask", request))["TaskHandle"])
+
+    async def purge(self) -> None:
+        await self._call("PurgeQueue")
+
+    async def delete_queue(self) -> None:
+        await self._call("DeleteQueue")
+
+    async def _call(self, action: str, **parameters: Any) -> dict[str, Any]:
+        return await self._transport.call(action, {"QueueUrl": self.url, **parameters})
+
+    async def _flush(self) -> None:
+        for batcher in self._sends, self._deletes, self._changes:
+            await batcher.flush()
+
+
+def _as_text(attributes: Mapping[str, object]) -> dict[str, str]:
+    return {
+        name: value if isinstance(value, str) else json.dumps(value)
+        for name, value in attributes.items()
+    }
