@@ -6,7 +6,7 @@ import click
 
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.cluster.errors import CannotRun, Damaged
-from quorumq.node.cli import run, status
+from quorumq.node.cli import receive, run, send, status, work
 
 _REBUILD = (
     "Nothing was changed. If a majority of the nodes is healthy, move this node's data directory "
@@ -33,5 +33,5 @@ def main() -> None:
     """A replicated message queue that speaks Amazon SQS's API."""
 
 
-for command in run.up, run.serve, status.status:
+for command in run.up, run.serve, status.status, send.send, receive.receive, work.work:
     main.add_command(command)

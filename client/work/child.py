@@ -1,0 +1,114 @@
+"""A worker process: reads pickled messages from the pool, and answers each with a line of JSON.
+
+The answer is null for success, or else what went wrong. The first one is about loading the job.
+"""
+
+import asyncio
+import contextlib
+import inspect
+import json
+import os
+import pickle
+import pkgutil
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from quorumq.client.messages import Message
+
+Handler = Callable[[Message], object]
+
+
+class _CommandFailed(Exception):
+    pass
+
+
+def main(descriptor: str, kind: str, *job: str) -> None:
+    threading.Thread(target=_end_with_pool, args=[os.getppid()], daemon=True).start()
+    line = socket.socket(fileno=int(descriptor))
+    line.set_inheritable(False)
+
+    def answer(problem: str | None) -> None:
+        line.sendall(json.dumps(problem and problem[:1000]).encode() + b"\n")
+
+    try:
+        handler = _command(job) if kind == "command" else _function(job[0])
+    except Exception as error:
+        answer(_described(error))
+        return
+    # One loop for all jobs, so that async handlers can keep connections between them.
+    with asyncio.Runner() as runner, contextlib.suppress(EOFError, ConnectionError):
+        answer(None)
+        messages = line.makefile("rb")
+        while True:
+            answer(_attempt(handler, pickle.load(messages), runner))
+
+
+def _attempt(handler: Handler, message: Message, runner: asyncio.Runner) -> str | None:
+    try:
+        if inspect.isawaitable(result := handler(message)):
+            runner.run(_awaited(result))
+    except _CommandFailed as error:
+        return str(error)
+    except Exception as error:
+        traceback.print_exc()
+        return _described(error)
+    return None
+
+
+async def _awaited(result: Awaitable[object]) -> None:
+    await result
+
+
+def _function(name: str) -> Handler:
+    sys.path.insert(0, str(Path.cwd()))
+    function: Handler = pkgutil.resolve_name(name)
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError("it is a generator, so calling it would do no work")
+    if not callable(function):
+        raise TypeError(f"it is a {type(function).__name__}, not a function")
+    with contextlib.suppress(ValueError):  # some built-in functions have no signature
+        inspect.signature(function, follow_wrapped=False).bind("message")
+    return function
+
+
+def _command(words: tuple[str, ...]) -> Handler:
+    if not shutil.which(words[0]):
+        raise FileNotFoundError("there is no such program, or it is not executable")
+
+    def run(message: Message) -> None:
+        environment = os.environ | {
+            "QUORUMQ_MESSAGE_ID": message.id,
+            "QUORUMQ_RECEIVE_COUNT": str(message.receive_count),
+            "QUORUMQ_GROUP_ID": message.group_id or "",
+        }
+        if status := subprocess.run(words, input=message.body.encode(), env=environment).returncode:
+            raise _CommandFailed(f"{words[0]} {ending(status)}")
+
+    return run
+
+
+def ending(status: int) -> str:
+    return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+
+
+def _described(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def _end_with_pool(pool_pid: int) -> None:
+    """Without the pool nobody keeps the message hidden, and the job would run twice at once."""
+    while os.getppid() == pool_pid:
+        time.sleep(0.5)
+    os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,138 @@
+"""Feeds one consumer's messages to worker processes, and keeps the right number of them.
+
+Only this process talks to the queue and runs none of the user's code, so no job can keep it from
+extending a message's visibility.
+"""
+
+import asyncio
+import logging
+import statistics
+import time
+from dataclasses import dataclass, field
+
+from quorumq.client.consumer import Consumer
+from quorumq.client.errors import Refused, Unreachable
+from quorumq.client.queues import Queue
+from quorumq.client.work.scaling import Scaler
+from quorumq.client.work.worker import CannotStart, Job, Worker
+
+TICK_S = 0.5
+RESTART_PAUSE_S = 5.0
+
+logger = logging.getLogger("quorumq.work")
+
+
+@dataclass(eq=False)
+class _Slot:
+    worker: Worker | None
+    task: asyncio.Task[None] = field(init=False)
+    busy_since: float | None = None
+    idle: bool = False  # waiting for a message, and so safe to cancel
+
+
+class Pool:
+    def __init__(
+        self, queue: Queue, consumer: Consumer, job: Job, scaler: Scaler, timeout_s: float
+    ) -> None:
+        self._queue, self._consumer, self._job = queue, consumer, job
+        self._scaler, self._timeout_s = scaler, timeout_s
+        self._slots: set[_Slot] = set()
+        self._tasks = asyncio.TaskGroup()
+        self._stopping = asyncio.Event()
+        self._refusal: Refused | None = None
+        self._worked = False
+        self._reported_size = -1
+
+    async def run(self) -> None:
+        """Until `stop`. Cancelling it kills the running jobs."""
+        first = await Worker.start(self._job)  # so that a mistake shows at once, even at size 0
+        try:
+            async with self._tasks:
+                self._add(first)
+                scaling = self._tasks.create_task(self._scale())
+                await self._stopping.wait()
+                scaling.cancel()
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        if self._refusal:
+            raise self._refusal
+
+    def stop(self) -> None:
+        """Finish the running jobs and start no more."""
+        self._consumer.stop()
+        self._stopping.set()
+
+    async def _scale(self) -> None:
+        while True:
+            try:
+                backlog = (await self._queue.counts()).visible + self._consumer.waiting
+            except Unreachable as error:
+                logger.warning("The backlog is unknown: %s", error)
+            except Refused as error:  # raised only after the running jobs have finished
+                self._refusal = error
+                self.stop()
+            else:
+                self._resize(backlog)
+            await asyncio.sleep(TICK_S)
+
+    def _resize(self, backlog: int) -> None:
+        now = time.monotonic()
+        running_s = [now - slot.busy_since for slot in self._slots if slot.busy_since]
+        # Jobs that have not ended yet are the only evidence at first, and when jobs get slower.
+        seconds = max(self._consumer.seconds_per_message or 0, statistics.fmean(running_s or [0]))
+        size = self._scaler.size(now, backlog, max(len(running_s), int(self._worked)), seconds)
+        self._worked = False
+
+        for slot in [slot for slot in self._slots if slot.idle]:
+            dead = not (slot.worker and slot.worker.alive)
+            if dead:
+                logger.warning("An idle worker died.")
+            if dead or len(self._slots) > size:
+                self._slots.remove(slot)
+                slot.task.cancel()
+        while len(self._slots) < size:
+            self._add(None)
+        if len(self._slots) != self._reported_size:
+            self._reported_size = len(self._slots)
+            logger.info("Workers: %d. Backlog: %d.", len(self._slots), backlog)
+
+    def _add(self, worker: Worker | None) -> None:
+        slot = _Slot(worker)
+        slot.task = self._tasks.create_task(self._serve(slot))
+        self._slots.add(slot)
+
+    async def _serve(self, slot: _Slot) -> None:
+        try:
+            while await self._revive(slot):
+                slot.idle = True
+                message = await self._consumer.take()
+                slot.idle = False
+                if message is None or not (worker := await self._revive(slot)):
+                    break
+                slot.busy_since = time.monotonic()
+                problem = await worker.run(message, self._timeout_s)
+                slot.busy_since, self._worked = None, True
+                if problem is None:
+                    self._consumer.succeed(message)
+                else:
+                    self._consumer.fail(message)
+                    logger.warning(
+                        "Message %s failed on receive %d: %s",
+                        *(message.id, message.receive_count, problem),
+                    )
+            self.stop()  # the consumer may have ended by itself, with an error
+        finally:
+            if slot.worker:
+                await slot.worker.stop()
+
+    async def _revive(self, slot: _Slot) -> Worker | None:
+        """The slot's worker, or a new one if that is gone. None when stopping."""
+        while not (slot.worker and slot.worker.alive):
+            if self._stopping.is_set():
+                return None
+            try:
+                slot.worker = await Worker.start(self._job)
+            except CannotStart as error:
+                logger.error("%s. Trying again shortly.", error)
+                await asyncio.sleep(RESTART_PAUSE_S)
+        return slot.worker
