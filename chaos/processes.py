@@ -127,7 +127,8 @@ class Cluster:
     ) -> None:
         self._cleanup = ExitStack()
         self.first_port = self._cleanup.enter_context(reserved_ports())
-        environment = {"QUORUMQ_CLUSTER_SECRET": secrets.token_hex(32), **(environment or {})}
+        defaults = {"QUORUMQ_CLUSTER_SECRET": secrets.token_hex(32), "QUORUMQ_FOUNDING_WAIT": "0"}
+        environment = {**defaults, **(environment or {})}
         if "QUORUMQ_ACCESS_KEY_ID" not in environment:
             flags = [*flags, "--no-auth"]
         folder.mkdir(parents=True, exist_ok=True)

@@ -12,6 +12,7 @@ class Checkpoints:
         self.saved_index = saved.index
         self.saving = False
         self.count = 0
+        self.requested = False
         self._machine, self._every_bytes, self._world = machine, every_bytes, world
         self._unsaved_bytes = 0
         self._began_at = world.monotonic()
@@ -31,7 +32,8 @@ class Checkpoints:
         if self.saving or not self._unsaved_bytes:
             return False
         return (
-            self._unsaved_bytes >= self._every_bytes
+            self.requested
+            or self._unsaved_bytes >= self._every_bytes
             or self._world.monotonic() - self._began_at >= INTERVAL_MAX_S
             or self._machine.wants_checkpoint()
         )
@@ -41,6 +43,8 @@ class Checkpoints:
             self._machine.saved()
             self.saved_index, self.saving = position.index, False
             self.count += 1
+            self._world.observe("checkpoint", self._world.monotonic() - self._began_at)
 
+        self.requested = False
         self.saving, self._unsaved_bytes, self._began_at = True, 0, self._world.monotonic()
         self._world.background(self._machine.freeze(position), done)

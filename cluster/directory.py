@@ -1,11 +1,13 @@
 """A node's data directory: its lock, and the file that says whose data it holds."""
 
+import contextlib
 import fcntl
 import hashlib
-import hmac
 import os
 import secrets
 import shutil
+import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,11 +16,13 @@ from msgspec import Struct, structs
 
 from quorumq.cluster.entries import Members
 from quorumq.cluster.errors import CannotRun, Damaged
-from quorumq.cluster.files import make_folder, replace_file
-from quorumq.cluster.secret import ClusterSecret
+from quorumq.cluster.files import DiskFolder, make_folder, replace_file
+from quorumq.cluster.secret import ClusterSecret, Secrets
 
 FORMAT = 1
 IDENTITY_NAME = "identity.json"
+GROUP_NAME = "group-0"  # one folder for each Raft group
+SET_ASIDE_PREFIX = "set-aside-"
 _NOT_DATA = {"lost+found", ".DS_Store", "identity.new"}
 
 
@@ -27,9 +31,11 @@ class _Versioned(Struct):
 
 
 class Identity(_Versioned):
-    name: str
+    name: str  # empty after a restore, until a node starts on it
     node_id: int
     founders: Members = ()  # they identify the cluster; empty until this node belongs to one
+    restored: str = ""  # the checksum of the backup that it holds, until then
+    supersedes: tuple[str, ...] = ()
     secret_check: str = ""
     checksum: str = ""
 
@@ -58,61 +64,118 @@ def lock(path: Path) -> int:
 
 
 def require_empty(path: Path, wanted: str) -> None:
-    if strangers := sorted({entry.name for entry in path.iterdir()} - _NOT_DATA):
+    names = {entry.name for entry in path.iterdir()} - _NOT_DATA
+    if strangers := sorted(name for name in names if not name.startswith(SET_ASIDE_PREFIX)):
         raise CannotRun(
             f"{path} is not empty (it holds {strangers[0]!r}) and has no {wanted}. Point --data "
             "at an empty directory or at quorumq's own. Nothing was changed."
         )
 
 
-class DataDirectory:
-    def __init__(self, path: Path, name: str, secret: ClusterSecret) -> None:
-        self.path = path
-        self.group = path / "group-0"  # one folder for each Raft group
-        self._secret_check = secret.derive("data directory").hex()
-        self._lock = lock(path)
-        if (path / IDENTITY_NAME).exists():
-            self.identity = self._read_identity(name)
-        else:
-            require_empty(path, IDENTITY_NAME)
-            self._write_identity(Identity(FORMAT, name, secrets.randbits(52) + 1))
+def new_node_id() -> int:
+    return secrets.randbits(52) + 1  # so that it is exact in JSON
 
-    def join(self, founders: Members, create_files: Callable[[], None]) -> None:
-        if self.group.exists():  # an earlier attempt was cut short, before any vote or entry
-            shutil.rmtree(self.group)
+
+def check_of(secret: ClusterSecret) -> str:
+    return secret.derive("data directory").hex()
+
+
+class DataDirectory:
+    def __init__(self, path: Path, name: str, held: Secrets) -> None:
+        """Locks the directory. With no name, any node's will do."""
+        self.path, self.group = path, path / GROUP_NAME
+        self.identity = Identity(FORMAT, name, new_node_id())
+        self._secret_checks = [check_of(secret) for secret in held]
+        self._lock = lock(path)
+
+    @property
+    def has_history(self) -> bool:
+        return bool(self.identity.founders or any(self.path.glob(f"{SET_ASIDE_PREFIX}*")))
+
+    def open(self) -> None:
+        """Read the identity or, in an empty directory, write a new one."""
+        if (self.path / IDENTITY_NAME).exists() or self.group.exists():
+            name = self.identity.name
+            self.read_identity()
+            if not self.identity.name:
+                self.write_identity(name=name)
+        else:
+            require_empty(self.path, IDENTITY_NAME)
+            self.write_identity()
+
+    def join(
+        self, founders: Members, supersedes: tuple[str, ...], create_files: Callable[[], None]
+    ) -> None:
+        if self.group.exists() and not self.identity.restored:
+            shutil.rmtree(self.group)  # an earlier attempt was cut short, before any vote or entry
         make_folder(self.group)
         create_files()
-        self._write_identity(
-            structs.replace(self.identity, founders=founders, secret_check=self._secret_check)
+        self.write_identity(
+            founders=founders,
+            supersedes=supersedes,
+            restored="",
+            secret_check=self.identity.secret_check or self._secret_checks[0],
         )
 
-    def _write_identity(self, identity: Identity) -> None:
+    def adopt_current_secret(self) -> None:
+        """Call it once the data can be opened without the previous one."""
+        if self.identity.secret_check != self._secret_checks[0]:
+            self.write_identity(secret_check=self._secret_checks[0])
+
+    def set_aside(self) -> Path:
+        """Move the data out of the way, and start over under a new id. Nothing is deleted."""
+        prefix = SET_ASIDE_PREFIX + time.strftime("%Y%m%dT%H%M%SZ-", time.gmtime())
+        aside = Path(tempfile.mkdtemp(prefix=prefix, dir=self.path))
+        for name in GROUP_NAME, IDENTITY_NAME:
+            if (self.path / name).exists():
+                (self.path / name).rename(aside / name)
+                DiskFolder(aside).sync()
+                DiskFolder(self.path).sync()
+        self.identity = Identity(FORMAT, self.identity.name, new_node_id())
+        self.write_identity()
+        return aside
+
+    def write_identity(self, **changes: object) -> None:
+        identity = structs.replace(self.identity, **changes)
         identity.checksum = identity.expected_checksum()
         replace_file(self.path / IDENTITY_NAME, msgspec.json.encode(identity) + b"\n")
         self.identity = identity
 
-    def _read_identity(self, name: str) -> Identity:
-        file = self.path / IDENTITY_NAME
-        content = file.read_bytes()
-        try:
-            if (version := msgspec.json.decode(content, type=_Versioned).format) > FORMAT:
-                raise CannotRun(
-                    f"{self.path} has data format {version}, and this release reads only up to "
-                    f"{FORMAT}. Upgrade quorumq. Nothing was changed."
-                )
-            identity = msgspec.json.decode(content, type=Identity)
-        except ValueError as error:
-            raise Damaged(f"{file} is damaged: {error}.") from error
-        if identity.checksum != identity.expected_checksum():
-            raise Damaged(f"{file} is damaged: its checksum does not match.")
-        if identity.name != name:
+    def read_identity(self) -> None:
+        identity, name = self._decode_identity(), self.identity.name
+        if name and identity.name not in ("", name):
             raise CannotRun(
                 f"{self.path} belongs to node {identity.name!r}, but this node is {name!r}. "
                 "Check --name and --data. Nothing was changed."
             )
-        if identity.founders and not hmac.compare_digest(identity.secret_check, self._secret_check):
+        if identity.secret_check not in ("", *self._secret_checks):
             raise CannotRun(
                 f"{self.path} was written under another cluster secret. Set "
                 "QUORUMQ_CLUSTER_SECRET to that cluster's secret. Nothing was changed."
             )
+        self.identity = identity
+
+    def _decode_identity(self) -> Identity:
+        file = self.path / IDENTITY_NAME
+        try:
+            content = file.read_bytes()
+            if (version := msgspec.json.decode(content, type=_Versioned).format) > FORMAT:
+                self._refuse_if_too_new(version, content)
+            identity = msgspec.json.decode(content, type=Identity)
+        except FileNotFoundError:
+            raise Damaged(f"{self.path} is damaged: {IDENTITY_NAME} is missing.") from None
+        except ValueError as error:
+            raise Damaged(f"{file} is damaged: {error}.") from error
+        if identity.checksum != identity.expected_checksum():
+            raise Damaged(f"{file} is damaged: its checksum does not match.")
         return identity
+
+    def _refuse_if_too_new(self, version: int, content: bytes) -> None:
+        with contextlib.suppress(ValueError):
+            as_ours = structs.replace(msgspec.json.decode(content, type=Identity), format=FORMAT)
+            if as_ours.checksum == as_ours.expected_checksum():
+                return  # it is the number itself that has rotted
+        raise CannotRun(
+            f"{self.path} has data format {version}, and this release reads only up to "
+            f"{FORMAT}. Upgrade quorumq. Nothing was changed."
+        )

@@ -16,7 +16,14 @@ from pysyncobj.journal import Journal
 from pysyncobj.node import Node
 from pysyncobj.transport import Transport
 
-from quorumq.cluster.entries import ENTRY_BYTES_MAX, Members, Position, encode_entry, members_in
+from quorumq.cluster.entries import (
+    ENTRY_BYTES_MAX,
+    Members,
+    Position,
+    encode_entry,
+    members_in,
+    voters_in,
+)
 from quorumq.cluster.log import Log
 from quorumq.cluster.machine import World
 
@@ -90,7 +97,9 @@ class Engine(SyncObj):  # type: ignore[misc]
         self.outbox: list[tuple[int, Body]] = []
         self.in_step = False  # as a follower, we hold all that the leader says is committed
         self.needs_snapshot = False
+        self.retiring = False  # about to stop, so it must not lead
         self.members = checkpoint.members
+        self.voters = voters_in(self.members)
         self._log, self._world = log, world
         self._linked: set[int] = set()
         self._member_changes: list[tuple[int, Members]] = []  # by index; the first is committed
@@ -115,7 +124,7 @@ class Engine(SyncObj):  # type: ignore[misc]
         super().__init__(Node(node_id), [], conf, transport=_Transport(self._library_sends))
         self._SyncObj__serializer = _NoSnapshots()
         self._start_from(checkpoint)
-        if len(self.members) == 1:
+        if self.voters == {node_id}:
             self._SyncObj__raftElectionDeadline = NEVER
 
     @property
@@ -143,11 +152,13 @@ class Engine(SyncObj):  # type: ignore[misc]
         heard = self._world.monotonic() - self._heard_leader_at < ELECTION_MIN_S
         return int(node.id) if node is not None and heard else None
 
-    def is_member(self, node_id: int) -> bool:
-        return any(member.id == node_id for member in self.members)
-
     def is_majority(self, node_ids: set[int]) -> bool:
-        return 2 * sum(member.id in node_ids for member in self.members) > len(self.members)
+        return 2 * len(node_ids & self.voters) > len(self.voters)
+
+    def is_responsive(self, peer: int) -> bool:
+        """On the leader: has this peer answered lately?"""
+        answered_at = self._SyncObj__lastResponseTime.get(Node(peer), NEVER)
+        return peer in self._linked and self._world.monotonic() - answered_at < ELECTION_MIN_S
 
     def matched(self, peer: int) -> int:
         """On the leader: the last entry that this peer is known to have on disk."""
@@ -162,7 +173,7 @@ class Engine(SyncObj):  # type: ignore[misc]
         self._load_members()
         if peer == self.leader:  # it has probably died, so do not wait for the timeout
             self._heard_leader_at = NEVER
-            rank = sum(member.id < self.id and member.id != peer for member in self.members)
+            rank = sum(voter < self.id for voter in self.voters - {peer})
             self._SyncObj__raftElectionDeadline = self._world.monotonic() + rank * STAGGER_S
 
     def tick(self) -> None:
@@ -181,14 +192,18 @@ class Engine(SyncObj):  # type: ignore[misc]
             self._SyncObj__sendAppendEntries()
 
     def change_members(self, members: Members) -> bool:
-        """Add or remove one other node, unless an earlier change or term is unsettled [8a]."""
+        """Add or remove at most one other voter, unless a change or term is unsettled [8a]."""
         settled = self._log.holds(self.committed, self.term)
         settled &= self._member_changes[-1][0] <= self.committed
-        changed = set(members) ^ set(self.members)
-        if not (self.leads and settled and len(changed) == 1 and changed.pop().id != self.id):
+        changed = voters_in(members) ^ self.voters
+        if not (self.leads and settled and len(changed) <= 1 and self.id not in changed):
             return False
         self.append(encode_entry(members))
         return True
+
+    def hand_over(self, peer: int) -> None:
+        """Tell a follower that has the whole log to stand at once."""
+        self._send(peer, "timeout_now")
 
     def lacks(self, snapshot: Position) -> bool:
         """A snapshot that the log leads up to must change nothing [13]."""
@@ -206,7 +221,7 @@ class Engine(SyncObj):  # type: ignore[misc]
         if term > self.term:  # a vote that it must refuse makes it adopt the term and yield
             ballot = {"type": "request_vote", "last_log_term": -1, "last_log_index": -1}
             library(node, ballot | {"term": term})
-            self.in_step = self.needs_snapshot = False
+            self.in_step = self.needs_snapshot = self._SyncObj__transferInProgress = False
         if term < self.term:  # drop it [5], and tell the sender the current term
             self._send(peer, "stale")
         elif kind == "append_entries":  # the library sees a bare heartbeat
@@ -219,7 +234,7 @@ class Engine(SyncObj):  # type: ignore[misc]
             self._answer_pre_vote(peer, tuple(body["last"]))
         elif kind == "pre_vote_granted" and self._grants:
             self._grants.add(peer)
-        elif kind in ("request_vote", "response_vote"):
+        elif kind in ("request_vote", "response_vote", "timeout_now"):
             library(node, body)
 
     def _answer_pre_vote(self, peer: int, last: tuple[int, ...]) -> None:
@@ -283,7 +298,8 @@ class Engine(SyncObj):  # type: ignore[misc]
         Any other linked node gets the log but no vote, as one of the library's read-only nodes.
         """
         self.members = self._member_changes[-1][1]
-        voters = {Node(member.id) for member in self.members if member.id != self.id}
+        self.voters = voters_in(self.members)
+        voters = {Node(voter) for voter in self.voters - {self.id}}
         learners = {Node(peer) for peer in self._linked} - voters
         self._SyncObj__otherNodes, self._SyncObj__readonlyNodes = voters, learners
         for progress, initial in (
@@ -333,14 +349,16 @@ class Engine(SyncObj):  # type: ignore[misc]
 
     def _SyncObj__connectedToAnyone(self) -> bool:
         """Asked on each tick once the election timer is up: may we stand? A pre-vote [9a]."""
-        if not self.is_member(self.id):  # [11]
+        if self.id not in self.voters or self.retiring:  # [11]
+            self._SyncObj__transferInProgress = False
             return False
+        if self._SyncObj__transferInProgress:  # the leader itself has asked us to
+            return True
         if (now := self._world.monotonic()) >= self._next_pre_vote_at:
             self._next_pre_vote_at = now + PRE_VOTE_RETRY_S * self._world.random.uniform(1, 2)
             self._pre_voted_at, self._grants = now, {self.id}
-            for member in self.members:
-                if member.id != self.id:
-                    self._send(member.id, "pre_vote", last=self._last_term_and_index())
+            for voter in sorted(self.voters - {self.id}):
+                self._send(voter, "pre_vote", last=self._last_term_and_index())
         if won := self.is_majority(self._grants):
             self._next_pre_vote_at = NEVER
         return won

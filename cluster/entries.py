@@ -7,10 +7,14 @@ ENTRY_BYTES_MAX = 4 << 20
 BATCH_BYTES_FULL = 1 << 20  # a batch takes no more commands once it is this large
 COMMAND_BYTES_MAX = 2 << 20
 
+VACANT = 0
+
 _BATCH, _MEMBERS = b"B", b"M"  # any other entry is the no-op that opens a term
 
 
 class Member(Struct, frozen=True, array_like=True):
+    """A seat in the cluster. It has a vote only while a node's id fills it."""
+
     id: int  # random, and new with each new data directory
     name: str
     address: str
@@ -46,10 +50,20 @@ class Position(Struct, frozen=True, array_like=True):
     term: int
     members: Members
     stamp: Stamp
+    machine_version: int = 1
 
     @classmethod
     def initial(cls, founders: Members) -> "Position":
         return cls(1, 0, founders, Stamp(0, 0, 0))
+
+    def refounded(self, founders: Members) -> "Position":
+        """For a new cluster that starts with this state. Being past the initial position, it
+        makes a newcomer fetch a snapshot."""
+        return Position(2, 0, founders, self.stamp, self.machine_version)
+
+
+def voters_in(members: Members) -> set[int]:
+    return {member.id for member in members} - {VACANT}
 
 
 _batches = msgspec.msgpack.Decoder(Batch)

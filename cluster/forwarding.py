@@ -101,6 +101,11 @@ class Forwarder:
         for request in sent.values():
             request.on_result(NoResult.UNKNOWN)
 
+    def close(self) -> None:
+        self.skipped_entries()
+        while self._held:
+            self._held.popitem()[0].on_result(NoResult.UNKNOWN)
+
     def _send(self, request: Request) -> Proposal:
         self._ticket += 1
         request.ticket = self._ticket

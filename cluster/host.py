@@ -1,28 +1,37 @@
-"""Runs a replica on an asyncio loop, with real files, links, clocks and threads."""
+"""Runs a replica on an asyncio loop, with real files, links, clocks and threads.
+
+joining --> taking part --> damaged
+   ^                           |  once the others have a healthy majority
+   +------ files set aside <---+
+"""
 
 import asyncio
 import logging
 import random
+import shutil
 import socket
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
+from quorumq.cluster import founding
 from quorumq.cluster.address import Address
 from quorumq.cluster.directory import DataDirectory, cluster_id
-from quorumq.cluster.entries import Member, Position
-from quorumq.cluster.errors import CannotRun
+from quorumq.cluster.entries import Members, Position
+from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.cluster.files import DiskFolder
 from quorumq.cluster.forwarding import Request
-from quorumq.cluster.founding import find_founders
 from quorumq.cluster.links import Links
 from quorumq.cluster.log import Log
 from quorumq.cluster.machine import Gate, Machine, World
-from quorumq.cluster.messages import WIRE_VERSION, Hello, Message
+from quorumq.cluster.membership import Peer
+from quorumq.cluster.messages import WIRE_VERSION, WIRE_VERSION_MIN, Hello, Message, Ping
 from quorumq.cluster.replica import Replica
-from quorumq.cluster.secret import ClusterSecret
+from quorumq.cluster.secret import Secrets
 
-TICK_S = 0.02
+TICK_S = 0.05
+EXPLAIN_AFTER_S = 3.0  # a node that is still not ready then says why
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -32,46 +41,74 @@ class StoredMachine(Machine, Protocol):
     def create(self, position: Position) -> None:
         """Write the checkpoint of an empty state."""
 
+    def refound(self, founders: Members) -> Position:
+        """Make the restored checkpoint the first of a new cluster. Safe to repeat."""
+
     def open(self) -> Position:
         """Verify and load the checkpoint, changing nothing."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class HostSettings:
+    listed: Mapping[str, Address]
+    checkpoint_bytes: int
+    reserve_bytes: int
+    # Time for the members of an existing cluster to call, in case `listed` is out of date.
+    founding_wait_s: float
 
 
 class Host:
     def __init__(
         self,
         directory: DataDirectory,
-        listed: Mapping[str, Address],
-        secret: ClusterSecret,
+        secrets: Secrets,
+        settings: HostSettings,
         machine: StoredMachine,
         gate: Gate,
-        checkpoint_bytes: int,
+        observe: Callable[[str, float], None],
     ) -> None:
         self.name = directory.identity.name
-        self.replica: Replica | None = None  # until this node belongs to a cluster
-        self.joined = asyncio.Event()
-        self._directory, self._listed = directory, listed
-        self._machine, self._gate, self._checkpoint_bytes = machine, gate, checkpoint_bytes
+        self.directory = directory
+        self.replica: Replica | None = None
+        self.taking_part = asyncio.Event()
+        self.damage: Damaged | None = None
+        self.retiring = False
+        self.short_of_space: list[str] = []  # members; while there are any, sends are refused
+        self.free_bytes = self._measure_free_bytes()
+        self.links = Links(self.name, secrets, self)
+        self._settings, self._machine, self._gate = settings, machine, gate
         self._loop = asyncio.get_running_loop()
-        self._links = Links(self.name, listed, secret, self)
+        self._world = World(
+            time.monotonic,
+            time.time,
+            random.Random(),
+            self.links,
+            self.in_background,
+            self._measure_free_bytes,
+            observe,
+        )
+        self._started_at = self._ready_at = time.monotonic()
         self._stopped: asyncio.Future[None] = self._loop.create_future()
         self._turn_is_due = False
-        self._foreign_peers: set[str] = set()
-        self._last_leader: tuple[int | None, int] = (None, 0)
-        if directory.identity.founders:
-            self._start_replica()
-        else:
-            self._try_to_join()
+        self._jobs: set[asyncio.Future[Any]] = set()
+        self._abandoned: Replica | None = None  # found damaged, and waiting for its jobs to end
+        self._pings: dict[str, Ping] = {}  # the last from each linked peer
+        self._own_ping = self.ping()
+        self._foreigners: dict[str, Hello] = {}
+        self._explained = ""
+        self._guarded(self._open)
+        if self._stopped.done():
+            self._stopped.result()
 
     @property
     def ready(self) -> bool:
-        return self.replica is not None and self.replica.ready
+        return self.replica is not None and self.replica.ready and not self.retiring
 
     async def run(self, listening: socket.socket) -> None:
         """Take part until cancelled, or raise what made that unsafe."""
-        tasks = [
-            asyncio.create_task(self._links.run(listening)),
-            asyncio.create_task(self._tick()),
-        ]
+        tasks = [asyncio.create_task(job) for job in (self.links.run(listening), self._tick())]
         try:
             ended, _ = await asyncio.wait(
                 [self._stopped, *tasks], return_when=asyncio.FIRST_COMPLETED
@@ -84,138 +121,235 @@ class Host:
             await asyncio.wait(tasks)
 
     def submit(self, command: bytes, on_result: Callable[[object], None]) -> Request:
-        assert self.replica, "wait for `joined` first"
-        self._request_turn()
+        assert self.replica, "wait for `taking_part` first"
+        self.request_turn()
         return self.replica.submit(command, on_result)
 
     def abandon(self, request: Request) -> None:
-        assert self.replica
-        self._request_turn()
-        self.replica.abandon(request)
+        if self.replica:
+            self.request_turn()
+            self.replica.abandon(request)
 
-    def stop(self, error: Exception) -> None:
-        """After a failed write or a broken invariant, not one more ack or reply may leave."""
-        if not self._stopped.done():
+    def request_turn(self) -> None:
+        if not self._turn_is_due:  # whatever else this pass of the loop reads shares the turn
+            self._turn_is_due = True
+            self._loop.call_soon(self._turn)
+
+    def in_background(self, job: Callable[[], T], done: Callable[[T], Any]) -> None:
+        replica = self.replica
+
+        def finish(future: asyncio.Future[T]) -> None:
+            self._jobs.discard(future)
+            if replica is self.replica:
+                self._guarded(lambda: done(future.result()))
+            else:
+                future.exception()  # nobody needs it now
+
+        future = self._loop.run_in_executor(None, job)
+        self._jobs.add(future)
+        future.add_done_callback(finish)
+
+    def fail(self, error: Exception) -> None:
+        """After a failed write, damage or a broken invariant, not one more ack or reply leaves."""
+        if isinstance(error, Damaged) and len(self.addresses()) > 1:
+            logger.error("%s", error)
+            self.damage, self._abandoned = error, self._abandoned or self.replica
+            self.replica = None
+            self.taking_part.clear()
+            self.links.close_all()
+        elif not self._stopped.done():
             self._stopped.set_exception(error)
 
+    # What the links ask and tell.
+
+    def addresses(self) -> Mapping[str, Address]:
+        """What this node was told wins, since a peer may look different from here."""
+        members = self.replica.engine.members if self.replica else ()
+        return {each.name: Address.parse(each.address) for each in members} | dict(
+            self._settings.listed
+        )
+
     def hello(self) -> Hello:
-        identity = self._directory.identity
-        names = sorted(self._listed)
-        return Hello(WIRE_VERSION, self.name, identity.node_id, names, identity.founders)
+        identity = self.directory.identity
+        return Hello(
+            self.name,
+            WIRE_VERSION,
+            WIRE_VERSION_MIN,
+            self._machine.version,
+            identity.node_id,
+            tuple(sorted(self._settings.listed)),
+            identity.founders,
+            tuple(each.name for each in self.replica.engine.members) if self.replica else (),
+            self.directory.has_history or self.damage is not None,
+            identity.restored,
+            identity.supersedes,
+        )
+
+    def ping(self) -> Ping:
+        return Ping(self.ready, self.free_bytes < self._settings.reserve_bytes)
 
     def objection(self, hello: Hello) -> str | None:
         ours = self.hello()
-        if hello.wire_version != WIRE_VERSION:
-            return (
-                f"Node {hello.name!r} speaks peer protocol {hello.wire_version}, and this node "
-                f"{WIRE_VERSION}. Upgrade the older one."
-            )
-        if hello.name == self.name or hello.listed != ours.listed:
-            return (
-                f"Node {hello.name!r} lists the nodes {hello.listed}, and this node, "
-                f"{self.name!r}, lists {ours.listed}. Give each node its own --name and the "
-                "same --cluster."
-            )
-        if hello.founders and ours.founders and hello.founders != ours.founders:
-            objection = (
-                f"{self._directory.path} belongs to cluster {cluster_id(ours.founders)}, but node "
-                f"{hello.name!r} to cluster {cluster_id(hello.founders)}. Check --data and "
-                "--cluster on both."
-            )
-            self._foreign_peers.add(hello.name)
-            if 2 * len(self._foreign_peers) > len(self._listed):
-                self.stop(CannotRun(objection))
-            return objection
-        self._foreign_peers.discard(hello.name)
-        return None
+        self._foreigners.pop(hello.name, None)
+        if founding.is_foreign(ours, hello):
+            self._foreigners[hello.name] = hello
+            if reason := founding.reason_to_stop(ours, self._foreigners.values()):
+                self.fail(CannotRun(reason))
+        return founding.objection(ours, hello)
 
     def opened(self, hello: Hello) -> None:
         if self.replica is None:
-            self._guarded(self._try_to_join)
-        elif hello.founders:
-            peer = Member(hello.node_id, hello.name, str(self._listed[hello.name]))
+            self._guarded(self._try_to_take_part)
+        elif hello.seats:
+            peer = Peer(hello.node_id, hello.name, hello.machine_version)
             self._guarded(self.replica.link_opened, peer)
 
     def closed(self, hello: Hello) -> None:
+        self._pings.pop(hello.name, None)
         if self.replica and hello.node_id in self.replica.peers:
             self._guarded(self.replica.link_closed, hello.node_id)
 
     def received(self, hello: Hello, message: Message) -> None:
+        if isinstance(message, Ping):
+            self._pings[hello.name] = message
         if self.replica and hello.node_id in self.replica.peers:
             self._guarded(self.replica.receive, hello.node_id, message)
 
-    def _try_to_join(self) -> None:
-        hellos = self._links.hellos | {self.name: self.hello()}
-        if founders := find_founders(self._listed, hellos, self.name):
-
-            def create_files() -> None:
-                Log.create(DiskFolder(self._directory.group))
-                self._machine.create(Position.initial(founders))
-
-            self._directory.join(founders, create_files)
-            self._links.close_all()  # the next hello will name the cluster
+    def _open(self) -> None:
+        self.directory.open()
+        if self.directory.identity.founders:
             self._start_replica()
-            logger.info("Joined cluster %s.", cluster_id(founders))
+
+    def _try_to_take_part(self) -> None:
+        if self.damage:
+            self._try_to_set_aside()
+            return
+        ours, peers = self.hello(), self.links.hellos
+        if sponsor := founding.sponsor_among(peers.values()):
+            self._join(sponsor.founders, sponsor.supersedes)
+        elif time.monotonic() - self._started_at >= self._settings.founding_wait_s and (
+            founders := founding.found(ours, peers, self._settings.listed)
+        ):
+            self._join(founders, ())
+
+    def _join(self, founders: Members, supersedes: tuple[str, ...]) -> None:
+        identity = self.directory.identity
+        if identity.restored and all(each.id != identity.node_id for each in founders):
+            raise CannotRun(
+                f"{self.directory.path} holds a restored backup, but the other nodes already "
+                "form a cluster. To join it, start this node on an empty --data."
+            )
+
+        def create_files() -> None:
+            if identity.restored:
+                position = self._machine.refound(founders)
+            else:
+                self._machine.create(position := Position.initial(founders))
+            Log.create(DiskFolder(self.directory.group), position.index)
+
+        self.directory.join(founders, supersedes, create_files)
+        self.links.close_all()  # the next hello will name the cluster
+        self._start_replica()
+        logger.info("Joined cluster %s.", cluster_id(founders))
 
     def _start_replica(self) -> None:
-        folder = DiskFolder(self._directory.group)
-        names = [member.name for member in self._directory.identity.founders]
-        if names != sorted(self._listed):
-            raise CannotRun(
-                f"{self._directory.path} belongs to a cluster of {', '.join(names)}, but this "
-                f"node is configured for {', '.join(sorted(self._listed))}. Check the list of "
-                "nodes, or choose another --data. Nothing was changed."
+        folder, checkpoint_bytes = DiskFolder(self.directory.group), self._settings.checkpoint_bytes
+        log = Log(folder, segment_bytes=checkpoint_bytes // 2)
+        try:
+            self.replica = Replica(
+                self.directory.identity.node_id,
+                log,
+                self._machine,
+                self._machine.open(),
+                self._gate,
+                folder,
+                checkpoint_bytes,
+                self._world,
             )
-        log = Log(folder, segment_bytes=self._checkpoint_bytes // 2)
-        self.replica = Replica(
-            self._directory.identity.node_id,
-            log,
-            self._machine,
-            self._machine.open(),
-            self._gate,
-            folder,
-            self._checkpoint_bytes,
-            World(time.monotonic, time.time, random.Random(), self._links, self._in_background),
-        )
-        self.joined.set()
+        except Damaged:
+            log.close()
+            raise
+        self.taking_part.set()
 
-    def _in_background(self, job: Callable[[], T], done: Callable[[T], Any]) -> None:
-        future = self._loop.run_in_executor(None, job)
-        future.add_done_callback(lambda _: self._guarded(lambda: done(future.result())))
+    def _try_to_set_aside(self) -> None:
+        if self._abandoned and not self._jobs:
+            self._abandoned.close()
+            self._abandoned = None
+        hellos = self.links.hellos
+        healthy = [hellos[name] for name, ping in self._pings.items() if ping.ready]
+        if not self._abandoned and any(2 * len(healthy) > len(peer.seats) for peer in healthy):
+            self._machine.close()
+            aside = self.directory.set_aside()
+            logger.warning("Moved the damaged files to %s. Rebuilding from the other nodes.", aside)
+            self.damage = None
+            self.links.close_all()
+
+    def _measure_free_bytes(self) -> int:
+        return shutil.disk_usage(self.directory.path).free
 
     def _guarded(self, step: Callable[..., object], *arguments: object) -> None:
         if not self._stopped.done():
             try:
                 step(*arguments)
             except Exception as error:
-                self.stop(error)
-            self._request_turn()
-
-    def _request_turn(self) -> None:
-        if not self._turn_is_due:  # whatever else this pass of the loop reads shares the turn
-            self._turn_is_due = True
-            self._loop.call_soon(self._turn)
+                self.fail(error)
+            self.request_turn()
 
     def _turn(self) -> None:
         self._turn_is_due = False
         if self.replica and not self._stopped.done():
             try:
                 if self.replica.turn():
-                    self._request_turn()
+                    self.request_turn()
             except Exception as error:
-                self.stop(error)
+                self.fail(error)
 
     async def _tick(self) -> None:
         while True:
-            self._request_turn()
-            await asyncio.sleep(TICK_S)
-            if self.replica:
-                self._log_leader(self.replica)
+            self._guarded(self._look_around)
+            # Without a leader, timers are what there is to wait for.
+            pause_s = TICK_S if self.replica and self.replica.engine.leader else TICK_S / 5
+            due = time.monotonic() + pause_s
+            await asyncio.sleep(pause_s)
+            self._world.observe("stall", max(time.monotonic() - due, 0))
 
-    def _log_leader(self, replica: Replica) -> None:
-        engine = replica.engine
-        if engine.leads and (engine.id, engine.term) != self._last_leader:
-            logger.info("Leading in term %d.", engine.term)
-        elif not engine.leads and self._last_leader[0] == engine.id:
-            logger.warning("No longer leading.")
-        self._last_leader = (engine.leader, engine.term)
+    def _look_around(self) -> None:
+        if self.replica is None:
+            self._try_to_take_part()
+        self.free_bytes = self._measure_free_bytes()
+        if (ping := self.ping()) != self._own_ping:
+            if ping.low_on_space != self._own_ping.low_on_space:
+                state = "low, so sends are refused" if ping.low_on_space else "enough again"
+                logger.warning("Free disk space is %s: %d MiB.", state, self.free_bytes >> 20)
+            self._own_ping = ping
+            self.links.ping_all()
+        members = self.replica.engine.members if self.replica else ()
+        pings = self._pings | {self.name: ping}
+        low = {name for name, each in pings.items() if each.low_on_space}
+        self.short_of_space = [each.name for each in members if each.name in low]
+        if ping.ready:
+            self._ready_at, self._explained = time.monotonic(), ""
+        elif time.monotonic() - self._ready_at > EXPLAIN_AFTER_S and not self.retiring:
+            explained, self._explained = self._explained, self.why_not_ready()
+            if explained != self._explained:
+                logger.warning("Not ready. %s", self._explained)
+
+    def why_not_ready(self) -> str:
+        if self.retiring:
+            return "It is shutting down."
+        if self.damage:
+            return (
+                f"{self.damage} Nothing was changed. Start the other nodes: once a majority is "
+                "healthy, this node rebuilds from them. If they are lost, run `quorumq recover` "
+                "on a node whose data is sound, or restore a backup."
+            )
+        if self.replica is None:
+            obstacle = founding.obstacle_to_founding(self.hello(), self.links.hellos)
+            return obstacle or "Waiting for the cluster to be founded."
+        engine = self.replica.engine
+        if engine.leader is None or (engine.leads and not self.replica.has_majority):
+            return "It is not in touch with a leader that has a majority."
+        if engine.in_step and all(each.name != self.name for each in engine.members):
+            address = self._settings.listed[self.name]
+            return f"It is not a member. To add it: quorumq member add {self.name}={address}"
+        return "It is catching up."

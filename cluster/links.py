@@ -1,6 +1,7 @@
 """One connection to each peer, under mutual TLS, carrying length-prefixed MessagePack.
 
-Of two nodes, the one whose name sorts first dials. Each side opens with a `Hello`.
+A node dials every peer that it knows and has no link to, since a newcomer is known to nobody.
+Each side opens with a `Hello`. If both have dialled, the call of the first by name is kept.
 """
 
 import asyncio
@@ -14,11 +15,12 @@ import msgspec
 
 from quorumq.cluster.address import Address
 from quorumq.cluster.messages import Hello, Message, Ping
-from quorumq.cluster.secret import ClusterSecret
+from quorumq.cluster.secret import Secrets, server_context
 
 FRAME_BYTES_MAX = 16 << 20
 BUFFER_BYTES_FULL = 4 << 20
 REDIAL_S = 0.1
+REDIAL_SECOND_S = 0.3  # for the second by name, so that calls seldom cross
 REDIAL_REFUSED_S = 2.0
 PING_S = 1.0
 SILENT_PINGS_MAX = 5
@@ -29,7 +31,9 @@ _decode = msgspec.msgpack.Decoder(Message).decode
 
 
 class Listener(Protocol):
+    def addresses(self) -> Mapping[str, Address]: ...
     def hello(self) -> Hello: ...
+    def ping(self) -> Ping: ...
     def objection(self, hello: Hello) -> str | None: ...
     def opened(self, hello: Hello) -> None: ...
     def closed(self, hello: Hello) -> None: ...
@@ -37,7 +41,8 @@ class Listener(Protocol):
 
 
 class _Link(asyncio.Protocol):
-    def __init__(self, links: "Links") -> None:
+    def __init__(self, links: "Links", dialled: bool) -> None:
+        self.dialled = dialled
         self.peer: Hello | None = None
         self.has_room = True
         self.refused = False
@@ -46,11 +51,15 @@ class _Link(asyncio.Protocol):
         self._links = links
         self._buffer = bytearray()
 
+    def is_to(self, name: str) -> bool:
+        return self.peer is not None and self.peer.name == name
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._transport.set_write_buffer_limits(BUFFER_BYTES_FULL)
         self._links.connections.add(self)
         self.send(self._links.listener.hello())
+        self.send(self._links.listener.ping())
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.close()
@@ -92,12 +101,11 @@ class _Link(asyncio.Protocol):
 
 
 class Links:
-    def __init__(
-        self, name: str, listed: Mapping[str, Address], secret: ClusterSecret, listener: Listener
-    ) -> None:
+    def __init__(self, name: str, secrets: Secrets, listener: Listener) -> None:
         self.listener = listener
         self.connections: set[_Link] = set()
-        self._name, self._listed, self._secret = name, listed, secret
+        self._name, self._secrets = name, secrets
+        self._client_contexts = [secret.tls_context(server_side=False) for secret in secrets]
         self._by_id: dict[int, _Link] = {}
         self._complaints: dict[str, str] = {}
 
@@ -116,34 +124,51 @@ class Links:
         for link in list(self.connections):
             link.close()
 
+    def ping_all(self) -> None:
+        for link in self.connections:
+            if link.has_room:
+                link.send(self.listener.ping())
+
     async def run(self, listening: socket.socket) -> None:
         server = await asyncio.get_running_loop().create_server(
-            lambda: _Link(self),
+            lambda: _Link(self, dialled=False),
             sock=listening,
-            ssl=self._secret.tls_context(server_side=True),
+            ssl=server_context(self._secrets),
             ssl_handshake_timeout=SILENT_PINGS_MAX * PING_S,
         )
-        context = self._secret.tls_context(server_side=False)
+        dialling: dict[str, asyncio.Task[None]] = {}
         try:
             async with asyncio.TaskGroup() as tasks:
-                for name in self._listed.keys() - {self._name}:
-                    tasks.create_task(self._dial(name, context))
-                await self._ping()
+                while True:
+                    for name in self.listener.addresses().keys() - {self._name}:
+                        if name not in dialling or dialling[name].done():
+                            dialling[name] = tasks.create_task(self._keep_linked(name))
+                    await asyncio.sleep(PING_S)
+                    self._close_silent()
+                    self.ping_all()
         finally:
             server.close()
             self.close_all()
 
     def greet(self, link: _Link, hello: Hello) -> None:
-        if objection := self.listener.objection(hello):
+        objection = self.listener.objection(hello)
+        for other in list(self._by_id.values()):
+            assert other.peer
+            if other.peer.node_id == hello.node_id:
+                if other.dialled != link.dialled and other.dialled == (self._name < hello.name):
+                    link.close()
+                    return
+            elif other.peer.name != hello.name:
+                continue
+            elif other.silent_pings <= 2:
+                objection = objection or f"Two nodes answer to the name {hello.name!r}."
+            if not objection:
+                other.close()
+        if objection:
             self._complain(hello.name, objection)
             link.refused = True
             link.close()
             return
-        for other in list(self._by_id.values()):
-            if other.peer and (
-                other.peer.name == hello.name or other.peer.node_id == hello.node_id
-            ):
-                other.close()
         self._complaints.pop(hello.name, None)
         link.peer = hello
         self._by_id[hello.node_id] = link
@@ -155,47 +180,49 @@ class Links:
             del self._by_id[link.peer.node_id]
             self.listener.closed(link.peer)
 
-    async def _dial(self, name: str, context: ssl.SSLContext) -> None:
-        """Keep the link up. The side that does not dial only probes, to spot a wrong secret."""
-        loop, address = asyncio.get_running_loop(), self._listed[name]
-        dials = self._name < name
-        while True:
-            pause_s = REDIAL_S if dials else REDIAL_REFUSED_S
+    async def _keep_linked(self, name: str) -> None:
+        """The address is looked up for each call, so a peer is found again when it moves."""
+        while address := self.listener.addresses().get(name):
+            pause_s = REDIAL_S if self._name < name else REDIAL_SECOND_S
             try:
-                async with asyncio.timeout(SILENT_PINGS_MAX * PING_S):
-                    if dials or name not in self.hellos:
-                        transport, link = await loop.create_connection(
-                            lambda: _Link(self) if dials else asyncio.Protocol(),
-                            address.host,
-                            address.port,
-                            ssl=context,
-                        )
-                        if not dials:
-                            transport.abort()
-                if dials and isinstance(link, _Link):
-                    await link.ended.wait()
-                    pause_s = REDIAL_REFUSED_S if link.refused else REDIAL_S
+                link = next((each for each in self._by_id.values() if each.is_to(name)), None)
+                link = link or await self._dial(address)
+                await link.ended.wait()
+                pause_s = REDIAL_REFUSED_S if link.refused else pause_s
             except ssl.SSLCertVerificationError:
                 pause_s = REDIAL_REFUSED_S
-                self._complain(
-                    name,
-                    f"Node {name!r} at {address} does not have this node's cluster secret. "
-                    "Give every node the same QUORUMQ_CLUSTER_SECRET.",
-                )
+                if name not in self.hellos:  # in a rotation, it may have reached us
+                    self._complain(
+                        name,
+                        f"Node {name!r} at {address} does not have this node's cluster secret. "
+                        "Give every node the same QUORUMQ_CLUSTER_SECRET.",
+                    )
             except OSError:
                 pass  # it is down, or not up yet
             await asyncio.sleep(pause_s)
 
-    async def _ping(self) -> None:
-        """Replace a connection that has died silently: TCP would take minutes to notice."""
-        while True:
-            await asyncio.sleep(PING_S)
-            for link in list(self.connections):
-                link.silent_pings += 1
-                if link.silent_pings > SILENT_PINGS_MAX:
-                    link.close()
-                elif link.has_room:
-                    link.send(Ping())
+    async def _dial(self, address: Address, secret: int = 0) -> _Link:
+        try:
+            async with asyncio.timeout(SILENT_PINGS_MAX * PING_S):
+                _, link = await asyncio.get_running_loop().create_connection(
+                    lambda: _Link(self, dialled=True),
+                    address.host,
+                    address.port,
+                    ssl=self._client_contexts[secret],
+                    server_hostname=self._secrets[secret].label,
+                )
+        except ssl.SSLCertVerificationError:
+            if secret + 1 == len(self._secrets):
+                raise
+            return await self._dial(address, secret + 1)
+        return link
+
+    def _close_silent(self) -> None:
+        """TCP would take minutes to notice a connection that has died."""
+        for link in list(self.connections):
+            link.silent_pings += 1
+            if link.silent_pings > SILENT_PINGS_MAX:
+                link.close()
 
     def _complain(self, name: str, complaint: str) -> None:
         if self._complaints.get(name) != complaint:

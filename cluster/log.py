@@ -22,6 +22,7 @@ from quorumq.cluster.files import File, Folder
 MARK_NAME = "synced"
 CACHE_BYTES = 8 << 20  # of the newest entries; older ones are read back from their segment
 
+_SEGMENT_NAME = re.compile(r"[0-9]{12}\.log")
 _CHECKSUM = struct.Struct("<I")
 _HEAD = struct.Struct("<IBQQ")  # size of the data, kind, index (or the node voted for), term
 _MARK = struct.Struct("<QQ")  # segment, offset
@@ -72,12 +73,19 @@ class Log:
         self._cached_bytes = 0
         self._unwritten: list[bytes] = []
         self._segment = self._written = self._end = 0
-        self._load()
+        self._mark = self._open_mark()
+        try:
+            self._load()
+        except Damaged:
+            self.close()
+            raise
 
     @staticmethod
-    def create(folder: Folder) -> None:
-        """Write the log that all nodes start from: entry 1 of term 0."""
-        first_record = _checksummed(_HEAD.pack(0, _Kind.RESTART, 1, 0))
+    def create(folder: Folder, index: int = 1) -> None:
+        """Replace any log here by one of a single entry, of term 0."""
+        for name in filter(_SEGMENT_NAME.fullmatch, folder.names()):
+            folder.remove(name)
+        first_record = _checksummed(_HEAD.pack(0, _Kind.RESTART, index, 0))
         mark = _checksummed(_MARK.pack(1, len(first_record)))
         for name, content in (_segment_name(1), first_record), (MARK_NAME, mark):
             file = folder.open(name)
@@ -91,6 +99,10 @@ class Log:
         self._files[self._segment].truncate(self._end)
         self._folder.sync()
         self.vote(self.term, self.voted_for)
+
+    @property
+    def has_unsynced(self) -> bool:
+        return bool(self._unwritten)
 
     def term_at(self, index: int) -> int:
         return self._places[index - self.first].term
@@ -189,17 +201,19 @@ class Log:
         self._places.append(place)
         self.last = index
 
+    def _open_mark(self) -> File:
+        if MARK_NAME not in self._folder.names():
+            raise self._damage(f"the file {MARK_NAME!r} is missing")
+        return self._folder.open(MARK_NAME)
+
     def _load(self) -> None:
         names = self._folder.names()
-        if MARK_NAME not in names:
-            raise self._damage(f"the file {MARK_NAME!r} is missing")
-        self._mark = self._folder.open(MARK_NAME)
         mark = self._mark.read(0, _CHECKSUM.size + _MARK.size)
         if len(mark) < _CHECKSUM.size + _MARK.size or not _intact(mark):
             raise self._damage(f"the file {MARK_NAME!r} is unreadable")
         synced = _MARK.unpack_from(mark, _CHECKSUM.size)
 
-        numbers = [int(name[:12]) for name in names if re.fullmatch(r"[0-9]{12}\.log", name)]
+        numbers = [int(name[:12]) for name in names if _SEGMENT_NAME.fullmatch(name)]
         newest = max([synced[0], *numbers])
         for number in range(min(numbers, default=newest), newest + 1):
             name = _segment_name(number)

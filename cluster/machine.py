@@ -1,5 +1,6 @@
 """What replication asks of the application, and of the world around it."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
@@ -31,8 +32,10 @@ class Machine(Protocol):
     def saved(self) -> None:
         """The job from `freeze` has ended."""
 
+    def checkpoint_bytes(self) -> int: ...
+
     def export(self, name: str) -> None:
-        """Off the loop: copy the checkpoint to this file of the snapshot folder."""
+        """Off the loop: copy the checkpoint to this file of the snapshot folder, and verify it."""
 
     def prepare(self, name: str) -> tuple[Position, Callable[[], None]]:
         """Off the loop: verify and load an exported file. The function installs it, durably."""
@@ -73,3 +76,5 @@ class World:
     random: Random
     network: Network
     background: Background
+    free_bytes: Callable[[], int] = lambda: sys.maxsize
+    observe: Callable[[str, float], None] = lambda _event, _seconds: None

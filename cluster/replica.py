@@ -7,18 +7,31 @@ import logging
 from collections import Counter
 from collections.abc import Callable
 
+from quorumq.cluster.applying import apply_entry, require_known_version
 from quorumq.cluster.checkpoints import Checkpoints
 from quorumq.cluster.clock import ClusterClock
 from quorumq.cluster.engine import Engine
-from quorumq.cluster.entries import Batch, Member, Position, batch_in, encode_entry, members_in
-from quorumq.cluster.errors import CannotRun, Damaged
+from quorumq.cluster.entries import Batch, Position, Proposal, encode_entry
+from quorumq.cluster.errors import Damaged
 from quorumq.cluster.files import Folder
-from quorumq.cluster.forwarding import FENCE, Forwarder, Request, Route
+from quorumq.cluster.forwarding import Forwarder, Request, Route
 from quorumq.cluster.log import Log
 from quorumq.cluster.machine import Gate, Machine, World
-from quorumq.cluster.messages import Chunk, Dropped, Fetch, Forward, Message, Raft, Withdraw
+from quorumq.cluster.membership import Membership, Peer
+from quorumq.cluster.messages import (
+    Change,
+    ChangeRefused,
+    Chunk,
+    Dropped,
+    Fetch,
+    Forward,
+    Message,
+    Ping,
+    Raft,
+    Withdraw,
+)
 from quorumq.cluster.proposer import Proposer
-from quorumq.cluster.snapshots import SnapshotReceiver, SnapshotSender
+from quorumq.cluster.snapshots import SnapshotReceiver, SnapshotSender, remove_leftovers
 
 APPLY_BYTES_PER_TURN = 1 << 20
 APPLY_ENTRIES_PER_TURN = 200
@@ -44,16 +57,21 @@ class Replica:
                 f"The checkpoint in {snapshot_folder} is damaged: it ends at entry "
                 f"{checkpoint.index}, but the log starts at entry {log.first}."
             )
+        require_known_version(checkpoint.machine_version, machine)
         log.repair()
+        remove_leftovers(snapshot_folder)
         self.id = node_id
         self.log = log
         self.applied = checkpoint
-        self.peers: dict[int, Member] = {}  # those with an open link
+        self.peers: dict[int, Peer] = {}  # those with an open link
         self.engine = Engine(node_id, log, checkpoint, world)
         self.checkpoints = Checkpoints(machine, checkpoint, checkpoint_bytes, world)
+        self.membership = Membership(self.engine, log, self.peers, world)
         self.snapshots_installed = 0
-        self._machine, self._network = machine, world.network
-        self._clock = ClusterClock(world)
+        self.backups_under_way = 0
+        self.refusals: dict[Change, str] = {}  # of the changes that this node has asked for
+        self._machine, self._world, self._network = machine, world, world.network
+        self.clock = ClusterClock(world)
         self._forwarder = Forwarder(node_id, world.random)
         self._proposer = Proposer(gate)
         self._sender = SnapshotSender(machine, snapshot_folder, world)
@@ -61,16 +79,18 @@ class Replica:
         self._connections: Counter[int] = Counter()
 
     @property
+    def has_majority(self) -> bool:
+        return self.engine.is_majority({self.id, *self.peers})
+
+    @property
     def ready(self) -> bool:
         """Is this a caught-up member, in touch with a leader that has a majority?"""
         engine = self.engine
-        if engine.leads:
-            in_touch = engine.is_majority({self.id, *self.peers})
-        else:
-            in_touch = engine.leader is not None and engine.in_step
+        following = engine.leader is not None and engine.in_step
+        in_touch = self.has_majority if engine.leads else following
         caught_up = engine.committed - self.applied.index <= APPLY_ENTRIES_PER_TURN
         settled = self.applied.term == engine.term
-        return in_touch and caught_up and settled and engine.is_member(self.id)
+        return in_touch and caught_up and settled and self.id in engine.voters
 
     def submit(self, command: bytes, on_result: Callable[[object], None]) -> Request:
         """`on_result` may never be called, so every caller needs a deadline of its own."""
@@ -79,7 +99,19 @@ class Replica:
     def abandon(self, request: Request) -> None:
         self._forwarder.abandon(request)
 
-    def link_opened(self, peer: Member) -> None:
+    def ask_for(self, change: Change) -> None:
+        if (leader := self.engine.leader) is not None:
+            self._send(leader, change)
+
+    def close(self) -> None:
+        """Call it once no background job is running."""
+        self._forwarder.close()
+        self._proposer.serve(0)
+        self._sender.discard()
+        self._receiver.stop()
+        self.log.close()
+
+    def link_opened(self, peer: Peer) -> None:
         self.peers[peer.id] = peer
         self._connections[peer.id] += 1
         self.engine.link_opened(peer.id)
@@ -93,7 +125,8 @@ class Replica:
         match message:
             case Raft(body, clock):
                 self.engine.receive(peer, body)
-                self._clock.hear(clock, from_leader=peer == self.engine.leader)
+                if not (self.engine.leads and self.clock.read()):
+                    self.clock.hear(clock, from_leader=peer == self.engine.leader)
                 self._track_leadership()
             case Forward(term, proposals):
                 self._proposer.accept(term, proposals)
@@ -105,6 +138,13 @@ class Replica:
                 self._sender.answer(peer, message, self.checkpoints.saved_index)
             case Chunk():
                 self._receiver.take(peer, message)
+            case Ping(ready):
+                self.peers[peer].ready = ready
+            case Change() if self.engine.leads:
+                if reason := self.membership.carry_out(message):
+                    self._send(peer, ChangeRefused(message, reason))
+            case ChangeRefused(change, reason):
+                self.refusals[change] = reason
 
     def turn(self) -> bool:
         """Do what is due. Return whether another turn should follow at once."""
@@ -120,7 +160,7 @@ class Replica:
         for request, result in results:  # last, so that no caller can interrupt an entry [15]
             request.on_result(result)
         can_apply = self.applied.index < self.engine.committed and not self.checkpoints.overdue
-        return can_apply or more_to_forward or (proposed and len(self.engine.members) == 1)
+        return can_apply or more_to_forward or (proposed and len(self.engine.voters) == 1)
 
     def _persist_then_send(self) -> None:
         """Acks and votes leave only once what they vouch for is on disk.
@@ -129,20 +169,34 @@ class Replica:
         before it next counts the commit.
         """
         outbox, self.engine.outbox = self.engine.outbox, []
-        clock = self._clock.read() if outbox else None
+        clock = self.clock.read() if outbox else None
         for peer, body in outbox:
             if body["type"] == "append_entries":
                 self._network.send(peer, Raft(body, clock))
-        self.log.sync()
+        if self.log.has_unsynced:
+            began = self._world.monotonic()
+            self.log.sync()
+            self._world.observe("fsync", self._world.monotonic() - began)
         for peer, body in outbox:
             if body["type"] != "append_entries":
                 self._network.send(peer, Raft(body, clock))
+
+    def _send(self, node_id: int, message: Message) -> None:
+        if node_id == self.id:
+            self.receive(node_id, message)
+        else:
+            self._network.send(node_id, message)
 
     def _track_leadership(self) -> None:
         self._proposer.serve(self.engine.term if self.engine.leads else 0)
 
     def _apply_committed(self) -> list[tuple[Request, object]]:
         results: list[tuple[Request, object]] = []
+
+        def claim(proposal: Proposal) -> Callable[[object], None] | None:
+            request = self._forwarder.claim(proposal.ticket) if proposal.origin == self.id else None
+            return None if request is None else lambda result: results.append((request, result))
+
         size = 0
         last = min(self.engine.committed, self.applied.index + APPLY_ENTRIES_PER_TURN)
         for index in range(self.applied.index + 1, last + 1):
@@ -150,28 +204,11 @@ class Replica:
                 break
             entry = self.log.read(index)
             size += len(entry)
-            if batch := batch_in(entry):
-                self._apply_batch(batch, results)
-            # A checkpoint must carry these members, not the engine's uncommitted ones [8b].
-            members = members_in(entry) or self.applied.members
-            stamp = batch.stamp if batch else self.applied.stamp
-            self.applied = Position(index, self.log.term_at(index), members, stamp)
+            self.applied = apply_entry(
+                self._machine, self.applied, self.log.term_at(index), entry, claim
+            )
             self.checkpoints.applied(entry)
         return results
-
-    def _apply_batch(self, batch: Batch, results: list[tuple[Request, object]]) -> None:
-        if batch.machine_version > self._machine.version:
-            raise CannotRun(
-                f"The log holds commands of version {batch.machine_version}, and this release "
-                f"knows only up to {self._machine.version}. Upgrade quorumq on this node."
-            )
-        self._machine.begin(batch.stamp)
-        for proposal in batch.proposals:
-            request = self._forwarder.claim(proposal.ticket) if proposal.origin == self.id else None
-            if proposal.command != FENCE:
-                result = self._machine.apply(proposal.command, request is not None)
-                if request:
-                    results.append((request, result))
 
     def _forward(self) -> bool:
         """Hand waiting commands to the leader. Return whether more could follow at once."""
@@ -195,28 +232,24 @@ class Replica:
     def _lead(self) -> bool:
         """Write the next entry, if the last is applied. Return whether there was one to write."""
         last = self.log.last
-        if self.applied.index == last and not self._replace_wiped_member():
-            stamp = self._clock.stamp(self.applied.stamp)
+        if not self.membership.take_step() and self.applied.index == last:
+            stamp = self.clock.stamp(self.applied.stamp, self.engine.term)
             if proposals := self._proposer.compose(stamp):
-                self.engine.append(encode_entry(Batch(self._machine.version, stamp, proposals)))
+                self.engine.append(encode_entry(Batch(self._agreed_version(), stamp, proposals)))
         self.engine.replicate()
         for origin, tickets in self._proposer.take_dropped().items():
-            if origin == self.id:
-                self._forwarder.dropped(tickets)
-            else:
-                self._network.send(origin, Dropped(tickets))
+            self._send(origin, Dropped(tickets))
         return self.log.last > last
 
-    def _replace_wiped_member(self) -> bool:
-        """Swap a member for the caught-up node that now has its name, one change at a time."""
-        engine = self.engine
-        for peer in self.peers.values():
-            if not engine.is_member(peer.id) and engine.matched(peer.id) >= self.log.last - 2:
-                others = tuple(member for member in engine.members if member.name != peer.name)
-                return engine.change_members(
-                    others if others != engine.members else (*others, peer)
-                )
-        return False
+    def _agreed_version(self) -> int:
+        """The machine's version rises only once every voter is known to support it."""
+        if self.applied.machine_version == self._machine.version:
+            return self._machine.version
+        supported = [
+            self.peers[voter].machine_version if voter in self.peers else 0
+            for voter in self.engine.voters - {self.id}
+        ]
+        return max(self.applied.machine_version, min([self._machine.version, *supported]))
 
     def _save_and_trim(self) -> None:
         if self.checkpoints.is_due():
@@ -230,8 +263,8 @@ class Replica:
             self._receiver.stop()
         elif self.engine.leader is not None:
             self._receiver.want(self.engine.leader)
-        if self.checkpoints.saving or self._sender.exporting:  # both use the file it replaces
-            return
+        if self.checkpoints.saving or self._sender.exporting or self.backups_under_way:
+            return  # they use the file that a snapshot replaces
         if snapshot := self._receiver.install_if(self._can_use):
             logger.info("Caught up to entry %d from a snapshot.", snapshot.index)
             self.applied = snapshot
@@ -243,4 +276,5 @@ class Replica:
             self._forwarder.skipped_entries()
 
     def _can_use(self, snapshot: Position) -> bool:
+        require_known_version(snapshot.machine_version, self._machine)
         return not self.engine.leads and self.engine.lacks(snapshot)

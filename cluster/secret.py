@@ -6,6 +6,7 @@ import hmac
 import secrets
 import ssl
 import tempfile
+from collections.abc import Sequence
 
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
@@ -21,6 +22,11 @@ class ClusterSecret:
 
     def derive(self, purpose: str) -> bytes:
         return hmac.digest(self._root, purpose.encode(), "sha256")
+
+    @property
+    def label(self) -> str:
+        """Names the secret in a TLS handshake, so that a node that holds two knows which to use."""
+        return self.derive("label").hex()[:16]
 
     def tls_context(self, server_side: bool) -> ssl.SSLContext:
         """Every node derives the same certificate, presents it, and trusts no other."""
@@ -54,3 +60,17 @@ class ClusterSecret:
             file.write(certificate_pem + key_pem)
             context.load_cert_chain(file.name, password=password)
         return context
+
+
+Secrets = Sequence[ClusterSecret]  # the current one and, during a rotation, the previous one
+
+
+def server_context(held: Secrets) -> ssl.SSLContext:
+    contexts = {secret.label: secret.tls_context(server_side=True) for secret in held}
+    current = contexts[held[0].label]
+
+    def choose(connection: ssl.SSLObject | ssl.SSLSocket, label: str | None, _: object) -> None:
+        connection.context = contexts.get(label or "", current)
+
+    current.sni_callback = choose
+    return current

@@ -16,12 +16,33 @@ from quorumq.cluster.messages import Chunk, Fetch
 
 OUTGOING, INCOMING = "outgoing.snapshot", "incoming.snapshot"
 CHUNK_BYTES = 1 << 20
+SPARE_BYTES = 64 << 20
 ASK_AGAIN_S = 0.5
 # An export, and the log after it, outlive the last request by the time it may take to install.
 KEEP_S = 20
 INSTALL_BYTES_PER_S = 20 << 20
 
 logger = logging.getLogger(__name__)
+
+
+def remove_leftovers(folder: Folder) -> None:
+    for name in folder.names():
+        if ".snapshot" in name:
+            folder.remove(name)
+
+
+class _Room:
+    """A snapshot needs as much space again as the checkpoint, and must not fill the disk."""
+
+    def __init__(self, world: World, purpose: str) -> None:
+        self._world, self._purpose, self._short = world, purpose, False
+
+    def is_enough(self, size: int) -> bool:
+        was_short, self._short = self._short, self._world.free_bytes() < size + SPARE_BYTES
+        if self._short and not was_short:
+            needed_mib = (size + SPARE_BYTES) >> 20
+            logger.error("%s needs %d MiB of free disk space.", self._purpose, needed_mib)
+        return not self._short
 
 
 def _digest(file: File) -> bytes:
@@ -40,7 +61,7 @@ class SnapshotSender:
         self._digest = b""
         self._asked_at = 0.0
         self._waiting: dict[int, Fetch] = {}
-        folder.remove(OUTGOING)
+        self._room = _Room(world, "Sending a snapshot to a follower")
 
     def answer(self, peer: int, fetch: Fetch, saved_index: int) -> None:
         self._asked_at = self._world.monotonic()
@@ -48,7 +69,7 @@ class SnapshotSender:
             self._send(self._file, peer, fetch)
             return
         self._waiting[peer] = fetch
-        if not self.exporting:
+        if not self.exporting and self._room.is_enough(self._machine.checkpoint_bytes()):
             self.exporting, self.pinned_index = True, saved_index
             self._world.background(self._export, self._exported)
 
@@ -96,7 +117,7 @@ class SnapshotReceiver:
         self._verifying = False
         self._prepared: tuple[Position, Callable[[], None]] | None = None
         self._asked_at = float("-inf")
-        folder.remove(INCOMING)
+        self._room = _Room(world, "Catching up from a snapshot")
 
     def want(self, source: int) -> None:
         self._source = source
@@ -116,6 +137,8 @@ class SnapshotReceiver:
             return
         if chunk.offset == 0 and not (self._download and self._download.digest == chunk.digest):
             self.stop()
+            if not self._room.is_enough(chunk.size):
+                return
             self._source = peer
             self._download = _Download(self._folder.open(INCOMING), chunk.digest)
         download = self._download

@@ -1,82 +1,119 @@
-"""The pages beside the SQS API: /healthz, /readyz and /status."""
+"""The pages beside the SQS API, for balancers, monitoring and operators."""
 
-import os
-from collections.abc import Callable, Mapping
-from typing import Any
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 
 from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST
 
+from quorumq.cluster import operations
 from quorumq.cluster.address import Address
 from quorumq.cluster.host import Host
-from quorumq.node.sqs import authentication
-from quorumq.node.sqs.errors import SqsError
-from quorumq.node.sqs.rights import Key, Right
+from quorumq.cluster.messages import Change
+from quorumq.node import backup_file, status
+from quorumq.node.broker import Broker
+from quorumq.node.metrics import Metrics
+from quorumq.node.page_access import PageAccess
+from quorumq.node.replicated import ReplicatedQueues
+from quorumq.node.settings import NODE_NAME
+from quorumq.node.sqs.backend import Unavailable
+from quorumq.node.sqs.rights import Right
+
+Page = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+
+
+@contextmanager
+def _as_http_errors() -> Iterator[None]:
+    try:
+        yield
+    except operations.Declined as error:
+        raise web.HTTPConflict(text=f"{error}\n") from None
+    except Unavailable as error:
+        raise web.HTTPServiceUnavailable(text=f"{error}.\n") from None
 
 
 class AdminPages:
-    def __init__(self, host: Host, listed: Mapping[str, Address], keys: Mapping[str, Key]) -> None:
-        self._host, self._listed, self._keys = host, listed, keys
-        self.by_path: dict[str, Callable[[web.BaseRequest], web.Response]] = {
-            "/healthz": lambda _: web.Response(text="ok\n"),
+    def __init__(
+        self,
+        host: Host,
+        queues: ReplicatedQueues,
+        broker: Broker,
+        metrics: Metrics,
+        access: PageAccess,
+    ) -> None:
+        self._host, self._queues, self._broker = host, queues, broker
+        self._metrics, self._access = metrics, access
+        self.by_path: dict[str, Page] = {
+            "/healthz": self._health,
             "/readyz": self._readiness,
             "/status": self._status,
+            "/metrics": self._scrape,
+            "/admin/add-member": self._add_member,
+            "/admin/remove-member": self._remove_member,
+            "/admin/transfer-leader": self._transfer_leader,
+            "/admin/backup": self._backup,
         }
 
-    def _readiness(self, _: web.BaseRequest) -> web.Response:
+    async def _health(self, _: web.BaseRequest) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def _readiness(self, _: web.BaseRequest) -> web.Response:
         if self._host.ready:
             return web.Response(text="ready\n")
         return web.Response(status=503, text="not ready\n")
 
-    def _status(self, request: web.BaseRequest) -> web.Response:
-        self._require(request, Right.MONITOR)
-        return web.json_response(self._describe())
+    async def _status(self, request: web.BaseRequest) -> web.Response:
+        self._access.monitor(request)
+        return web.json_response(status.describe(self._host))
 
-    def _require(self, request: web.BaseRequest, right: Right) -> None:
-        if not self._keys:
-            try:
-                authentication.require_local(request)
-            except SqsError as error:
-                raise web.HTTPForbidden(text=error.message + "\n") from None
-            return
-        key = authentication.key_from_basic(request, self._keys)
+    async def _scrape(self, request: web.BaseRequest) -> web.Response:
+        key = self._access.monitor(request)
+        queues = self._queues.state.queues.values()
+        shown = [queue for queue in queues if key is None or key.may(Right.MONITOR, queue.name)]
+        body = await self._metrics.render(self._host, shown)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def _add_member(self, request: web.BaseRequest) -> web.Response:
+        name = self._name_in(request)
         try:
-            key = key or authentication.key_from_signature(request, self._keys)
-        except SqsError:
-            raise web.HTTPUnauthorized(
-                text="Give an access key: as HTTP Basic (id and secret), or as a signature.\n",
-                headers={"WWW-Authenticate": 'Basic realm="quorumq", charset="UTF-8"'},
-            ) from None
-        if not key.has(right):
-            raise web.HTTPForbidden(text=f"The access key {key.id} has no right to {right}.\n")
+            address = Address.parse(request.query.get("address", ""))
+        except ValueError as error:
+            raise web.HTTPBadRequest(text=f"The address {error}.\n") from None
+        return await self._change(Change("add", name, str(address)))
 
-    def _describe(self) -> dict[str, Any]:
-        host, replica = self._host, self._host.replica
-        status: dict[str, Any] = {"name": host.name, "pid": os.getpid(), "ready": host.ready}
-        if replica is None:
-            return status | {"role": "follower", "leader": None, "term": 0, "members": []}
-        engine = replica.engine
-        return status | {
-            "role": engine.role,
-            "leader": next(
-                (each.name for each in engine.members if each.id == engine.leader), None
-            ),
-            "term": engine.term,
-            "members": [
-                {
-                    "name": member.name,
-                    "id": member.id,
-                    "address": str(self._listed[member.name]),
-                    "connected": member.id == replica.id or member.id in replica.peers,
-                }
-                for member in sorted(engine.members, key=lambda member: member.name)
-            ],
-            "log": {
-                "first": replica.log.first,
-                "checkpoint": replica.checkpoints.saved_index,
-                "applied": replica.applied.index,
-                "committed": engine.committed,
-                "last": replica.log.last,
-            },
-            "checkpoints": replica.checkpoints.count,
-            "snapshots_installed": replica.snapshots_installed,
-        }
+    async def _remove_member(self, request: web.BaseRequest) -> web.Response:
+        return await self._change(Change("remove", self._name_in(request)))
+
+    async def _transfer_leader(self, request: web.BaseRequest) -> web.Response:
+        name = self._name_in(request, optional=True)
+        with _as_http_errors():
+            await operations.transfer_leadership(self._host, name)
+        return web.json_response(status.describe(self._host))
+
+    async def _backup(self, request: web.BaseRequest) -> web.StreamResponse:
+        self._access.administrator(request, "GET")
+        with _as_http_errors():
+            await self._broker.keyring()  # without keys, a restore could not check the secret
+            await self._broker.catch_up()
+            async with operations.exported(self._host, self._queues) as path:
+                response = web.StreamResponse()
+                response.content_length = backup_file.size_of(path)
+                await response.prepare(request)
+                parts = backup_file.parts(path)
+                while part := await asyncio.to_thread(next, parts, b""):
+                    await response.write(part)
+        return response
+
+    def _name_in(self, request: web.BaseRequest, optional: bool = False) -> str:
+        self._access.administrator(request, "POST")
+        name = request.query.get("name", "")
+        if not NODE_NAME.fullmatch(name) and (name or not optional):
+            raise web.HTTPBadRequest(text="The name must be of letters, digits and _.- only.\n")
+        return name
+
+    async def _change(self, change: Change) -> web.Response:
+        with _as_http_errors():
+            await self._broker.catch_up()  # or old news could pass for the change being made
+            await operations.change_members(self._host, change)
+        return web.json_response(status.describe(self._host))

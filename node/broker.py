@@ -1,22 +1,28 @@
-"""Carries the front's calls to the replicated log, each with a deadline of its own."""
+"""The node as the SQS front sees it: its state, its keys, and whether it can take a call."""
 
 import asyncio
 import contextlib
 
-from quorumq.cluster.forwarding import NoResult
+from quorumq.cluster.directory import cluster_id
 from quorumq.cluster.host import Host
-from quorumq.node.queues.commands import Call, InstallKeys, Unreceive
-from quorumq.node.queues.machine import encode_call
+from quorumq.cluster.secret import Secrets
+from quorumq.node.calls import Calls
+from quorumq.node.keys import WrappedKeys
+from quorumq.node.queues import receiving
+from quorumq.node.queues.commands import Call, Receive, Send, Tend
 from quorumq.node.queues.state import QueueState
 from quorumq.node.replicated import ReplicatedQueues
-from quorumq.node.sqs.backend import HOLD_S, Answer, Delivered, Unavailable
+from quorumq.node.sqs.backend import HOLD_S, Answer, Unavailable
 from quorumq.node.sqs.keyring import Keyring
+
+KEY_CHECK_S = 1.0
 
 
 class Broker:
-    def __init__(self, host: Host, queues: ReplicatedQueues, wrapping_key: bytes) -> None:
-        self._host, self._queues, self._wrapping_key = host, queues, wrapping_key
-        self._loop = asyncio.get_running_loop()
+    def __init__(self, host: Host, queues: ReplicatedQueues, secrets: Secrets) -> None:
+        self._host, self._queues = host, queues
+        self._calls = Calls(host)
+        self._keys = WrappedKeys(secrets, lambda: self.state.ledger.header.wrapped_keys)
         self._keyring: Keyring | None = None
 
     @property
@@ -25,48 +31,43 @@ class Broker:
 
     async def keyring(self) -> Keyring:
         if self._keyring is None:
-            if not self.state.ledger.header.wrapped_keys:
-                await self.call(Call(InstallKeys("", Keyring.generate(self._wrapping_key))))
-            self._keyring = Keyring(self.state.ledger.header.wrapped_keys, self._wrapping_key)
+            while not self.state.ledger.header.wrapped_keys:
+                await self._update_keys()
+            founders = self._host.directory.identity.founders
+            self._keyring = self._keyring or Keyring(self._keys.unwrap, cluster_id(founders))
         return self._keyring
 
     async def call(self, call: Call, timeout_s: float = HOLD_S) -> Answer | None:
-        if not self._host.joined.is_set():
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._host.joined.wait(), timeout_s)
-            if not self._host.joined.is_set():
-                raise Unavailable("This node has not yet met the rest of its cluster")
+        command, long_poll = call.command, False
+        if isinstance(command, Send) and (short := self._host.short_of_space):
+            raise Unavailable(
+                f"The disk of {' and '.join(short)} is nearly full. Sends resume once messages "
+                "are consumed or space is freed"
+            )
+        if isinstance(command, Receive):
+            queue = self.state.queues.get(command.queue)
+            long_poll = bool(receiving.wait_ms(queue, command) if queue else command.wait_ms)
+            if long_poll and self._host.retiring:
+                return None
+        return await self._calls.call(call, timeout_s, long_poll)
 
-        future: asyncio.Future[object] = self._loop.create_future()
+    async def catch_up(self) -> None:
+        await self.call(Call(Tend("")))
 
-        def on_result(result: object) -> None:
-            if future.done():
-                self._take_back(call, result)
-            else:
-                future.set_result(result)
+    def end_long_polls(self) -> None:
+        self._calls.end_long_polls()
 
-        def on_deadline() -> None:
-            self._host.abandon(request)
-            on_result(NoResult.UNKNOWN)
+    async def keep_keys_current(self) -> None:
+        while True:
+            if self._host.ready:
+                with contextlib.suppress(Unavailable):
+                    await self._update_keys()
+                    if self._host.ready and self._keys.under_current_secret:
+                        self._host.directory.adopt_current_secret()
+            await asyncio.sleep(KEY_CHECK_S)
 
-        request = self._host.submit(encode_call(call), on_result)
-        timer = self._loop.call_later(timeout_s, on_deadline)
-        try:
-            result = await future
-        except asyncio.CancelledError:  # the client has gone
-            if future.cancelled():
-                self._host.abandon(request)
-            else:
-                self._take_back(call, future.result())
-            raise
-        finally:
-            timer.cancel()
-        if result is NoResult.UNKNOWN:
-            raise Unavailable("This node could not reach a leader with a majority in time")
-        return None if result is NoResult.NOT_APPLIED else result  # type: ignore[return-value]
-
-    def _take_back(self, call: Call, result: object) -> None:
-        if isinstance(result, Delivered) and result.deliveries:
-            receipts = [delivery.receipt(result.queue_id) for delivery in result.deliveries]
-            undo = Call(Unreceive(call.command.queue, receipts))
-            self._host.submit(encode_call(undo), lambda _: None)
+    async def _update_keys(self) -> None:
+        replica = self._host.replica
+        all_linked = replica is not None and replica.engine.voters <= {replica.id, *replica.peers}
+        if change := self._keys.next_change(all_linked):
+            await self.call(Call(change))

@@ -3,16 +3,19 @@
 import asyncio
 import logging
 import socket
+import ssl
+from collections.abc import Mapping
 
 from aiohttp import web
 from aiohttp.http_exceptions import LineTooLong
 from aiohttp.web_protocol import RequestHandler
 
-from quorumq.node.admin import AdminPages
+from quorumq.node.admin import Page
 from quorumq.node.sqs.endpoint import Endpoint
 
 CONNECTIONS_MAX = 20_000
 IDLE_S_MAX = 120  # also the time that a client has for its headers
+LEAVE_S = 0.3
 _TOO_MANY = (
     b"HTTP/1.1 503 Too Many Connections\r\nx-amzn-query-error: ServiceUnavailable;Receiver\r\n"
     b"x-amz-retry-after: 1000\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
@@ -50,8 +53,9 @@ class _LimitedServer(web.Server):
 
 
 class HttpServer:
-    def __init__(self, endpoint: Endpoint, admin: AdminPages, open_files_max: int) -> None:
-        self._endpoint, self._pages = endpoint, admin.by_path
+    def __init__(self, endpoint: Endpoint, pages: Mapping[str, Page], open_files_max: int) -> None:
+        self._endpoint, self._pages = endpoint, pages
+        self._closing = False
         self._listeners: list[asyncio.Server] = []
         self._server = _LimitedServer(
             self._handle,
@@ -65,17 +69,26 @@ class HttpServer:
         # Clients must never use up the descriptors that the log and the peers need.
         self._server.connections_max = min(CONNECTIONS_MAX, open_files_max * 3 // 4)
 
-    async def listen(self, listening: socket.socket) -> None:
+    async def listen(self, listening: socket.socket, tls: ssl.SSLContext | None) -> None:
         loop = asyncio.get_running_loop()
-        self._listeners.append(await loop.create_server(self._server, sock=listening, backlog=4096))
+        self._listeners.append(
+            await loop.create_server(self._server, sock=listening, ssl=tls, backlog=4096)
+        )
 
-    async def close(self) -> None:
+    async def close(self, seconds: float) -> None:
+        """Take no more requests, and give those under way this long to finish."""
         for listener in self._listeners:
             listener.close()
+        self._closing = True
+        # A busy client is told to leave with its next answer. Closing its connection under it
+        # could catch a request on its way, which not every client retries.
+        if self._server.connections:
+            await asyncio.sleep(min(seconds, LEAVE_S))
         self._server.pre_shutdown()
-        await self._server.shutdown(0.1)
+        await self._server.shutdown(seconds)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        if page := self._pages.get(request.path):
-            return page(request)
-        return await self._endpoint.handle(request)
+        response = await self._pages.get(request.path, self._endpoint.handle)(request)
+        if self._closing:
+            response.force_close()
+        return response

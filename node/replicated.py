@@ -1,21 +1,39 @@
 """The queue state machine and its store, in the shape that the replicated log expects."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol
 
 import msgspec
 
-from quorumq.cluster.entries import Position, Stamp
+from quorumq.cluster.entries import Members, Position, Stamp
 from quorumq.cluster.errors import Damaged
 from quorumq.cluster.files import DiskFolder
 from quorumq.node.queues import machine
+from quorumq.node.queues.ledger import Changes
 from quorumq.node.queues.replies import Received
 from quorumq.node.queues.state import QueueState
 from quorumq.node.sqs.backend import Delivered, Delivery
-from quorumq.node.storage import database, store
+from quorumq.node.storage import database
+from quorumq.node.storage.store import Store
 
 UNSAVED_ROWS_MAX = 20_000  # they are encoded on the loop
+
+
+class Storage(Protocol):
+    """What `Store` does, so that a simulator can do it on a disk of its own."""
+
+    def create(self, position: bytes) -> None: ...
+    def load(self) -> tuple[bytes, QueueState]: ...
+    def payloads(self, keys: list[int], unsaved: Mapping[int, bytes]) -> list[bytes]: ...
+    def freeze(self, position: bytes, changes: Changes) -> Callable[[], None]: ...
+    def saved(self) -> None: ...
+    def size(self) -> int: ...
+    def export(self, name: str) -> None: ...
+    def load_snapshot(self, name: str) -> tuple[bytes, QueueState]: ...
+    def replace_by(self, name: str) -> None: ...
+    def close(self) -> None: ...
 
 
 @contextmanager
@@ -29,22 +47,35 @@ def _corruption_as_damage() -> Iterator[None]:
 class ReplicatedQueues:
     version = machine.VERSION
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, store: Storage) -> None:
         self.state = QueueState()
-        self._folder = folder
-        self._store = store.Store(folder)
+        self._store = store
+
+    @classmethod
+    def in_folder(cls, path: Path) -> "ReplicatedQueues":
+        return cls(Store(path, DiskFolder(path).sync))
 
     def create(self, position: Position) -> None:
-        database.create(self._store.path, msgspec.msgpack.encode(position))
-        DiskFolder(self._folder).sync()
+        self._store.create(msgspec.msgpack.encode(position))
+
+    def refound(self, founders: Members) -> Position:
+        position = self.open().refounded(founders)
+        self.save_as_restored(position)
+        return position
+
+    def save_as_restored(self, position: Position) -> None:
+        self.state.ledger.header.restored = True
+        self.freeze(position)()
+        self.close()
 
     def open(self) -> Position:
         with _corruption_as_damage():
-            position, self.state = store.load(self._store.path)
+            position, self.state = self._store.load()
         return msgspec.msgpack.decode(position, type=Position)
 
     def close(self) -> None:
         self._store.close()
+        self.state = QueueState()
 
     def begin(self, stamp: Stamp) -> None:
         self.state.begin(stamp)
@@ -67,16 +98,20 @@ class ReplicatedQueues:
     def saved(self) -> None:
         self._store.saved()
 
+    def checkpoint_bytes(self) -> int:
+        return self._store.size()
+
     def export(self, name: str) -> None:
         with _corruption_as_damage():
-            self._store.export(self._folder / name)
+            self._store.export(name)
 
     def prepare(self, name: str) -> tuple[Position, Callable[[], None]]:
         with _corruption_as_damage():
-            position, state = store.load_snapshot(self._folder / name)
+            position, state = self._store.load_snapshot(name)
 
         def install() -> None:
-            self._store.replace_by(self._folder / name, DiskFolder(self._folder).sync)
+            with _corruption_as_damage():
+                self._store.replace_by(name)
             self.state = state
 
         return msgspec.msgpack.decode(position, type=Position), install

@@ -9,17 +9,23 @@ import signal
 import socket
 from dataclasses import dataclass
 
+from quorumq.cluster import operations
 from quorumq.cluster.directory import DataDirectory
-from quorumq.cluster.host import TICK_S, Host
+from quorumq.cluster.host import Host
 from quorumq.cluster.secret import ClusterSecret
+from quorumq.node import declared_queues
 from quorumq.node.admin import AdminPages
 from quorumq.node.broker import Broker
 from quorumq.node.gate import QueueGate
 from quorumq.node.http_server import CONNECTIONS_MAX, HttpServer
+from quorumq.node.metrics import Metrics
+from quorumq.node.page_access import PageAccess
 from quorumq.node.replicated import ReplicatedQueues
 from quorumq.node.settings import Settings
 from quorumq.node.sqs.caller import Site
 from quorumq.node.sqs.endpoint import Endpoint
+
+FINISH_S = 3.0  # for the requests that are under way at SIGTERM
 
 logger = logging.getLogger(__name__)
 
@@ -32,45 +38,68 @@ class Supervisor:
     line: socket.socket  # takes a byte when the node is ready, and closes when `up` ends
 
 
-async def serve(settings: Settings, supervisor: Supervisor | None) -> None:
-    # Ports first: if one is taken, the data directory is not even created.
-    listening = settings.listen.listen("--listen")
-    peer_listening = settings.peer_listen.listen("--peer-listen")
-    secret = ClusterSecret(settings.cluster_secret)
-    directory = DataDirectory(settings.data, settings.name, secret)
-    queues = ReplicatedQueues(directory.group)
-    gate = QueueGate(lambda: queues.state)
-    host = Host(directory, settings.cluster, secret, queues, gate, settings.checkpoint_bytes)
-    broker = Broker(host, queues, secret.derive("key wrapping"))
-    server = HttpServer(
-        Endpoint(Site(broker, settings.account, settings.public_url, settings.keys)),
-        AdminPages(host, settings.cluster, settings.keys),
-        _raise_open_files_limit(),
-    )
-    # Requests make many short-lived objects and few cycles.
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 100)
+class Node:
+    def __init__(self, settings: Settings, supervisor: Supervisor | None) -> None:
+        self._settings, self._supervisor = settings, supervisor
+        self._tls = settings.certificate.context if settings.certificate else None
+        # Ports first: if one is taken, the data directory is not even created.
+        self._listening = settings.listen.listen("--listen")
+        self._peer_listening = settings.peer_listen.listen("--peer-listen")
+        secrets = [ClusterSecret(text) for text in settings.cluster_secrets]
+        directory = DataDirectory(settings.data, settings.name, secrets)
+        self.queues = queues = ReplicatedQueues.in_folder(directory.group)
+        metrics, gate = Metrics(), QueueGate(lambda: queues.state)
+        self.host = Host(directory, secrets, settings.host, queues, gate, metrics.observe_event)
+        self._broker = Broker(self.host, queues, secrets)
+        site = Site(self._broker, settings.account, settings.public_url, settings.keys)
+        self._server = HttpServer(
+            Endpoint(site, metrics.observe_request),
+            AdminPages(self.host, queues, self._broker, metrics, PageAccess(settings.keys)).by_path,
+            _raise_open_files_limit(),
+        )
 
-    loop = asyncio.get_running_loop()
-    running = asyncio.create_task(host.run(peer_listening))
-    for signal_number in signal.SIGINT, signal.SIGTERM:
-        loop.add_signal_handler(signal_number, running.cancel)
-    if supervisor:
-        loop.add_reader(supervisor.line, os._exit, 0)
-    try:
-        await server.listen(listening)
-        while not (host.ready or running.done()):
-            await asyncio.sleep(TICK_S)
-        if supervisor and host.ready:  # until now, the other nodes served the shared port alone
-            await server.listen(supervisor.shared)
-            supervisor.line.send(b"\n")
-        elif host.ready:
-            logger.info("Ready at http://%s.", settings.listen)
-        await asyncio.wait([running])
-    finally:
-        await server.close()
-    if not running.cancelled():
-        running.result()
+    async def run(self) -> None:
+        # Requests make many short-lived objects and few cycles.
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 100)
+        loop, told_to_stop = asyncio.get_running_loop(), asyncio.Event()
+        for signal_number in signal.SIGINT, signal.SIGTERM:
+            loop.add_signal_handler(signal_number, told_to_stop.set)
+        if self._supervisor:
+            loop.add_reader(self._supervisor.line, os._exit, 0)
+
+        await self._server.listen(self._listening, self._tls)
+        jobs = [self.host.run(self._peer_listening), self._broker.keep_keys_current()]
+        jobs += [self._settings.certificate.keep_current()] if self._settings.certificate else []
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(job) for job in (*jobs, self._announce_when_ready())]
+                await told_to_stop.wait()
+                await self._shut_down()
+                for task in tasks:
+                    task.cancel()
+        except ExceptionGroup as failures:
+            await self._server.close(0.01)
+            raise failures.exceptions[0] from None
+
+    async def _announce_when_ready(self) -> None:
+        while not self.host.ready:
+            await asyncio.sleep(0.01)
+        await declared_queues.create(self._settings.queues, self._broker)
+        if self._supervisor:  # until now, the other nodes served the shared port alone
+            await self._server.listen(self._supervisor.shared, self._tls)
+            self._supervisor.line.send(b"\n")
+        else:
+            logger.info(
+                "Ready at %s://%s.", "https" if self._tls else "http", self._settings.listen
+            )
+
+    async def _shut_down(self) -> None:
+        await operations.retire(self.host)
+        closing = asyncio.create_task(self._server.close(FINISH_S))
+        await asyncio.sleep(0)  # so that the empty answers also tell their clients to leave
+        self._broker.end_long_polls()
+        await closing
 
 
 def _raise_open_files_limit() -> int:

@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,20 +13,24 @@ import msgspec
 
 from quorumq.cluster.address import Address
 from quorumq.cluster.errors import CannotRun
+from quorumq.cluster.host import HostSettings
 from quorumq.cluster.secret import SECRET_LENGTH_MIN
+from quorumq.node.certificate import Certificate
+from quorumq.node.queues.commands import CreateQueue
 from quorumq.node.sqs.authentication import HOW_TO_MAKE_A_KEY
 from quorumq.node.sqs.names import Account
 from quorumq.node.sqs.rights import KEY_ID, KEY_SECRET_LENGTH_MIN, QUEUE_PATTERN, Key, Right
 
 CLUSTER_SIZES = (1, 3, 5)
 NODE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
-SECRET_NAMES = ("cluster_secret", "access_key_id", "secret_access_key")
+SECRET_NAMES = ("cluster_secret", "previous_cluster_secret", "access_key_id", "secret_access_key")
 
 Config = Mapping[str, Any]
 
 
 class _KeyTable(msgspec.Struct, forbid_unknown_fields=True):
     secret: str
+    administrator: bool = False
     send: tuple[str, ...] = ()
     consume: tuple[str, ...] = ()
     manage: tuple[str, ...] = ()
@@ -39,12 +43,13 @@ class Settings:
     data: Path
     listen: Address
     peer_listen: Address
-    cluster: Mapping[str, Address]
+    host: HostSettings
     public_url: str | None
+    certificate: Certificate | None
     account: Account
-    checkpoint_bytes: int
-    cluster_secret: str
+    cluster_secrets: Sequence[str]  # the current one and, during a rotation, the previous one
     keys: Mapping[str, Key]  # empty with --no-auth
+    queues: Sequence[CreateQueue]
 
 
 def read_config(path: Path, flags: Collection[str]) -> Config:
@@ -56,7 +61,7 @@ def read_config(path: Path, flags: Collection[str]) -> Config:
         raise CannotRun(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise CannotRun(f"{path} is not valid TOML: {error}.") from error
-    known = [*flags, *SECRET_NAMES, "keys"]
+    known = [*flags, *SECRET_NAMES, "keys", "queues"]
     for name in config:
         if name not in known:
             guesses = difflib.get_close_matches(name.lower(), known, n=1)
@@ -65,17 +70,20 @@ def read_config(path: Path, flags: Collection[str]) -> Config:
     return config
 
 
+def parse_seat(item: str) -> tuple[str, Address]:
+    name, equals, address = (part.strip() for part in item.partition("="))
+    if not equals or not NODE_NAME.fullmatch(name):
+        raise ValueError(f"{item!r} is not NAME=HOST:PORT, such as n1=10.0.0.1:9325")
+    return name, Address.parse(address)
+
+
 def parse_cluster(given: str) -> dict[str, Address]:
     cluster: dict[str, Address] = {}
-    for item in given.split(","):
-        if not item.strip():
-            continue
-        name, equals, address = (part.strip() for part in item.partition("="))
-        if not equals or not NODE_NAME.fullmatch(name):
-            raise ValueError(f"{item!r} is not NAME=HOST:PORT, such as n1=10.0.0.1:9325")
-        if name in cluster or Address.parse(address) in cluster.values():
+    for item in filter(str.strip, given.split(",")):
+        name, address = parse_seat(item)
+        if name in cluster or address in cluster.values():
             raise ValueError(f"the name or address in {item!r} is listed twice")
-        cluster[name] = Address.parse(address)
+        cluster[name] = address
     if len(cluster) not in CLUSTER_SIZES:
         raise ValueError(f"it lists {len(cluster)} nodes, and a cluster has 1, 3 or 5")
     return cluster
@@ -89,14 +97,14 @@ def secret(name: str, config: Config) -> str:
     return value.strip()
 
 
-def cluster_secret(config: Config) -> str:
-    text = secret("cluster_secret", config)
+def cluster_secrets(config: Config) -> list[str]:
+    text, previous = secret("cluster_secret", config), secret("previous_cluster_secret", config)
     if len(text) < SECRET_LENGTH_MIN:
         raise CannotRun(
             f"QUORUMQ_CLUSTER_SECRET has {len(text)} characters, and needs {SECRET_LENGTH_MIN} or "
             "more. Make one with `openssl rand -hex 32`, and give every node the same."
         )
-    return text
+    return [text, previous] if previous and previous != text else [text]
 
 
 def access_keys(config: Config) -> dict[str, Key]:
@@ -170,4 +178,4 @@ def _named_key(name: str, given: object) -> Key:
                 f"[keys.{name}] in the config file has the pattern {pattern!r}. A pattern is one "
                 "queue name, with * for any characters."
             )
-    return Key(name, table.secret.strip(), patterns)
+    return Key(name, table.secret.strip(), None if table.administrator else patterns)

@@ -13,7 +13,7 @@ from pathlib import Path
 from quorumq.cluster import directory
 from quorumq.cluster.address import Address
 from quorumq.cluster.errors import CannotRun
-from quorumq.cluster.files import replace_file
+from quorumq.cluster.files import make_folder, replace_file
 
 HOST = "127.0.0.1"
 PEER_PORT_OFFSET = 50
@@ -48,6 +48,16 @@ class LocalCluster:
         if not any((data / name).exists() for name in (SECRET_FILE, "n1")):
             directory.require_empty(data, "cluster of `quorumq up`")
         self._secret = secret or kept_secret(data)
+        if (kept := sum((data / f"n{number}").exists() for number in range(1, 6))) not in (
+            0,
+            nodes,
+        ):
+            raise CannotRun(
+                f"{data} holds a cluster of {kept}, not {nodes}. Pass --nodes {kept}, or choose "
+                "another --data. Nothing was changed."
+            )
+        for name in self._names:
+            make_folder(data / name)
         self._unready = set(self._names)
 
     def address_of(self, name: str, offset: int = 0) -> Address:
@@ -108,6 +118,7 @@ class LocalCluster:
         return [
             *(sys.executable, "-P", "-m", "quorumq.node", "serve", *self._flags),
             *("--name", name, "--data", str(self._data / name), "--cluster", ",".join(cluster)),
+            *("--founding-wait", "0"),  # its members never change, so its list is never outdated
             *("--listen", str(self.address_of(name))),
             *("--peer-listen", str(self.address_of(name, PEER_PORT_OFFSET))),
         ]

@@ -1,25 +1,47 @@
 """The `quorumq` command."""
 
+import importlib
 from typing import Any
 
 import click
 
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.cluster.errors import CannotRun, Damaged
-from quorumq.node.cli import receive, run, send, status, work
 
-_REBUILD = (
-    "Nothing was changed. If a majority of the nodes is healthy, move this node's data directory "
-    "aside and start it again: it will rebuild from them."
-)
+# Each command's module is imported only when it runs, so that a node starts quickly.
+_MODULES = {
+    "up": "run",
+    "serve": "run",
+    "config": "run",
+    "status": "status",
+    "send": "send",
+    "receive": "receive",
+    "work": "work",
+    "member": "members",
+    "leader": "members",
+    "backup": "rescue",
+    "restore": "rescue",
+    "recover": "rescue",
+}
+_RESTORE = "Nothing was changed. With no other node to rebuild from, restore a backup."
 
 
 class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except Damaged as error:
-            raise click.ClickException(f"{error} {_REBUILD}") from error
+            raise click.ClickException(f"{error} {_RESTORE}") from error
         except Unreachable as error:
             hint = "If no cluster runs there, start one with `quorumq up`, or pass --endpoint."
             raise click.ClickException(f"{str(error).rstrip('.')}. {hint}") from error
@@ -31,7 +53,3 @@ class _Commands(click.Group):
 @click.version_option(package_name="quorumq")
 def main() -> None:
     """A replicated message queue that speaks Amazon SQS's API."""
-
-
-for command in run.up, run.serve, status.status, send.send, receive.receive, work.work:
-    main.add_command(command)

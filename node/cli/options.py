@@ -1,5 +1,6 @@
 """Makes each setting a flag, a QUORUMQ_ variable and a key of the config file, in that order."""
 
+import importlib
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -8,11 +9,13 @@ from typing import Any, TypeVar
 import click
 
 from quorumq.client.transport import DEFAULT_ENDPOINT, parse_endpoints
-from quorumq.node.settings import Config, read_config
+from quorumq.cluster.address import Address
+from quorumq.node.settings import NODE_NAME, Config, read_config
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _setting_names: set[str] = set()
+_PATH_SETTINGS = {"data", "tls_cert", "tls_key"}  # in a config file, relative to that file
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg]
@@ -50,6 +53,8 @@ def config_of(context: click.Context) -> Config:
 
 def _load_config(context: click.Context, _: click.Parameter, path: Path | None) -> Path | None:
     if path:
+        # One file serves every command, and these two have all the settings between them.
+        importlib.import_module(f"{__package__}.run")
         context.meta["config"] = config = read_config(path, _setting_names)
         # As text, so that a value of the wrong type is refused just as the flag would be.
         context.default_map = {
@@ -57,8 +62,14 @@ def _load_config(context: click.Context, _: click.Parameter, path: Path | None) 
             for name, value in config.items()
             if name in _setting_names
         }
+        for name in _PATH_SETTINGS & config.keys():
+            context.default_map[name] = str(path.parent / Path(str(config[name])).expanduser())
     return path
 
+
+ADDRESS = Parsed("HOST:PORT", Address.parse)
+PATH = Parsed("PATH", lambda text: Path(text).expanduser())
+NAME = matching("NAME", NODE_NAME, "a name of letters, digits and _.-")
 
 config_option = click.option(
     "--config",

@@ -1,40 +1,45 @@
-"""`quorumq serve` and `quorumq up`."""
+"""`quorumq serve`, `up` and `config check`."""
 
 import asyncio
-import logging
+import os
 import socket
 from pathlib import Path
+from typing import Any
 
 import click
+import uvloop
 
-from quorumq.cluster.address import Address
 from quorumq.cluster.errors import CannotRun
-from quorumq.node import settings
-from quorumq.node.cli.options import Parsed, config_of, config_option, matching, setting
+from quorumq.cluster.host import HostSettings
+from quorumq.node import declared_queues, logs, settings
+from quorumq.node.certificate import Certificate
+from quorumq.node.cli.options import (
+    ADDRESS,
+    NAME,
+    PATH,
+    Parsed,
+    config_of,
+    config_option,
+    matching,
+    setting,
+)
+from quorumq.node.serve import Node, Supervisor
 from quorumq.node.sqs.names import Account
 from quorumq.node.up import HOST, LocalCluster
-
-_ADDRESS = Parsed("HOST:PORT", Address.parse)
-_DIRECTORY = Parsed("DIR", lambda text: Path(text).expanduser())
 
 
 @click.command()
 @config_option
-@setting(
-    "--name",
-    required=True,
-    type=matching("NAME", settings.NODE_NAME, "a name of letters, digits and _.-"),
-    help="This node's name in --cluster.",
-)
-@setting("--data", required=True, type=_DIRECTORY, help="Where this node keeps its data.")
+@setting("--name", required=True, type=NAME, help="This node's name in --cluster.")
+@setting("--data", required=True, type=PATH, help="Where this node keeps its data.")
 @setting(
     "--cluster",
     required=True,
     type=Parsed("NAME=HOST:PORT,...", settings.parse_cluster),
     help="The peer address of every node, this one included.",
 )
-@setting("--listen", default="127.0.0.1:9324", type=_ADDRESS, help="Where clients connect.")
-@setting("--peer-listen", type=_ADDRESS, help="Where peers connect.  [default: as in --cluster]")
+@setting("--listen", default="127.0.0.1:9324", type=ADDRESS, help="Where clients connect.")
+@setting("--peer-listen", type=ADDRESS, help="Where peers connect.  [default: as in --cluster]")
 @setting("--no-auth", is_flag=True, help="Take any credentials, from this machine only.")
 @setting(
     "--public-url",
@@ -59,51 +64,88 @@ _DIRECTORY = Parsed("DIR", lambda text: Path(text).expanduser())
     type=click.IntRange(64 << 10, 1 << 30),
     help="How much log leads to a checkpoint.",
 )
+@setting(
+    "--disk-reserve-bytes",
+    default=256 << 20,
+    type=click.IntRange(0),
+    help="With less free space than this, sends are refused.",
+)
+@setting(
+    "--founding-wait",
+    default=3.0,
+    type=click.FloatRange(0),
+    help="Seconds that an empty node listens for an existing cluster before it founds one.",
+)
+@setting("--tls-cert", type=PATH, help="Serve HTTPS with this PEM chain. Reloaded when it changes.")
+@setting("--tls-key", type=PATH, help="The key of --tls-cert.")
+@setting("--log-format", default="text", type=click.Choice(["text", "json"]))
 @click.option("--supervisor", type=int, nargs=2, hidden=True)
 @click.pass_context
-def serve(
-    context: click.Context,
-    config: Path | None,
-    name: str,
-    data: Path,
-    cluster: dict[str, Address],
-    listen: Address,
-    peer_listen: Address | None,
-    no_auth: bool,
-    public_url: str | None,
-    account_id: str,
-    region: str,
-    checkpoint_bytes: int,
-    supervisor: tuple[int, int] | None,
-) -> None:
+def serve(context: click.Context, /, **given: Any) -> None:
     """Run one node of a cluster.
 
     Secrets come from the config file or from QUORUMQ_CLUSTER_SECRET, QUORUMQ_ACCESS_KEY_ID and
     QUORUMQ_SECRET_ACCESS_KEY.
     """
-    import uvloop
+    checked = _settings_of(context)
+    logs.configure(checked.name, as_json=given["log_format"] == "json")
+    sockets = [socket.socket(fileno=descriptor) for descriptor in given["supervisor"] or ()]
 
-    from quorumq.node import serve as node
+    async def run() -> None:
+        await Node(checked, Supervisor(*sockets) if sockets else None).run()
 
+    try:
+        uvloop.run(run())
+    except OSError as error:
+        raise CannotRun(f"Stopped, as nothing more can be made safe: {error}.") from error
+
+
+@click.group()
+def config() -> None:
+    """Work with config files."""
+
+
+@config.command()
+@click.argument("file", envvar="QUORUMQ_CONFIG")
+def check(file: str) -> None:
+    """Check a node's config FILE, with any QUORUMQ_ variables, as `serve` would."""
+    try:
+        checked = _settings_of(serve.make_context("serve", ["--config", file]))
+    except click.BadParameter as error:
+        problem = "is missing" if isinstance(error, click.MissingParameter) else error.message
+        raise CannotRun(f"In {file}, {error.param and error.param.name}: {problem}.") from error
+    click.echo(
+        f"{file} is sound: node {checked.name} of {len(checked.host.listed)}, "
+        f"{'HTTPS' if checked.certificate else 'HTTP'} on {checked.listen}, "
+        f"{len(checked.keys)} access keys, {len(checked.queues)} declared queues."
+    )
+
+
+def _settings_of(context: click.Context) -> settings.Settings:
+    given, file = context.params, config_of(context)
+    name, cluster, public_url = given["name"], given["cluster"], given["public_url"]
     if name not in cluster:
         raise CannotRun(f"--name is {name!r}, but --cluster lists only {', '.join(cluster)}.")
-    keys = settings.access_keys(config_of(context))
-    settings.check_exposure(keys, no_auth, listen, public_url)
-    checked = settings.Settings(
+    if bool(given["tls_cert"]) != bool(given["tls_key"]):
+        raise CannotRun("HTTPS needs both --tls-cert and --tls-key.")
+    keys = settings.access_keys(file)
+    settings.check_exposure(keys, given["no_auth"], given["listen"], public_url)
+    account = Account(given["account_id"], given["region"])
+    return settings.Settings(
         name,
-        data,
-        listen,
-        peer_listen or cluster[name],
-        cluster,
+        given["data"],
+        given["listen"],
+        given["peer_listen"] or cluster[name],
+        HostSettings(
+            cluster, given["checkpoint_bytes"], given["disk_reserve_bytes"], given["founding_wait"]
+        ),
         public_url and public_url.rstrip("/"),
-        Account(account_id, region),
-        checkpoint_bytes,
-        settings.cluster_secret(config_of(context)),
+        Certificate(given["tls_cert"], given["tls_key"]) if given["tls_cert"] else None,
+        account,
+        settings.cluster_secrets(file),
         keys,
+        declared_queues.parse(file.get("queues", {}), account),
     )
-    logging.basicConfig(level=logging.INFO, format=f"%(asctime)s {name} %(levelname)s %(message)s")
-    sockets = [socket.socket(fileno=descriptor) for descriptor in supervisor or ()]
-    uvloop.run(node.serve(checked, node.Supervisor(*sockets) if sockets else None))
 
 
 @click.command()
@@ -115,7 +157,7 @@ def serve(
     type=click.IntRange(1, 65435),
     help="All nodes share it. The next 100 are theirs too.",
 )
-@setting("--data", default="quorumq-data", type=_DIRECTORY, help="Kept between runs.")
+@setting("--data", default="quorumq-data", type=PATH, help="Kept between runs.")
 @click.pass_context
 def up(context: click.Context, config: Path | None, nodes: str, port: int, data: Path) -> None:
     """Run a whole cluster on this machine, until Ctrl-C."""
@@ -123,7 +165,8 @@ def up(context: click.Context, config: Path | None, nodes: str, port: int, data:
     secret = settings.secret("cluster_secret", config_of(context))
     flags = ["--config", str(config)] if config else []
     cluster = LocalCluster(int(nodes), port, data, secret, flags if keys else [*flags, "--no-auth"])
-    endpoint = f"http://{HOST}:{port}"
+    secure = "tls_cert" in config_of(context) or os.environ.get("QUORUMQ_TLS_CERT")
+    endpoint = f"{'https' if secure else 'http'}://{HOST}:{port}"
 
     def announce() -> None:
         signing = ' --aws-sigv4 aws:amz:us-east-1:sqs --user "$KEY_ID:$SECRET"' if keys else ""

@@ -12,9 +12,10 @@ class _Command(Struct, array_like=True):
 
 
 class InstallKeys(_Command, tag=1):
-    """Only the first counts. Its `queue` is empty."""
+    """Counts only if the keys are still those that it `replaces`. Its `queue` is empty."""
 
     wrapped: bytes
+    replaces: bytes = b""
 
 
 class Tend(_Command, tag=2):

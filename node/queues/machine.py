@@ -32,6 +32,7 @@ def _carry_out(state: QueueState, call: c.Call) -> Reply:
     command = call.command
     queue = state.queues.get(command.queue)
     if queue and call.policy_revision not in (c.UNCHECKED, queue.row.policy_revision):
+        state.stirred[queue.name] = None  # if this was a woken poll, another must take its place
         return Again()
     if isinstance(command, c.CreateQueue):
         return administration.create_queue(state, command)
@@ -41,7 +42,8 @@ def _carry_out(state: QueueState, call: c.Call) -> Reply:
     match command:
         case c.InstallKeys():
             header = state.ledger.header
-            header.wrapped_keys = header.wrapped_keys or command.wrapped
+            if header.wrapped_keys == command.replaces:
+                header.wrapped_keys = command.wrapped
             return Done()
         case c.Tend(queue=""):
             return _sweep_discarded(state)

@@ -23,6 +23,7 @@ _GONE = Refused(
 def delete(state: QueueState, queue: Queue, command: Delete) -> Reply:
     state.catch_up(queue)
     now_ms = state.time.now_ms
+    size_before = queue.backlog.size
     results: list[int | Refused] = []
     for receipt in command.receipts:
         found = _find(queue, receipt, now_ms)
@@ -30,6 +31,7 @@ def delete(state: QueueState, queue: Queue, command: Delete) -> Reply:
             queue.backlog.remove(found)
             state.ledger.remove_payload(found.payload)
         results.append(found if isinstance(found, Refused) else 0)
+    state.totals_of(queue).deleted += size_before - queue.backlog.size
     return Results(results)
 
 

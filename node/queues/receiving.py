@@ -106,19 +106,23 @@ def _lease(
     if dead_letters is queue:
         dead_letters = None
     messages: list[Message] = []
-    steps = state.take_steps()
+    totals, steps = state.totals_of(queue), state.take_steps()
     while steps > 0 and len(messages) < count and (run := backlog.next_run(count - len(messages))):
         for message in run:
             if dead_letters and message.receive_count >= queue.receive_count_max:
                 _dead_letter(state, queue, message, dead_letters)
+                totals.dead_lettered += 1
                 steps -= _DEAD_LETTER_STEPS
                 continue
-            if not message.receive_count:
+            if message.receive_count:
+                totals.redelivered += 1
+            else:
                 message.first_received_wall_ms = time.wall_ms
             message.receive_count += 1
             message.received_ms, message.lease = time.now_ms, Lease.FRESH
             backlog.hide(message, until_ms)
             messages.append(message)
+    totals.received += len(messages)
     state.return_steps(steps)
     return messages, steps > 0
 

@@ -7,7 +7,7 @@ counter, so keys are never reused and they order rows by age.
 from enum import IntEnum, StrEnum
 from typing import Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 
 class Time(Protocol):
@@ -31,6 +31,7 @@ class _Row(Struct, array_like=True, gc=False):
 class Header(_Row, tag=1):
     counter: int = 0
     wrapped_keys: bytes = b""
+    restored: bool = False  # from a backup or a survivor, and no entry has been applied since
 
 
 class TaskStatus(StrEnum):
@@ -53,6 +54,14 @@ class MoveTask(Struct, array_like=True):
     failure: str = ""
 
 
+class Totals(Struct, array_like=True):
+    sent: int = 0
+    received: int = 0
+    redelivered: int = 0
+    deleted: int = 0
+    dead_lettered: int = 0
+
+
 class QueueRow(_Row, tag=2):
     name: str
     backlog: int  # a purge swaps in a new one
@@ -62,7 +71,8 @@ class QueueRow(_Row, tag=2):
     modified_wall_ms: int
     policy_revision: int = 0
     old_scope_until_ms: int = 0  # a new DeduplicationScope takes effect then
-    tasks: list[MoveTask] = []  # newest first
+    tasks: list[MoveTask] = field(default_factory=list)  # newest first
+    totals: Totals = field(default_factory=Totals)
 
 
 class LaneRow(_Row, tag=3):

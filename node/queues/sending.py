@@ -20,14 +20,15 @@ def send(state: QueueState, queue: Queue, command: Send) -> Reply:
             "The queue should either have ContentBasedDeduplication enabled or "
             "MessageDeduplicationId provided explicitly",
         )
+    size_before = queue.backlog.size
     store = _store_once if queue.fifo else _store
     limit = queue.message_bytes_max
-    return Results(
-        [
-            store(state, queue, new) if new.size <= limit else too_long(limit)
-            for new in command.messages
-        ]
-    )
+    results = [
+        store(state, queue, new) if new.size <= limit else too_long(limit)
+        for new in command.messages
+    ]
+    state.totals_of(queue).sent += queue.backlog.size - size_before
+    return Results(results)
 
 
 def too_long(limit: int) -> Refused:

@@ -12,7 +12,17 @@ from quorumq.node.queues.backlog import Backlog
 from quorumq.node.queues.ledger import Ledger
 from quorumq.node.queues.queue import Queue
 from quorumq.node.queues.recent import Recent
-from quorumq.node.queues.rows import Header, LaneRow, Message, Page, QueueRow, RecentPage, Row, Time
+from quorumq.node.queues.rows import (
+    Header,
+    LaneRow,
+    Message,
+    Page,
+    QueueRow,
+    RecentPage,
+    Row,
+    Time,
+    Totals,
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,10 @@ class QueueState:
     def begin(self, time: Time) -> None:
         self.time, self._steps = time, limits.STEPS_PER_ENTRY
         self.stirred.clear()
+        header = self.ledger.header
+        if header.restored:  # the old cluster went on handing out keys, and so message ids
+            header.counter = max(header.counter, min(time.wall_ms << 20, 1 << 62))
+            header.restored = False
         self.answers.advance(time.now_ms)
         self.fifo_ids.advance(time.now_ms)
 
@@ -55,6 +69,11 @@ class QueueState:
         """Bring the queue up to the entry's time. Return False if the budget ran out."""
         self._steps = queue.catch_up(self.time, self.take_steps())
         return self._steps > 0
+
+    def totals_of(self, queue: Queue) -> Totals:
+        """For adding to."""
+        self.ledger.change(queue.row)
+        return queue.row.totals
 
     def new_backlog(self, queue_name: str) -> Backlog:
         return Backlog(self.ledger.new_key(), is_fifo(queue_name), self.ledger)

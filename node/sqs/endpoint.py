@@ -4,6 +4,8 @@ import hashlib
 import logging
 import random
 import re
+import time
+from collections.abc import Callable
 
 from aiohttp import web
 
@@ -27,8 +29,9 @@ logger = logging.getLogger(__name__)
 
 
 class Endpoint:
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, site: Site, observe: Callable[[str, str, float], None]) -> None:
+        """`observe` gets each request's action, its error code if any, and its seconds."""
+        self._site, self._observe = site, observe
         self._bodies = Bodies()
 
     async def handle(self, http: web.BaseRequest) -> web.Response:
@@ -38,7 +41,7 @@ class Endpoint:
         wants_json = target is None and "application/json" in http.headers.get("Accept", "")
         # Until the body is read, this only says how to write an error.
         request = QueryRequest([], wants_json) if target is None else JsonRequest(target, b"")
-        status, body = 200, b""
+        status, code, body, began = 200, "", b"", time.monotonic()
         try:
             key, query, body, body_sha256 = await self._admit(http)
             if target is not None:
@@ -52,13 +55,15 @@ class Endpoint:
             content, headers["Content-Type"] = request.success(result, request_id)
         except Exception as exception:
             error = _as_error(exception, request_id)
-            status = error.kind.status
+            status, code = error.kind.status, error.kind.code
             content, headers["Content-Type"] = request.failure(error, request_id)
             headers["x-amzn-query-error"] = f"{error.kind.code};{error.kind.fault}"
             if error.kind is Kind.UNAVAILABLE:
                 headers["x-amz-retry-after"] = str(RETRY_AFTER_MS)
         finally:
             self._bodies.release(body)
+        action = request.action if request.action in ACTIONS else "unknown"
+        self._observe(action, code, time.monotonic() - began)
         return web.Response(status=status, body=content, headers=headers)
 
     async def _admit(self, http: web.BaseRequest) -> tuple[Key | None, Query, bytes, str]:

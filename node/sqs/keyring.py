@@ -1,13 +1,11 @@
-"""The cluster's own keys, and what is made with them: payloads, receipt handles and ids.
-
-The keys are random, and are logged and stored only wrapped under the cluster secret.
-"""
+"""The cluster's own keys, and what is made with them: payloads, receipt handles and ids."""
 
 import binascii
 import hashlib
 import hmac
 import os
 import struct
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import count
 
@@ -16,36 +14,34 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from quorumq.node.queues.commands import Receipt
 
-_SEALED_HEAD = struct.Struct("<B16s12s")  # data key, salt, nonce
+_SEALED_HEAD = struct.Struct("<H16s12s")  # data key, salt, nonce
 _RECEIPT = struct.Struct("<BQQIQ")  # Raft group, then the fields of a Receipt
 _RECEIPT_MAC_BYTES = 16
 
 
-class _Keys(msgspec.Struct, array_like=True):
+class Keys(msgspec.Struct, array_like=True):
     data: list[bytes]  # a payload names the one that sealed it
     receipts: bytes
     ids: bytes
 
 
 class Keyring:
-    def __init__(self, wrapped: bytes, wrapping_key: bytes) -> None:
-        plain = AESGCM(wrapping_key).decrypt(wrapped[:12], wrapped[12:], None)
-        self._keys = msgspec.msgpack.decode(plain, type=_Keys)
+    def __init__(self, current_keys: Callable[[], Keys], cluster_id: str) -> None:
+        """Data keys are added over time. The other two never change."""
+        self._current_keys = current_keys
+        keys = current_keys()
         self._cipher = lru_cache(maxsize=1024)(self._derive_cipher)
         # Random nonces would wear a key out in days. Each process derives a key of its own
         # from a random salt, and counts.
         self._salt, self._nonces = os.urandom(16), count()
-        self._receipt_mac = hashlib.blake2s(key=self._keys.receipts, digest_size=_RECEIPT_MAC_BYTES)
-        self._id_hash = hashlib.blake2s(key=self._keys.ids, digest_size=16, person=b"id")
-        self._text_hash = hashlib.blake2s(key=self._keys.ids, digest_size=16, person=b"text")
-
-    @staticmethod
-    def generate(wrapping_key: bytes) -> bytes:
-        keys, nonce = _Keys([os.urandom(32)], os.urandom(32), os.urandom(32)), os.urandom(12)
-        return nonce + AESGCM(wrapping_key).encrypt(nonce, msgspec.msgpack.encode(keys), None)
+        # With the cluster's id in it, a restore or a recovery voids every earlier handle.
+        receipt_key = hmac.digest(keys.receipts, cluster_id.encode(), "sha256")
+        self._receipt_mac = hashlib.blake2s(key=receipt_key, digest_size=_RECEIPT_MAC_BYTES)
+        self._id_hash = hashlib.blake2s(key=keys.ids, digest_size=16, person=b"id")
+        self._text_hash = hashlib.blake2s(key=keys.ids, digest_size=16, person=b"text")
 
     def seal(self, plain: bytes) -> bytes:
-        key, nonce = len(self._keys.data) - 1, next(self._nonces).to_bytes(12)
+        key, nonce = len(self._current_keys().data) - 1, next(self._nonces).to_bytes(12)
         sealed = self._cipher(key, self._salt).encrypt(nonce, plain, None)
         return _SEALED_HEAD.pack(key, self._salt, nonce) + sealed
 
@@ -85,7 +81,7 @@ class Keyring:
         return digest.digest()
 
     def _derive_cipher(self, key: int, salt: bytes) -> AESGCM:
-        return AESGCM(hmac.digest(self._keys.data[key], salt, "sha256"))
+        return AESGCM(hmac.digest(self._current_keys().data[key], salt, "sha256"))
 
 
 def as_uuid(digits: str) -> str:

@@ -32,6 +32,7 @@ async def start_move_task(caller: Caller, request: parameters.StartMessageMoveTa
     if caller.key:
         await caller.catch_up()
         caller.require(Right.CONSUME, source, "ReceiveMessage")
+        caller.require(Right.CONSUME, source, "DeleteMessage")
         if destination:
             caller.require(Right.SEND, destination, "SendMessage")
         else:

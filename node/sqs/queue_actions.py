@@ -56,6 +56,7 @@ async def create_queue(caller: Caller, request: parameters.CreateQueue) -> Resul
     caller.choose(name)
     queue_attributes.check_tags(request.tags or {})
     attributes = await _checked_attributes(caller, given)
+    await caller.require_dead_letter_sources()
     await caller.run(commands.CreateQueue(name, attributes, request.tags or {}), Done)
     return {"QueueUrl": caller.url_of(name)}
 

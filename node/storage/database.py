@@ -1,17 +1,19 @@
 """The checkpoint file: its tables, and reading and writing them.
 
 SQLite has no page checksums, and silently drops damaged frames of its write-ahead log. So every
-value has a checksum that also covers its key, and the checkpoint holds the sum of the state's
+value has a checksum that also covers its key, and the checkpoint holds the sum of each table's
 checksums, which shows a row that is missing or out of date.
 """
 
-import json
 import sqlite3
 import zlib
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import chain
+from itertools import accumulate, chain
+from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -19,16 +21,17 @@ from quorumq.node.queues.rows import Row
 
 # Beside a busy loop, a thread waits for the GIL after every statement, so statements are large.
 _ROWS_PER_STATEMENT = 4096
+_BYTES_PER_READ = 2 << 20
 
 _SCHEMA = """
 PRAGMA page_size = 16384;
 PRAGMA auto_vacuum = INCREMENTAL;
-CREATE TABLE checkpoint (position BLOB NOT NULL, checksum INTEGER NOT NULL, total INTEGER NOT NULL);
+CREATE TABLE checkpoint (position BLOB, checksum INTEGER, state INTEGER, payloads INTEGER);
 CREATE TABLE state (key INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, value BLOB NOT NULL);
 CREATE TABLE payloads (key INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, value BLOB NOT NULL);
-INSERT INTO checkpoint VALUES (x'', 0, 0);
+INSERT INTO checkpoint VALUES (x'', 0, 0, 0);
 """
-_IN_LIST = "key IN (SELECT value FROM json_each(?))"
+_SUM_MASK = (1 << 48) - 1
 
 encode_row = msgspec.msgpack.Encoder().encode
 _decode_row = msgspec.msgpack.Decoder(Row).decode
@@ -78,21 +81,27 @@ def write(
     payloads: dict[int, bytes],
     removed_payloads: list[int],
 ) -> None:
-    outdated = json.dumps([*rows, *removed_rows])
     connection.execute("BEGIN IMMEDIATE")
-    [(outdated_total,)] = connection.execute(
-        f"SELECT coalesce(sum(checksum), 0) FROM state WHERE {_IN_LIST}", (outdated,)
-    )
-    connection.execute(f"DELETE FROM state WHERE {_IN_LIST}", (outdated,))
-    connection.execute(f"DELETE FROM payloads WHERE {_IN_LIST}", (json.dumps(removed_payloads),))
-    added_total = _insert(connection, "state", rows)
-    _insert(connection, "payloads", payloads)
+    state_change = -_delete(connection, "state", [*rows, *removed_rows])
+    payloads_change = -_delete(connection, "payloads", removed_payloads)
+    state_change += _insert(connection, "state", rows)
+    payloads_change += _insert(connection, "payloads", payloads)
     connection.execute(
-        "UPDATE checkpoint SET position = ?, checksum = ?, total = total + ?",
-        (position, _checksum(0, position), added_total - outdated_total),
+        "UPDATE checkpoint SET position = ?, checksum = ?, "
+        f"state = (state + ?) & {_SUM_MASK}, payloads = (payloads + ?) & {_SUM_MASK}",
+        (position, _checksum(0, position), state_change, payloads_change),
     )
     connection.execute("COMMIT")
     _return_free_space(connection)
+
+
+def _delete(connection: sqlite3.Connection, table: str, keys: list[int]) -> int:
+    """Return the sum of the checksums."""
+    where = "WHERE key IN (SELECT value FROM json_each(?))"
+    listed = [msgspec.json.encode(keys).decode()]
+    [(total,)] = connection.execute(f"SELECT sum(checksum) FROM {table} {where}", listed)
+    connection.execute(f"DELETE FROM {table} {where}", listed)
+    return int(total or 0)
 
 
 def _insert(connection: sqlite3.Connection, table: str, values: dict[int, bytes]) -> int:
@@ -127,12 +136,38 @@ def read_position(connection: sqlite3.Connection) -> bytes:
 
 
 def read_state(connection: sqlite3.Connection) -> Iterator[Row]:
-    [(total,)] = connection.execute("SELECT total FROM checkpoint")
-    for key, checksum, value in connection.execute("SELECT * FROM state ORDER BY key"):
-        yield _decode_row(_verified(key, checksum, value))
-        total -= checksum
-    if total:
-        raise Corrupt("rows are missing or out of date")
+    return map(_decode_row, _read_table(connection, "state"))
+
+
+def verify(connection: sqlite3.Connection) -> None:
+    read_position(connection)
+    for table in "state", "payloads":
+        deque(_read_table(connection, table), maxlen=0)
+
+
+def _read_table(connection: sqlite3.Connection, table: str) -> Iterator[bytes]:
+    """Every value, verified, in the order of the keys."""
+
+    def gather(columns: str, after: int, count: int) -> list[list[Any]]:
+        """Each step of a statement waits for the GIL, so many rows are fetched as one."""
+        rows = (
+            f"SELECT json_array({columns}) AS row FROM {table} WHERE key > ? ORDER BY key LIMIT ?"
+        )
+        [(text,)] = connection.execute(f"SELECT group_concat(row) FROM ({rows})", (after, count))
+        return sorted(msgspec.json.decode(f"[{text or ''}]"), key=itemgetter(0))
+
+    [(expected,)] = connection.execute(f"SELECT {table} FROM checkpoint")
+    total, after, count = 0, -1, 64
+    while sizes := gather("key, coalesce(length(value), 0)", after, 4 * count):
+        fitting = sum(size <= _BYTES_PER_READ for size in accumulate(row[1] for row in sizes))
+        count = min(max(fitting, 1), _ROWS_PER_STATEMENT)
+        for key, checksum, digits in gather("key, checksum, hex(value)", after, count):
+            if key <= after:
+                raise Corrupt(f"row {key} is out of order")
+            yield _verified(key, checksum, bytes.fromhex(digits))
+            total, after = total + checksum, key
+    if total & _SUM_MASK != expected:
+        raise Corrupt(f"rows of {table} are missing or out of date")
 
 
 def read_payloads(connection: sqlite3.Connection, keys: Sequence[int]) -> dict[int, bytes]:
@@ -146,8 +181,10 @@ def read_payloads(connection: sqlite3.Connection, keys: Sequence[int]) -> dict[i
 
 
 def copy(source: Path, target: Path) -> None:
-    """A consistent copy, while the source is being written. It has no write-ahead log."""
+    """A consistent and verified copy, with no write-ahead log. The source may be in use."""
     target.unlink(missing_ok=True)
     target.touch(mode=0o600)
     with closing(connect(source, "ro")) as connection:
         connection.execute("VACUUM INTO ?", (str(target),))
+    with closing(connect(target, "ro")) as connection:
+        verify(connection)

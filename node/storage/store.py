@@ -15,6 +15,7 @@ _UNREADABLE = (
     sqlite3.SQLITE_CORRUPT,
     sqlite3.SQLITE_NOTADB,
     sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_CONSTRAINT,  # a row is back that had been deleted
     sqlite3.SQLITE_ERROR,  # such as a table that is missing
 )
 
@@ -31,26 +32,33 @@ def _naming(path: Path) -> Iterator[None]:
         raise Corrupt(f"The checkpoint {path} is damaged: {error}.") from error
 
 
-def load(path: Path) -> tuple[bytes, QueueState]:
-    """Verify a checkpoint, and return its position and state. The file is not changed."""
+def _load(path: Path) -> tuple[bytes, QueueState]:
     with _naming(path), closing(database.connect(path, "ro")) as connection:
         return database.read_position(connection), QueueState(database.read_state(connection))
 
 
-def load_snapshot(path: Path) -> tuple[bytes, QueueState]:
-    """Like `load`, and make the exported file fit to become the checkpoint."""
-    loaded = load(path)
-    with closing(database.connect(path, "rw")) as connection:
-        connection.executescript("PRAGMA journal_mode = OFF; PRAGMA journal_mode = WAL;")
-    return loaded
-
-
 class Store:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, sync_folder: Callable[[], None]) -> None:
         self.path = folder / FILE_NAME
+        self._folder, self._sync_folder = folder, sync_folder
         self._reader: sqlite3.Connection | None = None
         self._writer: sqlite3.Connection | None = None
         self._being_saved: dict[int, bytes] = {}
+
+    def create(self, position: bytes) -> None:
+        database.create(self.path, position)
+        self._sync_folder()
+
+    def load(self) -> tuple[bytes, QueueState]:
+        """Verify the checkpoint's state, and return it with its position. Changes nothing."""
+        return _load(self.path)
+
+    def load_snapshot(self, name: str) -> tuple[bytes, QueueState]:
+        """Like `load`, and make the exported file fit to become the checkpoint."""
+        loaded = _load(self._folder / name)
+        with closing(database.connect(self._folder / name, "rw")) as connection:
+            connection.executescript("PRAGMA journal_mode = OFF; PRAGMA journal_mode = WAL;")
+        return loaded
 
     def payloads(self, keys: list[int], unsaved: Mapping[int, bytes]) -> list[bytes]:
         found = {key: unsaved.get(key) or self._being_saved.get(key, b"") for key in keys}
@@ -81,24 +89,29 @@ class Store:
     def saved(self) -> None:
         self._being_saved = {}
 
-    def export(self, target: Path) -> None:
-        with _naming(self.path):
-            database.copy(self.path, target)
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self._folder.glob(f"{FILE_NAME}*"))
 
-    def replace_by(self, snapshot: Path, sync_folder: Callable[[], None]) -> None:
+    def export(self, name: str) -> None:
+        with _naming(self.path):
+            database.copy(self.path, self._folder / name)
+
+    def replace_by(self, name: str) -> None:
         # The old write-ahead log must never meet the new file, whenever the power fails.
-        self._open_writer().execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        with _naming(self.path):
+            self._open_writer().execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         self.close()
         for suffix in "-wal", "-shm":
-            self.path.with_name(FILE_NAME + suffix).unlink(missing_ok=True)
-        sync_folder()
-        snapshot.replace(self.path)
-        sync_folder()
+            (self._folder / (FILE_NAME + suffix)).unlink(missing_ok=True)
+        self._sync_folder()
+        (self._folder / name).replace(self.path)
+        self._sync_folder()
 
     def close(self) -> None:
         for connection in filter(None, (self._reader, self._writer)):
             connection.close()
         self._reader = self._writer = None
+        self._being_saved = {}
 
     def _open_writer(self) -> sqlite3.Connection:
         self._writer = self._writer or database.connect(self.path, "rw")

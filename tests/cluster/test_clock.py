@@ -50,3 +50,16 @@ def test_a_full_outage_counts_as_time_but_never_as_uptime(three, wall_offset, ou
     after = stamp_now(bench, a, b, c)
     assert after.now_ms - before.now_ms == pytest.approx(outage_ms, abs=500)
     assert 0 <= after.uptime_ms - before.uptime_ms < 500
+
+
+def test_heartbeats_that_waited_out_a_freeze_do_not_set_the_clock_back(three):
+    bench, a, b, c = three
+    before = stamp_now(bench, a, b, c)
+    bench.beat(a)
+    bench.now += 57
+    bench.deliver(a, b)
+    bench.deliver(a, c)
+
+    bench.crash(a)
+    after = stamp_now(bench, b, c)
+    assert after.now_ms - before.now_ms == pytest.approx(60_000, abs=1000)

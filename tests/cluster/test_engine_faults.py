@@ -337,7 +337,7 @@ def test_11_a_wiped_node_does_not_vote_as_its_old_self(three):
     assert not bench.try_to_elect(c, b)
     assert not bench.try_to_elect(b, c)
     bench.heal()
-    assert b.engine.is_member(b.id)
+    assert b.id in b.engine.voters
     assert len(b.engine.members) == 3
 
 

@@ -85,11 +85,6 @@ def test_the_directory_of_another_node(node):
     assert "belongs to node 'n1', but this node is 'n7'" in refusal(node)
 
 
-def test_the_directory_of_a_cluster_with_other_nodes(node):
-    node.flags[-1] += f",n2=127.0.0.1:{node.port + 1},n3=127.0.0.1:{node.port + 2}"
-    assert "belongs to a cluster of n1, but" in refusal(node)
-
-
 def test_the_directory_of_another_cluster_with_the_same_names_and_secret(cluster, tmp_path):
     node = cluster.nodes[0]
     with Cluster(tmp_path / "other", environment=node.environment) as other:
@@ -98,7 +93,7 @@ def test_the_directory_of_another_cluster_with_the_same_names_and_secret(cluster
     node.data = other.nodes[0].data
     node.start()
     assert node.process.wait(60) == 1
-    assert f"Error: {node.data} belongs to cluster" in node.log_path.read_text()
+    assert "Error: This node's data belongs to cluster" in node.log_path.read_text()
     assert cluster.leader()
 
 
@@ -154,10 +149,7 @@ def test_a_damaged_file(node, pattern, fault):
         path.write_bytes(content[: len(content) // 2])
     else:
         path.write_bytes(content[:10] + b"rot" + content[13:])
-    expected = (
-        "has no identity.json" if path.suffix == ".json" and fault == "missing" else "damaged"
-    )
-    assert expected in refusal(node)
+    assert "damaged" in refusal(node)
 
 
 @pytest.mark.parametrize(

@@ -46,13 +46,22 @@ def test_up_leaves_no_process_behind_not_even_a_frozen_one(tmp_path, how):
 
 
 def test_up_ends_with_the_message_of_a_node_that_refuses_to_start(tmp_path):
+    with up(tmp_path) as cluster:
+        cluster.wait_until_ready()
+    (tmp_path / "quorumq-data/cluster-secret").write_text("another secret, and long enough too")
+    with up(tmp_path) as cluster:
+        assert cluster.process.wait(60) == 1
+        assert cluster.output().count("Error") == 1
+        assert "was written under another cluster secret" in cluster.output()
+        assert all(get(cluster.port + number, "/healthz")[0] == 0 for number in range(4))
+
+
+def test_up_refuses_the_data_of_a_cluster_of_another_size(tmp_path):
     with up(tmp_path, "--nodes", "1") as cluster:
         cluster.wait_until_ready()
     with up(tmp_path, "--nodes", "3") as cluster:
         assert cluster.process.wait(60) == 1
-        assert cluster.output().count("Error") == 1
-        assert "belongs to a cluster of n1, but" in cluster.output()
-        assert all(get(cluster.port + number, "/healthz")[0] == 0 for number in range(4))
+        assert "holds a cluster of 1, not 3" in cluster.output()
 
 
 def test_up_refuses_data_whose_secret_is_gone(tmp_path):

@@ -113,14 +113,14 @@ class Restored:
     """A node that checkpoints, and now and then starts again from its checkpoint."""
 
     def __init__(self, folder):
-        self.state, self.store = QueueState(), store.Store(folder)
-        database.create(self.store.path, b"")
+        self.state, self.store = QueueState(), store.Store(folder, sync_folder=lambda: None)
+        self.store.create(b"")
 
     def checkpoint(self, restart):
         self.store.freeze(b"", self.state.ledger.take_changes())()
         self.store.saved()
         if restart:
-            _, self.state = store.load(self.store.path)
+            _, self.state = self.store.load()
 
     def stored_payloads(self):
         with closing(database.connect(self.store.path, "ro")) as connection:

@@ -12,13 +12,12 @@ from quorumq.cluster.entries import Batch, Member, Position, Proposal, encode_en
 from quorumq.cluster.forwarding import NoResult
 from quorumq.cluster.log import Log
 from quorumq.cluster.machine import World
+from quorumq.cluster.membership import Peer
 from quorumq.cluster.messages import Message
 from quorumq.cluster.replica import Replica
 
 
 class ListMachine:
-    version = 1
-
     def __init__(self, folder):
         self.folder = folder
         self.position, self.commands = self._read("checkpoint")
@@ -49,6 +48,9 @@ class ListMachine:
 
     def saved(self):
         pass
+
+    def checkpoint_bytes(self):
+        return self.folder.open("checkpoint").size()
 
     def export(self, name):
         self.write(self.folder, bytes(self.folder.open("checkpoint").content), name)
@@ -91,7 +93,7 @@ class Node:
         self.member = Member(node_id, name, name)
         self.folder = SimulatedFolder()
         self.replica = None
-        self.wall_offset = 0
+        self.wall_offset, self.version = 0, 1
 
     def __repr__(self):
         return self.name
@@ -116,6 +118,7 @@ class Node:
         self.jobs = deque()
         self.written = {}  # by index and term
         self.machine = machine = ListMachine(self.folder)
+        machine.version = self.version
         world = World(
             self.bench.monotonic,
             lambda: 1e9 + self.bench.now + self.wall_offset,
@@ -184,7 +187,7 @@ class Bench:
             if peer is not node and (node.id, peer.id) not in self.links:
                 for one, other in (node, peer), (peer, node):
                     self.links[one.id, other.id] = deque()
-                    one.replica.link_opened(other.member)
+                    one.replica.link_opened(Peer(other.id, other.name, other.version, ready=True))
 
     def cut(self, node, *peers):
         for peer in peers:
@@ -287,7 +290,7 @@ class Bench:
         self.run(2, *self.nodes)
         for node in self.nodes:
             assert node.commands == self.history
-            assert node.replica.ready
+            assert node.replica.ready == (node.name in node.member_names)
         assert self.history[-1] == b"probe"
         assert set(self.acknowledged) <= set(self.history)
         assert len(set(self.history)) == len(self.history)

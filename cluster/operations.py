@@ -1,0 +1,120 @@
+"""What an operator can ask of a running node: change the members, hand over, copy the data."""
+
+import asyncio
+import contextlib
+import secrets
+import time
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+
+from quorumq.cluster.entries import Member
+from quorumq.cluster.errors import Damaged
+from quorumq.cluster.host import Host
+from quorumq.cluster.machine import Machine
+from quorumq.cluster.messages import Change
+from quorumq.cluster.replica import Replica
+from quorumq.cluster.snapshots import SPARE_BYTES
+
+CHANGE_S_MAX = 10.0
+RETIRE_S_MAX = 2.0
+_ASK_AGAIN_S = 0.1
+_LOOK_AGAIN_S = 0.005
+
+
+class Declined(Exception):
+    """The request was understood, and cannot be met as things are."""
+
+
+async def change_members(host: Host, change: Change) -> None:
+    def is_done(replica: Replica) -> bool:
+        seat = _seat_of(replica, change.name)
+        if change.kind == "remove":
+            return seat is None
+        return seat is not None and seat.address == change.address
+
+    await _ask_until(host, change, is_done, CHANGE_S_MAX)
+
+
+async def transfer_leadership(host: Host, name: str, seconds: float = CHANGE_S_MAX) -> None:
+    """To the node of this name or, with none, to any other."""
+    first_term = _replica(host).engine.term
+
+    def is_done(replica: Replica) -> bool:
+        seat, leader = _seat_of(replica, name), replica.engine.leader
+        if name:
+            return seat is not None and leader == seat.id
+        return leader is not None and replica.engine.term > first_term
+
+    await _ask_until(host, Change("transfer", name), is_done, seconds)
+
+
+async def retire(host: Host) -> None:
+    """Turn unready, and leave the lead to another node if there is one to take it."""
+    host.retiring = True
+    host.links.ping_all()
+    if host.replica:
+        host.replica.engine.retiring = True
+        if host.replica.engine.leads:
+            with contextlib.suppress(Declined):
+                await transfer_leadership(host, "", RETIRE_S_MAX)
+
+
+@contextlib.asynccontextmanager
+async def exported(host: Host, machine: Machine) -> AsyncIterator[Path]:
+    """A verified copy of everything that this node has applied so far."""
+    replica = _replica(host)
+    index = replica.applied.index
+    while _replica(host) is replica and replica.checkpoints.saved_index < index:
+        replica.checkpoints.requested = not replica.checkpoints.saving
+        host.request_turn()
+        await asyncio.sleep(_LOOK_AGAIN_S)
+    if host.free_bytes < (needed := machine.checkpoint_bytes() + SPARE_BYTES):
+        raise Declined(f"A backup needs {needed >> 20} MiB of free disk space on {host.name}.")
+
+    path = host.directory.group / f"{secrets.token_hex(8)}.snapshot"
+    replica.backups_under_way += 1
+    job = asyncio.get_running_loop().run_in_executor(None, machine.export, path.name)
+
+    def finish(_: object) -> None:
+        replica.backups_under_way -= 1
+        if isinstance(error := job.exception(), Damaged) and host.replica is replica:
+            host.fail(error)
+
+    job.add_done_callback(finish)
+    try:
+        await asyncio.shield(job)
+        yield path
+    except Damaged as error:
+        raise Declined(f"{error} Take the backup from another node.") from error
+    finally:  # a thread cannot be cancelled, so the file may not be complete yet
+        job.add_done_callback(lambda _: path.unlink(missing_ok=True))
+
+
+def _replica(host: Host) -> Replica:
+    if host.replica is None:
+        raise Declined(f"Node {host.name} is not ready. {host.why_not_ready()}")
+    return host.replica
+
+
+def _seat_of(replica: Replica, name: str) -> Member | None:
+    return next((each for each in replica.applied.members if each.name == name), None)
+
+
+async def _ask_until(
+    host: Host, change: Change, is_done: Callable[[Replica], bool], seconds: float
+) -> None:
+    deadline, asked_at = time.monotonic() + seconds, 0.0
+    _replica(host).refusals.pop(change, None)
+    while not is_done(replica := _replica(host)):
+        if reason := replica.refusals.pop(change, None):
+            raise Declined(reason)
+        if time.monotonic() > deadline:
+            raise Declined(
+                f"No leader with a majority made the change in {seconds:.0f} seconds. It may "
+                "still happen: check with `quorumq member list`."
+            )
+        if time.monotonic() - asked_at >= _ASK_AGAIN_S:
+            asked_at = time.monotonic()
+            replica.ask_for(change)
+            host.request_turn()
+        await asyncio.sleep(_LOOK_AGAIN_S)

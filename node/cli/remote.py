@@ -1,0 +1,26 @@
+"""What the commands that talk to a running cluster share."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from quorumq.client.transport import Transport
+
+ATTEMPT_S = 25  # a node may hold a request through an election, and then work on it
+
+
+def page(
+    endpoint: list[str], method: str, path: str, patience_s: float = 10, **query: str
+) -> dict[str, Any]:
+    async def fetch() -> dict[str, Any]:
+        attempt_s = ATTEMPT_S if method == "POST" else 3
+        async with Transport(endpoint, attempt_s=attempt_s, patience_s=patience_s) as transport:
+            return await transport.page(method, path, **query)
+
+    return asyncio.run(fetch())
+
+
+def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    cells = [heads, *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -1,0 +1,125 @@
+"""`quorumq backup`, `restore` and `recover`."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+import aiohttp
+import click
+
+from quorumq.client.errors import Refused, Unreachable
+from quorumq.client.transport import Transport
+from quorumq.cluster.entries import Position
+from quorumq.cluster.errors import CannotRun, Damaged
+from quorumq.cluster.files import DiskFile, DiskFolder
+from quorumq.cluster.secret import ClusterSecret
+from quorumq.node import backup_file, rescue, settings
+from quorumq.node.cli.options import PATH, config_of, config_option, endpoint_option, setting
+from quorumq.node.queues.state import QueueState
+
+SILENCE_S_MAX = 1800  # the node makes and verifies its copy before it sends any of it
+
+
+@contextmanager
+def _file_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CannotRun(f"{error.filename or 'Cannot write'}: {error.strerror}.") from error
+
+
+@click.command()
+@endpoint_option
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def backup(endpoint: list[str], file: Path) -> None:
+    """Copy a running cluster's queues and messages to FILE. Needs an administrator's key.
+
+    Messages stay sealed: restoring them takes the cluster secret as it is now.
+    """
+    draft = file.with_name(f"{file.name}.part")  # a failure must leave an earlier backup whole
+    try:
+        with _file_errors():
+            with closing(DiskFile(draft)) as target:
+                asyncio.run(_download(endpoint, target))
+                target.sync()
+            backup_file.verify(draft)
+            draft.replace(file)
+            DiskFolder(file.parent).sync()
+    finally:
+        draft.unlink(missing_ok=True)
+    click.echo(f"Wrote and verified {file} ({file.stat().st_size / 2**20:.1f} MiB).")
+
+
+@click.command()
+@config_option
+@setting("--data", required=True, type=PATH, help="An empty directory.")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.pass_context
+def restore(context: click.Context, config: Path | None, data: Path, file: Path) -> None:
+    """Fill one node of a new cluster from a backup. Run it on each, with the same FILE."""
+    with _file_errors():
+        state = rescue.restore(file, data, _secrets(context))
+    click.echo(f"Restored {_contents(state)} to {data}. Do so on every node, then start them all.")
+
+
+@click.command()
+@config_option
+@setting("--data", required=True, type=PATH, help="The stopped survivor's directory.")
+@click.option("--yes", is_flag=True, help="Do not ask.")
+@click.pass_context
+def recover(context: click.Context, config: Path | None, data: Path, yes: bool) -> None:
+    """Make a new cluster of one from a survivor, once a majority is gone for good."""
+
+    def confirm(state: QueueState, position: Position) -> None:
+        written = datetime.fromtimestamp(position.stamp.wall_ms / 1000, UTC)
+        click.echo(
+            f"This node has {_contents(state)}. Its last write is from {written:%F %T} UTC.\n"
+            "Whatever the other nodes acknowledged after that is lost: sends vanish, and deleted\n"
+            "messages return. Receipt handles become void, and the old members can never rejoin."
+        )
+        if not yes:
+            click.confirm("Is the majority gone for good?", abort=True)
+
+    try:
+        with _file_errors():
+            aside = rescue.recover(data, _secrets(context), confirm)
+    except Damaged as error:
+        raise CannotRun(f"{error} Recover from another node, or restore a backup.") from error
+    click.echo(
+        f"Recovered; the old files are in {aside}. Start this node as before. Then start each\n"
+        "other node on an empty directory, and run `quorumq member add` for it."
+    )
+
+
+async def _download(endpoint: list[str], target: DiskFile) -> None:
+    problem = ""
+    async with Transport(endpoint) as transport:
+        for url in transport.endpoints:
+            target.truncate(0)
+            try:
+                async with (
+                    asyncio.timeout(SILENCE_S_MAX) as timeout,
+                    transport.request("GET", url / "admin/backup") as response,
+                ):
+                    if response.status == 200:
+                        async for part in response.content.iter_any():
+                            target.write(target.size(), part)
+                            timeout.reschedule(asyncio.get_running_loop().time() + SILENCE_S_MAX)
+                        return
+                    problem = (await response.text()).strip()
+                    if response.status in (401, 403):
+                        raise Refused(f"HTTP {response.status}", problem)
+            except (aiohttp.ClientError, TimeoutError) as error:
+                problem = str(error) or "no answer"
+    raise Unreachable(f"No backup from {', '.join(endpoint)}: {problem}")
+
+
+def _secrets(context: click.Context) -> list[ClusterSecret]:
+    return [ClusterSecret(text) for text in settings.cluster_secrets(config_of(context))]
+
+
+def _contents(state: QueueState) -> str:
+    messages = sum(queue.backlog.size for queue in state.queues.values())
+    return f"{len(state.queues):,} queues with {messages:,} messages"

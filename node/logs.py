@@ -1,0 +1,26 @@
+"""One line for each event, as text or JSON."""
+
+import json
+import logging
+from datetime import UTC, datetime
+
+
+class _OneLine(logging.Formatter):
+    def __init__(self, node_name: str, as_json: bool) -> None:
+        super().__init__()
+        self._node_name, self._as_json = node_name, as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        message = super().format(record)
+        if self._as_json:
+            fields = {"time": time, "node": self._node_name, "level": record.levelname.lower()}
+            return json.dumps(fields | {"message": message})
+        printable = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in message)
+        return f"{time} {self._node_name} {record.levelname} {printable}"
+
+
+def configure(node_name: str, as_json: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine(node_name, as_json))
+    logging.basicConfig(level=logging.INFO, handlers=[handler])

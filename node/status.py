@@ -1,0 +1,50 @@
+"""What /status says."""
+
+import os
+from typing import Any
+
+from quorumq.cluster.directory import cluster_id
+from quorumq.cluster.entries import VACANT, Member
+from quorumq.cluster.host import Host
+from quorumq.cluster.replica import Replica
+
+
+def describe(host: Host) -> dict[str, Any]:
+    status: dict[str, Any] = {
+        "name": host.name,
+        "pid": os.getpid(),
+        "ready": host.ready,
+        "why_not_ready": None if host.ready else host.why_not_ready(),
+        "free_disk_bytes": host.free_bytes,
+        "short_of_space": host.short_of_space,
+    }
+    if (replica := host.replica) is None:
+        return status | {"role": "follower", "leader": None, "term": 0, "members": []}
+    engine = replica.engine
+    return status | {
+        "cluster": cluster_id(host.directory.identity.founders),
+        "role": engine.role,
+        "leader": next((each.name for each in engine.members if each.id == engine.leader), None),
+        "term": engine.term,
+        "members": [_describe_member(replica, member) for member in engine.members],
+        "log": {
+            "first": replica.log.first,
+            "checkpoint": replica.checkpoints.saved_index,
+            "applied": replica.applied.index,
+            "committed": engine.committed,
+            "last": replica.log.last,
+        },
+        "checkpoints": replica.checkpoints.count,
+        "snapshots_installed": replica.snapshots_installed,
+    }
+
+
+def _describe_member(replica: Replica, member: Member) -> dict[str, Any]:
+    linked = {peer.name if member.id == VACANT else peer.id for peer in replica.peers.values()}
+    return {
+        "name": member.name,
+        "id": member.id,
+        "address": member.address,
+        "voter": member.id != VACANT,
+        "connected": member.id == replica.id or bool({member.id, member.name} & linked),
+    }
