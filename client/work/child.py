@@ -5,18 +5,16 @@ The answer is null for success, or else what went wrong. The first one is about 
 
 import asyncio
 import contextlib
+import fcntl
 import inspect
 import json
 import os
 import pickle
 import pkgutil
 import shutil
-import signal
 import socket
 import subprocess
 import sys
-import threading
-import time
 import traceback
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -31,7 +29,7 @@ class _CommandFailed(Exception):
 
 
 def main(descriptor: str, kind: str, *job: str) -> None:
-    threading.Thread(target=_end_with_pool, args=[os.getppid()], daemon=True).start()
+    _end_with_pool()
     line = socket.socket(fileno=int(descriptor))
     line.set_inheritable(False)
 
@@ -58,7 +56,7 @@ def _attempt(handler: Handler, message: Message, runner: asyncio.Runner) -> str 
     except _CommandFailed as error:
         return str(error)
     except Exception as error:
-        traceback.print_exc()
+        sys.stderr.write(_escaped_traceback())
         return _described(error)
     return None
 
@@ -103,11 +101,23 @@ def _described(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"
 
 
-def _end_with_pool(pool_pid: int) -> None:
-    """Without the pool nobody keeps the message hidden, and the job would run twice at once."""
-    while os.getppid() == pool_pid:
-        time.sleep(0.5)
-    os.killpg(0, signal.SIGKILL)
+def _escaped_traceback() -> str:
+    """An exception's text often quotes the message, which must not steer the terminal."""
+    text = traceback.format_exc()
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def _end_with_pool() -> None:
+    """Without the pool nobody keeps the message hidden, and the job would run twice at once.
+
+    Standard input is a socket that closes with the pool. The kernel then sends our process group
+    SIGIO, which is fatal on Linux even to a job that holds the GIL.
+    """
+    lifeline = os.dup(0)
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    with Path(os.devnull).open() as nothing:
+        os.dup2(nothing.fileno(), 0)
 
 
 if __name__ == "__main__":

@@ -30,27 +30,34 @@ class Worker:
     def __init__(
         self,
         process: asyncio.subprocess.Process,
+        lifeline: socket.socket,
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
     ) -> None:
         self._process, self._reader, self._writer = process, reader, writer
+        self._lifeline = lifeline
         self._ended = asyncio.create_task(self._watch())
 
     @classmethod
     async def start(cls, job: Job) -> Self:
-        try:
-            ours, theirs = socket.socketpair()
-            with theirs:
+        with contextlib.ExitStack() as unless_started:
+            try:
+                ours, theirs = map(unless_started.enter_context, socket.socketpair())
+                # Not asyncio's pipe, or `wait` would also wait for the job's own forks to end.
+                lifeline, their_lifeline = map(unless_started.enter_context, socket.socketpair())
                 process = await asyncio.create_subprocess_exec(
                     *(sys.executable, "-P", "-u", "-m", child.__name__, str(theirs.fileno())),
                     *(job.kind, *job.words),
-                    stdin=asyncio.subprocess.DEVNULL,
+                    stdin=their_lifeline,
                     pass_fds=[theirs.fileno()],
                     start_new_session=True,  # so that Ctrl-C reaches only the pool
                 )
-        except OSError as error:
-            raise CannotStart(f"Cannot start a worker: {error}") from error
-        worker = cls(process, *await asyncio.open_connection(sock=ours))
+            except OSError as error:
+                raise CannotStart(f"Cannot start a worker: {error}") from error
+            theirs.close()
+            their_lifeline.close()
+            worker = cls(process, lifeline, *await asyncio.open_connection(sock=ours))
+            unless_started.pop_all()
         try:
             if problem := await worker._answer():
                 raise CannotStart(f"Cannot run {job.words[0]}: {problem}")
@@ -100,6 +107,7 @@ class Worker:
     async def _watch(self) -> None:
         await self._process.wait()
         self._kill_group()  # what it started must not work on beside the retry
+        self._lifeline.close()
         self._writer.close()
 
     def _kill_group(self) -> None:

@@ -1,9 +1,11 @@
 """`quorumq work`."""
 
 import asyncio
+import math
 import os
 import re
 import signal
+from typing import Any
 
 import click
 
@@ -16,7 +18,15 @@ from quorumq.node.cli.named_queue import create_option, find_queue, queue_argume
 from quorumq.node.cli.options import endpoint_option
 from quorumq.node.cli.terminal import escaped, log_to_stderr
 
-_SECONDS = click.FloatRange(0, VISIBILITY_S_MAX, min_open=True)
+
+class _Seconds(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(seconds := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return seconds
+
+
+_SECONDS = _Seconds(0, VISIBILITY_S_MAX, min_open=True)
 
 
 class _NotingDashes(click.Command):
@@ -40,7 +50,7 @@ class _NotingDashes(click.Command):
 @click.option(
     "--idle-seconds",
     default=30.0,
-    type=click.FloatRange(0),
+    type=_Seconds(0),
     help="How long a worker that is not needed stays.",
 )
 @click.option(
@@ -110,12 +120,12 @@ def _job(words: tuple[str, ...], after_dashes: bool) -> Job:
 
 
 async def _until_signalled(pool: Pool) -> None:
-    loop, running = asyncio.get_running_loop(), asyncio.create_task(pool.run())
+    loop, running = asyncio.get_running_loop(), asyncio.current_task()
     signalled = False
 
     def on_signal() -> None:
         nonlocal signalled
-        if signalled:
+        if signalled and running:
             running.cancel()
         else:
             logger.info("Finishing the running jobs. Ctrl-C again kills them.")
@@ -124,4 +134,4 @@ async def _until_signalled(pool: Pool) -> None:
 
     for number in signal.SIGINT, signal.SIGTERM:
         loop.add_signal_handler(number, on_signal)
-    await running
+    await pool.run()
