@@ -52,15 +52,19 @@ class Settings:
     queues: Sequence[CreateQueue]
 
 
-def read_config(path: Path, flags: Collection[str]) -> Config:
+def read_toml(path: Path) -> Config:
     try:
-        config = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise CannotRun(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise CannotRun(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise CannotRun(f"{path} is not valid TOML: {error}.") from error
+
+
+def read_config(path: Path, flags: Collection[str]) -> Config:
+    config = read_toml(path)
     known = [*flags, *SECRET_NAMES, "keys", "queues"]
     for name in config:
         if name not in known:

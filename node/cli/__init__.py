@@ -12,6 +12,7 @@ from quorumq.cluster.errors import CannotRun, Damaged
 _MODULES = {
     "up": "run",
     "serve": "run",
+    "init": "init",
     "config": "run",
     "status": "status",
     "send": "send",

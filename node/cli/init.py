@@ -1,0 +1,230 @@
+"""`quorumq init`."""
+
+import ipaddress
+import json
+import os
+import secrets
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import click
+
+from quorumq.cluster.address import Address
+from quorumq.cluster.errors import CannotRun
+from quorumq.node import settings
+from quorumq.node.cli.authority import Authority
+from quorumq.node.cli.options import PATH, Parsed
+
+PORT = 9324
+CONFIG_NAME = "quorumq.toml"
+_SECRET_BYTES = {"cluster_secret": 32, "secret_access_key": 20, "monitor_secret": 20}
+
+Files = dict[Path, str]
+
+
+def _parse_host(text: str) -> Address:
+    text = text.strip()
+    try:
+        return Address(str(ipaddress.ip_address(text.strip("[]"))), PORT)
+    except ValueError:
+        address = Address.parse(text if ":" in text else f"{text}:{PORT}")
+    if address.port == 65535:
+        raise ValueError(f"{text!r} leaves no next port for the peers")
+    return address
+
+
+@click.command()
+@click.argument("hosts", metavar="HOST...", nargs=-1, required=True)
+@click.option("--out", default="quorumq-config", type=PATH, help="Where to write.")
+@click.option(
+    "--balancer",
+    "balancers",
+    multiple=True,
+    type=Parsed("HOST[:PORT]", _parse_host),
+    help="Where clients will connect, if not to the nodes. Goes into the certificates. Repeatable.",
+)
+@click.option("--tls/--no-tls", default=True, help="Serve HTTPS, under a private authority.")
+def init(hosts: Sequence[str], out: Path, balancers: Sequence[Address], tls: bool) -> None:
+    """Write the config, secrets and certificate of each node of a cluster.
+
+    A HOST is [NAME=]HOST[:PORT]. Nodes are named n1, n2... in order; clients use PORT (9324) and
+    peers the next. To grow, run it again with all the hosts: no file is ever overwritten.
+    """
+    try:
+        nodes = _parse_nodes(hosts)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="HOST...") from error
+    try:
+        kept = [name for name in nodes if (out / name / CONFIG_NAME).exists()]
+        outdated = [name for name in kept if _is_outdated(out, name, nodes, tls)]
+        files = _plan(out, nodes, balancers, tls)
+        written = [path for path, text in files.items() if _write_new(path, text)]
+    except OSError as error:
+        raise CannotRun(f"Cannot use {error.filename or out}: {error.strerror}.") from error
+    click.echo(f"Wrote {len(written)} private files in {out}, and changed none.")
+    if balancers and tls and (old := [n for n in nodes if out / n / "tls.crt" not in written]):
+        click.echo(f"Kept the certificates of {', '.join(old)}, with the names they had.")
+    if written or outdated:
+        click.echo(_next_steps(out, nodes, kept, outdated))
+
+
+def _parse_nodes(hosts: Sequence[str]) -> dict[str, Address]:
+    items = [item for text in hosts for item in text.split(",") if item.strip()]
+    nodes = []
+    for number, item in enumerate(items, 1):
+        name, _, host = item.rpartition("=")
+        nodes.append((name.strip() or f"n{number}", _parse_host(host)))
+    settings.parse_cluster(",".join(_seat(name, address) for name, address in nodes))
+    taken = {address for _, address in nodes}
+    if clash := taken & {_peer_address(address) for address in taken}:
+        raise ValueError(f"{clash.pop()} is also the peer port of another node")
+    return dict(nodes)
+
+
+def _peer_address(address: Address) -> Address:
+    return Address(address.host, address.port + 1)
+
+
+def _seat(name: str, address: Address) -> str:
+    return f"{name}={_peer_address(address)}"
+
+
+def _cluster_line(nodes: Mapping[str, Address]) -> str:
+    return f"cluster = {json.dumps([_seat(*node) for node in nodes.items()])}"
+
+
+def _is_outdated(out: Path, name: str, nodes: Mapping[str, Address], tls: bool) -> bool:
+    """Raises if what is there cannot be part of the cluster now asked for."""
+    path = out / name / CONFIG_NAME
+    config = settings.read_toml(path)
+    given = config.get("cluster", "")
+    try:
+        listed = settings.parse_cluster(given if isinstance(given, str) else ",".join(given))
+    except (TypeError, ValueError) as error:
+        raise CannotRun(f"In {path}, cluster: {error}.") from error
+    if listed.get(name) != _peer_address(nodes[name]):
+        raise CannotRun(
+            f"{path} is for {listed.get(name)}, not {_peer_address(nodes[name])}. Give the hosts "
+            f"in their old order or as NAME=HOST. If {name} has moved, delete its folder first."
+        )
+    if ("tls_cert" in config) != tls:
+        raise CannotRun(f"{path} was written {'with' if tls else 'without'} --no-tls. Do the same.")
+    return listed != {other: _peer_address(address) for other, address in nodes.items()}
+
+
+def _plan(
+    out: Path, nodes: Mapping[str, Address], balancers: Sequence[Address], tls: bool
+) -> Files:
+    held = _secrets_in(out)
+    files = {
+        out / ".gitignore": "*\n",
+        out / "secrets.toml": "".join(f"{key} = {json.dumps(held[key])}\n" for key in held),
+    }
+    if authority := _authority_in(out) if tls else None:
+        files[out / "ca.crt"], files[out / "ca.key"] = authority.as_pem()
+    for name, address in nodes.items():
+        if authority:
+            chain, key = out / name / "tls.crt", out / name / "tls.key"
+            if chain.exists() != key.exists():
+                raise CannotRun(f"Only one of {chain} and {key} exists. Delete it for a new pair.")
+            hosts = [each.host for each in (address, *balancers)]
+            files[chain], files[key] = authority.issue(name, hosts)
+        files[out / name / CONFIG_NAME] = _config(name, nodes, held, tls)
+    urls = [f"{'https' if tls else 'http'}://{each}" for each in (*balancers, *nodes.values())]
+    variables = {
+        "AWS_ENDPOINT_URL_SQS": urls[0],
+        "QUORUMQ_ENDPOINT": ",".join(urls[len(balancers) :]),
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_ACCESS_KEY_ID": "admin",
+        "AWS_SECRET_ACCESS_KEY": held["secret_access_key"],
+    } | ({"AWS_CA_BUNDLE": str(out.resolve() / "ca.crt")} if tls else {})
+    lines = [f"export {key}={shlex.quote(value)}\n" for key, value in variables.items()]
+    return files | {
+        out / "client.env": "".join(lines),
+        out / "monitor.secret": held["monitor_secret"],
+    }
+
+
+def _secrets_in(out: Path) -> dict[str, str]:
+    path = out / "secrets.toml"
+    if not path.exists():
+        if config := next(out.glob(f"*/{CONFIG_NAME}"), None):
+            raise CannotRun(f"{config} exists, but not {path}. Put it back, or change --out.")
+        return {key: secrets.token_hex(size) for key, size in _SECRET_BYTES.items()}
+    held = settings.read_toml(path)
+    for key in _SECRET_BYTES:
+        if not isinstance(held.get(key), str):
+            raise CannotRun(f"{path} needs {key}, as a string in quotes.")
+    return {key: held[key] for key in _SECRET_BYTES}
+
+
+def _authority_in(out: Path) -> Authority:
+    paths = out / "ca.crt", out / "ca.key"
+    if not any(path.exists() for path in (*paths, *out.glob("*/tls.crt"))):
+        return Authority.create()
+    try:
+        return Authority.load(paths[0].read_bytes(), paths[1].read_bytes())
+    except (TypeError, ValueError) as error:
+        raise CannotRun(f"Cannot sign with {paths[0]} and {paths[1]}: {error}.") from error
+
+
+def _config(name: str, nodes: Mapping[str, Address], held: Mapping[str, str], tls: bool) -> str:
+    address = nodes[name]
+    if not address.is_loopback:  # a host's public address is often not on any of its interfaces
+        address = Address("::" if ":" in address.host else "0.0.0.0", address.port)
+    certificate = 'tls_cert = "tls.crt"\ntls_key = "tls.key"\n' if tls else ""
+    return f"""\
+name = "{name}"
+data = "/var/lib/quorumq"
+listen = "{address}"
+peer_listen = "{_peer_address(address)}"
+{_cluster_line(nodes)}
+{certificate}
+cluster_secret = {json.dumps(held["cluster_secret"])}
+access_key_id = "admin"
+secret_access_key = {json.dumps(held["secret_access_key"])}
+
+[keys.prometheus]
+secret = {json.dumps(held["monitor_secret"])}
+monitor = ["*"]
+"""
+
+
+def _write_new(path: Path, text: str) -> bool:
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    except FileExistsError:
+        return False
+    with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+        file.write(text)
+    return True
+
+
+def _next_steps(
+    out: Path, nodes: Mapping[str, Address], kept: Sequence[str], outdated: Sequence[str]
+) -> str:
+    new = {name: address for name, address in nodes.items() if name not in kept}
+    environment = f". {shlex.quote(str(out.resolve() / 'client.env'))}"
+    steps = []
+    if new:
+        steps += [
+            ["Copy what is in each folder to /etc/quorumq on its host:"]
+            + [f"{out / name} -> {address.host}" for name, address in new.items()],
+            [
+                "Start each, with deploy/quorumq.service or by hand:",
+                f"quorumq serve --config /etc/quorumq/{CONFIG_NAME}",
+            ],
+        ]
+    if new and kept:
+        adds = [f"quorumq member add {shlex.quote(_seat(*node))}" for node in new.items()]
+        steps += [["Give each a seat:", environment, *adds]]
+    if outdated:
+        where = ", ".join(outdated)
+        steps += [[f"Put this in the config of {where}, here and there:", _cluster_line(nodes)]]
+    steps += [
+        ["Check:", environment, "quorumq status"],
+        [f"Keep {out} safe. A backup opens only with the cluster secret in it."],
+    ]
+    return "".join(f"\n{n}. " + "\n     ".join(step) for n, step in enumerate(steps, 1))
