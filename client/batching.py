@@ -1,10 +1,13 @@
 """Turns concurrent calls into batch requests, and gives each caller its own outcome.
 
-Nothing waits for a batch to fill: whatever is submitted in one turn of the loop goes together.
+A lone call goes at once. A batch that is not full waits only while another request is under way,
+and briefly: without that, concurrent callers drift apart until each request carries one or two.
+
 Entries wait in lanes. A named lane is in at most one request at a time, which keeps its order.
 """
 
 import asyncio
+import itertools
 from collections import deque
 from typing import Any, NamedTuple
 
@@ -13,6 +16,7 @@ from quorumq.client.messages import BATCH_ENTRIES_MAX, MESSAGE_BYTES_MAX
 from quorumq.client.transport import Transport
 
 REQUESTS_MAX = 32
+LINGER_S_MAX = 0.01
 
 Fields = dict[str, Any]
 
@@ -33,6 +37,7 @@ class Batcher:
         self._ready: deque[str | None] = deque()  # lanes that have entries and may go now
         self._requests: set[asyncio.Task[None]] = set()
         self._scheduled = False
+        self._linger: asyncio.TimerHandle | None = None
 
     def submit(
         self, fields: Fields, size: int = 0, lane: str | None = None
@@ -53,12 +58,23 @@ class Batcher:
         while self._requests:
             await asyncio.wait(self._requests)
 
-    def _dispatch(self) -> None:
+    def _dispatch(self, overdue: bool = False) -> None:
         self._scheduled = False
         while self._ready and len(self._requests) < REQUESTS_MAX:
+            if self._requests and not (overdue or self._can_fill_a_batch()):
+                loop = asyncio.get_running_loop()
+                self._linger = self._linger or loop.call_later(LINGER_S_MAX, self._dispatch, True)
+                return
             request = asyncio.create_task(self._request(*self._next_batch()))
             self._requests.add(request)
             request.add_done_callback(self._finished)
+        if self._linger:
+            self._linger.cancel()
+            self._linger = None
+
+    def _can_fill_a_batch(self) -> bool:
+        lanes = itertools.islice(self._ready, BATCH_ENTRIES_MAX)
+        return sum(len(self._lanes[lane]) for lane in lanes) >= BATCH_ENTRIES_MAX
 
     def _finished(self, request: asyncio.Task[None]) -> None:
         self._requests.discard(request)

@@ -232,12 +232,15 @@ class Consumer:
             # A poll that is cut off may hide messages from everyone, so `stop` cuts only an idle
             # consumer's. While messages flow, polls are short enough to be waited out.
             idle = not (self._leases.held or self._deleting)
-            if idle and self._dry and not self._until_empty:
-                self._long_poll = self._spawn(self._poll(count, WAIT_S_MAX, idle))
+            # A FIFO queue also looks empty while we hold the head of each group.
+            if self._until_empty and (idle or not self._queue.fifo):
+                self._spawn(self._poll(count, 0))  # a long poll is empty in an outage too
+            elif idle and self._dry:
+                self._long_poll = self._spawn(self._poll(count, WAIT_S_MAX))
             else:
-                self._spawn(self._poll(count, 1, idle))
+                self._spawn(self._poll(count, 1))
 
-    async def _poll(self, count: int, wait_s: int, idle: bool) -> None:
+    async def _poll(self, count: int, wait_s: int) -> None:
         asked_at, messages = time.monotonic(), []
         try:
             messages = await self._queue.receive(
@@ -251,8 +254,7 @@ class Consumer:
         self._asked -= count
         self._polls -= 1
         self._plenty, self._dry = len(messages) == count, not messages
-        # A FIFO queue also looks empty while we hold the head of each group.
-        if self._until_empty and not messages and (idle or not self._queue.fifo):
+        if not (messages or wait_s):
             self._exhausted = True
         for message in messages:
             if lease := self._leases.add(message, asked_at):

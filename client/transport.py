@@ -120,9 +120,11 @@ class Transport:
     ) -> Any:
         """A single signed attempt, to be used with `async with`."""
         if self._session is None:
-            context = ssl.create_default_context(cafile=os.environ.get("AWS_CA_BUNDLE"))
+            bundle = os.environ.get("AWS_CA_BUNDLE")
+            # Without one, aiohttp's own context serves, and the system's list is not read twice.
+            context = ssl.create_default_context(cafile=bundle) if bundle else None
             self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, ssl=context),
+                connector=aiohttp.TCPConnector(limit=0, ssl=context or True),
                 timeout=aiohttp.ClientTimeout(),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 skip_auto_headers=("Accept", "Accept-Encoding"),

@@ -48,7 +48,7 @@ class Worker:
                 process = await asyncio.create_subprocess_exec(
                     *(sys.executable, "-P", "-u", "-m", child.__name__, str(theirs.fileno())),
                     *(job.kind, *job.words),
-                    stdin=their_lifeline,
+                    stdin=their_lifeline.fileno(),
                     pass_fds=[theirs.fileno()],
                     start_new_session=True,  # so that Ctrl-C reaches only the pool
                 )

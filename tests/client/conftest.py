@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from quorumq.chaos.processes import HOST, get, reserved_ports, wait_for
+from quorumq.chaos.processes import HOST, Cluster, get, reserved_ports, wait_for
 from quorumq.client import BlockingClient, Client
 from support.up import QUORUMQ
 
@@ -28,6 +28,18 @@ def moto_endpoint():
                 yield f"http://{HOST}:{port}"
             finally:
                 server.kill()
+
+
+@pytest.fixture(scope="session")
+def _three_nodes(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("three")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def healed_cluster(_three_nodes):
+    """Three nodes to kill. Bringing one back is quicker than founding a cluster for each test."""
+    return _three_nodes.start()
 
 
 @pytest.fixture(params=["quorumq", "moto"])

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from quorumq.client import BlockingClient, Refused
+from quorumq.client.consumer import doubling
 
 
 async def until(condition):
@@ -24,23 +25,33 @@ async def filled(client, name, bodies, **attributes):
     return queue
 
 
-async def test_success_deletes_and_an_exception_retries_after_a_growing_back_off(client, name):
+async def test_success_deletes_and_an_exception_retries_after_a_back_off(client, name):
     queue = await filled(client, name, ["flaky"], VisibilityTimeout=600)
     attempts = []
 
     async def handle(message):
         attempts.append((message.receive_count, time.monotonic()))
-        if message.receive_count < 3:
+        if message.receive_count == 1:
             raise ValueError("not yet")
         consumer.stop()
 
     async with queue.consumer() as consumer:
         await consumer.run(handle)
-    counts, (first, second, third) = zip(*attempts, strict=True)
-    assert counts == (1, 2, 3)
+    counts, (first, second) = zip(*attempts, strict=True)
+    assert counts == (1, 2)
     assert second - first > 0.9
-    assert third - second > 1.9
     assert await queue.counts() == (0, 0, 0)
+
+
+def test_the_back_off_doubles_up_to_a_limit():
+    assert list(map(doubling, (1, 2, 3, 4, 10**6))) == [1, 2, 4, 8, 300]
+
+
+async def test_a_queue_with_no_visibility_timeout_still_hides_what_is_consumed(client, name):
+    queue = await filled(client, name, ["a"], VisibilityTimeout=0)
+    async with queue.consumer() as consumer:
+        await consumer.take()
+        assert await queue.counts() == (0, 1, 0)
 
 
 async def test_messages_stay_hidden_while_worked_on_and_while_waiting_their_turn(client, name):

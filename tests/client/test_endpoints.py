@@ -49,8 +49,9 @@ async def test_a_send_whose_answer_is_lost_is_stored_once(quorumq_endpoint):
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "silent"])
-async def test_a_failover_neither_fails_a_send_nor_doubles_it(cluster, fault):
-    leader, bodies = cluster.leader(), []
+async def test_a_failover_neither_fails_a_send_nor_doubles_it(healed_cluster, name, fault, request):
+    cluster, leader, bodies = healed_cluster, healed_cluster.leader(), []
+    request.addfinalizer(leader.kill)
 
     async def send(sender):
         for number in range(20):
@@ -63,7 +64,7 @@ async def test_a_failover_neither_fails_a_send_nor_doubles_it(cluster, fault):
 
     async with Client([node.url for node in cluster.nodes], attempt_s=1) as client:
         client._transport._current = cluster.nodes.index(leader)
-        queue = await client.create_queue("jobs")
+        queue = await client.create_queue(name)
         await asyncio.gather(*map(send, range(25)))
         assert await queue.counts() == (500, 0, 0)
         await queue.consume(note, concurrency=8, until_empty=True)

@@ -84,6 +84,20 @@ async def test_concurrent_sends_and_deletes_share_requests(client, name, batches
     assert batches == [("SendMessageBatch", n) for n in (10, 10, 5)] + [("DeleteMessageBatch", 10)]
 
 
+async def test_a_slow_request_does_not_hold_up_the_next(client, name, monkeypatch):
+    queue, call, overtaken = await client.create_queue(name), Transport.call, asyncio.Event()
+
+    async def slowly(transport, action, parameters):
+        if parameters["Entries"][0]["MessageBody"] == "slow":
+            await queue.send("quick")
+            overtaken.set()
+        return await call(transport, action, parameters)
+
+    monkeypatch.setattr(Transport, "call", slowly)
+    await queue.send("slow")
+    assert overtaken.is_set()
+
+
 async def test_a_batch_stays_within_the_size_limit_counted_in_bytes(client, name, batches):
     queue = await client.create_queue(name)
     big = {"body": "é" * 100_000, "attributes": {"more": b"x" * 200_000}}

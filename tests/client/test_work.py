@@ -77,20 +77,22 @@ def sizes(pool):
     return [int(line.partition("Workers: ")[2].partition(".")[0]) for line in lines]
 
 
-def test_a_flood_grows_the_pool_outlives_two_kills_and_leaves_no_worker(quorumq_cluster, start):
+def test_a_flood_grows_the_pool_outlives_two_kills_and_leaves_no_worker(
+    healed_cluster, name, start
+):
+    endpoints = ",".join(node.url for node in healed_cluster.nodes)
     jobs = [f"job-{number}" for number in range(150)]
-    with BlockingClient(quorumq_cluster.endpoints) as client:
-        queue = client.create_queue("jobs")
+    with BlockingClient(endpoints) as client:
+        queue = client.create_queue(name)
         flags = ["--min", 0, "--max", 4, "--idle-seconds", 1]
-        endpoints = ",".join(quorumq_cluster.endpoints)
-        pool = start("work", "jobs", "tasks:gated", "--endpoint", endpoints, *flags)
+        pool = start("work", name, "tasks:gated", "--endpoint", endpoints, *flags)
         wait_for(lambda: sizes(pool) == [0], "an empty pool")
 
         with ThreadPoolExecutor(10) as threads:
             list(threads.map(queue.send, jobs))
         wait_for(lambda: len(noted("started")) == 4, "four busy workers")
 
-        quorumq_cluster.kill_leader()
+        healed_cluster.leader().kill()
         interrupted, victim = noted("started")[0]
         os.kill(victim, signal.SIGKILL)
         wait_for(lambda: len(noted("started")) == 5, "a replacement")
@@ -106,16 +108,28 @@ def test_a_flood_grows_the_pool_outlives_two_kills_and_leaves_no_worker(quorumq_
     assert pool.poll() is None
 
 
-def test_a_long_job_that_holds_the_gil_runs_once_though_the_leader_dies(quorumq_cluster, start):
-    with BlockingClient(quorumq_cluster.endpoints) as client:
-        queue = client.create_queue("jobs", VisibilityTimeout=1)
+def test_a_long_job_that_holds_the_gil_runs_once_though_the_leader_dies(
+    healed_cluster, name, start
+):
+    endpoints = ",".join(node.url for node in healed_cluster.nodes)
+    with BlockingClient(endpoints) as client:
+        queue = client.create_queue(name, VisibilityTimeout=1)
         queue.send("long")
-        flags = ["--min", 0, "--idle-seconds", 0, "--endpoint", ",".join(quorumq_cluster.endpoints)]
-        start("work", "jobs", "tasks:hold_the_gil", *flags)
+        flags = [
+            "--min",
+            0,
+            "--idle-seconds",
+            0,
+            "--endpoint",
+            endpoints,
+            "--visibility-seconds",
+            6,
+        ]
+        start("work", name, "tasks:hold_the_gil", *flags)
         wait_for(lambda: noted("started"), "the job")
 
-        quorumq_cluster.kill_leader()
-        assert queue.receive(wait_s=11) == []  # past the pool's own lease of 10 s too
+        healed_cluster.leader().kill()
+        assert queue.receive(wait_s=7) == []
 
         Path("open").touch()
         wait_for(lambda: queue.counts() == (0, 0, 0), "the delete")
