@@ -76,7 +76,7 @@ class Replica:
         self._proposer = Proposer(gate)
         self._sender = SnapshotSender(machine, snapshot_folder, world)
         self._receiver = SnapshotReceiver(machine, snapshot_folder, world)
-        self._connections: Counter[int] = Counter()
+        self.connections: Counter[int] = Counter()
 
     @property
     def has_majority(self) -> bool:
@@ -113,7 +113,7 @@ class Replica:
 
     def link_opened(self, peer: Peer) -> None:
         self.peers[peer.id] = peer
-        self._connections[peer.id] += 1
+        self.connections[peer.id] += 1
         self.engine.link_opened(peer.id)
 
     def link_closed(self, peer: int) -> None:
@@ -215,7 +215,7 @@ class Replica:
         leader, term = self.engine.leader, self.engine.term
         if leader is None:
             return False
-        route = Route(leader, term, self._connections[leader])
+        route = Route(leader, term, self.connections[leader])
         if leader == self.id:
             self._proposer.accept(term, self._forwarder.take_proposals(route))
             self._proposer.withdraw(self.id, self._forwarder.take_withdrawn())

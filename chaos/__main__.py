@@ -1,0 +1,3 @@
+from quorumq.chaos.cli import main
+
+main(prog_name="quorumq-chaos")

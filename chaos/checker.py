@@ -1,0 +1,207 @@
+"""Judges a history. It assumes only that a call takes effect between its start and its end, and
+that an unknown one takes effect then, later or never."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from itertools import accumulate, pairwise, permutations
+
+from quorumq.chaos.history import Call, Crash, End, Event, Fault, Item
+
+LEASE_TOLERANCE_S = 0.25  # a new leader's clock is behind the old one's by a message's travel time
+RETRY_WINDOW_S = 110
+
+
+class Kind(StrEnum):
+    LOST = "An acknowledged send was lost"
+    PHANTOM = "A message was delivered that was never sent"
+    ALTERED = "A message was altered"
+    UNDELETED = "A message was delivered after an acknowledged delete"
+    TWO_LEASES = "A message had two live leases"
+    COUNT_FELL = "A receive count did not rise"
+    FIFO_ORDER = "FIFO order was broken"
+    FIFO_DUPLICATE = "FIFO deduplication was broken"
+    IN_BOTH = "A message was in both a queue and its dead-letter queue"
+    IN_NEITHER = "A message was in neither a queue nor its dead-letter queue"
+    STORED_TWICE = "A retried send was stored twice"
+    DIVERGED = "The replicas' digests differ"
+    STUCK = "There was no progress after healing"
+    CRASHED = "A node failed by itself"
+
+
+@dataclass(frozen=True)
+class Violation:
+    kind: Kind
+    subject: str  # the message's token, or the nodes
+    detail: str
+
+
+Sighting = tuple[Call, Item]
+
+
+@dataclass
+class _Story:
+    """All that was, or may have been, done with one token."""
+
+    sends: list[Sighting] = field(default_factory=list)
+    deliveries: list[Sighting] = field(default_factory=list)
+    deletes: list[Sighting] = field(default_factory=list)
+    changes: list[Sighting] = field(default_factory=list)
+
+    @property
+    def message_ids(self) -> set[str]:
+        return {item.message_id for _, item in (*self.sends, *self.deliveries)} - {""}
+
+    def of_message(self, message_id: str) -> "_Story":
+        lists = self.sends, self.deliveries, self.deletes, self.changes
+        return _Story(*([s for s in each if s[1].message_id == message_id] for each in lists))
+
+
+class _Time:
+    """After a full outage the wall clock says how long it was, so a wrong one ends leases and
+    deduplication early. That is a stated limit, and no violation."""
+
+    def __init__(self, faults: list[Fault]) -> None:
+        self._restarts = [fault for fault in faults if fault.restarts]
+        self._wrong_clocks = [fault for fault in faults if fault.wrong_clock]
+
+    def may_have_jumped(self, began: float, ended: float) -> bool:
+        return all(
+            any(fault.began <= ended and began <= fault.ended for fault in faults)
+            for faults in (self._restarts, self._wrong_clocks)
+        )
+
+
+def check(events: Sequence[Event]) -> list[Violation]:
+    calls = [event for event in events if isinstance(event, Call) and event.outcome != "failed"]
+    time = _Time([event for event in events if isinstance(event, Fault)])
+    stories: defaultdict[str, _Story] = defaultdict(_Story)
+    for call in calls:
+        for item in call.items:
+            story = stories[item.token]
+            lists = {"send": story.sends, "receive": story.deliveries, "delete": story.deletes}
+            lists.get(call.action, story.changes).append((call, item))
+
+    drained = not any(isinstance(event, End) and event.stuck for event in events)
+    violations = list(_of_the_cluster(events))
+    for token, story in stories.items():
+        found = [*_of_content(story, time), *(_of_fate(story) if drained else ())]
+        for message_id in sorted(story.message_ids):
+            found += _of_deliveries(story.of_message(message_id), time)
+        # One of each kind says enough about a message.
+        violations += [Violation(kind, token, detail) for kind, detail in dict(found).items()]
+    return violations + list(_of_fifo_order(calls, stories))
+
+
+def _of_the_cluster(events: Sequence[Event]) -> Iterator[Violation]:
+    for event in events:
+        if isinstance(event, Crash):
+            yield Violation(Kind.CRASHED, f"at {event.at:.2f} s", event.detail)
+        elif isinstance(event, End) and event.stuck:
+            yield Violation(Kind.STUCK, "the cluster", event.stuck)
+        elif isinstance(event, End) and len(set(event.digests.values())) > 1:
+            digests = ", ".join(f"{name} {digest[:8]}" for name, digest in event.digests.items())
+            yield Violation(Kind.DIVERGED, ", ".join(event.digests), digests)
+
+
+def _of_content(story: _Story, time: _Time) -> Iterator[tuple[Kind, str]]:
+    for call, item in story.deliveries:
+        sent = [each for send, each in story.sends if send.began < call.ended]
+        if not sent:
+            yield Kind.PHANTOM, f"delivered at {call.ended:.2f} s"
+        elif (item.checksum, item.group) != (sent[0].checksum, sent[0].group):
+            yield Kind.ALTERED, f"its body or group differed at {call.ended:.2f} s"
+    if story.sends and len(ids := story.message_ids) > 1:
+        began, ended = story.sends[0][0].began, max(call.ended for call, _ in story.sends)
+        if ended - began < RETRY_WINDOW_S and not time.may_have_jumped(began, ended):
+            fifo = story.sends[0][0].queue == "fifo"
+            yield (
+                Kind.FIFO_DUPLICATE if fifo else Kind.STORED_TWICE,
+                f"as {' and '.join(sorted(ids))}",
+            )
+
+
+def _of_fate(story: _Story) -> Iterator[tuple[Kind, str]]:
+    """The drain deletes whatever it finds, so a message that nobody deleted has vanished."""
+    acknowledged = [call for call, _ in story.sends if call.outcome == "ok"]
+    if (acknowledged or story.deliveries) and not story.deletes:
+        last, _ = max(story.sends + story.deliveries, key=lambda sighting: sighting[0].ended)
+        between_queues = story.deliveries and last.queue == "source"
+        kind = Kind.IN_NEITHER if between_queues else Kind.LOST
+        yield kind, f"last seen in a {last.action} at {last.ended:.2f} s"
+
+
+def _of_deliveries(story: _Story, time: _Time) -> Iterator[tuple[Kind, str]]:
+    for delete, deleted in story.deletes:
+        for call, _ in story.deliveries:
+            if delete.outcome != "ok" or call.began <= delete.ended:
+                continue
+            when = f"deleted at {delete.ended:.2f} s, delivered at {call.ended:.2f} s"
+            if call.queue == delete.queue:
+                yield Kind.UNDELETED, when
+            elif _was_leased(story, deleted, delete.ended, time):  # or it had already moved
+                yield Kind.IN_BOTH, when
+    for (first, earlier), (second, later) in permutations(story.deliveries, 2):
+        when = f"delivered at {first.ended:.2f} s and at {second.ended:.2f} s"
+        in_order = first.ended < second.began
+        if in_order and (first.queue, second.queue) == ("dead", "source"):
+            yield Kind.IN_BOTH, when
+        if in_order and later.receive_count <= earlier.receive_count:
+            yield Kind.COUNT_FELL, f"{when}, as {earlier.receive_count} and {later.receive_count}"
+        follows = in_order or later.receive_count >= earlier.receive_count
+        if follows and first.began < second.ended < _hidden_until(story, first, earlier, time):
+            yield Kind.TWO_LEASES, when
+
+
+def _was_leased(story: _Story, handle: Item, at: float, time: _Time) -> bool:
+    return any(
+        item.receive_count == handle.receive_count and at < _hidden_until(story, call, item, time)
+        for call, item in story.deliveries
+    )
+
+
+def _hidden_until(story: _Story, receive: Call, delivery: Item, time: _Time) -> float:
+    """The earliest time at which this delivery's lease can have ended."""
+    until = receive.began + receive.visibility_s
+    for change, item in story.changes:
+        in_time = change.outcome == "ok" and change.ended < until - LEASE_TOLERANCE_S
+        if in_time and item.receive_count == delivery.receive_count:
+            until = max(until, change.began + change.visibility_s)
+    for change, _ in story.changes:  # on a standard queue, an old handle works too
+        if change.outcome == "unknown" or change.ended > receive.began:
+            until = min(until, change.began + change.visibility_s)
+    return -math.inf if time.may_have_jumped(receive.began, until) else until - LEASE_TOLERANCE_S
+
+
+def _of_fifo_order(calls: list[Call], stories: dict[str, _Story]) -> Iterator[Violation]:
+    """A message is delivered only behind, or after the delete of, each earlier one of its group.
+
+    Each group has one sender, which sends a message until it is acknowledged.
+    """
+    groups: defaultdict[str, dict[str, int]] = defaultdict(dict)  # the place of each token
+    for call in sorted(calls, key=lambda call: call.ended):
+        if (call.action, call.queue, call.outcome) == ("send", "fifo", "ok"):
+            for item in call.items:
+                groups[item.group].setdefault(item.token, len(groups[item.group]))
+    for group, places in groups.items():
+        deleted = [
+            (min((call.began for call, _ in stories[token].deletes), default=math.inf), token)
+            for token in places
+        ]
+        last_deleted = [(-math.inf, ""), *accumulate(deleted, max)]
+        for call in calls:
+            if call.action != "receive" or call.queue != "fifo":
+                continue
+            tokens = [item.token for item in call.items if item.token in places]
+            run = [places[token] for token in tokens if len(stories[token].message_ids) == 1]
+            skipped = [last_deleted[run[0]]] if run else []
+            skipped += [each for one, next_ in pairwise(run) for each in deleted[one + 1 : next_]]
+            overtaken = [token for at, token in skipped if at > call.ended and token not in tokens]
+            if overtaken or run != sorted(run):
+                detail = f"delivered ahead of {overtaken[0]}" if overtaken else "out of order"
+                subject = ", ".join(tokens)
+                yield Violation(
+                    Kind.FIFO_ORDER, subject, f"{detail} in {group} at {call.ended:.2f} s"
+                )

@@ -1,0 +1,94 @@
+"""What the clients of a run saw and what was done to the cluster, as lines of JSON.
+
+Times are seconds since the run began, all on one clock.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+Outcome = Literal["ok", "failed", "unknown"]
+QueueRole = Literal["standard", "fifo", "source", "dead"]
+
+
+class _Event(Struct, tag=str.lower, omit_defaults=True):
+    pass
+
+
+class Item(Struct, omit_defaults=True):
+    token: str  # the start of the body, and unique to one message
+    checksum: int = 0  # of the body as it was sent or received
+    message_id: str = ""
+    group: str = ""
+    receive_count: int = 0
+
+
+class Start(_Event):
+    description: str
+
+
+class Call(_Event):
+    """With all of its retries. A failed call did nothing; an unknown one may have."""
+
+    action: Literal["send", "receive", "delete", "change"]
+    queue: QueueRole
+    began: float
+    ended: float
+    outcome: Outcome
+    items: list[Item]
+    visibility_s: int = 0
+
+
+class Fault(_Event):
+    kind: str
+    detail: str
+    began: float
+    ended: float
+    restarts: bool = False  # it may leave no node that knows the time
+    wrong_clock: bool = False
+
+
+class Leader(_Event):
+    at: float
+    name: str
+    term: int
+
+
+class Crash(_Event):
+    """A node ended, or found damage, when nothing had been done to it."""
+
+    at: float
+    detail: str
+
+
+class End(_Event):
+    at: float
+    stuck: str = ""  # what the cluster failed to do once it was healed
+    digests: dict[str, str] = {}  # of each replica's state
+
+
+Event = Start | Call | Fault | Leader | Crash | End
+
+
+class BadHistory(Exception):
+    pass
+
+
+def write(path: Path, events: Iterable[Event]) -> None:
+    path.write_bytes(msgspec.json.Encoder().encode_lines(list(events)))
+
+
+def read(path: Path) -> list[Event]:
+    events, decode = [], msgspec.json.Decoder(Event).decode
+    with path.open(encoding="utf-8-sig", errors="replace") as lines:
+        for number, line in enumerate(lines, 1):
+            try:
+                events += [decode(line)] if line.strip() else []
+            except ValueError as error:
+                raise BadHistory(f"Line {number} of {path} is not an event: {error}.") from None
+    if not any(isinstance(event, End) for event in events):
+        raise BadHistory(f"{path} has no end, so the run was not drained and cannot be judged.")
+    return events

@@ -1,0 +1,1 @@
+"""Faults done to real node processes, on loopback and without root."""

@@ -1,0 +1,107 @@
+"""The workload's calls, over HTTP, on queues of the run's own."""
+
+import contextlib
+import hashlib
+import json
+import secrets
+from random import Random
+from typing import Any
+
+from quorumq.chaos.history import QueueRole
+from quorumq.chaos.workload import RECEIVE_COUNT_MAX, VISIBILITY_S, Received
+from quorumq.client.errors import QuorumqError, Refused
+from quorumq.client.transport import Transport
+
+_COUNTS = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")]
+
+
+class HttpQueues:
+    def __init__(self, endpoints: list[str], random: Random) -> None:
+        # Each sticks to a node until that fails it, so together they keep every node in use.
+        self._transports = [Transport(endpoints, attempt_s=1.5, patience_s=15) for _ in range(8)]
+        self._random = random
+        self._prefix = f"quorumq-chaos-{secrets.token_hex(4)}"
+        self._urls: dict[QueueRole, str] = {}
+
+    async def create(self) -> None:
+        await self._create("standard", {})
+        await self._create("fifo", {"FifoQueue": "true"})
+        await self._create("dead", {})
+        dead = await self._call("GetQueueAttributes", "dead", AttributeNames=["QueueArn"])
+        redrive = {
+            "deadLetterTargetArn": dead["Attributes"]["QueueArn"],
+            "maxReceiveCount": RECEIVE_COUNT_MAX,
+        }
+        await self._create("source", {"RedrivePolicy": json.dumps(redrive)})
+
+    async def remove(self) -> None:
+        with contextlib.suppress(QuorumqError):
+            for queue in self._urls:
+                await self._call("DeleteQueue", queue)
+
+    async def close(self) -> None:
+        for transport in self._transports:
+            await transport.close()
+
+    async def send(self, queue: QueueRole, bodies: list[str], group: str) -> list[str]:
+        entries = [{"MessageBody": body} for body in bodies]
+        for entry in entries if group else ():
+            entry["MessageGroupId"] = group
+            entry["MessageDeduplicationId"] = hashlib.sha256(
+                entry["MessageBody"].encode()
+            ).hexdigest()
+        results = await self._batch("SendMessageBatch", queue, entries)
+        if not all(results):
+            raise Refused("Failed", "Not every message was taken.", after_retry=True)
+        return [result["MessageId"] for result in results]
+
+    async def receive(self, queue: QueueRole, count: int) -> list[Received]:
+        answer = await self._call(
+            "ReceiveMessage",
+            queue,
+            MaxNumberOfMessages=count,
+            WaitTimeSeconds=1,
+            MessageSystemAttributeNames=["All"],
+        )
+        return [
+            Received(
+                message["Body"],
+                message["MessageId"],
+                message["Attributes"].get("MessageGroupId", ""),
+                int(message["Attributes"]["ApproximateReceiveCount"]),
+                message["ReceiptHandle"],
+            )
+            for message in answer.get("Messages", ())
+        ]
+
+    async def delete(self, queue: QueueRole, handles: list[Any]) -> list[bool]:
+        entries = [{"ReceiptHandle": handle} for handle in handles]
+        return list(map(bool, await self._batch("DeleteMessageBatch", queue, entries)))
+
+    async def change(self, queue: QueueRole, handles: list[Any], seconds: int) -> list[bool]:
+        entries = [{"ReceiptHandle": handle, "VisibilityTimeout": seconds} for handle in handles]
+        return list(map(bool, await self._batch("ChangeMessageVisibilityBatch", queue, entries)))
+
+    async def size(self, queue: QueueRole) -> int:
+        answer = await self._call("GetQueueAttributes", queue, AttributeNames=_COUNTS)
+        return sum(int(answer["Attributes"][name]) for name in _COUNTS)
+
+    async def _create(self, queue: QueueRole, attributes: dict[str, str]) -> None:
+        request = {
+            "QueueName": f"{self._prefix}.fifo" if queue == "fifo" else f"{self._prefix}-{queue}",
+            "Attributes": attributes | {"VisibilityTimeout": str(VISIBILITY_S)},
+        }
+        self._urls[queue] = (await self._transports[0].call("CreateQueue", request))["QueueUrl"]
+
+    async def _batch(
+        self, action: str, queue: QueueRole, entries: list[dict[str, Any]]
+    ) -> list[dict[str, Any]]:
+        """Each entry's result, or an empty one where it failed."""
+        numbered = [entry | {"Id": str(number)} for number, entry in enumerate(entries)]
+        answer = await self._call(action, queue, Entries=numbered)
+        results = {result["Id"]: result for result in answer.get("Successful", ())}
+        return [results.get(entry["Id"], {}) for entry in numbered]
+
+    async def _call(self, action: str, queue: QueueRole, **parameters: object) -> dict[str, Any]:
+        transport = self._random.choice(self._transports)
+        return await transport.call(action, {"QueueUrl": self._urls[queue], **parameters})

@@ -1,0 +1,65 @@
+"""Simulated machines that are kept running and connected, except while a fault lasts."""
+
+import asyncio
+from collections.abc import Callable
+from itertools import combinations
+from random import Random
+
+from quorumq.chaos.simulation.network import REDIAL_S, Direction
+from quorumq.chaos.simulation.node import Machine, Process
+from quorumq.cluster.entries import Member
+
+
+class SimulatedCluster:
+    def __init__(self, size: int, random: Random, on_failure: Callable[[str], None]) -> None:
+        self.random, self._on_failure = random, on_failure
+        self.machines: list[Machine] = []
+        self.down_until: dict[str, float] = {}
+        self.checkpoint_bytes = random.choice([3000, 10_000, 50_000, 1 << 20])
+        self._loop = asyncio.get_running_loop()
+        self._names_used = 0
+        for _ in range(size):
+            self.add_machine()
+        self._founders = tuple(Member(each.id, each.name, each.name) for each in self.machines)
+
+    def add_machine(self) -> Machine:
+        self._names_used += 1
+        machine = Machine(f"n{self._names_used}", self.random, self._on_failure)
+        for other in self.machines:
+            machine.directions[other.name], other.directions[machine.name] = (
+                Direction(),
+                Direction(),
+            )
+        self.machines.append(machine)
+        return machine
+
+    def processes(self) -> list[Process]:
+        return [machine.process for machine in self.machines if machine.process]
+
+    def leader(self) -> Process | None:
+        leaders = [each for each in self.processes() if each.replica.engine.leads]
+        return max(leaders, key=lambda each: each.replica.engine.term, default=None)
+
+    def is_whole(self) -> bool:
+        """Has the leader applied a list of members that is exactly these machines?"""
+        leader = self.leader()
+        members = {each.id for each in leader.replica.applied.members} if leader else set()
+        return members == {machine.id for machine in self.machines}
+
+    async def keep_running(self) -> None:
+        while True:
+            now = self._loop.time()
+            for machine in self.machines:
+                if machine.process is None and self.down_until.get(machine.name, 0) <= now:
+                    machine.start(self._founders, self.checkpoint_bytes)
+            for one, other in combinations(self.processes(), 2):
+                linked = other.replica.id in one.pipes and one.replica.id in other.pipes
+                if not linked and self._can_talk(one.machine, other.machine, now):
+                    one.connect(other)
+            await asyncio.sleep(REDIAL_S)
+
+    @staticmethod
+    def _can_talk(one: Machine, other: Machine, now: float) -> bool:
+        there, back = one.directions[other.name], other.directions[one.name]
+        waits = there.blocked_until, back.blocked_until, one.frozen_until, other.frozen_until
+        return max(waits) <= now

@@ -1,0 +1,182 @@
+"""Faults in the simulation. They overlap freely, except that only one disk is lost at a time."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from itertools import product
+
+from quorumq.chaos.history import Fault
+from quorumq.chaos.simulation.cluster import SimulatedCluster
+from quorumq.chaos.simulation.node import Machine
+from quorumq.chaos.workload import Workload
+from quorumq.cluster.messages import Change
+
+_RESTARTING = {"kill", "power-loss", "power-loss-all", "wipe", "graceful-restart", "membership"}
+
+
+class SimulatedFaults:
+    def __init__(self, cluster: SimulatedCluster, workload: Workload) -> None:
+        self._cluster, self._workload, self._random = cluster, workload, cluster.random
+        self._loop = asyncio.get_running_loop()
+        self._reconfiguring = False
+        self._kinds: dict[str, Callable[[Machine, float], Awaitable[None]]] = {
+            "kill": self._kill,
+            "power-loss": self._lose_power,
+            "power-loss-all": self._lose_all_power,
+            "freeze": self._freeze,
+            "partition": self._partition,
+            "one-way": self._block_one_way,
+            "broken-link": self._break_link,
+            "slow-links": self._slow_down,
+            "clock": self._set_clock,
+            "wipe": self._wipe,
+            "transfer": self._transfer,
+            "graceful-restart": self._restart_gracefully,
+            "membership": self._change_members,
+        }
+
+    async def inject_for(self, seconds: float) -> list[asyncio.Task[None]]:
+        """Each seed draws its own mix. Returns the faults, some of which may still last."""
+        random, kinds = self._random, list(self._kinds)
+        weights, rate = [random.random() ** 2 for _ in kinds], random.choice([0.7, 1.5, 3])
+        until, tasks = self._loop.time() + seconds, []
+        while self._loop.time() < until:
+            leader = self._cluster.leader()
+            target = random.choice(self._cluster.machines)
+            target = leader.machine if leader and random.random() < 0.5 else target
+            lasting_s = random.choice([0.1, 0.5, 3]) * random.random()
+            [kind] = random.choices(kinds, weights)
+            tasks.append(asyncio.create_task(self._inject(kind, target, lasting_s)))
+            await asyncio.sleep(min(random.expovariate(rate), 2))
+        return tasks
+
+    async def _inject(self, kind: str, target: Machine, seconds: float) -> None:
+        began = self._workload.now()
+        fault = Fault(kind, target.name, began, began, kind in _RESTARTING, kind == "clock")
+        self._workload.events.append(fault)
+        await self._kinds[kind](target, seconds)
+        # A restart ends with an election; a wrong time stays in the log until the next entry.
+        fault.ended = self._workload.now() + (5 if fault.restarts or fault.wrong_clock else 0)
+
+    async def _stay_down(self, machines: list[Machine], seconds: float) -> None:
+        for machine in machines:
+            self._cluster.down_until[machine.name] = self._loop.time() + seconds
+        await asyncio.sleep(seconds)
+
+    async def _kill(self, target: Machine, seconds: float) -> None:
+        target.kill()
+        await self._stay_down([target], seconds)
+
+    async def _lose_power(self, target: Machine, seconds: float) -> None:
+        """In the middle of a write, a checkpoint, a trim or an install."""
+        target.folder.syncs_until_power_cut = self._random.randrange(5)
+        await self._stay_down([target], seconds + 0.3)
+
+    async def _lose_all_power(self, _: Machine, seconds: float) -> None:
+        for machine in self._cluster.machines:
+            machine.lose_power()
+        await self._stay_down(self._cluster.machines, seconds / 3)
+
+    async def _freeze(self, target: Machine, seconds: float) -> None:
+        target.frozen_until = self._loop.time() + seconds
+        await asyncio.sleep(seconds)
+
+    async def _partition(self, target: Machine, seconds: float) -> None:
+        machines, random = self._cluster.machines, self._random
+        side = [target, *([random.choice(machines)] if random.random() < 0.5 else [])]
+        rest = [machine for machine in machines if machine not in side]
+        bridged, silent = random.random() < 0.3, random.random() < 0.5
+        for one, other in product(side, rest[bridged:]):
+            self._block(one, other, seconds)
+            self._block(other, one, seconds)
+            if not silent and one.process:
+                one.process.disconnect(other.id)
+        await asyncio.sleep(seconds)
+
+    async def _block_one_way(self, target: Machine, seconds: float) -> None:
+        inward = self._random.random() < 0.5
+        for other in self._others(target):
+            self._block(*((other, target) if inward else (target, other)), seconds)
+        await asyncio.sleep(seconds)
+
+    async def _break_link(self, target: Machine, _: float) -> None:
+        for other in self._others(target):
+            if target.process and self._random.random() < 0.6:
+                target.process.disconnect(other.id)
+
+    async def _slow_down(self, target: Machine, seconds: float) -> None:
+        for other in self._others(target):
+            for direction in target.directions[other.name], other.directions[target.name]:
+                direction.slow_until = self._loop.time() + seconds
+                direction.delay_s = self._random.choice([0.05, 0.2])
+        await asyncio.sleep(seconds)
+
+    async def _set_clock(self, target: Machine, seconds: float) -> None:
+        target.wall_offset_s = self._random.choice([-1, 1]) * self._random.choice([60, 86400 * 365])
+        await asyncio.sleep(seconds)
+        target.wall_offset_s = 0
+
+    async def _transfer(self, target: Machine, _: float) -> None:
+        self._ask(Change("transfer", target.name))
+
+    async def _restart_gracefully(self, target: Machine, seconds: float) -> None:
+        if process := target.process:
+            process.replica.engine.retiring = True
+            if process.replica.engine.leads:
+                process.step(process.replica.ask_for, Change("transfer", ""))
+            process.calls.end_long_polls()
+            await asyncio.sleep(0.3)
+            if process.alive:
+                await self._kill(target, seconds)
+
+    async def _wipe(self, target: Machine, seconds: float) -> None:
+        if self._may_reconfigure(target) and len(self._cluster.machines) >= 3:
+            self._reconfiguring = True
+            target.kill()
+            target.wipe()
+            await self._stay_down([target], seconds)
+            await self._until_whole(None)
+
+    async def _change_members(self, target: Machine, _: float) -> None:
+        cluster = self._cluster
+        if not self._may_reconfigure(target):
+            return
+        self._reconfiguring = True
+        if len(cluster.machines) < self._random.choice([2, 4, 7]):
+            name = cluster.add_machine().name
+            await self._until_whole(Change("add", name, name))
+            return
+        while not (leader := cluster.leader()) or any(
+            member.name == target.name for member in leader.replica.applied.members
+        ):
+            self._ask(Change("remove", target.name))
+            await asyncio.sleep(0.1)
+        cluster.machines.remove(target)
+        target.kill()
+        await self._until_whole(None)
+
+    def _may_reconfigure(self, target: Machine) -> bool:
+        return not self._reconfiguring and target in self._cluster.machines
+
+    async def _until_whole(self, change: Change | None) -> None:
+        """Every machine must know, or one might count on a disk that the next fault takes."""
+        ids = {machine.id for machine in self._cluster.machines}
+        while not self._cluster.is_whole() or not all(
+            machine.process and machine.process.replica.engine.voters == ids
+            for machine in self._cluster.machines
+        ):
+            if change:
+                self._ask(change)
+            await asyncio.sleep(0.1)
+        self._reconfiguring = False
+
+    def _ask(self, change: Change) -> None:
+        if processes := self._cluster.processes():
+            process = self._random.choice(processes)
+            process.step(process.replica.ask_for, change)
+
+    def _others(self, target: Machine) -> list[Machine]:
+        return [each for each in self._cluster.machines if each.name in target.directions]
+
+    def _block(self, sender: Machine, receiver: Machine, seconds: float) -> None:
+        if direction := sender.directions.get(receiver.name):
+            direction.blocked_until = self._loop.time() + seconds

@@ -1,0 +1,58 @@
+"""Connections that do only what TCP does: deliver in order after any delay, or break."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from random import Random
+
+REDIAL_S = 0.1
+BUFFERED_MESSAGES_MAX = 50
+
+
+class Direction:
+    """What lies between two machines, one way. It outlives their connections."""
+
+    def __init__(self) -> None:
+        self.blocked_until = self.slow_until = self.delay_s = 0.0
+
+
+class Pipe:
+    """One direction of one connection. `None` stands for its end."""
+
+    def __init__(
+        self,
+        direction: Direction,
+        random: Random,
+        deliver: Callable[[bytes | None], None],
+        receiver_frozen_until: Callable[[], float],
+    ) -> None:
+        self._direction, self._random = direction, random
+        self._deliver, self._frozen_until = deliver, receiver_frozen_until
+        self._loop = asyncio.get_running_loop()
+        self._queue: deque[tuple[float, bytes | None]] = deque()
+
+    @property
+    def has_room(self) -> bool:
+        return len(self._queue) < BUFFERED_MESSAGES_MAX
+
+    def send(self, message: bytes | None) -> None:
+        direction, now = self._direction, self._loop.time()
+        due = now + self._random.uniform(0.0002, 0.003)
+        if now < direction.slow_until:
+            due += direction.delay_s * self._random.random()
+        self._queue.append((due, message))
+        if len(self._queue) == 1:
+            self._loop.call_at(due, self._arrive)
+
+    def lose_tail(self) -> None:
+        """What a dying process had written may or may not have left its machine."""
+        for _ in range(self._random.randint(0, len(self._queue))):
+            self._queue.pop()
+
+    def _arrive(self) -> None:
+        while self._queue:
+            due = max(self._queue[0][0], self._direction.blocked_until, self._frozen_until())
+            if due > self._loop.time() + 1e-9:
+                self._loop.call_at(due, self._arrive)
+                return
+            self._deliver(self._queue.popleft()[1])

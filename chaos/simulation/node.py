@@ -1,0 +1,201 @@
+"""A simulated machine, and the life of one process on it."""
+
+import asyncio
+import traceback
+from collections.abc import Callable
+from random import Random
+from typing import Any, TypeVar
+
+import msgspec
+
+from quorumq.chaos.simulation.disk import PowerCut, SimulatedFolder
+from quorumq.chaos.simulation.network import Direction, Pipe
+from quorumq.chaos.simulation.store import SimulatedStore
+from quorumq.cluster.entries import Members, Position
+from quorumq.cluster.forwarding import Request
+from quorumq.cluster.log import Log
+from quorumq.cluster.machine import World
+from quorumq.cluster.membership import Peer
+from quorumq.cluster.messages import Message, Ping
+from quorumq.cluster.replica import Replica
+from quorumq.node.calls import Calls
+from quorumq.node.gate import QueueGate
+from quorumq.node.replicated import ReplicatedQueues
+
+EPOCH_S = 1.8e9
+
+T = TypeVar("T")
+_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Message).decode
+
+
+class Machine:
+    def __init__(self, name: str, random: Random, on_failure: Callable[[str], None]) -> None:
+        self.name, self.random, self.on_failure = name, random, on_failure
+        self.process: Process | None = None
+        self.directions: dict[str, Direction] = {}  # to each other machine
+        self.wall_offset_s = self.frozen_until = 0.0
+        self.wipe()
+
+    def wipe(self) -> None:
+        self.id, self.folder = self.random.getrandbits(40) + 1, SimulatedFolder()
+
+    def start(self, founders: Members, checkpoint_bytes: int) -> None:
+        self.folder.syncs_until_power_cut = None
+        if not self.folder.names():
+            Log.create(self.folder)
+            ReplicatedQueues(SimulatedStore(self.folder)).create(Position.initial(founders))
+        try:
+            self.process = Process(self, checkpoint_bytes)
+        except Exception as error:
+            self.on_failure(f"{self.name} could not start: {error!r}")
+
+    def kill(self) -> None:
+        process, self.process, self.frozen_until = self.process, None, 0.0
+        if process:
+            process.end()
+
+    def lose_power(self) -> None:
+        self.kill()
+        self.folder.lose_power(self.random, survival=self.random.choice([0, 0, 0.5, 0.9]))
+
+
+class Process:
+    """Does for a replica what `Host` and `Links` do in a real node."""
+
+    def __init__(self, machine: Machine, checkpoint_bytes: int) -> None:
+        self.machine = machine
+        self.pipes: dict[int, Pipe] = {}  # outgoing, by the peer's id
+        self.requests: dict[asyncio.Task[Any], None] = {}
+        self.taking_part = asyncio.Event()
+        self.taking_part.set()
+        self._loop = loop = asyncio.get_running_loop()
+        self._turn_is_due = self._was_ready = False
+        self.queues = queues = ReplicatedQueues(SimulatedStore(machine.folder))
+        self.replica = Replica(
+            machine.id,
+            Log(machine.folder, segment_bytes=checkpoint_bytes // 8),
+            queues,
+            queues.open(),
+            QueueGate(lambda: queues.state),
+            machine.folder,
+            checkpoint_bytes,
+            World(loop.time, self._wall, machine.random, self, self._in_background),
+        )
+        self.calls = Calls(self)
+        self._tick()
+
+    @property
+    def alive(self) -> bool:
+        return self.machine.process is self
+
+    @property
+    def ready(self) -> bool:
+        return self.replica.ready and not self.replica.engine.retiring
+
+    def end(self) -> None:
+        self.taking_part.clear()
+        for pipe in self.pipes.values():
+            pipe.lose_tail()
+            pipe.send(None)
+        for request in self.requests:
+            request.cancel()
+
+    def submit(self, command: bytes, on_result: Callable[[object], None]) -> Request:
+        self.request_turn()
+        return self.replica.submit(command, on_result)
+
+    def abandon(self, request: Request) -> None:
+        self.step(self.replica.abandon, request)
+
+    def send(self, peer: int, message: Message) -> None:
+        if pipe := self.pipes.get(peer):
+            pipe.send(_encode(message))
+
+    def has_room(self, peer: int) -> bool:
+        return peer in self.pipes and self.pipes[peer].has_room
+
+    def connect(self, other: "Process") -> None:
+        for one, peer in (self, other), (other, self):
+            for known in list(one.replica.peers.values()):
+                if known.name == peer.machine.name:
+                    one.disconnect(known.id)
+        for one, peer in (self, other), (other, self):
+            one.pipes[peer.replica.id] = one._pipe_to(peer)
+        for one, peer in (self, other), (other, self):
+            one.step(
+                one.replica.link_opened, Peer(peer.replica.id, peer.machine.name, 1, peer.ready)
+            )
+
+    def disconnect(self, peer: int) -> None:
+        if pipe := self.pipes.pop(peer, None):
+            pipe.lose_tail()
+            pipe.send(None)
+            self.step(self.replica.link_closed, peer)
+
+    def step(self, action: Callable[..., object], *arguments: object) -> None:
+        self._guarded(action, *arguments)
+        self.request_turn()
+
+    def request_turn(self) -> None:
+        if not self._turn_is_due:
+            self._turn_is_due = True
+            self._when_thawed(self._turn, self.machine.random.uniform(0, 0.001))
+
+    def _pipe_to(self, peer: "Process") -> Pipe:
+        own_id = self.replica.id
+        connection = peer.replica.connections[own_id] + 1
+
+        def deliver(data: bytes | None) -> None:
+            if own_id in peer.pipes and peer.replica.connections[own_id] == connection:
+                if data is None:
+                    peer.disconnect(own_id)
+                else:
+                    peer.step(peer.replica.receive, own_id, _decode(data))
+
+        direction = self.machine.directions[peer.machine.name]
+        return Pipe(direction, self.machine.random, deliver, lambda: peer.machine.frozen_until)
+
+    def _wall(self) -> float:
+        return EPOCH_S + self._loop.time() + self.machine.wall_offset_s
+
+    def _in_background(self, job: Callable[[], T], done: Callable[[T], Any]) -> None:
+        def run() -> None:
+            result = job()
+            self._when_thawed(lambda: self.step(done, result), 0.01)
+
+        self._when_thawed(lambda: self.step(run), self.machine.random.choice([0.001, 0.02, 0.3]))
+
+    def _when_thawed(self, action: Callable[[], None], delay_s: float) -> None:
+        def run() -> None:
+            if self.machine.frozen_until > self._loop.time() + 1e-9:
+                self._loop.call_at(self.machine.frozen_until, run)
+            elif self.alive:
+                action()
+
+        self._loop.call_later(delay_s, run)
+
+    def _guarded(self, action: Callable[..., T], *arguments: object) -> T | None:
+        try:
+            return action(*arguments) if self.alive else None
+        except PowerCut:
+            self.machine.lose_power()
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            self.machine.on_failure(
+                f"{self.machine.name}: {error!r} in {place.name}:{place.lineno}"
+            )
+            self.machine.kill()
+        return None
+
+    def _turn(self) -> None:
+        self._turn_is_due = False
+        if self._guarded(self.replica.turn):
+            self.request_turn()
+
+    def _tick(self) -> None:
+        self.request_turn()
+        if self.ready != self._was_ready:
+            self._was_ready = self.ready
+            for peer in self.pipes:
+                self.send(peer, Ping(self.ready, low_on_space=False))
+        self._when_thawed(self._tick, 0.03 if self.replica.engine.leader is None else 0.101)

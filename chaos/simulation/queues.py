@@ -1,0 +1,97 @@
+"""The workload's calls, as commands to simulated nodes. They retry as an SDK does."""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import Callable
+from random import Random
+from typing import Any, TypeVar
+
+from quorumq.chaos.history import QueueRole
+from quorumq.chaos.simulation.node import Machine
+from quorumq.chaos.workload import RECEIVE_COUNT_MAX, VISIBILITY_S, Received
+from quorumq.client.errors import Refused, Unreachable
+from quorumq.node.queues import commands, replies
+from quorumq.node.queues.state import QueueState
+from quorumq.node.sqs.backend import Delivered, Unavailable
+
+ATTEMPTS = 8
+ATTEMPT_S = 1.5
+WAIT_MS = 1000
+LOST_REPLY_CHANCE = 0.03
+
+T = TypeVar("T")
+
+
+def _name(queue: QueueRole) -> str:
+    return "q.fifo" if queue == "fifo" else queue
+
+
+class SimulatedQueues:
+    def __init__(self, machines: Callable[[], list[Machine]], random: Random) -> None:
+        self._machines, self._random = machines, random
+
+    async def create(self) -> None:
+        redrive = {"deadLetterTargetArn": "arn:dead", "maxReceiveCount": RECEIVE_COUNT_MAX}
+        for name in "standard", "q.fifo", "dead", "source":
+            attributes = {"VisibilityTimeout": str(VISIBILITY_S)}
+            attributes |= {"RedrivePolicy": json.dumps(redrive)} if name == "source" else {}
+            await self._call(commands.CreateQueue(name, attributes, {}))
+
+    async def send(self, queue: QueueRole, bodies: list[str], group: str) -> list[str]:
+        messages = [commands.NewMessage(body.encode(), len(body), group=group) for body in bodies]
+        for message in messages if group else ():
+            message.deduplication = hashlib.sha256(message.payload).digest()
+        results, _ = await self._call(commands.Send(_name(queue), messages))
+        return list(map(str, results.items))
+
+    async def receive(self, queue: QueueRole, count: int) -> list[Received]:
+        answer, _ = await self._call(commands.Receive(_name(queue), count, wait_ms=WAIT_MS))
+        return [
+            Received(
+                each.payload.decode(),
+                str(each.message.identity),
+                each.group,
+                each.message.receive_count,
+                each.receipt(answer.queue_id),
+            )
+            for each in (answer.deliveries if isinstance(answer, Delivered) else ())
+        ]
+
+    async def delete(self, queue: QueueRole, handles: list[Any]) -> list[bool]:
+        results, _ = await self._call(commands.Delete(_name(queue), handles), once=False)
+        return [not isinstance(item, replies.Refused) for item in results.items]
+
+    async def change(self, queue: QueueRole, handles: list[Any], seconds: int) -> list[bool]:
+        changes = [(handle, seconds) for handle in handles]
+        results, _ = await self._call(commands.ChangeVisibility(_name(queue), changes))
+        return [not isinstance(item, replies.Refused) for item in results.items]
+
+    async def size(self, queue: QueueRole) -> int:
+        _, state = await self._call(commands.Tend(_name(queue)), once=False)
+        return state.queues[_name(queue)].backlog.size
+
+    async def _call(self, command: commands.Command, once: bool = True) -> tuple[Any, QueueState]:
+        call_id = self._random.randbytes(16) if once else b""
+        long_poll = isinstance(command, commands.Receive)
+        for attempt in range(1, ATTEMPTS + 1):
+            await asyncio.sleep(0.001 if attempt == 1 else self._random.uniform(0, 0.3))
+            if (process := self._random.choice(self._machines()).process) is None:
+                continue
+            call = commands.Call(command, call_id, attempt)
+            request = asyncio.create_task(process.calls.call(call, 10, long_poll))
+            process.requests[request] = None
+            try:
+                await asyncio.wait([request], timeout=ATTEMPT_S + long_poll * WAIT_MS / 1000)
+            finally:
+                del process.requests[request]
+                request.cancel()  # the connection closes
+            if not request.done() or request.cancelled() or not process.alive:
+                continue
+            if isinstance(request.exception(), Unavailable):
+                continue
+            if isinstance(answer := request.result(), replies.Refused):
+                raise Refused(answer.error, answer.message, after_retry=attempt > 1)
+            if not isinstance(answer, replies.Again) and self._random.random() > LOST_REPLY_CHANCE:
+                return answer, process.queues.state
+        raise Unreachable("No node answered.")

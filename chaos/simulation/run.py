@@ -1,0 +1,65 @@
+"""One seed: load and faults, then healing, a drain, and the history of it all."""
+
+import asyncio
+import logging
+from random import Random
+
+from quorumq.chaos.history import Crash, End, Event, Start
+from quorumq.chaos.simulation.cluster import SimulatedCluster
+from quorumq.chaos.simulation.faults import SimulatedFaults
+from quorumq.chaos.simulation.loop import SimulatedLoop
+from quorumq.chaos.simulation.queues import SimulatedQueues
+from quorumq.chaos.workload import Workload
+
+FAULTS_S = 7
+HEAL_S = 40
+
+
+def nodes_for(seed: int) -> int:
+    return 5 if seed % 2 else 3
+
+
+def simulate(seed: int) -> list[Event]:
+    """The same seed gives the same history."""
+    logging.disable()
+    try:
+        with asyncio.Runner(loop_factory=SimulatedLoop) as runner:
+            return runner.run(_run(seed))
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+async def _run(seed: int) -> list[Event]:
+    random = Random(seed)
+    cluster = SimulatedCluster(
+        nodes_for(seed), random, lambda what: workload.events.append(Crash(workload.now(), what))
+    )
+    queues = SimulatedQueues(lambda: cluster.machines, random)
+    workload = Workload(queues, random, pause_s=random.choice([0.2, 0.5]), body_bytes=60)
+    workload.events.append(Start(f"Simulated seed {seed}, {nodes_for(seed)} nodes"))
+    running = asyncio.create_task(cluster.keep_running())
+    await queues.create()
+    workload.start()
+    faults = await SimulatedFaults(cluster, workload).inject_for(FAULTS_S)
+
+    try:
+        async with asyncio.timeout(HEAL_S):
+            await asyncio.gather(*faults)
+        for machine in cluster.machines:
+            machine.folder.syncs_until_power_cut = None
+        stuck = await workload.drain(HEAL_S)
+        async with asyncio.timeout(HEAL_S):
+            while not stuck and not _is_level(cluster):
+                await asyncio.sleep(0.1)
+    except TimeoutError:
+        await workload.stop()
+        stuck = f"The members did not all catch up in {HEAL_S} s."
+    running.cancel()
+    digests = {each.machine.name: each.queues.state.digest() for each in cluster.processes()}
+    return [*workload.events, End(workload.now(), stuck, digests)]
+
+
+def _is_level(cluster: SimulatedCluster) -> bool:
+    processes = cluster.processes()
+    all_ready = sum(each.ready for each in processes) == len(cluster.machines)
+    return all_ready and len({each.replica.applied.index for each in processes}) == 1

@@ -1,0 +1,59 @@
+"""The figures of a history, for the terminal and the report."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+
+from quorumq.chaos.checker import Kind, Violation
+from quorumq.chaos.history import Call, End, Event, Fault, Leader, Start
+
+EXAMPLES_MAX = 10
+
+
+class Summary:
+    def __init__(self, events: Sequence[Event], violations: Sequence[Violation]) -> None:
+        self.violations = violations
+        self.description = next(
+            (each.description for each in events if isinstance(each, Start)), ""
+        )
+        self.seconds = max(each.at for each in events if isinstance(each, End))
+        self.calls = [each for each in events if isinstance(each, Call)]
+        self.faults = [each for each in events if isinstance(each, Fault)]
+        self.leaders = [each for each in events if isinstance(each, Leader)]
+        self.outcomes = Counter(call.outcome for call in self.calls)
+        self.sends, self.receives = (
+            [call for call in self.calls if call.action == action and call.outcome == "ok"]
+            for action in ("send", "receive")
+        )
+        self.sent = len({item.token for call in self.sends for item in call.items})
+        self.delivered = sum(len(call.items) for call in self.receives)
+        self._acknowledged_at = sorted(call.ended for call in self.sends)
+
+    @property
+    def verdict(self) -> str:
+        count = len(self.violations)
+        return f"FAIL: {count:,} violation{'s' * (count > 1)}" if count else "PASS: no violation"
+
+    def by_kind(self) -> dict[Kind, list[Violation]]:
+        found = {kind: [each for each in self.violations if each.kind is kind] for kind in Kind}
+        return {kind: violations for kind, violations in found.items() if violations}
+
+    def gap_s(self, fault: Fault) -> float:
+        """The longest time without an acknowledged send that the fault overlaps."""
+        times = self._acknowledged_at
+        first, last = bisect_left(times, fault.began), bisect_right(times, fault.ended)
+        around = [fault.began, *times[first : last + 1], *[self.seconds] * (last == len(times))]
+        return max((later - earlier for earlier, later in pairwise(around)), default=0)
+
+    def text(self) -> str:
+        lines = []
+        for kind, violations in self.by_kind().items():
+            lines.append(f"{kind} ({len(violations):,}):")
+            lines += [f"  {each.subject}: {each.detail}" for each in violations[:EXAMPLES_MAX]]
+        lines.append(
+            f"{self.verdict}. {self.sent:,} messages acknowledged and {self.delivered:,} "
+            f"deliveries, in {self.seconds:,.0f} s with {len(self.faults):,} faults."
+        )
+        printable = ("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+        return "\n".join(printable)

@@ -1,0 +1,204 @@
+"""Producers and consumers on standard, FIFO and dead-letter queues, which record all they see."""
+
+import asyncio
+import itertools
+import zlib
+from collections.abc import Awaitable, Coroutine
+from dataclasses import dataclass
+from random import Random
+from typing import Any, Literal, Protocol, TypeVar, get_args
+
+from quorumq.chaos.history import Call, Event, Item, Outcome, QueueRole
+from quorumq.client.errors import Refused, Unreachable
+
+VISIBILITY_S = 2
+RECEIVE_COUNT_MAX = 2  # of the queue "source", whose dead letters go to "dead"
+GROUPS = ("a", "b")
+ROLES: tuple[QueueRole, ...] = get_args(QueueRole)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Received:
+    body: str
+    message_id: str
+    group: str
+    receive_count: int
+    handle: Any
+
+
+class Queues(Protocol):
+    """Calls retry as an SDK does, and then raise `Refused` or `Unreachable`."""
+
+    async def create(self) -> None: ...
+    async def send(self, queue: QueueRole, bodies: list[str], group: str) -> list[str]:
+        """Return the message ids. On the FIFO queue, a body is its own deduplication id."""
+
+    async def receive(self, queue: QueueRole, count: int) -> list[Received]: ...
+    async def delete(self, queue: QueueRole, handles: list[Any]) -> list[bool]: ...
+    async def change(self, queue: QueueRole, handles: list[Any], seconds: int) -> list[bool]: ...
+    async def size(self, queue: QueueRole) -> int: ...
+
+
+def _item(body: str, group: str, message_id: str = "", receive_count: int = 0) -> Item:
+    token = body.partition(" ")[0][:40]
+    return Item(token, zlib.crc32(body.encode()), message_id, group, receive_count)
+
+
+class Workload:
+    def __init__(self, queues: Queues, random: Random, pause_s: float, body_bytes: int) -> None:
+        """`pause_s` is a producer's mean pause between two calls."""
+        self.events: list[Event] = []
+        self._queues, self._random = queues, random
+        self._pause_s, self._body_bytes = pause_s, body_bytes
+        self._loop = asyncio.get_running_loop()
+        self._began = self._loop.time()
+        self._numbers = itertools.count()
+        self._draining = self._drained = False
+        self._producers: list[asyncio.Task[None]] = []
+        self._consumers: list[asyncio.Task[None]] = []
+
+    def now(self) -> float:
+        return round(self._loop.time() - self._began, 6)
+
+    def start(self) -> None:
+        def spawn(*jobs: Coroutine[Any, Any, None]) -> list[asyncio.Task[None]]:
+            return [asyncio.create_task(job) for job in jobs]
+
+        self._producers = spawn(
+            self._produce("standard"), self._produce("source"), *map(self._produce_in_order, GROUPS)
+        )
+        self._consumers = spawn(*map(self._consume, (*ROLES, "standard", "fifo")))
+
+    async def drain(self, seconds: float) -> str:
+        """Stop sending, and delete what is left. Return what went wrong, if anything."""
+        self._draining, step = True, "finish the last sends"
+        try:
+            async with asyncio.timeout(seconds):
+                await asyncio.gather(*self._producers)
+                for queue in ROLES:  # in this order, nothing more can reach one that is empty
+                    step = f"drain the queue {queue!r}"
+                    while (await self._attempt(self._queues.size(queue)))[1] != 0:
+                        await asyncio.sleep(0.2)
+        except TimeoutError:
+            return f"It did not {step} in {seconds:.0f} s."
+        finally:
+            await self.stop()
+        return ""
+
+    async def stop(self) -> None:
+        self._drained = True
+        tasks = self._producers + self._consumers
+        for task in tasks:
+            task.cancel()
+        for result in await asyncio.gather(*tasks, return_exceptions=True):
+            if isinstance(result, Exception):
+                raise result
+
+    async def _produce(self, queue: QueueRole) -> None:
+        while not self._draining:
+            await self._send(queue, self._new_bodies(queue), "")
+
+    async def _produce_in_order(self, group: str) -> None:
+        while not self._draining:
+            bodies = self._new_bodies(f"fifo-{group}")
+            while not await self._send("fifo", bodies, group):
+                pass
+            if self._random.random() < 0.2:  # a new call, which only deduplication can catch
+                await self._send("fifo", bodies, group)
+
+    def _new_bodies(self, prefix: str) -> list[str]:
+        random = self._random
+        return [
+            f"{prefix}-{next(self._numbers)} {random.randbytes(self._body_bytes // 2).hex()}"
+            for _ in range(random.randint(1, 4))
+        ]
+
+    async def _send(self, queue: QueueRole, bodies: list[str], group: str) -> bool:
+        await asyncio.sleep(self._random.uniform(0, 2 * self._pause_s))
+        call = self._begin("send", queue, [_item(body, group) for body in bodies])
+        call.outcome, message_ids = await self._attempt(
+            self._queues.send(queue, bodies, group), call
+        )
+        for item, message_id in zip(call.items, message_ids or (), strict=False):
+            item.message_id = message_id
+        return call.outcome == "ok"
+
+    async def _consume(self, queue: QueueRole) -> None:
+        random = self._random
+        while not self._drained:
+            call = self._begin("receive", queue, [], VISIBILITY_S)
+            patience_s = random.uniform(0, 0.1) if random.random() < 0.05 else None
+            try:  # now and then a consumer gives up, and must have taken nothing for good
+                async with asyncio.timeout(patience_s):
+                    receiving = self._queues.receive(queue, random.choice([1, 5, 10, 10]))
+                    call.outcome, messages = await self._attempt(receiving, call)
+            except TimeoutError:
+                continue
+            if messages:
+                call.items = list(map(self._item_of, messages))
+                await self._handle(queue, messages)
+            await asyncio.sleep(0.05 if call.outcome != "ok" else 0)
+
+    async def _handle(self, queue: QueueRole, messages: list[Received]) -> None:
+        chance = 1.0 if self._draining else self._random.random()
+        if queue == "source" and not self._draining:  # fail a third of them, every time
+            failing = [each for each in messages if zlib.crc32(each.body.encode()) % 3 == 0]
+            messages = [each for each in messages if each not in failing]
+            await self._settle("change", queue, failing, 0)
+        if chance < 0.1:
+            await self._settle("change", queue, messages, self._random.choice([0, 0, 3]))
+        elif chance > (0.11 if queue == "fifo" else 0.15):  # in between, the lease runs out
+            await self._settle("delete", queue, messages, 0)
+
+    async def _settle(
+        self,
+        action: Literal["delete", "change"],
+        queue: QueueRole,
+        messages: list[Received],
+        seconds: int,
+    ) -> None:
+        if not messages:
+            return
+        handles = [message.handle for message in messages]
+        call = self._begin(action, queue, list(map(self._item_of, messages)), seconds)
+        if action == "delete":
+            settling = self._queues.delete(queue, handles)
+        else:
+            settling = self._queues.change(queue, handles, seconds)
+        call.outcome, succeeded = await self._attempt(settling, call)
+        if succeeded and not all(succeeded):
+            pairs = list(zip(call.items, succeeded, strict=True))
+            call.items = [item for item, ok in pairs if ok]
+            refused = [item for item, ok in pairs if not ok]
+            self.events.append(Call(action, queue, call.began, call.ended, "failed", refused))
+
+    def _begin(
+        self,
+        action: Literal["send", "receive", "delete", "change"],
+        queue: QueueRole,
+        items: list[Item],
+        visibility_s: int = 0,
+    ) -> Call:
+        """Recorded at once, so that a call which never returns counts as unknown."""
+        call = Call(action, queue, self.now(), self.now(), "unknown", items, visibility_s)
+        self.events.append(call)
+        return call
+
+    async def _attempt(
+        self, pending: Awaitable[T], call: Call | None = None
+    ) -> tuple[Outcome, T | None]:
+        try:
+            return "ok", await pending
+        except Refused as refusal:
+            return "unknown" if refusal.after_retry else "failed", None
+        except Unreachable:
+            return "unknown", None
+        finally:
+            if call:
+                call.ended = self.now()
+
+    @staticmethod
+    def _item_of(message: Received) -> Item:
+        return _item(message.body, message.group, message.message_id, message.receive_count)

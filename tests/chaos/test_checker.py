@@ -1,0 +1,112 @@
+"""The checker, on a bad history for each violation and on the innocent one next to it."""
+
+import pytest
+
+from quorumq.chaos.checker import Kind, check
+from quorumq.chaos.history import Call, Crash, End, Fault, Item
+
+
+def item(token, count=0, checksum=1, message_id=None, queue="standard"):
+    return Item(token, checksum, message_id or f"id-{token}", "g" * (queue == "fifo"), count)
+
+
+def send(at, token="m", outcome="ok", queue="standard", **fields):
+    sent = item(token, queue=queue, **fields)
+    sent.message_id *= outcome == "ok"
+    return Call("send", queue, at, at + 0.1, outcome, [sent])
+
+
+def receive(at, *tokens, count=1, queue="standard", **fields):
+    items = [item(token, count, queue=queue, **fields) for token in tokens or "m"]
+    return Call("receive", queue, at, at + 0.1, "ok", items, visibility_s=5)
+
+
+def delete(at, token="m", outcome="ok", queue="standard", count=1):
+    return Call("delete", queue, at, at + 0.1, outcome, [item(token, count, queue=queue)])
+
+
+def change(at, seconds, outcome="ok"):
+    return Call("change", "standard", at, at + 0.1, outcome, [item("m", 1)], seconds)
+
+
+FIFO, SOURCE, DEAD = ({"queue": queue} for queue in ("fifo", "source", "dead"))
+SENT_A_B = [send(0, "a", **FIFO), send(1, "b", **FIFO)]
+DELETED_A_B = [delete(30, "a", **FIFO), delete(30, "b", **FIFO)]
+OUTAGE = Fault("kill-all", "", 1.5, 2, restarts=True)
+WRONG_CLOCK = Fault("clock", "", 0, 3, wrong_clock=True)
+
+BAD = [
+    (Kind.LOST, "m", [send(0)]),
+    (Kind.LOST, "m", [send(0), receive(1), delete(2, outcome="failed")]),
+    (Kind.PHANTOM, "m", [receive(1), delete(2)]),
+    (Kind.PHANTOM, "m", [send(0, outcome="failed"), receive(1), delete(2)]),
+    (Kind.ALTERED, "m", [send(0), receive(1, checksum=2), delete(2)]),
+    (Kind.UNDELETED, "m", [send(0), receive(1), delete(2), receive(9, count=2)]),
+    (Kind.TWO_LEASES, "m", [send(0), receive(1), receive(3, count=2), delete(4)]),
+    (Kind.TWO_LEASES, "m", [send(0), receive(1), OUTAGE, receive(3, count=2), delete(4)]),
+    (Kind.TWO_LEASES, "m", [send(0), receive(1), change(2, 20), receive(9, count=2), delete(10)]),
+    (Kind.COUNT_FELL, "m", [send(0), receive(1, count=2), receive(9), delete(10)]),
+    (Kind.COUNT_FELL, "m", [send(0), receive(1), receive(9), delete(10)]),
+    (Kind.FIFO_ORDER, "b", [*SENT_A_B, receive(2, "b", **FIFO), *DELETED_A_B]),
+    (Kind.FIFO_ORDER, "b, a", [*SENT_A_B, receive(2, "b", "a", **FIFO), *DELETED_A_B]),
+    (
+        Kind.FIFO_ORDER,
+        "b",
+        [*SENT_A_B, receive(2, "a", **FIFO), receive(3, "b", **FIFO), *DELETED_A_B],
+    ),
+    (
+        Kind.FIFO_DUPLICATE,
+        "m",
+        [send(0, **FIFO), send(1, message_id="again", **FIFO), delete(3, **FIFO)],
+    ),
+    (Kind.STORED_TWICE, "m", [send(0), receive(1), receive(1, message_id="again"), delete(2)]),
+    (
+        Kind.IN_BOTH,
+        "m",
+        [send(0, **SOURCE), receive(1, **DEAD), receive(9, count=2, **SOURCE), delete(10, **DEAD)],
+    ),
+    (
+        Kind.IN_BOTH,
+        "m",
+        [send(0, **SOURCE), receive(1, **SOURCE), delete(2, **SOURCE), receive(9, count=2, **DEAD)],
+    ),
+    (Kind.IN_NEITHER, "m", [send(0, **SOURCE), receive(1, **SOURCE)]),
+    (Kind.DIVERGED, "n1, n2", [End(9, digests={"n1": "aa", "n2": "bb"})]),
+    (Kind.STUCK, "the cluster", [send(0), End(9, stuck="It did not drain.")]),
+    (Kind.CRASHED, "at 1.00 s", [Crash(1, "n1: KeyError")]),
+]
+
+INNOCENT = {
+    "a whole life": [send(0), receive(1), delete(2)],
+    "an unknown send that never applied": [send(0, outcome="unknown")],
+    "an unknown send that applied late": [send(0, outcome="unknown"), receive(9), delete(10)],
+    "an unknown delete that applied": [send(0), receive(1), delete(2, outcome="unknown")],
+    "an unknown delete that did not": [
+        *(send(0), receive(1), delete(2, outcome="unknown"), receive(9, count=2), delete(10))
+    ],
+    "a receive that overlaps the delete": [send(0), receive(1), delete(9), receive(9, count=2)],
+    "a release": [send(0), receive(1), change(2, 0, "unknown"), receive(3, count=2), delete(4)],
+    "an outage under a wrong clock": [
+        *(send(0), receive(1), OUTAGE, WRONG_CLOCK, receive(3, count=2), delete(4))
+    ],
+    "a group in one answer": [*SENT_A_B, receive(2, "a", "b", **FIFO), *DELETED_A_B],
+    "a deduplicated send": [send(0, **FIFO), send(1, **FIFO), delete(3, **FIFO)],
+    "a late delete of a dead letter": [
+        *(send(0, **SOURCE), receive(1, **SOURCE), delete(8, **SOURCE)),
+        receive(9, count=2, **DEAD),
+    ],
+}
+
+
+@pytest.mark.parametrize(("kind", "subject", "history"), BAD)
+def test_it_names_the_violation_and_the_message(kind, subject, history):
+    assert [(each.kind, each.subject) for each in check(history)] == [(kind, subject)]
+
+
+def test_every_kind_of_violation_has_a_bad_history():
+    assert {kind for kind, _, _ in BAD} == set(Kind)
+
+
+@pytest.mark.parametrize("name", INNOCENT)
+def test_it_accepts(name):
+    assert check([*INNOCENT[name], End(99, digests={"n1": "aa", "n2": "aa"})]) == []

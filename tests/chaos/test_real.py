@@ -1,0 +1,114 @@
+"""`quorumq-chaos run` and `check`, on real processes."""
+
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from quorumq.chaos import history
+from quorumq.chaos.processes import wait_for
+from quorumq.chaos.real.faults import KINDS
+from support import sdk
+
+CHAOS = str(Path(sys.executable).with_name("quorumq-chaos"))
+
+
+def chaos(*arguments, **options):
+    return subprocess.run([CHAOS, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def node_processes(out):
+    commands = subprocess.check_output(["ps", "-Aww", "-o", "args="], text=True).splitlines()
+    return [command for command in commands if f"--data {out}" in command]
+
+
+@pytest.mark.timeout(500)
+@pytest.mark.parametrize(("nodes", "part"), [(3, 0), (3, 1), (5, 2)])
+def test_the_product_passes_every_fault(tmp_path, nodes, part):
+    kinds = list(KINDS)[part::3]
+    options = ["--nodes", nodes, "--seed", part, "--faults", ",".join(kinds), "--out", tmp_path]
+    result = chaos("run", "--seconds", 1, "--each-once", *options)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+    events = history.read(tmp_path / "history.jsonl")
+    assert {each.kind for each in events if isinstance(each, history.Fault)} == set(kinds)
+    assert len(events[-1].digests) == nodes
+    assert "PASS" in (tmp_path / "report.html").read_text()
+    assert not list(tmp_path.glob("nodes-*"))
+    assert node_processes(tmp_path) == []
+    assert chaos("check", tmp_path / "history.jsonl").stdout in result.stdout
+
+
+def test_power_loss_catches_a_missing_fsync_that_a_kill_does_not(tmp_path, planted):
+    # The mark stays behind too, so that the loss looks like a torn tail and not like damage.
+    environment = planted(
+        "def write(log):\n"
+        "    log._files[log._segment].write(log._written, b''.join(log._unwritten))\n"
+        "    log._unwritten.clear()\n"
+        "    log._written = log._end\n"
+        "Log._write = write\n"
+        "init = Log.__init__\n"
+        "Log.__init__ = lambda log, folder, segment_bytes: init(log, folder, 1 << 30)\n"
+    )
+    options = ["run", "--nodes", 1, "--seconds", 8, "--seed", 3, "--out", tmp_path / "out"]
+    assert chaos(*options, "--faults", "kill-all", env=environment).returncode == 0
+
+    result = chaos(*options, "--faults", "power-loss", env=environment)
+    assert result.returncode == 1
+    assert "FAIL" in (tmp_path / "out/report.html").read_text()
+    assert chaos("check", tmp_path / "out").returncode == 1
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_an_interrupted_run_leaves_no_node_behind(tmp_path, how):
+    command = [CHAOS, "run", "--faults", "freeze", "--out", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
+        try:
+            wait_for(lambda: len(node_processes(tmp_path)) == 3, "the nodes")
+        finally:
+            run.send_signal(how)
+    wait_for(lambda: not node_processes(tmp_path), "the nodes to end")
+    assert how == signal.SIGKILL or not list(tmp_path.glob("nodes-*"))
+
+
+def test_an_existing_cluster_is_judged_on_queues_of_the_runs_own(cluster, tmp_path):
+    sqs = sdk.client(cluster.nodes[0].url)
+    url = sdk.new_queue(sqs)
+    sdk.send_all(sqs, url, ["the operator's"])
+    endpoints = ",".join(node.url for node in cluster.nodes)
+    command = [CHAOS, "run", "--endpoint", endpoints, "--seconds", "4", "--out", tmp_path / "out"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run:
+        assert any("Cause faults now" in line for line in run.stdout)
+        cluster.leader().kill()
+        cluster.start()
+        assert "PASS" in run.stdout.read()
+    assert (run.returncode, sqs.list_queues()["QueueUrls"]) == (0, [url])
+    assert sdk.counts(sqs, url) == (1, 0, 0)
+
+
+def test_text_from_a_history_stays_text_in_the_report(tmp_path):
+    hostile = "<script>alert(1)</script>\x1b[2J"
+    item = history.Item(hostile)
+    events = [history.Start(hostile), history.Fault(hostile, hostile, 0, 1), history.End(2)]
+    events += [history.Leader(1, hostile, 1), history.Call("send", "fifo", 0, 1, "ok", [item])]
+    history.write(tmp_path / "hostile.jsonl", events)
+    result = chaos("check", tmp_path / "hostile.jsonl", "--out", tmp_path)
+    assert (result.returncode, "\x1b" in result.stdout) == (1, False)
+    assert "<script" not in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [('{"type":"start","description":""}\n', "has no end"), ("\n{]\n", "Line 2 of")],
+)
+def test_a_history_that_cannot_be_judged_gets_no_verdict(tmp_path, content, message):
+    (tmp_path / "history.jsonl").write_text(content)
+    result = chaos("check", tmp_path / "history.jsonl")
+    assert (result.returncode, message in result.stderr) == (2, True)
+
+
+def test_an_unknown_fault_is_named():
+    result = chaos("run", "--faults", "wipe, meteor")
+    assert (result.returncode, "no fault 'meteor'" in result.stderr) == (2, True)

@@ -1,0 +1,107 @@
+"""The product passes the simulation, and bugs planted in it do not."""
+
+import dataclasses
+import os
+import subprocess
+import sys
+
+import pytest
+
+from quorumq.chaos.checker import Kind, check
+from quorumq.chaos.simulation.run import simulate
+from quorumq.cluster import replica
+from quorumq.cluster.engine import Engine
+from quorumq.cluster.log import Log
+from quorumq.node.queues.ledger import Ledger
+from quorumq.node.queues.rows import RecentPage, State
+
+SIMULATE = [sys.executable, "-m", "quorumq.chaos", "simulate"]
+
+
+@pytest.mark.parametrize("first", range(0, 240, 40))
+def test_the_product_passes(first):
+    seeds = ["--seeds", str(first), str(first + 40), "--jobs", "1"]
+    result = subprocess.run([*SIMULATE, *seeds], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "PASS: 0 of 40 seeds" in result.stdout
+
+
+def test_a_seed_replays_exactly_in_another_process(tmp_path):
+    for name in "12":
+        command = [*SIMULATE, "--seeds", "7", "8", "--out", tmp_path / name]
+        subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": name}, check=True)
+    first, second = ((tmp_path / name / "history.jsonl").read_text() for name in "12")
+    assert first == second
+    assert first.count('"type":"fault"') > 0
+
+
+def ack_before_fsync(monkeypatch):
+    def only_now_and_then(log):
+        return log._end - log._written > 3000
+
+    monkeypatch.setattr(Log, "has_unsynced", property(only_now_and_then))
+
+
+def ack_before_a_majority(monkeypatch):
+    tick = Engine.tick
+
+    def commit_alone(engine):
+        tick(engine)
+        if engine.leads:
+            engine._SyncObj__raftCommitIndex = engine._log.last
+
+    monkeypatch.setattr(Engine, "tick", commit_alone)
+
+
+def conflict_rule_off(monkeypatch):
+    monkeypatch.setattr(Log, "holds", lambda log, index, _: index <= log.last)
+
+
+def deadlines_forgotten_at_failover(monkeypatch):
+    apply_entry = replica.apply_entry
+
+    def forgetful(machine, before, term, *rest):
+        for queue in machine.state.queues.values() if term != before.term else ():
+            for message in queue.backlog.messages.values():
+                if message.state is State.IN_FLIGHT:
+                    queue.backlog.hide(message, before.stamp.now_ms)
+        return apply_entry(machine, before, term, *rest)
+
+    monkeypatch.setattr(replica, "apply_entry", forgetful)
+
+
+def retry_table_left_out_of_the_checkpoint(monkeypatch):
+    take_changes = Ledger.take_changes
+
+    def without_retries(ledger):
+        changes = take_changes(ledger)
+        rows = [row for row in changes.rows if not (isinstance(row, RecentPage) and row.table == 0)]
+        return dataclasses.replace(changes, rows=rows)
+
+    monkeypatch.setattr(Ledger, "take_changes", without_retries)
+
+
+@pytest.mark.parametrize(
+    ("plant", "expected"),
+    [
+        (ack_before_fsync, Kind.LOST),
+        (ack_before_a_majority, Kind.LOST),
+        (conflict_rule_off, Kind.DIVERGED),
+        (deadlines_forgotten_at_failover, Kind.TWO_LEASES),
+        (retry_table_left_out_of_the_checkpoint, Kind.STORED_TWICE),
+    ],
+)
+def test_a_planted_bug_is_caught_by_the_harm_it_does(monkeypatch, plant, expected):
+    plant(monkeypatch)
+    assert any(each.kind is expected for seed in range(150) for each in check(simulate(seed)))
+
+
+def test_a_failure_prints_the_command_that_replays_it(planted):
+    environment = planted("Log.holds = lambda log, index, term: index <= log.last")
+    command = [*SIMULATE, "--seeds", "0", "12", "--jobs", "1"]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert result.returncode == 1
+    failure, _, rest = result.stdout[result.stdout.index("Seed ") :].partition("Replay: ")
+    seeds = rest.split()[2:5]
+    again = subprocess.run([*SIMULATE, *seeds], env=environment, capture_output=True, text=True)
+    assert (again.returncode, failure in again.stdout) == (1, True)
