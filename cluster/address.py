@@ -21,6 +21,10 @@ class Address:
         match = _HOST_PORT.fullmatch(text.strip())
         if not match or not 0 < int(match[3]) < 65536:
             raise ValueError(f"{text!r} is not HOST:PORT, such as 127.0.0.1:9324 or [::1]:9324")
+        try:  # a look-up of such a host would raise, and not as a failed connection does
+            _ = ipaddress.IPv6Address(match[1]) if match[1] else match[2].encode("idna")
+        except ValueError:
+            raise ValueError(f"{text!r} has no valid host name or IPv6 address") from None
         return cls(match[1] or match[2], int(match[3]))
 
     def __str__(self) -> str:

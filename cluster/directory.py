@@ -117,10 +117,13 @@ class DataDirectory:
             secret_check=self.identity.secret_check or self._secret_checks[0],
         )
 
+    @property
+    def under_current_secret(self) -> bool:
+        return self.identity.secret_check == self._secret_checks[0]
+
     def adopt_current_secret(self) -> None:
         """Call it once the data can be opened without the previous one."""
-        if self.identity.secret_check != self._secret_checks[0]:
-            self.write_identity(secret_check=self._secret_checks[0])
+        self.write_identity(secret_check=self._secret_checks[0])
 
     def set_aside(self) -> Path:
         """Move the data out of the way, and start over under a new id. Nothing is deleted."""

@@ -32,6 +32,7 @@ from quorumq.cluster.secret import Secrets
 
 TICK_S = 0.05
 EXPLAIN_AFTER_S = 3.0  # a node that is still not ready then says why
+RECLAIM_S = 1.0  # between checkpoints on a full disk: only they return what deletes have freed
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -89,7 +90,7 @@ class Host:
             self._measure_free_bytes,
             observe,
         )
-        self._started_at = self._ready_at = time.monotonic()
+        self._started_at = self._ready_at = self._reclaimed_at = time.monotonic()
         self._stopped: asyncio.Future[None] = self._loop.create_future()
         self._turn_is_due = False
         self._jobs: set[asyncio.Future[Any]] = set()
@@ -323,6 +324,8 @@ class Host:
                 logger.warning("Free disk space is %s: %d MiB.", state, self.free_bytes >> 20)
             self._own_ping = ping
             self.links.ping_all()
+        if ping.low_on_space and self.replica and time.monotonic() > self._reclaimed_at + RECLAIM_S:
+            self.replica.checkpoints.requested, self._reclaimed_at = True, time.monotonic()
         members = self.replica.engine.members if self.replica else ()
         pings = self._pings | {self.name: ping}
         low = {name for name, each in pings.items() if each.low_on_space}

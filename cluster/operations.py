@@ -59,15 +59,20 @@ async def retire(host: Host) -> None:
                 await transfer_leadership(host, "", RETIRE_S_MAX)
 
 
+async def checkpoint(host: Host) -> None:
+    """Save everything that this node has applied so far."""
+    index = _replica(host).applied.index
+    while (checkpoints := _replica(host).checkpoints).saved_index < index:
+        checkpoints.requested = not checkpoints.saving
+        host.request_turn()
+        await asyncio.sleep(_LOOK_AGAIN_S)
+
+
 @contextlib.asynccontextmanager
 async def exported(host: Host, machine: Machine) -> AsyncIterator[Path]:
     """A verified copy of everything that this node has applied so far."""
+    await checkpoint(host)
     replica = _replica(host)
-    index = replica.applied.index
-    while _replica(host) is replica and replica.checkpoints.saved_index < index:
-        replica.checkpoints.requested = not replica.checkpoints.saving
-        host.request_turn()
-        await asyncio.sleep(_LOOK_AGAIN_S)
     if host.free_bytes < (needed := machine.checkpoint_bytes() + SPARE_BYTES):
         raise Declined(f"A backup needs {needed >> 20} MiB of free disk space on {host.name}.")
 

@@ -41,7 +41,9 @@ class AdminPages:
         broker: Broker,
         metrics: Metrics,
         access: PageAccess,
+        prepared: asyncio.Event,
     ) -> None:
+        self._prepared = prepared
         self._host, self._queues, self._broker = host, queues, broker
         self._metrics, self._access = metrics, access
         self.by_path: dict[str, Page] = {
@@ -59,13 +61,17 @@ class AdminPages:
         return web.Response(text="ok\n")
 
     async def _readiness(self, _: web.BaseRequest) -> web.Response:
-        if self._host.ready:
+        if self._host.ready and self._prepared.is_set():
             return web.Response(text="ready\n")
         return web.Response(status=503, text="not ready\n")
 
     async def _status(self, request: web.BaseRequest) -> web.Response:
         self._access.monitor(request)
-        return web.json_response(status.describe(self._host))
+        report = status.describe(self._host)
+        if report["ready"] and not self._prepared.is_set():
+            reason = "It is creating the declared queues, or taking on a new cluster secret."
+            report |= {"ready": False, "why_not_ready": reason}
+        return web.json_response(report)
 
     async def _scrape(self, request: web.BaseRequest) -> web.Response:
         key = self._access.monitor(request)

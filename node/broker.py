@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 
+from quorumq.cluster import operations
 from quorumq.cluster.directory import cluster_id
 from quorumq.cluster.host import Host
 from quorumq.cluster.secret import Secrets
@@ -60,11 +61,21 @@ class Broker:
     async def keep_keys_current(self) -> None:
         while True:
             if self._host.ready:
-                with contextlib.suppress(Unavailable):
+                with contextlib.suppress(Unavailable, operations.Declined):
                     await self._update_keys()
-                    if self._host.ready and self._keys.under_current_secret:
-                        self._host.directory.adopt_current_secret()
-            await asyncio.sleep(KEY_CHECK_S)
+                    await self._adopt_current_secret()
+            settled = self._host.ready and self._host.directory.under_current_secret
+            await asyncio.sleep(KEY_CHECK_S if settled else KEY_CHECK_S / 20)
+
+    async def _adopt_current_secret(self) -> None:
+        directory = self._host.directory
+        if (
+            self._host.ready
+            and self._keys.under_current_secret
+            and not directory.under_current_secret
+        ):
+            await operations.checkpoint(self._host)  # the next start may lack the previous secret
+            directory.adopt_current_secret()
 
     async def _update_keys(self) -> None:
         replica = self._host.replica

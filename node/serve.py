@@ -52,9 +52,10 @@ class Node:
         self.host = Host(directory, secrets, settings.host, queues, gate, metrics.observe_event)
         self._broker = Broker(self.host, queues, secrets)
         site = Site(self._broker, settings.account, settings.public_url, settings.keys)
+        self._prepared, access = asyncio.Event(), PageAccess(settings.keys)
         self._server = HttpServer(
             Endpoint(site, metrics.observe_request),
-            AdminPages(self.host, queues, self._broker, metrics, PageAccess(settings.keys)).by_path,
+            AdminPages(self.host, queues, self._broker, metrics, access, self._prepared).by_path,
             _raise_open_files_limit(),
         )
 
@@ -83,9 +84,11 @@ class Node:
             raise failures.exceptions[0] from None
 
     async def _announce_when_ready(self) -> None:
-        while not self.host.ready:
+        # In a rotation, whoever sees a node ready may restart it without the previous secret.
+        while not (self.host.ready and self.host.directory.under_current_secret):
             await asyncio.sleep(0.01)
         await declared_queues.create(self._settings.queues, self._broker)
+        self._prepared.set()
         if self._supervisor:  # until now, the other nodes served the shared port alone
             await self._server.listen(self._supervisor.shared, self._tls)
             self._supervisor.line.send(b"\n")

@@ -10,6 +10,7 @@ import click
 
 from quorumq.client.transport import DEFAULT_ENDPOINT, parse_endpoints
 from quorumq.cluster.address import Address
+from quorumq.cluster.errors import CannotRun
 from quorumq.node.settings import NODE_NAME, Config, read_config
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -56,6 +57,10 @@ def _load_config(context: click.Context, _: click.Parameter, path: Path | None) 
         # One file serves every command, and these two have all the settings between them.
         importlib.import_module(f"{__package__}.run")
         context.meta["config"] = config = read_config(path, _setting_names)
+        for name in _setting_names & config.keys():
+            nested = dict if name == "cluster" else (dict, list)
+            if isinstance(config[name], nested) or not str(config[name]).strip():
+                raise CannotRun(f"In {path}, {name} must be one value, and not empty.")
         # As text, so that a value of the wrong type is refused just as the flag would be.
         context.default_map = {
             name: ",".join(map(str, value)) if isinstance(value, list) else str(value)

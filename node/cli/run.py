@@ -28,6 +28,12 @@ from quorumq.node.sqs.names import Account
 from quorumq.node.up import HOST, LocalCluster
 
 
+def _seconds(given: str | float) -> float:
+    if not 0 <= float(given) <= 3600:
+        raise ValueError(f"{given} is not from 0 to 3600")
+    return float(given)
+
+
 @click.command()
 @config_option
 @setting("--name", required=True, type=NAME, help="This node's name in --cluster.")
@@ -73,7 +79,7 @@ from quorumq.node.up import HOST, LocalCluster
 @setting(
     "--founding-wait",
     default=3.0,
-    type=click.FloatRange(0),
+    type=Parsed("SECONDS", _seconds),
     help="Seconds that an empty node listens for an existing cluster before it founds one.",
 )
 @setting("--tls-cert", type=PATH, help="Serve HTTPS with this PEM chain. Reloaded when it changes.")
@@ -112,7 +118,9 @@ def check(file: str) -> None:
     try:
         checked = _settings_of(serve.make_context("serve", ["--config", file]))
     except click.BadParameter as error:
-        problem = "is missing" if isinstance(error, click.MissingParameter) else error.message
+        problem = (
+            "is missing" if isinstance(error, click.MissingParameter) else error.message.rstrip(".")
+        )
         raise CannotRun(f"In {file}, {error.param and error.param.name}: {problem}.") from error
     click.echo(
         f"{file} is sound: node {checked.name} of {len(checked.host.listed)}, "

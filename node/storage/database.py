@@ -127,6 +127,10 @@ def _return_free_space(connection: sqlite3.Connection) -> None:
     )
     if free > max(used, 256):
         connection.executescript(f"PRAGMA incremental_vacuum({free if used < 4096 else 4096})")
+        # The file shrinks only as the write-ahead log is emptied. Never wait for a backup to end.
+        connection.executescript(
+            "PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 5000;"
+        )
 
 
 def read_position(connection: sqlite3.Connection) -> bytes:
