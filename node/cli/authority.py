@@ -10,6 +10,7 @@ from typing import Self
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 AUTHORITY_DAYS = 3650
 NODE_DAYS = 825  # the longest that Apple's systems accept
@@ -45,7 +46,7 @@ class Authority:
         builder = _builder(_name(node_name), self.certificate.subject, key, NODE_DAYS, False)
         for extension in (
             x509.SubjectAlternativeName([_alternative(host) for host in dict.fromkeys(hosts)]),
-            x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH]),
+            x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]),
             x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key()),
         ):
             builder = builder.add_extension(extension, critical=False)
