@@ -1,0 +1,126 @@
+"""Changing who is in a running cluster, and who leads it."""
+
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+from operations.tools import Load, list_nodes, quorumq, refusal, seat, stop, voters, wait_for_log
+
+from quorumq.chaos.processes import Cluster, wait_for
+from support import sdk
+
+SMALL_LOG = ["--checkpoint-bytes", "65536"]
+
+
+def grow(first, nodes):
+    for node in nodes:
+        if not node.running:
+            list_nodes(node, nodes)
+            node.start()
+    for node in nodes:
+        if node.name not in voters(first.status()):
+            quorumq("member", "add", seat(node), "--endpoint", first.url)
+
+
+def alone(cluster):
+    first = cluster.nodes[0]
+    list_nodes(first, [first])
+    first.start()
+    wait_for(first.is_ready, "the first node")
+    return first
+
+
+def test_going_from_one_to_three_to_five_to_three_under_load_loses_nothing(tmp_path):
+    with Cluster(tmp_path, 5, SMALL_LOG) as cluster:
+        _, n2, n3, n4, _ = cluster.nodes
+        n1 = alone(cluster)
+        with Load(sdk.client(n1.url)) as load:
+            grow(n1, cluster.nodes[:3])
+            load.carries_on()
+            grow(n1, cluster.nodes)
+            assert len(voters(n1.status())) == 5
+            load.carries_on()
+
+            # A balancer may send the request to the very node that it removes.
+            quorumq("member", "remove", "n3", "--endpoint", n3.url)
+            wait_for(lambda: not n3.is_ready(), "the removed node to turn unready")
+            assert "n2 leads" in quorumq("leader", "transfer", "n2", "--endpoint", n4.url)
+            quorumq("member", "remove", "n2", "--endpoint", n2.url)
+            stop(n2.process)
+            stop(n3.process)
+
+        listed = json.loads(quorumq("member", "list", "--json", "--endpoint", n1.url))
+        assert [member["name"] for member in listed] == ["n1", "n4", "n5"]
+
+
+def test_a_node_that_has_not_caught_up_does_not_count_toward_the_majority(tmp_path):
+    with Cluster(tmp_path) as cluster:
+        n1 = alone(cluster)
+        for absent in cluster.nodes[1:]:
+            shown = quorumq("member", "add", seat(absent), "--wait", 0, "--endpoint", n1.url)
+        assert shown.count("awaited") == 2
+
+        sqs = sdk.client(n1.url)
+        url = sdk.new_queue(sqs)
+        sdk.send_all(sqs, url, ["still served"])
+        assert sdk.drain(sqs, url) == ["still served"]
+
+
+def test_a_change_that_would_leave_no_live_majority_is_refused(cluster):
+    leader, (dead, live) = cluster.leader(), cluster.followers()
+    dead.kill()
+    wait_for(lambda: not all(m["connected"] for m in leader.status()["members"]), "it to be missed")
+
+    assert "no majority" in refusal("member", "remove", live.name, "--endpoint", live.url)
+    assert "is not ready" in refusal("leader", "transfer", dead.name, "--endpoint", live.url)
+    assert "not a member" in refusal("member", "remove", "n9", "--endpoint", live.url)
+
+    quorumq("member", "remove", dead.name, "--endpoint", live.url)
+    assert voters(live.status()).keys() == {leader.name, live.name}
+
+
+def test_a_wiped_node_with_an_outdated_list_founds_no_second_cluster(tmp_path):
+    with Cluster(tmp_path) as cluster:
+        n1, n2 = alone(cluster), cluster.nodes[1]
+        url = sdk.new_queue(sdk.client(n1.url))
+        sdk.send_all(sdk.client(n1.url), url, ["kept"])
+        grow(n1, cluster.nodes)
+        before = n2.status()
+
+        # Its list still names only itself. The others call while it waits.
+        n1.kill()
+        shutil.rmtree(n1.data)
+        n1.environment["QUORUMQ_FOUNDING_WAIT"] = "60"
+        cluster.start()
+        assert n1.status()["cluster"] == before["cluster"]
+        assert voters(n1.status())["n1"] != voters(before)["n1"]
+        assert sdk.drain(sdk.client(n1.url), url) == ["kept"]
+
+        # If none calls in time it does found one, and stops when they return.
+        for node in cluster.nodes:
+            node.kill()
+        shutil.rmtree(n1.data)
+        n1.environment["QUORUMQ_FOUNDING_WAIT"] = "0"
+        alone(cluster)
+        n2.start()
+        assert n1.process.wait(60) != 0
+        wait_for_log(n1, "expects it in cluster")
+
+
+def test_sigterm_hands_over_and_ends_long_polls_with_an_empty_answer(cluster):
+    leader, (follower, _) = cluster.leader(), cluster.followers()
+    polling = sdk.client(leader.url, config=sdk.NO_RETRIES)
+    idle = sdk.new_queue(polling)
+    sending = []
+    polling.meta.events.register("before-send", lambda **_: sending.append(True))
+
+    with (
+        Load(sdk.client(follower.url, config=sdk.NO_RETRIES)) as load,
+        ThreadPoolExecutor() as pool,
+    ):
+        poll = pool.submit(sdk.receive, polling, idle, WaitTimeSeconds=20)
+        wait_for(lambda: sending, "the poll to be sent")
+        load.carries_on()
+        stop(leader.process)
+        assert poll.result() == []
+        assert cluster.leader() is not leader
