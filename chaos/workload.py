@@ -79,7 +79,7 @@ class Workload:
                 await asyncio.gather(*self._producers)
                 for queue in ROLES:  # in this order, nothing more can reach one that is empty
                     step = f"drain the queue {queue!r}"
-                    while (await self._attempt(self._queues.size(queue)))[1] != 0:
+                    while await self._may_hold_messages(queue):
                         await asyncio.sleep(0.2)
         except TimeoutError:
             return f"It did not {step} in {seconds:.0f} s."
@@ -96,6 +96,10 @@ class Workload:
             if isinstance(result, Exception):
                 raise result
 
+    async def _may_hold_messages(self, queue: QueueRole) -> bool:
+        outcome, size = await self._attempt(self._queues.size(queue))
+        return outcome == "unknown" or bool(size)  # a queue that has vanished holds none
+
     async def _produce(self, queue: QueueRole) -> None:
         while not self._draining:
             await self._send(queue, self._new_bodies(queue), "")
@@ -103,7 +107,7 @@ class Workload:
     async def _produce_in_order(self, group: str) -> None:
         while not self._draining:
             bodies = self._new_bodies(f"fifo-{group}")
-            while not await self._send("fifo", bodies, group):
+            while await self._send("fifo", bodies, group) == "unknown":
                 pass
             if self._random.random() < 0.2:  # a new call, which only deduplication can catch
                 await self._send("fifo", bodies, group)
@@ -115,7 +119,7 @@ class Workload:
             for _ in range(random.randint(1, 4))
         ]
 
-    async def _send(self, queue: QueueRole, bodies: list[str], group: str) -> bool:
+    async def _send(self, queue: QueueRole, bodies: list[str], group: str) -> Outcome:
         await asyncio.sleep(self._random.uniform(0, 2 * self._pause_s))
         call = self._begin("send", queue, [_item(body, group) for body in bodies])
         call.outcome, message_ids = await self._attempt(
@@ -123,7 +127,7 @@ class Workload:
         )
         for item, message_id in zip(call.items, message_ids or (), strict=False):
             item.message_id = message_id
-        return call.outcome == "ok"
+        return call.outcome
 
     async def _consume(self, queue: QueueRole) -> None:
         random = self._random

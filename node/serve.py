@@ -56,7 +56,7 @@ class Node:
         self._server = HttpServer(
             Endpoint(site, metrics.observe_request),
             AdminPages(self.host, queues, self._broker, metrics, access, self._prepared).by_path,
-            _raise_open_files_limit(),
+            raise_open_files_limit(),
         )
 
     async def run(self) -> None:
@@ -105,7 +105,7 @@ class Node:
         await closing
 
 
-def _raise_open_files_limit() -> int:
+def raise_open_files_limit() -> int:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 2 * CONNECTIONS_MAX
     soft = max(soft, wanted if hard == resource.RLIM_INFINITY else min(wanted, hard))

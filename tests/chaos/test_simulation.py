@@ -97,7 +97,7 @@ def test_a_planted_bug_is_caught_by_the_harm_it_does(monkeypatch, plant, expecte
 
 
 def test_a_failure_prints_the_command_that_replays_it(planted):
-    environment = planted("Log.holds = lambda log, index, term: index <= log.last")
+    environment = planted("Log.has_unsynced = False")
     command = [*SIMULATE, "--seeds", "0", "12", "--jobs", "1"]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 1

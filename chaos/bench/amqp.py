@@ -1,0 +1,122 @@
+"""Drives a RabbitMQ quorum queue."""
+
+import struct
+from urllib.parse import SplitResult
+
+from quorumq.chaos.bench.link import Link, Received, Refused
+
+
+class Amqp(Link):
+    """The few AMQP 0-9-1 frames a quorum queue needs, without a client library's cost."""
+
+    QUEUE = b"\0\0\x05bench"  # the reserved short, then the name
+    MAX_BODY = 131072 - 8
+    ACK, NACK, RETURN, DELIVER, CANCEL = (60, 80), (60, 120), (60, 50), (60, 60), (60, 30)
+    CONNECTION_CLOSE, CHANNEL_CLOSE = (10, 50), (20, 40)
+    pending: list[int]  # publishes not yet confirmed
+    tag: bytes  # of the delivery being read
+
+    @staticmethod
+    def frame(kind: int, payload: bytes, channel: int = 1) -> bytes:
+        return b"%b%b\xce" % (struct.pack(">BHI", kind, channel, len(payload)), payload)
+
+    def method(self, group: int, number: int, fields: bytes) -> bytes:
+        return self.frame(1, struct.pack(">HH", group, number) + fields, channel=int(group != 10))
+
+    async def rpc(self, data: bytes) -> None:
+        self.answered = False
+        self.write(data)
+        while not self.answered:
+            await self.news()
+
+    def data_received(self, data: bytes) -> None:
+        buffer, at = self.buffer + data, 0
+        while len(buffer) >= at + 8 and len(buffer) >= (
+            end := at + 8 + int.from_bytes(buffer[at + 3 : at + 7])
+        ):
+            self.on_frame(buffer[at], buffer[at + 7 : end - 1])
+            at = end
+        self.buffer = buffer[at:]
+        self.wake()
+
+    def on_frame(self, kind: int, payload: bytes) -> None:
+        if kind == 2:
+            self.size, self.body = int.from_bytes(payload[4:12]), b""
+        elif kind == 3:
+            self.body += payload
+            if len(self.body) == self.size:
+                self.arrived.append((self.body, self.tag))
+        elif kind == 1:
+            method = struct.unpack_from(">HH", payload)
+            if method == self.DELIVER:
+                self.tag = payload[5 + payload[4] :][:8]
+            elif method == self.ACK:
+                tag, multiple = struct.unpack_from(">QB", payload, 4)
+                self.pending = [t for t in self.pending if (t > tag if multiple else t != tag)]
+            elif method in (
+                self.NACK,
+                self.RETURN,
+                self.CANCEL,
+                self.CONNECTION_CLOSE,
+                self.CHANNEL_CLOSE,
+            ):
+                self.wake(Refused(method, payload[4:120] if method != self.NACK else "nack"))
+            else:
+                self.answered = True
+
+    async def connect(self, url: SplitResult) -> None:
+        self.arrived: Received = []
+        self.pending = []
+        self.published, self.consuming, self.tag = 0, False, b""
+        self.publish = self.method(60, 40, b"\0\0\0\x05bench\x01")  # default exchange, mandatory
+        await super().connect(url)
+        await self.rpc(b"AMQP\0\0\x09\x01")
+        await self.rpc(self.method(10, 11, b"\0\0\0\0\x05PLAIN\0\0\0\x0c\0guest\0guest\x05en_US"))
+        tune = self.method(10, 31, struct.pack(">HIH", 1, self.MAX_BODY + 8, 0))
+        await self.rpc(tune + self.method(10, 40, b"\x01/\0\0"))  # connection.open
+        await self.rpc(self.method(20, 10, b"\0"))  # channel.open
+        await self.rpc(self.method(85, 10, b"\0"))  # confirm.select
+
+    async def create(self) -> None:
+        await self.destroy()
+        table = b"\x0cx-queue-typeS\0\0\0\x06quorum\x1bx-quorum-initial-group-sizeI\0\0\0\x03"
+        await self.rpc(
+            self.method(50, 10, self.QUEUE + b"\x02" + len(table).to_bytes(4) + table)
+        )  # durable
+
+    async def destroy(self) -> None:
+        await self.rpc(self.method(50, 40, self.QUEUE + b"\0"))
+
+    async def send(self, bodies: list[bytes]) -> None:
+        frames = []
+        for body in bodies:
+            frames += [
+                self.publish,
+                self.frame(2, struct.pack(">HHQHB", 60, 0, len(body), 0x1000, 2)),
+            ]  # persistent
+            frames += [
+                self.frame(3, body[at : at + self.MAX_BODY])
+                for at in range(0, len(body), self.MAX_BODY)
+            ]
+            self.published += 1
+            self.pending.append(self.published)
+        self.write(b"".join(frames))
+        while self.pending or self.error:
+            await self.news()
+
+    async def receive(self) -> Received:
+        if not self.consuming:
+            await self.rpc(
+                self.method(60, 10, struct.pack(">IHB", 0, self.per_call, 0))
+            )  # prefetch
+            await self.rpc(
+                self.method(60, 20, self.QUEUE + b"\0\0\0\0\0\0")
+            )  # consume, manual acks
+            self.consuming = True
+        while not self.arrived:
+            await self.news()
+        arrived, self.arrived = self.arrived, []
+        return arrived
+
+    async def delete(self, messages: Received) -> None:
+        self.write(self.method(*self.ACK, messages[-1][1] + b"\x01"))  # AMQP has no reply to an ack

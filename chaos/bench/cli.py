@@ -1,0 +1,151 @@
+"""The `quorumq-bench` command. Every result is a line of JSON."""
+
+import contextlib
+import json
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import click
+import uvloop
+
+from quorumq.chaos.bench import client_speed, compare, systems
+from quorumq.chaos.bench.growth import SCENARIOS
+from quorumq.chaos.bench.link import SEQ_DIGITS, Refused
+from quorumq.chaos.bench.run import Figures, Run
+from quorumq.client.transport import Credentials, parse_endpoints
+from quorumq.node.cli.options import Parsed
+from quorumq.node.serve import raise_open_files_limit
+
+_POSITIVE = click.FloatRange(0, min_open=True)
+_seconds_option = click.option(
+    "--seconds", default=8.0, type=_POSITIVE, help="The measured window."
+)
+_endpoint_option = click.option(
+    "--endpoint",
+    type=Parsed("URL,...", lambda text: [str(url) for url in parse_endpoints(text)]),
+    help="Any SQS endpoints.  [default: three nodes of its own, with data in this directory]",
+)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        raise_open_files_limit()
+        try:
+            return super().invoke(ctx)
+        except (Refused, subprocess.CalledProcessError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"show_default": True, "max_content_width": 100})
+def main() -> None:
+    """Measure quorumq, or any SQS endpoint. Exits with 1 if a message is lost or altered."""
+
+
+@main.command()
+@click.argument("workload", type=click.Choice(["batch", "single", "latency", *compare.SIGNALS]))
+@_endpoint_option
+@_seconds_option
+@click.option(
+    "--conns", default=64, type=click.IntRange(1), help="Producers, and as many consumers."
+)
+@click.option(
+    "--size", default=1024, type=click.IntRange(SEQ_DIGITS, 1 << 20), help="Bytes a body."
+)
+@click.option("--rate", default=200.0, type=_POSITIVE, help="Sends a second, except at full speed.")
+@click.option(
+    "--groups", default=0, type=click.IntRange(0), help="Use a FIFO queue with this many."
+)
+@click.option("--sign", is_flag=True, help="Implied by --endpoint if an access key is set.")
+def run(workload: str, endpoint: list[str] | None, sign: bool, **options: Any) -> None:
+    """Send, receive and delete, on a queue of its own.
+
+    batch and single go at full speed, ten or one to a call. latency is paced, and so are kill,
+    freeze and stop, which signal the leader and report the longest pause.
+    """
+    if workload == "batch" and options["size"] * 10 > 1 << 20:
+        raise click.UsageError("Ten messages of that --size are more than a batch can hold.")
+    if endpoint and workload in compare.SIGNALS:
+        raise click.UsageError(f"{workload} needs a cluster of its own, so leave out --endpoint.")
+    with contextlib.ExitStack() as stack:
+        if endpoint:
+            has_key = os.environ.keys() & {"AWS_ACCESS_KEY_ID", "QUORUMQ_ACCESS_KEY_ID"}
+            credentials = Credentials.from_environment() if sign or has_key else None
+            system = systems.System(endpoint, [], lambda: 0, credentials)
+            options["region"] = os.environ.get("AWS_DEFAULT_REGION", "us-east-1")
+        else:
+            system = stack.enter_context(systems.started("quorumq", sign))
+        fault = system.fault(compare.SIGNALS[workload]) if workload in compare.SIGNALS else None
+        load = system.load("latency" if fault else workload, **options)
+        _report({"test": workload, **uvloop.run(Run(load, fault).run())})
+
+
+@main.command("compare")
+@click.argument(
+    "names", metavar="[SYSTEM]...", nargs=-1, type=click.Choice(["quorumq", *systems.PEERS])
+)
+@click.option("--rounds", default=3, type=click.IntRange(0))
+@_seconds_option
+@click.option(
+    "--results",
+    default="results.jsonl",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Each result is added here, and the medians are over all of it.",
+)
+@click.option("--chart", type=click.File("w"), help="Also draw them, as SVG.")
+def compare_systems(
+    names: tuple[str, ...], rounds: int, seconds: float, results: Path, chart: Any
+) -> None:
+    """Measure systems in alternating rounds. Run `install-peers` first."""
+    with results.open("a") as saved:
+        for name in (names or ("quorumq", "rabbitmq")) * rounds:
+            for figures in compare.one_round(name, seconds):
+                print(json.dumps(figures), file=saved, flush=True)
+                _report(figures)
+    medians = compare.medians(map(json.loads, results.read_text().splitlines()))
+    click.echo(compare.table(medians))
+    if chart:
+        chart.write(compare.chart(medians))
+
+
+@main.command("install-peers")
+def install_peers() -> None:
+    """Fetch RabbitMQ, NATS and fauxqs into $PEERS_DIR. Needs Debian and micromamba."""
+    systems.peers("install")
+
+
+@main.command()
+@click.argument(
+    "names", metavar="SCENARIO...", nargs=-1, required=True, type=click.Choice(list(SCENARIOS))
+)
+@click.option(
+    "--scale", default=1.0, type=_POSITIVE, help="Shrinks sizes and times, for a quick look."
+)
+def growth(names: tuple[str, ...], scale: float) -> None:
+    """Measure at one size and at ten times that size. `backlog` needs 20 GB of disk."""
+
+    async def measure(name: str) -> None:
+        with systems.own_cluster() as cluster:
+            async for figures in SCENARIOS[name](cluster, scale):
+                _report({"scenario": name, **figures})
+
+    for name in names:
+        uvloop.run(measure(name))
+
+
+@main.command()
+@_endpoint_option
+@_seconds_option
+@click.option("--in-flight", default=64, type=click.IntRange(1), help="Calls at a time.")
+def client(endpoint: list[str] | None, seconds: float, in_flight: int) -> None:
+    """Compare one process of quorumq.client with one of boto3, which must be installed."""
+    with contextlib.ExitStack() as stack:
+        urls = endpoint or stack.enter_context(systems.started("quorumq")).urls
+        _report(client_speed.measure(urls[0], seconds, in_flight))
+
+
+def _report(figures: Figures) -> None:
+    click.echo(json.dumps(figures))
+    if figures.get("lost") or figures.get("corrupt") or figures.get("confirmed") == 0:
+        raise click.ClickException("Messages were lost or altered, or none got through.")

@@ -1,0 +1,47 @@
+"""A connection that moves on to the next URL whenever a step fails or times out."""
+
+import asyncio
+import itertools
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from quorumq.chaos.bench.amqp import Amqp
+from quorumq.chaos.bench.link import Driver, Load, Refused
+from quorumq.chaos.bench.nats import Nats
+from quorumq.chaos.bench.sqs import Sqs
+
+_DRIVERS: dict[str, type[Driver]] = {"http": Sqs, "https": Sqs, "nats": Nats, "amqp": Amqp}
+
+T = TypeVar("T")
+
+
+class Client:
+    def __init__(
+        self, load: Load, errors: Counter[str], index: int, per_call: int, timeout_s: float | None
+    ) -> None:
+        self._load, self._errors, self._index = load, errors, index
+        self._per_call, self._timeout_s = per_call, timeout_s
+        self._driver: Driver | None = None
+
+    async def retry(self, step: Callable[[Driver], Awaitable[T]]) -> T:
+        urls = self._load.urls
+        for attempt in itertools.count(1):
+            try:
+                if self._driver is None:
+                    url = urls[self._index % len(urls)]
+                    self._driver = _DRIVERS[url.scheme](self._load, self._per_call)
+                    await asyncio.wait_for(self._driver.connect(url), self._timeout_s)
+                return await asyncio.wait_for(step(self._driver), self._timeout_s)
+            except (OSError, Refused) as error:
+                self._errors[f"{type(error).__name__} {error}"[:240].strip()] += 1
+                self.close()
+                self._index += 1
+                if attempt % len(urls) == 0:  # every URL failed, so do not spin
+                    await asyncio.sleep(0.01)
+        raise AssertionError
+
+    def close(self) -> None:
+        if self._driver:
+            self._driver.close()
+            self._driver = None

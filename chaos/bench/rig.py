@@ -1,0 +1,114 @@
+"""What the growth measurements do to a cluster of their own, and read from it."""
+
+import asyncio
+import contextlib
+import itertools
+import re
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import Any, cast
+
+from quorumq.chaos.bench import usage
+from quorumq.chaos.bench.clients import Client
+from quorumq.chaos.bench.link import SEQ_DIGITS, Refused
+from quorumq.chaos.bench.run import Figures, body, now
+from quorumq.chaos.bench.sqs import Sqs
+from quorumq.chaos.bench.systems import as_system
+from quorumq.chaos.processes import Cluster, get
+from quorumq.client.transport import Transport
+
+_STALLS = re.compile(r'^quorumq_loop_stall_seconds_bucket\{le="(.+)"\} (.+)$', re.MULTILINE)
+_COUNTS = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")]
+
+
+class Rig:
+    def __init__(self, cluster: Cluster, size: int = 1024) -> None:
+        self.cluster = cluster
+        self.load = as_system(cluster).load("batch", size=size)
+        self.errors: Counter[str] = Counter()
+        self.sent = self.taken = 0
+        self._numbers = itertools.count(step=10)
+
+    async def ask(self, action: str, **parameters: object) -> dict[str, Any]:
+        async with Transport([node.url for node in self.cluster.nodes]) as transport:
+            return await transport.call(action, {"QueueUrl": self.load.queue_url} | parameters)
+
+    async def use_queue(self, name: str, **attributes: str) -> None:
+        created = await self.ask("CreateQueue", QueueName=name, Attributes=attributes)
+        self.load.queue_url = created["QueueUrl"]
+
+    async def size(self) -> int:
+        answer = await self.ask("GetQueueAttributes", AttributeNames=_COUNTS)
+        return sum(map(int, answer["Attributes"].values()))
+
+    async def in_parallel(
+        self, step: Callable[[Sqs], Awaitable[object]], more: Callable[[], bool], conns: int = 64
+    ) -> None:
+        async def repeat(index: int) -> None:
+            with contextlib.closing(Client(self.load, self.errors, index, 10, None)) as client:
+                while more():
+                    await client.retry(lambda driver: step(cast(Sqs, driver)))
+
+        await asyncio.gather(*map(repeat, range(conns)))
+
+    async def send(self, sqs: Sqs) -> None:
+        first = next(self._numbers)
+        await sqs.send([body(first + n, self.load.size) for n in range(10)])
+        self.sent += 10
+
+    async def take(self, sqs: Sqs, delete: bool = True) -> None:
+        if messages := await sqs.receive():
+            if any(each != body(int(each[:SEQ_DIGITS]), self.load.size) for each, _ in messages):
+                raise AssertionError("A message came back altered.")
+            if delete:
+                await sqs.delete(messages)
+            self.taken += len(messages)
+
+    async def fill(self, count: int) -> int:
+        """Return the messages a second."""
+        began, batches = now(), itertools.count()
+        await self.in_parallel(self.send, lambda: next(batches) < count // 10)
+        return round(count / (now() - began))
+
+    async def drain(self, count: int, delete: bool = True) -> int:
+        began, batches, goal = now(), itertools.count(), self.taken + count
+        await self.in_parallel(
+            lambda sqs: self.take(sqs, delete), lambda: next(batches) < count // 10
+        )
+        rate = round(count / (now() - began))
+        await self.in_parallel(
+            lambda sqs: self.take(sqs, delete), lambda: self.taken < goal, conns=1
+        )
+        return rate
+
+    def memory(self) -> list[int]:
+        return [usage.resident_bytes(n.process.pid) for n in self.cluster.nodes if n.process]
+
+    def footprint(self) -> Figures:
+        """Of the node that has the largest."""
+        disk = max(usage.folder_bytes(node.data) for node in self.cluster.nodes)
+        return {"memory_mib": max(self.memory()) >> 20, "disk_mib": disk >> 20}
+
+    def watch(self) -> Callable[[], Figures]:
+        """The function returned says what disturbed the cluster in the meantime."""
+        term, before = self.cluster.leader().status()["term"], self._stalls()
+
+        def since() -> Figures:
+            stalls = self._stalls() - before
+            total = stalls[float("inf")]
+            return {
+                "elections": self.cluster.leader().status()["term"] - term,
+                "longest_stall_ms_at_most": 1000
+                * min(le for le, n in stalls.items() if n == total),
+            }
+
+        return since
+
+    def _stalls(self) -> Counter[float]:
+        counts: Counter[float] = Counter()
+        for node in self.cluster.nodes:
+            status, page = get(node.port, "/metrics")
+            if status != 200:
+                raise Refused(f"{node.name} did not answer for its metrics.")
+            counts.update({float(le): int(float(n)) for le, n in _STALLS.findall(page.decode())})
+        return counts

@@ -1,0 +1,185 @@
+"""One workload: send, confirm, receive, compare and delete, with a ledger of all that arrived."""
+
+import asyncio
+import contextlib
+import functools
+import itertools
+import random
+import string
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+from quorumq.chaos.bench import usage
+from quorumq.chaos.bench.clients import Client
+from quorumq.chaos.bench.link import POLL_SECONDS, SEQ_DIGITS, Driver, Load, Refused
+
+WARM_UP_S = 1
+DRAIN_S = 40  # a confirmed message that has not arrived by then is lost
+SENDS_AHEAD = 4  # for each producer: sends that have not been received yet
+FAILOVER_TIMEOUT_S = 0.25
+FAILOVER_VISIBILITY_S = 3
+
+now = time.perf_counter
+Figures = dict[str, Any]
+Fault = Callable[[], AbstractAsyncContextManager[None]]
+
+
+@functools.cache
+def _pads(size: int) -> list[bytes]:
+    letters = "".join(random.choices(string.ascii_letters + string.digits, k=size + 251)).encode()
+    return [letters[start : start + size - SEQ_DIGITS] for start in range(min(251, 2**22 // size))]
+
+
+def body(number: int, size: int) -> bytes:
+    pads = _pads(size)
+    return b"%012d%b" % (number, pads[number % len(pads)])
+
+
+async def until(condition: Callable[[], object], seconds: float) -> None:
+    deadline = now() + seconds
+    while not condition() and now() < deadline:
+        await asyncio.sleep(0.05)
+
+
+@contextlib.asynccontextmanager
+async def own_queue(load: Load) -> AsyncIterator[None]:
+    async def administer(step: Callable[[Driver], Awaitable[None]], seconds: float) -> None:
+        with contextlib.closing(Client(load, errors, 0, 1, 5)) as client:
+            await asyncio.wait_for(client.retry(step), seconds)
+
+    errors: Counter[str] = Counter()
+    try:
+        await administer(lambda driver: driver.create(), 15)
+    except TimeoutError:
+        raise Refused(f"Could not create a queue: {next(iter(errors), 'no answer')}") from None
+    try:
+        yield
+    finally:
+        with contextlib.suppress(TimeoutError):
+            await administer(lambda driver: driver.destroy(), 2)
+
+
+class Run:
+    def __init__(self, load: Load, fault: Fault | None = None) -> None:
+        """A fault makes it a failover run. It begins a quarter into the window."""
+        self._load, self._fault = load, fault
+        self._paced = load.workload == "latency"
+        self._per_send = 10 if load.workload == "batch" else 1
+        self._room = asyncio.Semaphore(SENDS_AHEAD * load.conns)
+        self._arrived = bytearray()  # by sequence number
+        self._began: dict[int, float] = {}
+        self._acks: list[tuple[float, float]] = []  # when each send began, and was confirmed
+        self._arrivals: list[tuple[float, float]] = []  # when it began, and was first received
+        self._unconfirmed: set[int] = set()
+        self._errors: Counter[str] = Counter()
+        self._distinct = self._duplicated = self._corrupt = self._completed = 0
+        self._stopping = False
+        if fault:
+            load.visibility = FAILOVER_VISIBILITY_S
+
+    async def run(self) -> Figures:
+        load, errors = self._load, self._errors
+        conns, per_receive = (
+            1 if self._paced else load.conns,
+            1 if load.workload == "single" else 10,
+        )
+        send_s = FAILOVER_TIMEOUT_S if self._fault else None
+        poll_s = send_s and send_s + POLL_SECONDS
+        producers = [Client(load, errors, n, self._per_send, send_s) for n in range(conns)]
+        consumers = [Client(load, errors, conns + n, per_receive, poll_s) for n in range(conns)]
+        async with own_queue(load), asyncio.TaskGroup() as group:
+            tasks = [group.create_task(self._consume(client)) for client in consumers]
+            tasks += [group.create_task(self._produce(client)) for client in producers]
+            figures = await self._measure()
+            while tasks := [task for task in tasks if task.cancel()]:
+                await asyncio.sleep(0.01)  # wait_for can swallow a cancellation
+            for client in producers + consumers:
+                client.close()
+        return figures
+
+    async def _produce(self, client: Client) -> None:
+        due = now()
+        while True:
+            if self._paced:
+                due = max(due + 1 / self._load.rate, now() - 0.01)  # no burst after a stall
+                await asyncio.sleep(max(0.0, due - now()))
+            else:
+                await self._room.acquire()
+            if self._stopping:
+                return
+            first = len(self._arrived)
+            self._arrived += bytes(self._per_send)
+            bodies = [body(first + n, self._load.size) for n in range(self._per_send)]
+            self._unconfirmed.add(first)
+            if self._paced:
+                self._began[first] = now()
+            await client.retry(lambda driver: driver.send(bodies))  # noqa: B023
+            self._unconfirmed.remove(first)
+            if self._paced:
+                self._acks.append((self._began[first], now()))
+
+    async def _consume(self, client: Client) -> None:
+        while True:
+            await client.retry(self._receive_and_delete)
+
+    async def _receive_and_delete(self, driver: Driver) -> None:
+        messages, fresh = await driver.receive(), 0
+        for received, _ in messages:
+            number = int(received[:SEQ_DIGITS]) if received[:SEQ_DIGITS].isdigit() else -1
+            if not 0 <= number < len(self._arrived) or received != body(number, self._load.size):
+                self._corrupt += 1
+            elif self._arrived[number]:
+                self._duplicated += 1
+            else:
+                self._arrived[number] = 1
+                self._distinct += 1
+                fresh += 1
+                if self._paced:
+                    self._arrivals.append((self._began[number], now()))
+                elif self._distinct % self._per_send == 0:
+                    self._room.release()
+        if messages:
+            await driver.delete(messages)
+            self._completed += fresh
+
+    async def _ride_out(self, fault: Fault) -> None:
+        await asyncio.sleep(self._load.seconds / 4)
+        async with fault():
+            await asyncio.sleep(self._load.seconds * 3 / 4)
+            await until(lambda: sum(ack > now() - 1 for _, ack in self._acks[-50:]) >= 20, 60)
+
+    async def _measure(self) -> Figures:
+        load = self._load
+        await asyncio.sleep(WARM_UP_S)
+        start, done, cpu_s = now(), self._completed, usage.cpu_seconds(load.pids)
+        await (self._ride_out(self._fault) if self._fault else asyncio.sleep(load.seconds))
+        end, done = now(), self._completed - done
+        figures: Figures = {"messages_per_s": round(done / (end - start))}
+        if load.pids and done and not self._fault:
+            figures["cpu_us_per_message"] = round(
+                (usage.cpu_seconds(load.pids) - cpu_s) / done * 1e6
+            )
+
+        self._stopping = True
+        await until(lambda: not self._unconfirmed and self._distinct == len(self._arrived), DRAIN_S)
+        if self._fault:
+            times = [start, *(ack for _, ack in self._acks if start < ack < end), end]
+            figures["pause_ms"] = round(max(b - a for a, b in itertools.pairwise(times)) * 1e3)
+        elif self._paced:
+            for name, spans in ("ack", self._acks), ("delivery", self._arrivals):
+                took_ms = sorted((b - a) * 1e3 for a, b in spans if start <= a < end)
+                for percent in (50, 99) if took_ms else ():
+                    figures[f"{name}_p{percent}_ms"] = round(
+                        took_ms[len(took_ms) * percent // 100], 2
+                    )
+        doubtful = [first + n for first in self._unconfirmed for n in range(self._per_send)]
+        return figures | {
+            "confirmed": len(self._arrived) - len(doubtful),
+            "lost": self._arrived.count(0) - sum(not self._arrived[number] for number in doubtful),
+            "duplicated": self._duplicated,
+            "corrupt": self._corrupt,
+            "errors": dict(self._errors.most_common(5)),
+        }
