@@ -104,10 +104,11 @@ class Transport:
             self._session = None
 
     async def call(self, action: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        """One SQS action, in AWS JSON 1.0."""
+        """One action in AWS JSON 1.0: SQS's, or one of quorumq's own, which have a prefix."""
         wait_s = parameters.get("WaitTimeSeconds", 0)
         body = msgspec.json.encode(parameters)
-        answer = await self._retried("POST", "/", f"AmazonSQS.{action}", body, wait_s)
+        target = action if "." in action else f"AmazonSQS.{action}"
+        answer = await self._retried("POST", "/", target, body, wait_s)
         return self._decoded(answer)
 
     async def page(self, method: str, path: str, **query: str) -> dict[str, Any]:

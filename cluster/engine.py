@@ -96,6 +96,7 @@ class Engine(SyncObj):  # type: ignore[misc]
         self.id = node_id
         self.outbox: list[tuple[int, Body]] = []
         self.in_step = False  # as a follower, we hold all that the leader says is committed
+        self.leader_committed = 0
         self.needs_snapshot = False
         self.retiring = False  # about to stop, so it must not lead
         self.members = checkpoint.members
@@ -250,7 +251,7 @@ class Engine(SyncObj):  # type: ignore[misc]
     def _follow(self, leader: int, body: Body) -> None:
         """Raft's rules for a follower: cut only at a conflict, commit only what is verified."""
         self.in_step = self.needs_snapshot = False
-        previous = body["prevLogIdx"]
+        self.leader_committed, previous = body["commit_index"], body["prevLogIdx"]
         if not self._log.holds(previous, body["prevLogTerm"]):
             self.needs_snapshot = "serialized" in body
             # Too short: resume at our end. In conflict: resume after what is committed [14].

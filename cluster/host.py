@@ -11,9 +11,10 @@ import random
 import shutil
 import socket
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from quorumq.cluster import founding
 from quorumq.cluster.address import Address
@@ -31,11 +32,18 @@ from quorumq.cluster.replica import Replica
 from quorumq.cluster.secret import Secrets
 
 TICK_S = 0.05
+ELECTIONS_KEPT = 10
 EXPLAIN_AFTER_S = 3.0  # a node that is still not ready then says why
 RECLAIM_S = 1.0  # between checkpoints on a full disk: only they return what deletes have freed
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
+
+
+class Election(NamedTuple):
+    term: int
+    leader: str
+    time: float
 
 
 class StoredMachine(Machine, Protocol):
@@ -95,10 +103,11 @@ class Host:
         self._turn_is_due = False
         self._jobs: set[asyncio.Future[Any]] = set()
         self._abandoned: Replica | None = None  # found damaged, and waiting for its jobs to end
-        self._pings: dict[str, Ping] = {}  # the last from each linked peer
+        self.pings: dict[str, Ping] = {}  # the last from each linked peer
         self._own_ping = self.ping()
         self._foreigners: dict[str, Hello] = {}
         self._explained = ""
+        self.elections: deque[Election] = deque(maxlen=ELECTIONS_KEPT)  # seen by this process
         self._guarded(self._open)
         if self._stopped.done():
             self._stopped.result()
@@ -187,7 +196,9 @@ class Host:
         )
 
     def ping(self) -> Ping:
-        return Ping(self.ready, self.free_bytes < self._settings.reserve_bytes)
+        low_on_space = self.free_bytes < self._settings.reserve_bytes
+        lag_entries = self.replica.lag_entries if self.replica else 0
+        return Ping(self.ready, low_on_space, self.free_bytes, lag_entries)
 
     def objection(self, hello: Hello) -> str | None:
         ours = self.hello()
@@ -206,13 +217,13 @@ class Host:
             self._guarded(self.replica.link_opened, peer)
 
     def closed(self, hello: Hello) -> None:
-        self._pings.pop(hello.name, None)
+        self.pings.pop(hello.name, None)
         if self.replica and hello.node_id in self.replica.peers:
             self._guarded(self.replica.link_closed, hello.node_id)
 
     def received(self, hello: Hello, message: Message) -> None:
         if isinstance(message, Ping):
-            self._pings[hello.name] = message
+            self.pings[hello.name] = message
         if self.replica and hello.node_id in self.replica.peers:
             self._guarded(self.replica.receive, hello.node_id, message)
 
@@ -277,7 +288,7 @@ class Host:
             self._abandoned.close()
             self._abandoned = None
         hellos = self.links.hellos
-        healthy = [hellos[name] for name, ping in self._pings.items() if ping.ready]
+        healthy = [hellos[name] for name, ping in self.pings.items() if ping.ready]
         if not self._abandoned and any(2 * len(healthy) > len(peer.seats) for peer in healthy):
             self._machine.close()
             aside = self.directory.set_aside()
@@ -318,7 +329,8 @@ class Host:
         if self.replica is None:
             self._try_to_take_part()
         self.free_bytes = self._measure_free_bytes()
-        if (ping := self.ping()) != self._own_ping:
+        ping = self.ping()
+        if (ping.ready, ping.low_on_space) != (self._own_ping.ready, self._own_ping.low_on_space):
             if ping.low_on_space != self._own_ping.low_on_space:
                 state = "low, so sends are refused" if ping.low_on_space else "enough again"
                 logger.warning("Free disk space is %s: %d MiB.", state, self.free_bytes >> 20)
@@ -326,8 +338,9 @@ class Host:
             self.links.ping_all()
         if ping.low_on_space and self.replica and time.monotonic() > self._reclaimed_at + RECLAIM_S:
             self.replica.checkpoints.requested, self._reclaimed_at = True, time.monotonic()
+        self._note_election()
         members = self.replica.engine.members if self.replica else ()
-        pings = self._pings | {self.name: ping}
+        pings = self.pings | {self.name: ping}
         low = {name for name, each in pings.items() if each.low_on_space}
         self.short_of_space = [each.name for each in members if each.name in low]
         if ping.ready:
@@ -336,6 +349,15 @@ class Host:
             explained, self._explained = self._explained, self.why_not_ready()
             if explained != self._explained:
                 logger.warning("Not ready. %s", self._explained)
+
+    def _note_election(self) -> None:
+        engine = self.replica.engine if self.replica else None
+        if engine and not (self.elections and self.elections[0].term == engine.term):
+            for member in engine.members:
+                if member.id == engine.leader:
+                    self.elections.appendleft(Election(engine.term, member.name, time.time()))
+                    if engine.leads:
+                        logger.info("Leading in term %d.", engine.term)
 
     def why_not_ready(self) -> str:
         if self.retiring:

@@ -35,6 +35,8 @@ class _Tagged(Struct, array_like=True, tag=True, frozen=True):
 class Ping(_Tagged, frozen=True):
     ready: bool
     low_on_space: bool
+    free_bytes: int = 0
+    lag_entries: int = 0  # committed by the leader and not yet applied here
 
 
 class Raft(_Tagged, frozen=True):

@@ -83,6 +83,10 @@ class Replica:
         return self.engine.is_majority({self.id, *self.peers})
 
     @property
+    def lag_entries(self) -> int:
+        return max(self.engine.leader_committed, self.engine.committed) - self.applied.index
+
+    @property
     def ready(self) -> bool:
         """Is this a caught-up member, in touch with a leader that has a majority?"""
         engine = self.engine

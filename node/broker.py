@@ -5,6 +5,7 @@ import contextlib
 
 from quorumq.cluster import operations
 from quorumq.cluster.directory import cluster_id
+from quorumq.cluster.errors import Damaged
 from quorumq.cluster.host import Host
 from quorumq.cluster.secret import Secrets
 from quorumq.node.calls import Calls
@@ -29,6 +30,17 @@ class Broker:
     @property
     def state(self) -> QueueState:
         return self._queues.state
+
+    @property
+    def ready(self) -> bool:
+        return self._host.ready
+
+    def payloads(self, keys: list[int]) -> list[bytes]:
+        try:
+            return self._queues.payloads(keys)
+        except Damaged as error:
+            self._host.fail(error)
+            raise Unavailable("This node has found damage, and will rebuild") from error
 
     async def keyring(self) -> Keyring:
         if self._keyring is None:

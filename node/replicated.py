@@ -116,11 +116,15 @@ class ReplicatedQueues:
 
         return msgspec.msgpack.decode(position, type=Position), install
 
+    def payloads(self, keys: list[int]) -> list[bytes]:
+        try:  # not the context manager, which is slow enough to show on every receive
+            return self._store.payloads(keys, self.state.ledger.payloads)
+        except database.Corrupt as error:
+            raise Damaged(str(error)) from error
+
     def _with_payloads(self, queue_name: str, reply: Received) -> Delivered:
         """Done at once, since the very next command may change or delete these messages."""
-        with _corruption_as_damage():
-            keys = [message.payload for message in reply.messages]
-            payloads = self._store.payloads(keys, self.state.ledger.payloads)
+        payloads = self.payloads([message.payload for message in reply.messages])
         group_of = self.state.queues[queue_name].backlog.group_of
         deliveries = [
             Delivery(msgspec.structs.replace(message), group_of(message), payload)

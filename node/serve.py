@@ -16,6 +16,7 @@ from quorumq.cluster.secret import ClusterSecret
 from quorumq.node import declared_queues
 from quorumq.node.admin import AdminPages
 from quorumq.node.broker import Broker
+from quorumq.node.console import ConsolePages
 from quorumq.node.gate import QueueGate
 from quorumq.node.http_server import CONNECTIONS_MAX, HttpServer
 from quorumq.node.metrics import Metrics
@@ -53,11 +54,10 @@ class Node:
         self._broker = Broker(self.host, queues, secrets)
         site = Site(self._broker, settings.account, settings.public_url, settings.keys)
         self._prepared, access = asyncio.Event(), PageAccess(settings.keys)
-        self._server = HttpServer(
-            Endpoint(site, metrics.observe_request),
-            AdminPages(self.host, queues, self._broker, metrics, access, self._prepared).by_path,
-            raise_open_files_limit(),
-        )
+        endpoint = Endpoint(site, metrics.observe_request)
+        admin = AdminPages(self.host, queues, self._broker, metrics, access, self._prepared)
+        pages = admin.by_path | ConsolePages(endpoint, access).by_path
+        self._server = HttpServer(endpoint, pages, raise_open_files_limit())
 
     async def run(self) -> None:
         # Requests make many short-lived objects and few cycles.

@@ -26,7 +26,8 @@ def describe(host: Host) -> dict[str, Any]:
         "role": engine.role,
         "leader": next((each.name for each in engine.members if each.id == engine.leader), None),
         "term": engine.term,
-        "members": [_describe_member(replica, member) for member in engine.members],
+        "members": [_describe_member(host, replica, member) for member in engine.members],
+        "elections": [election._asdict() for election in host.elections],
         "log": {
             "first": replica.log.first,
             "checkpoint": replica.checkpoints.saved_index,
@@ -39,12 +40,16 @@ def describe(host: Host) -> dict[str, Any]:
     }
 
 
-def _describe_member(replica: Replica, member: Member) -> dict[str, Any]:
+def _describe_member(host: Host, replica: Replica, member: Member) -> dict[str, Any]:
     linked = {peer.name if member.id == VACANT else peer.id for peer in replica.peers.values()}
+    ping = host.ping() if member.name == host.name else host.pings.get(member.name)
     return {
         "name": member.name,
         "id": member.id,
         "address": member.address,
         "voter": member.id != VACANT,
         "connected": member.id == replica.id or bool({member.id, member.name} & linked),
+        "ready": bool(ping and ping.ready),
+        "lag_entries": ping and ping.lag_entries,
+        "free_disk_bytes": ping and ping.free_bytes,
     }

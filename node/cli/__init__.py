@@ -7,6 +7,7 @@ import click
 
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.cluster.errors import CannotRun, Damaged
+from quorumq.node.cli.terminal import escaped
 
 # Each command's module is imported only when it runs, so that a node starts quickly.
 _MODULES = {
@@ -15,6 +16,9 @@ _MODULES = {
     "init": "init",
     "config": "run",
     "status": "status",
+    "queue": "queues",
+    "peek": "inspect",
+    "redrive": "inspect",
     "send": "send",
     "receive": "receive",
     "work": "work",
@@ -47,7 +51,7 @@ class _Commands(click.Group):
             hint = "If no cluster runs there, start one with `quorumq up`, or pass --endpoint."
             raise click.ClickException(f"{str(error).rstrip('.')}. {hint}") from error
         except (CannotRun, Refused) as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(escaped(str(error))) from error
 
 
 @click.group(cls=_Commands, context_settings={"show_default": True, "max_content_width": 100})

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from quorumq.cluster.address import Address
-from quorumq.node.cli.options import NAME, Parsed, endpoint_option
+from quorumq.node.cli.options import NAME, Parsed, endpoint_option, json_option
 from quorumq.node.cli.remote import page
 from quorumq.node.cli.status import members_table
 from quorumq.node.settings import parse_seat
@@ -22,7 +22,7 @@ def member() -> None:
 
 @member.command("list")
 @endpoint_option
-@click.option("--json", "as_json", is_flag=True)
+@json_option
 def list_members(endpoint: list[str], as_json: bool) -> None:
     """Show each member, and whether it is up."""
     report = page(endpoint, "GET", "/status", patience_s=0)

@@ -92,3 +92,4 @@ endpoint_option = click.option(
     type=Parsed("URL,...", lambda text: [str(url) for url in parse_endpoints(text)]),
     help="Any node, or several.",
 )
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")

@@ -4,9 +4,16 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from quorumq.client import BlockingClient
 from quorumq.client.transport import Transport
+from quorumq.node.cli.terminal import escaped
 
 ATTEMPT_S = 25  # a node may hold a request through an election, and then work on it
+
+
+def connect(endpoint: list[str]) -> BlockingClient:
+    """A person is waiting, so it gives up sooner than a program would."""
+    return BlockingClient(endpoint, patience_s=3)
 
 
 def page(
@@ -21,6 +28,6 @@ def page(
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    cells = [heads, *([str(cell) for cell in row] for row in rows)]
+    cells = [heads, *([escaped(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -182,7 +182,7 @@ def up(context: click.Context, config: Path | None, nodes: str, port: int, data:
             f"quorumq is ready at {endpoint}, with {nodes} node{'s' * (nodes != '1')} and its "
             f"data in {data}. Try:\n\n"
             f"  curl{signing} {endpoint} -d Action=CreateQueue -d QueueName=jobs\n\n"
-            "Ctrl-C stops it."
+            f"The console is at {endpoint}/console. Ctrl-C stops the cluster."
         )
 
     asyncio.run(cluster.run(announce))

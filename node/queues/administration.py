@@ -7,6 +7,7 @@ from quorumq.node.queues.commands import (
     CreateQueue,
     DeleteQueue,
     PurgeQueue,
+    RemoveMessage,
     RemovePermission,
     SetAttributes,
     SetTags,
@@ -53,6 +54,14 @@ def purge_queue(state: QueueState, queue: Queue, _: PurgeQueue) -> Reply:
     queue.backlog = state.new_backlog(queue.name)
     queue.row.backlog = queue.backlog.id
     state.ledger.change(queue.row)
+    return Done()
+
+
+def remove_message(state: QueueState, queue: Queue, command: RemoveMessage) -> Reply:
+    if (payload := queue.backlog.remove_by_key(command.group, command.number)) is None:
+        return Refused(Error.NOT_FOUND, "The message is no longer in the queue.")
+    state.ledger.remove_payload(payload)
+    state.totals_of(queue).deleted += 1
     return Done()
 
 

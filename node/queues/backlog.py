@@ -14,18 +14,17 @@ A waiting message is 40 bytes in a page and no Python object; in the other state
 No operation looks at more lanes or messages than it hands out or removes.
 """
 
-import struct
 from collections.abc import Iterator
 from heapq import heappop, heappush
 
+from quorumq.node.queues import waiting
 from quorumq.node.queues.agenda import Agenda
 from quorumq.node.queues.ledger import Ledger
 from quorumq.node.queues.rows import LaneRow, Message, Page, Row, State, Time
 
 NOISY_IN_FLIGHT = 30
 
-_WAITING = struct.Struct("<5q")  # key, payload, born_ms, sent_wall_ms, visible_ms
-_PAGE_BYTES = 256 * _WAITING.size
+_WAITING, _PAGE_BYTES = waiting.FIELDS, waiting.PAGE_BYTES
 _READY, _DELAYED, _IN_FLIGHT = State.READY, State.DELAYED, State.IN_FLIGHT
 
 
@@ -141,6 +140,29 @@ class Backlog:
         self._ledger.remove(message)
         self._shrink(lane)
 
+    def remove_by_key(self, group: str, key: int) -> int | None:
+        """Return the key of the message's payload, or None if there is no such message."""
+        if message := self.messages.get(key):
+            self.remove(message)
+            return message.payload
+        lane = self._lanes_by_group.get(group)
+        place = next(waiting.places_after(lane.pages, key - 1), None) if lane else None
+        if not (lane and place and waiting.read(lane.pages, place)[0] == key):
+            return None
+        self._touched[lane.row.key] = lane
+        payload = self._pop_waiting(lane, *place)[1]
+        self._shrink(lane)
+        return payload
+
+    def groups(self) -> list[str]:
+        return list(self._lanes_by_group)
+
+    def waiting_after(self, group: str, key: int) -> Iterator[Message]:
+        """For looking only: these objects are not part of the state."""
+        if lane := self._lanes_by_group.get(group):
+            for place in waiting.places_after(lane.pages, key):
+                yield waiting.as_message(lane.row.key, waiting.read(lane.pages, place))
+
     def next_reveal_ms(self, fifo_delay_ms: int) -> int | None:
         due = self._next_hidden(fifo_delay_ms)
         return due[0] if due else None
@@ -255,21 +277,20 @@ class Backlog:
     def _first_waiting(lane: _Lane) -> tuple[int, ...]:
         return _WAITING.unpack_from(lane.pages[0].data)
 
-    def _pop_waiting(self, lane: _Lane) -> tuple[int, ...]:
-        page = lane.pages[0]
-        fields = _WAITING.unpack_from(page.data)
-        del page.data[: _WAITING.size]
+    def _pop_waiting(self, lane: _Lane, page_number: int = 0, offset: int = 0) -> tuple[int, ...]:
+        page = lane.pages[page_number]
+        fields = _WAITING.unpack_from(page.data, offset)
+        del page.data[offset : offset + _WAITING.size]
         if page.data:
             self._ledger.change(page)
         else:
-            self._ledger.remove(lane.pages.pop(0))
+            self._ledger.remove(lane.pages.pop(page_number))
         return fields
 
     def _take_waiting(self, lane: _Lane) -> Message:
-        key, payload, born_ms, sent_wall_ms, visible_ms = self._pop_waiting(lane)
-        message = Message(key, lane.row.key, payload, key, born_ms, sent_wall_ms, visible_ms)
-        self.messages[key] = message
-        self._message_ages.set(key, born_ms)
+        message = waiting.as_message(lane.row.key, self._pop_waiting(lane))
+        self.messages[message.key] = message
+        self._message_ages.set(message.key, message.born_ms)
         self._ledger.add(message)
         return message
 
@@ -297,12 +318,12 @@ class Backlog:
     def _rank_touched(self) -> None:
         while self._touched:
             key, lane = self._touched.popitem()
-            waiting = self._first_waiting(lane) if lane.pages else None
-            if waiting:
-                self._lane_ages.set(key, waiting[2])
+            first = self._first_waiting(lane) if lane.pages else None
+            if first:
+                self._lane_ages.set(key, first[2])
             else:
                 self._lane_ages.discard(key)
-            if (head := self._ready_head(lane, waiting)) is None:
+            if (head := self._ready_head(lane, first)) is None:
                 self._servable.discard(key)
                 self._lane_heads.discard(key)
             elif self.fifo:
@@ -312,9 +333,9 @@ class Backlog:
                 self._servable.set(key, (lane.in_flight if noisy else 0, lane.row.turn))
                 self._lane_heads.set(key, head[1])
 
-    def _ready_head(self, lane: _Lane, waiting: tuple[int, ...] | None) -> tuple[int, int] | None:
+    def _ready_head(self, lane: _Lane, first: tuple[int, ...] | None) -> tuple[int, int] | None:
         """Since when the lane's next message has been ready, and its key."""
         message = self._first_message(lane)
-        if waiting and (message is None or waiting[0] < message.key):
-            return waiting[4], waiting[0]
+        if first and (message is None or first[0] < message.key):
+            return first[4], first[0]
         return (message.visible_ms, message.key) if message and message.state is _READY else None

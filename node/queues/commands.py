@@ -106,6 +106,13 @@ class CancelMove(_Command, tag=16):
     task: int
 
 
+class RemoveMessage(_Command, tag=17):
+    """Deletes a message in any state, without a receipt."""
+
+    number: int
+    group: str
+
+
 Command = (
     InstallKeys
     | Tend
@@ -123,6 +130,7 @@ Command = (
     | ChangeVisibility
     | StartMove
     | CancelMove
+    | RemoveMessage
 )
 
 

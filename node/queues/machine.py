@@ -84,6 +84,7 @@ _HANDLERS: dict[type, Callable[[QueueState, Queue, Any], Reply]] = {
     c.Unreceive: receiving.unreceive,
     c.Delete: receipts.delete,
     c.ChangeVisibility: receipts.change_visibility,
+    c.RemoveMessage: administration.remove_message,
     c.StartMove: moves.start_move,
     c.CancelMove: moves.cancel_move,
 }

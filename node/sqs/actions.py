@@ -1,8 +1,9 @@
-"""The 23 actions: their parameters, what carries them out, and the right that each needs."""
+"""SQS's 23 actions and our own three: parameters, what carries each out, and its right."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
+from quorumq.node.sqs import inspect_actions as looks
 from quorumq.node.sqs import move_actions as moves
 from quorumq.node.sqs import parameters as p
 from quorumq.node.sqs import queue_actions as queues
@@ -17,6 +18,7 @@ class Action(NamedTuple):
     parameters: type
     carry_out: Callable[[Caller, Any], Awaitable[Result | None]]
     right: Right | None  # None: any right on the queue will do
+    counts_as: str = ""  # for a queue's policy, the SQS action that one of our own amounts to
 
 
 ACTIONS = {
@@ -51,4 +53,7 @@ ACTIONS = {
         p.ListDeadLetterSourceQueues, queues.list_dead_letter_sources, None
     ),
     "ListMessageMoveTasks": Action(p.ListMessageMoveTasks, moves.list_move_tasks, None),
+    "QuorumQ.DescribeQueues": Action(p.DescribeQueues, looks.describe_queues, None),
+    "QuorumQ.PeekMessages": Action(p.PeekMessages, looks.peek, Right.CONSUME, "ReceiveMessage"),
+    "QuorumQ.RemoveMessage": Action(p.RemoveMessage, looks.remove, Right.CONSUME, "DeleteMessage"),
 }

@@ -41,6 +41,12 @@ class Backend(Protocol):
     def state(self) -> QueueState:
         """This node's copy. It includes every call that this node has answered."""
 
+    @property
+    def ready(self) -> bool: ...
+
+    def payloads(self, keys: list[int]) -> list[bytes]:
+        """Of messages that are in `state` now. May raise `Unavailable`."""
+
     async def keyring(self) -> Keyring: ...
 
     async def call(self, call: Call, timeout_s: float = HOLD_S) -> Answer | None:

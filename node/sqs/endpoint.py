@@ -34,7 +34,8 @@ class Endpoint:
         self._site, self._observe = site, observe
         self._bodies = Bodies()
 
-    async def handle(self, http: web.BaseRequest) -> web.Response:
+    async def handle(self, http: web.BaseRequest, signed_in: Key | None = None) -> web.Response:
+        """`signed_in` is a key that the caller has already shown in another way."""
         request_id = as_uuid(f"{random.getrandbits(128):032x}")
         headers = {"x-amzn-RequestId": request_id}
         target = http.headers.get("X-Amz-Target")
@@ -43,7 +44,7 @@ class Endpoint:
         request = QueryRequest([], wants_json) if target is None else JsonRequest(target, b"")
         status, code, body, began = 200, "", b"", time.monotonic()
         try:
-            key, query, body, body_sha256 = await self._admit(http)
+            key, query, body, body_sha256 = await self._admit(http, signed_in)
             if target is not None:
                 request = JsonRequest(target, body)
             elif not (request := QueryRequest(query + parse_form(body), wants_json)).action:
@@ -66,7 +67,9 @@ class Endpoint:
         self._observe(action, code, time.monotonic() - began)
         return web.Response(status=status, body=content, headers=headers)
 
-    async def _admit(self, http: web.BaseRequest) -> tuple[Key | None, Query, bytes, str]:
+    async def _admit(
+        self, http: web.BaseRequest, signed_in: Key | None
+    ) -> tuple[Key | None, Query, bytes, str]:
         if http.method != "POST" and http.method != "GET":
             message = f"The method {shown(http.method)} is not valid for this endpoint."
             raise SqsError(Kind.UNKNOWN_ACTION, message)
@@ -75,13 +78,13 @@ class Endpoint:
         if not self._site.keys:
             authentication.require_local(http)
         elif _HOST.fullmatch(http.headers.get("Host", "")):  # it goes into queue URLs
-            claim = authentication.claim_of(http, query, self._site.keys)
+            claim = None if signed_in else authentication.claim_of(http, query, self._site.keys)
         else:
             raise SqsError(Kind.MALFORMED, "The Host header must be a host name and port.")
         body = await self._bodies.read(http)
         body_sha256 = hashlib.sha256(body).hexdigest()
         try:
-            key = claim.verify(http, query, body_sha256) if claim else None
+            key = claim.verify(http, query, body_sha256) if claim else signed_in
         except SqsError:
             self._bodies.release(body)
             raise
@@ -96,13 +99,17 @@ class Endpoint:
     ) -> Result | None:
         name, backend = request.action, self._site.backend
         action = ACTIONS.get(name)
-        misplaced = name in _NOT_ON_A_QUEUE and isinstance(request, QueryRequest)
-        if action is None or (misplaced and http.path.strip("/").count("/") == 1):
+        misplaced = isinstance(request, QueryRequest) and (
+            "." in name or (name in _NOT_ON_A_QUEUE and http.path.strip("/").count("/") == 1)
+        )
+        if action is None or misplaced:
             message = f"The action {shown(name)} is not valid for this endpoint."
             raise SqsError(Kind.UNKNOWN_ACTION, message)
         parameters: object = request.parameters(action.parameters)
         keyring = await backend.keyring()
-        caller = Caller(self._site, http, key, name, action.right, keyring, body_sha256)
+        caller = Caller(
+            self._site, http, key, action.counts_as or name, action.right, keyring, body_sha256
+        )
         try:
             return await action.carry_out(caller, parameters)
         except SqsError as error:

@@ -136,3 +136,22 @@ class ListMessageMoveTasks(_Parameters):
 
 class CancelMessageMoveTask(_Parameters):
     task_handle: str | None = None
+
+
+class DescribeQueues(_Parameters):
+    search: str | None = None
+    queue_name: str | None = None
+    sort: str | None = None
+    offset: int | None = None
+    max_results: int | None = None
+
+
+class PeekMessages(OnQueue):
+    after: str | None = None
+    max_results: int | None = None
+    max_body_characters: int | None = None
+
+
+class RemoveMessage(OnQueue):
+    position: str | None = None
+    message_group_id: str | None = None

@@ -132,7 +132,7 @@ def _render(
         "Body": plain.body,
     }
     if system_names:
-        system = _system_attributes(caller, delivery, plain, result["MessageId"])
+        system = system_attributes(caller, delivery, plain, result["MessageId"])
         if "All" not in system_names:
             system = {name: value for name, value in system.items() if name in system_names}
         if system:
@@ -143,7 +143,7 @@ def _render(
     return result
 
 
-def _system_attributes(
+def system_attributes(
     caller: Caller, delivery: Delivery, plain: content.Content, message_id: str
 ) -> Result:
     message = delivery.message

@@ -91,7 +91,7 @@ def test_up_refuses_a_taken_port_before_it_creates_anything(tmp_path, offset):
 def test_status_shows_who_leads(shared_cluster):
     leader, follower = shared_cluster.leader(), shared_cluster.followers()[0]
     table = quorumq("status", "--endpoint", follower.url).stdout
-    assert re.search(rf"^{leader.name} +127.0.0.1:{leader.peer_port} +leader$", table, re.M)
+    assert re.search(rf"^{leader.name} +127.0.0.1:{leader.peer_port} +leader ", table, re.M)
     assert table.count("follower") == 2
 
     report = json.loads(quorumq("status", "--endpoint", follower.url, "--json").stdout)

@@ -1,0 +1,170 @@
+"""`quorumq queue`."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from quorumq.client import BlockingClient
+from quorumq.node.cli.options import F, Parsed, endpoint_option, json_option
+from quorumq.node.cli.remote import connect, table
+
+_PAGE_SIZE = 1000
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name.strip() and equals):
+        raise ValueError(f"{text!r} is not NAME=VALUE")
+    return name.strip(), value.strip()
+
+
+_PAIR = Parsed("NAME=VALUE", _pair)
+
+
+def _setting_options(command: F) -> F:
+    options: list[Callable[[F], F]] = [
+        click.argument("name"),
+        click.argument("attributes", metavar="[ATTRIBUTE=VALUE]...", nargs=-1, type=_PAIR),
+        click.option("--tag", "tags", multiple=True, type=_PAIR, help="Can be repeated."),
+        click.option(
+            "--dead-letter-queue", metavar="NAME", help="An existing queue, or '' for none."
+        ),
+        click.option(
+            "--max-receives",
+            default=5,
+            type=click.IntRange(1, 1000),
+            help="Before a message goes there.",
+        ),
+        endpoint_option,
+        json_option,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.group()
+def queue() -> None:
+    """List, create, show, change, purge and delete queues."""
+
+
+@queue.command("list")
+@click.argument("search", default="")
+@endpoint_option
+@json_option
+def list_queues(search: str, endpoint: list[str], as_json: bool) -> None:
+    """List the queues that have SEARCH in their name, with their counts."""
+    found: list[dict[str, Any]] = []
+    with connect(endpoint) as client:
+        request = {"Search": search, "MaxResults": _PAGE_SIZE}
+        while page := client.call("QuorumQ.DescribeQueues", Offset=len(found), **request)["Queues"]:
+            found += page
+    rows = [
+        (
+            each["Name"],
+            *(f"{each[count]:,}" for count in ("Visible", "InFlight", "Delayed")),
+            "-" if each["OldestAgeSeconds"] is None else f"{each['OldestAgeSeconds']:,} s",
+            each["DeadLetterQueue"] or "-",
+        )
+        for each in found
+    ]
+    if as_json:
+        click.echo(json.dumps(found, indent=2))
+    elif rows:
+        click.echo(
+            table(("QUEUE", "VISIBLE", "IN FLIGHT", "DELAYED", "OLDEST", "DEAD LETTERS"), rows)
+        )
+    else:
+        click.echo("No queues. Make one with `quorumq queue create NAME`.", err=True)
+
+
+@queue.command()
+@_setting_options
+def create(name: str, endpoint: list[str], as_json: bool, **given: Any) -> None:
+    """Create a queue; a FIFO one if NAME ends in .fifo. For example:
+
+    quorumq queue create jobs VisibilityTimeout=120 --dead-letter-queue jobs-dead
+    """
+    with connect(endpoint) as client:
+        attributes = ({"FifoQueue": "true"} if name.endswith(".fifo") else {}) | _attributes(
+            client, given
+        )
+        created = client.call(
+            "CreateQueue", QueueName=name, Attributes=attributes, tags=dict(given["tags"])
+        )
+    click.echo(json.dumps(created) if as_json else created["QueueUrl"])
+
+
+@queue.command()
+@click.argument("name")
+@endpoint_option
+@json_option
+def show(name: str, endpoint: list[str], as_json: bool) -> None:
+    """Show a queue's attributes, counts and tags."""
+    with connect(endpoint) as client:
+        _show(client, client.queue(name).url, as_json)
+
+
+@queue.command("set")
+@_setting_options
+@click.option("--untag", metavar="NAME", multiple=True, help="Remove this tag.")
+def set_queue(name: str, endpoint: list[str], as_json: bool, **given: Any) -> None:
+    """Change a queue's attributes or tags."""
+    with connect(endpoint) as client:
+        url = client.queue(name).url
+        changes = {
+            ("SetQueueAttributes", "Attributes"): _attributes(client, given),
+            ("TagQueue", "Tags"): dict(given["tags"]),
+            ("UntagQueue", "TagKeys"): given["untag"],
+        }
+        if not any(changes.values()):
+            raise click.ClickException("Say what to change, such as VisibilityTimeout=120.")
+        for (action, parameter), value in changes.items():
+            if value:
+                client.call(action, QueueUrl=url, **{parameter: value})
+        _show(client, url, as_json)
+
+
+def _destructive(verb: str, done: str, action: str, text: str) -> None:
+    @queue.command(verb, help=text)
+    @click.argument("name")
+    @click.option("--yes", is_flag=True, help="Do not ask.")
+    @endpoint_option
+    @json_option
+    def command(name: str, yes: bool, endpoint: list[str], as_json: bool) -> None:
+        with connect(endpoint) as client:
+            target = client.queue(name)
+            counts = target.counts()
+            size = counts.visible + counts.in_flight + counts.delayed
+            if not yes:
+                question = f"{verb.title()} {target.name}, and lose its {size:,} messages for good?"
+                click.confirm(question, abort=True, err=True)
+            client.call(action, QueueUrl=target.url)
+        click.echo(json.dumps({"QueueUrl": target.url}) if as_json else f"{done} {target.name}.")
+
+
+_destructive("purge", "Purged", "PurgeQueue", "Delete every message in a queue.")
+_destructive("delete", "Deleted", "DeleteQueue", "Delete a queue, with its messages.")
+
+
+def _attributes(client: BlockingClient, given: dict[str, Any]) -> dict[str, str]:
+    attributes = dict(given["attributes"])
+    if (target := given["dead_letter_queue"]) is not None:
+        attributes["RedrivePolicy"] = target and json.dumps(
+            {
+                "deadLetterTargetArn": client.queue(target).arn(),
+                "maxReceiveCount": given["max_receives"],
+            }
+        )
+    return attributes
+
+
+def _show(client: BlockingClient, url: str, as_json: bool) -> None:
+    found: dict[str, Any] = {"QueueUrl": url, "Tags": {}}
+    found |= client.call("ListQueueTags", QueueUrl=url)
+    found |= client.call("GetQueueAttributes", QueueUrl=url, AttributeNames=["All"])
+    tags = [(f"tag {key}", value) for key, value in sorted(found["Tags"].items())]
+    rows = [*sorted(found["Attributes"].items()), *tags]
+    click.echo(json.dumps(found, indent=2) if as_json else table(("QueueUrl", url), rows))
