@@ -108,6 +108,7 @@ class Engine(SyncObj):  # type: ignore[misc]
         self._heard_leader_at = self._pre_voted_at = self._next_pre_vote_at = NEVER
         self._announced = (0, 0)  # the last index and commit index that followers were sent
         self._follower_lags = False
+        self._acked = (0, 0, 0)
 
         if not log.holds(checkpoint.index, checkpoint.term):  # an install was interrupted [3]
             log.restart(checkpoint.index, checkpoint.term)
@@ -266,7 +267,13 @@ class Engine(SyncObj):  # type: ignore[misc]
         commit = min(body["commit_index"], verified)  # our tail may be stale [6]
         self._SyncObj__raftCommitIndex = max(self.committed, commit)
         self.in_step = verified >= body["commit_index"]
-        self._ack(leader, verified, success=True)
+        # An append that only brings the commit index needs no answer, unless one is due anyway.
+        if entries or not self.in_step or self._acked != (self.term, verified, self._beat()):
+            self._acked = (self.term, verified, self._beat())
+            self._ack(leader, verified, success=True)
+
+    def _beat(self) -> int:
+        return int(self._world.monotonic() / HEARTBEAT_S)
 
     def _take_ack(self, node: Node, body: Body) -> None:
         next_indexes = self._SyncObj__raftNextIndex

@@ -3,6 +3,8 @@
 from heapq import heapify, heappop, heappush
 from typing import Generic, TypeVar
 
+_OUTDATED_KEPT = 500
+
 Item = TypeVar("Item", int, str)
 Priority = TypeVar("Priority", int, tuple[int, int])
 
@@ -18,18 +20,25 @@ class Agenda(Generic[Item, Priority]):
         return len(self._priorities)
 
     def set(self, item: Item, priority: Priority) -> None:
-        if self._priorities.get(item) != priority:
-            self._priorities[item] = priority
-            heappush(self._heap, (priority, item))
-            self._compact()  # `first` may never be called
+        heap, priorities = self._heap, self._priorities
+        if priorities.get(item) != priority:
+            priorities[item] = priority
+            heappush(heap, (priority, item))
+            if len(heap) > 2 * len(priorities) + _OUTDATED_KEPT:
+                self._compact()
 
     def discard(self, item: Item) -> None:
         self._priorities.pop(item, None)
 
+    def may_have_up_to(self, priority: Priority) -> bool:
+        """Quicker than `first`, and sure only when it says no."""
+        return bool(self._heap) and self._heap[0][0] <= priority
+
     def first(self) -> tuple[Priority, Item] | None:
         """The lowest priority and its item; of equals, the lowest item."""
-        self._compact()
         heap, priorities = self._heap, self._priorities
+        if len(heap) > 2 * len(priorities) + _OUTDATED_KEPT:
+            self._compact()
         while heap:
             first = heap[0]
             if priorities.get(first[1]) == first[0]:
@@ -38,7 +47,5 @@ class Agenda(Generic[Item, Priority]):
         return None
 
     def _compact(self) -> None:
-        heap, priorities = self._heap, self._priorities
-        if len(heap) > 2 * len(priorities) + 500:
-            heap[:] = zip(priorities.values(), priorities, strict=True)
-            heapify(heap)
+        self._heap[:] = zip(self._priorities.values(), self._priorities, strict=True)
+        heapify(self._heap)

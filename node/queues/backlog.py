@@ -23,6 +23,7 @@ from quorumq.node.queues.ledger import Ledger
 from quorumq.node.queues.rows import LaneRow, Message, Page, Row, State, Time
 
 NOISY_IN_FLIGHT = 30
+_UNRANKED_MAX = 4  # or one receive could inherit the work of a great many sends
 
 _WAITING, _PAGE_BYTES = waiting.FIELDS, waiting.PAGE_BYTES
 _READY, _DELAYED, _IN_FLIGHT = State.READY, State.DELAYED, State.IN_FLIGHT
@@ -52,7 +53,7 @@ class Backlog:
         self._delays: Agenda[int, int] = Agenda()
         self._message_ages: Agenda[int, int] = Agenda()
         # These three rank lanes, and are brought up to date from `_touched` before each use.
-        self._lane_ages: Agenda[int, int] = Agenda()
+        self._lane_ages: Agenda[int, int] = Agenda()  # in between, it errs toward older
         self._lane_heads: Agenda[int, int] = Agenda()  # by the first ready key; not on FIFO
         self._servable: Agenda[int, tuple[int, int]] = Agenda()
         self._touched: dict[int, _Lane] = {}
@@ -71,7 +72,7 @@ class Backlog:
 
     @property
     def servable_lanes(self) -> int:
-        self._rank_touched()
+        self.rank_touched()
         return len(self._servable)
 
     def has_group(self, group: str) -> bool:
@@ -82,10 +83,12 @@ class Backlog:
 
     def add_waiting(self, group: str, key: int, payload: int, time: Time) -> None:
         lane = self._lane_for(group)
+        if not lane.pages:
+            self._lane_ages.set(lane.row.key, time.uptime_ms)
+            self._touched[lane.row.key] = lane
         if not lane.pages or len(lane.pages[-1].data) >= _PAGE_BYTES:
             lane.pages.append(Page(self._ledger.new_key(), lane.row.key, bytearray()))
             self._ledger.add(lane.pages[-1])
-            self._touched[lane.row.key] = lane
         page = lane.pages[-1]
         page.data += _WAITING.pack(key, payload, time.uptime_ms, time.wall_ms, time.now_ms)
         self._ledger.change(page)
@@ -100,11 +103,13 @@ class Backlog:
 
     def next_run(self, limit: int) -> list[Message]:
         """Ready messages of the lane whose turn it is. They stay ready until hidden or removed."""
-        self._rank_touched()
+        if len(self._lanes) == 1:  # the usual case needs no ranking
+            return self._run_of(next(iter(self._lanes.values())), limit)
+        self.rank_touched()
         if (first := self._servable.first()) is None:
             return []
         lane = self._lanes[first[1]]
-        if not self.fifo and len(self._lanes) > 1:
+        if not self.fifo:
             limit = 1
             lane.row.turn = self._ledger.new_key()
             self._ledger.change(lane.row)
@@ -112,7 +117,7 @@ class Backlog:
 
     def longest_queued(self) -> Message | None:
         """The first message that could be received, if standard lanes did not take turns."""
-        self._rank_touched()
+        self.rank_touched()
         first = (self._servable if self.fifo else self._lane_heads).first()
         return self._run_of(self._lanes[first[1]], 1)[0] if first else None
 
@@ -163,6 +168,17 @@ class Backlog:
             for place in waiting.places_after(lane.pages, key):
                 yield waiting.as_message(lane.row.key, waiting.read(lane.pages, place))
 
+    def may_have_due(self, now_ms: int, fifo_delay_ms: int, born_until_ms: int) -> bool:
+        """Could `reveal` or `expire` have anything to do? Nearly every command asks."""
+        if len(self._touched) > _UNRANKED_MAX:
+            self.rank_touched()
+        return (
+            self._deadlines.may_have_up_to(now_ms)
+            or self._delays.may_have_up_to(now_ms - fifo_delay_ms)
+            or self._message_ages.may_have_up_to(born_until_ms)
+            or self._lane_ages.may_have_up_to(born_until_ms)
+        )
+
     def next_reveal_ms(self, fifo_delay_ms: int) -> int | None:
         due = self._next_hidden(fifo_delay_ms)
         return due[0] if due else None
@@ -203,6 +219,7 @@ class Backlog:
         elif isinstance(row, Page):
             lane = self._touched[row.lane] = self._lanes[row.lane]
             lane.pages.append(row)
+            self._lane_ages.set(row.lane, self._first_waiting(lane)[2])
             lane.size += len(row.data) // _WAITING.size
             self.size += len(row.data) // _WAITING.size
         else:
@@ -217,14 +234,15 @@ class Backlog:
     def _run_of(self, lane: _Lane, limit: int) -> list[Message]:
         self._touched[lane.row.key] = lane
         run: list[Message] = []
+        message = self._first_message(lane)
         while len(run) < limit:
-            message = self._first_message(lane) if lane.keys else None
             if lane.pages and (message is None or self._first_waiting(lane)[0] < message.key):
                 run.append(self._take_waiting(lane))
             elif message is not None and message.state is _READY:
                 heappop(lane.keys)
                 if not run or run[-1] is not message:  # an outdated key can become valid again
                     run.append(message)
+                message = self._first_message(lane)
             else:
                 break
         for message in run:
@@ -232,6 +250,8 @@ class Backlog:
         return run
 
     def _lane_for(self, group: str) -> _Lane:
+        if len(self._touched) > _UNRANKED_MAX:
+            self.rank_touched()
         if (lane := self._lanes_by_group.get(group)) is None:
             key = self._ledger.new_key()
             lane = _Lane(LaneRow(key, self.id, group, turn=key))
@@ -311,11 +331,11 @@ class Backlog:
 
     def _oldest(self) -> tuple[int, int] | None:
         """When the oldest message was born, and its key or, if it is waiting, its lane's."""
-        self._rank_touched()
+        self.rank_touched()
         message, lane = self._message_ages.first(), self._lane_ages.first()
         return min(message, lane) if message and lane else message or lane
 
-    def _rank_touched(self) -> None:
+    def rank_touched(self) -> None:
         while self._touched:
             key, lane = self._touched.popitem()
             first = self._first_waiting(lane) if lane.pages else None

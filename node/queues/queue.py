@@ -35,12 +35,13 @@ class Queue:
         if (born_ms := self.backlog.oldest_born_ms()) is None:
             return None
         expiry_ms = time.now_ms + born_ms + self.retention_ms - time.uptime_ms
-        reveal_ms = self.backlog.next_reveal_ms(self.delay_ms if self.fifo else 0)
+        reveal_ms = self.backlog.next_reveal_ms(self.delay_ms * self.fifo)
         return expiry_ms if reveal_ms is None else min(expiry_ms, reveal_ms)
 
     def catch_up(self, time: Time, steps: int) -> int:
         """Expire and reveal what is due. Return the steps left: with none, more may be due."""
-        if self.backlog.size:
-            steps = self.backlog.expire(time.uptime_ms - self.retention_ms, steps)
-            steps = self.backlog.reveal(time.now_ms, self.delay_ms if self.fifo else 0, steps)
+        born_until_ms, delay_ms = time.uptime_ms - self.retention_ms, self.delay_ms * self.fifo
+        if self.backlog.may_have_due(time.now_ms, delay_ms, born_until_ms):
+            steps = self.backlog.expire(born_until_ms, steps)
+            steps = self.backlog.reveal(time.now_ms, delay_ms, steps)
         return steps

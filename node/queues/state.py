@@ -128,3 +128,5 @@ class QueueState:
             backlogs[lane.backlog].load(lane)
         for content in contents:
             backlog_of_lane[content.lane].load(content)
+        for backlog in backlogs.values():
+            backlog.rank_touched()

@@ -61,12 +61,14 @@ class Store:
         return loaded
 
     def payloads(self, keys: list[int], unsaved: Mapping[int, bytes]) -> list[bytes]:
-        found = {key: unsaved.get(key) or self._being_saved.get(key, b"") for key in keys}
-        if on_disk := [key for key in keys if not found[key]]:
-            with _naming(self.path):
-                self._reader = self._reader or database.connect(self.path, "ro")
-                found |= database.read_payloads(self._reader, on_disk)
-        return list(found.values())
+        found = [unsaved.get(key) or self._being_saved.get(key, b"") for key in keys]
+        if all(found):
+            return found
+        on_disk = [key for key, payload in zip(keys, found, strict=True) if not payload]
+        with _naming(self.path):
+            self._reader = self._reader or database.connect(self.path, "ro")
+            read = database.read_payloads(self._reader, on_disk)
+        return [payload or read[key] for key, payload in zip(keys, found, strict=True)]
 
     def freeze(self, position: bytes, changes: Changes) -> Callable[[], None]:
         """Return the job that saves these changes. Call `saved` after it."""
