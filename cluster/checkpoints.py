@@ -29,12 +29,12 @@ class Checkpoints:
         self.saved_index, self._unsaved_bytes = snapshot.index, 0
 
     def is_due(self) -> bool:
-        if self.saving or not self._unsaved_bytes:
+        if self.saving:
             return False
+        waited = self.requested or self._world.monotonic() - self._began_at >= INTERVAL_MAX_S
         return (
-            self.requested
-            or self._unsaved_bytes >= self._every_bytes
-            or self._world.monotonic() - self._began_at >= INTERVAL_MAX_S
+            self._unsaved_bytes >= self._every_bytes
+            or (waited and self._unsaved_bytes > 0)
             or self._machine.wants_checkpoint()
         )
 

@@ -8,13 +8,11 @@ joining --> taking part --> damaged
 import asyncio
 import logging
 import random
-import shutil
 import socket
 import time
-from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from quorumq.cluster import founding
 from quorumq.cluster.address import Address
@@ -23,6 +21,7 @@ from quorumq.cluster.entries import Members, Position
 from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.cluster.files import DiskFolder
 from quorumq.cluster.forwarding import Request
+from quorumq.cluster.health import Health
 from quorumq.cluster.links import Links
 from quorumq.cluster.log import Log
 from quorumq.cluster.machine import Gate, Machine, World
@@ -32,18 +31,9 @@ from quorumq.cluster.replica import Replica
 from quorumq.cluster.secret import Secrets
 
 TICK_S = 0.05
-ELECTIONS_KEPT = 10
-EXPLAIN_AFTER_S = 3.0  # a node that is still not ready then says why
-RECLAIM_S = 1.0  # between checkpoints on a full disk: only they return what deletes have freed
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
-
-
-class Election(NamedTuple):
-    term: int
-    leader: str
-    time: float
 
 
 class StoredMachine(Machine, Protocol):
@@ -84,8 +74,7 @@ class Host:
         self.taking_part = asyncio.Event()
         self.damage: Damaged | None = None
         self.retiring = False
-        self.short_of_space: list[str] = []  # members; while there are any, sends are refused
-        self.free_bytes = self._measure_free_bytes()
+        self.health = Health(self.name, directory.path, settings.reserve_bytes)
         self.links = Links(self.name, secrets, self)
         self._settings, self._machine, self._gate = settings, machine, gate
         self._loop = asyncio.get_running_loop()
@@ -95,19 +84,15 @@ class Host:
             random.Random(),
             self.links,
             self.in_background,
-            self._measure_free_bytes,
+            self.health.measure_free_bytes,
             observe,
         )
-        self._started_at = self._ready_at = self._reclaimed_at = time.monotonic()
+        self._started_at = time.monotonic()
         self._stopped: asyncio.Future[None] = self._loop.create_future()
         self._turn_is_due = False
         self._jobs: set[asyncio.Future[Any]] = set()
         self._abandoned: Replica | None = None  # found damaged, and waiting for its jobs to end
-        self.pings: dict[str, Ping] = {}  # the last from each linked peer
-        self._own_ping = self.ping()
         self._foreigners: dict[str, Hello] = {}
-        self._explained = ""
-        self.elections: deque[Election] = deque(maxlen=ELECTIONS_KEPT)  # seen by this process
         self._guarded(self._open)
         if self._stopped.done():
             self._stopped.result()
@@ -196,9 +181,7 @@ class Host:
         )
 
     def ping(self) -> Ping:
-        low_on_space = self.free_bytes < self._settings.reserve_bytes
-        lag_entries = self.replica.lag_entries if self.replica else 0
-        return Ping(self.ready, low_on_space, self.free_bytes, lag_entries)
+        return self.health.own
 
     def objection(self, hello: Hello) -> str | None:
         ours = self.hello()
@@ -217,13 +200,13 @@ class Host:
             self._guarded(self.replica.link_opened, peer)
 
     def closed(self, hello: Hello) -> None:
-        self.pings.pop(hello.name, None)
+        self.health.peers.pop(hello.name, None)
         if self.replica and hello.node_id in self.replica.peers:
             self._guarded(self.replica.link_closed, hello.node_id)
 
     def received(self, hello: Hello, message: Message) -> None:
         if isinstance(message, Ping):
-            self.pings[hello.name] = message
+            self.health.peers[hello.name] = message
         if self.replica and hello.node_id in self.replica.peers:
             self._guarded(self.replica.receive, hello.node_id, message)
 
@@ -288,16 +271,13 @@ class Host:
             self._abandoned.close()
             self._abandoned = None
         hellos = self.links.hellos
-        healthy = [hellos[name] for name, ping in self.pings.items() if ping.ready]
+        healthy = [hellos[name] for name, ping in self.health.peers.items() if ping.ready]
         if not self._abandoned and any(2 * len(healthy) > len(peer.seats) for peer in healthy):
             self._machine.close()
             aside = self.directory.set_aside()
             logger.warning("Moved the damaged files to %s. Rebuilding from the other nodes.", aside)
             self.damage = None
             self.links.close_all()
-
-    def _measure_free_bytes(self) -> int:
-        return shutil.disk_usage(self.directory.path).free
 
     def _guarded(self, step: Callable[..., object], *arguments: object) -> None:
         if not self._stopped.done():
@@ -318,46 +298,18 @@ class Host:
 
     async def _tick(self) -> None:
         while True:
-            self._guarded(self._look_around)
+            self._guarded(self.look_around)
             # Without a leader, timers are what there is to wait for.
             pause_s = TICK_S if self.replica and self.replica.engine.leader else TICK_S / 5
             due = time.monotonic() + pause_s
             await asyncio.sleep(pause_s)
             self._world.observe("stall", max(time.monotonic() - due, 0))
 
-    def _look_around(self) -> None:
+    def look_around(self) -> None:
         if self.replica is None:
             self._try_to_take_part()
-        self.free_bytes = self._measure_free_bytes()
-        ping = self.ping()
-        if (ping.ready, ping.low_on_space) != (self._own_ping.ready, self._own_ping.low_on_space):
-            if ping.low_on_space != self._own_ping.low_on_space:
-                state = "low, so sends are refused" if ping.low_on_space else "enough again"
-                logger.warning("Free disk space is %s: %d MiB.", state, self.free_bytes >> 20)
-            self._own_ping = ping
+        if self.health.update(self.replica, self.ready, self.why_not_ready):
             self.links.ping_all()
-        if ping.low_on_space and self.replica and time.monotonic() > self._reclaimed_at + RECLAIM_S:
-            self.replica.checkpoints.requested, self._reclaimed_at = True, time.monotonic()
-        self._note_election()
-        members = self.replica.engine.members if self.replica else ()
-        pings = self.pings | {self.name: ping}
-        low = {name for name, each in pings.items() if each.low_on_space}
-        self.short_of_space = [each.name for each in members if each.name in low]
-        if ping.ready:
-            self._ready_at, self._explained = time.monotonic(), ""
-        elif time.monotonic() - self._ready_at > EXPLAIN_AFTER_S and not self.retiring:
-            explained, self._explained = self._explained, self.why_not_ready()
-            if explained != self._explained:
-                logger.warning("Not ready. %s", self._explained)
-
-    def _note_election(self) -> None:
-        engine = self.replica.engine if self.replica else None
-        if engine and not (self.elections and self.elections[0].term == engine.term):
-            for member in engine.members:
-                if member.id == engine.leader:
-                    self.elections.appendleft(Election(engine.term, member.name, time.time()))
-                    if engine.leads:
-                        logger.info("Leading in term %d.", engine.term)
 
     def why_not_ready(self) -> str:
         if self.retiring:

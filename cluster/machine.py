@@ -24,7 +24,7 @@ class Machine(Protocol):
         """Return the result. It is only looked at if `awaited`, on the node that was asked."""
 
     def wants_checkpoint(self) -> bool:
-        """Have so many changes piled up that they should be saved, however short the log?"""
+        """Is there reason for a checkpoint, however short the log?"""
 
     def freeze(self, position: Position) -> Callable[[], None]:
         """Set the unsaved changes aside. Return a job that saves them, off the loop."""

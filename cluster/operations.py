@@ -51,7 +51,7 @@ async def transfer_leadership(host: Host, name: str, seconds: float = CHANGE_S_M
 async def retire(host: Host) -> None:
     """Turn unready, and leave the lead to another node if there is one to take it."""
     host.retiring = True
-    host.links.ping_all()
+    host.look_around()
     if host.replica:
         host.replica.engine.retiring = True
         if host.replica.engine.leads:
@@ -73,7 +73,7 @@ async def exported(host: Host, machine: Machine) -> AsyncIterator[Path]:
     """A verified copy of everything that this node has applied so far."""
     await checkpoint(host)
     replica = _replica(host)
-    if host.free_bytes < (needed := machine.checkpoint_bytes() + SPARE_BYTES):
+    if host.health.own.free_bytes < (needed := machine.checkpoint_bytes() + SPARE_BYTES):
         raise Declined(f"A backup needs {needed >> 20} MiB of free disk space on {host.name}.")
 
     path = host.directory.group / f"{secrets.token_hex(8)}.snapshot"

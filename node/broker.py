@@ -52,7 +52,7 @@ class Broker:
 
     async def call(self, call: Call, timeout_s: float = HOLD_S) -> Answer | None:
         command, long_poll = call.command, False
-        if isinstance(command, Send) and (short := self._host.short_of_space):
+        if isinstance(command, Send) and (short := self._host.health.short_of_space):
             raise Unavailable(
                 f"The disk of {' and '.join(short)} is nearly full. Sends resume once messages "
                 "are consumed or space is freed"

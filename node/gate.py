@@ -20,6 +20,7 @@ from quorumq.node.queues.state import QueueState
 
 WAKES_PER_ENTRY_MAX = 500
 TENDS_PER_ENTRY_MAX = 200
+TEND_REST_MS = 40  # so that a purge or a redrive leaves most of the time to the clients
 SURVEYED_PER_TURN_MAX = 2000
 # After all nodes were down, the time since the last entry does not count toward retention.
 QUIET_MS_MAX = 600_000
@@ -49,6 +50,7 @@ class QueueGate:
         self._deadlines: Agenda[int, int] = Agenda()
         self._alarms: Agenda[str, int] = Agenda()
         self._stirred: dict[str, None] = {}
+        self._rest_until_ms = 0
         self._unsurveyed: Iterator[str] | None = None
 
     def admit(self, proposals: list[Proposal], stamp: Stamp) -> list[Proposal]:
@@ -162,6 +164,8 @@ class QueueGate:
 
     def _due_tends(self, state: QueueState, stamp: Stamp) -> list[Proposal]:
         tends: list[Proposal] = []
+        if stamp.now_ms < self._rest_until_ms:
+            return tends
         if state.discarded or (self._alarms and stamp.now_ms - state.time.now_ms > QUIET_MS_MAX):
             tends.append(_tend(""))
         while len(tends) < TENDS_PER_ENTRY_MAX and (first := self._alarms.first()):
@@ -169,4 +173,6 @@ class QueueGate:
                 break
             self._alarms.discard(first[1])  # applying the command stirs the queue again
             tends.append(_tend(first[1]))
+        if tends:
+            self._rest_until_ms = stamp.now_ms + TEND_REST_MS
         return tends

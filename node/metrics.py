@@ -111,9 +111,9 @@ def _cluster_metrics(host: Host) -> Iterator[Metric]:
 
     yield gauge("ready", "1 while /readyz answers 200.", host.ready)
     yield gauge("damaged", "1 while the node waits to rebuild.", host.damage is not None)
-    yield gauge("disk_free_bytes", "Free space for the data directory.", host.free_bytes)
+    yield gauge("disk_free_bytes", "Free space for the data directory.", host.health.own.free_bytes)
     yield gauge(
-        "sends_refused", "1 while a member's disk is nearly full.", bool(host.short_of_space)
+        "sends_refused", "1 while a member's disk is nearly full.", bool(host.health.short_of_space)
     )
     replica = host.replica
     roles = GaugeMetricFamily("quorumq_role", "1 for this node's role.", labels=["role"])

@@ -18,11 +18,14 @@ from quorumq.node.sqs.backend import Delivered, Delivery
 from quorumq.node.storage import database
 from quorumq.node.storage.store import Store
 
-UNSAVED_ROWS_MAX = 20_000  # they are encoded on the loop
+UNSAVED_ROWS_MAX = 10_000  # they are encoded on the loop
+UNSAVED_BYTES_MAX = 8 << 20  # the log's fsync queues behind a larger write to the same disk
 
 
 class Storage(Protocol):
     """What `Store` does, so that a simulator can do it on a disk of its own."""
+
+    is_shrinking: bool
 
     def create(self, position: bytes) -> None: ...
     def load(self) -> tuple[bytes, QueueState]: ...
@@ -88,7 +91,9 @@ class ReplicatedQueues:
         return reply
 
     def wants_checkpoint(self) -> bool:
-        return len(self.state.ledger) >= UNSAVED_ROWS_MAX
+        ledger = self.state.ledger
+        piled_up = len(ledger) >= UNSAVED_ROWS_MAX or ledger.payload_bytes >= UNSAVED_BYTES_MAX
+        return piled_up or self._store.is_shrinking
 
     def freeze(self, position: Position) -> Callable[[], None]:
         changes = self.state.ledger.take_changes()

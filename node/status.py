@@ -15,8 +15,8 @@ def describe(host: Host) -> dict[str, Any]:
         "pid": os.getpid(),
         "ready": host.ready,
         "why_not_ready": None if host.ready else host.why_not_ready(),
-        "free_disk_bytes": host.free_bytes,
-        "short_of_space": host.short_of_space,
+        "free_disk_bytes": host.health.own.free_bytes,
+        "short_of_space": host.health.short_of_space,
     }
     if (replica := host.replica) is None:
         return status | {"role": "follower", "leader": None, "term": 0, "members": []}
@@ -27,7 +27,7 @@ def describe(host: Host) -> dict[str, Any]:
         "leader": next((each.name for each in engine.members if each.id == engine.leader), None),
         "term": engine.term,
         "members": [_describe_member(host, replica, member) for member in engine.members],
-        "elections": [election._asdict() for election in host.elections],
+        "elections": [election._asdict() for election in host.health.elections],
         "log": {
             "first": replica.log.first,
             "checkpoint": replica.checkpoints.saved_index,
@@ -42,7 +42,7 @@ def describe(host: Host) -> dict[str, Any]:
 
 def _describe_member(host: Host, replica: Replica, member: Member) -> dict[str, Any]:
     linked = {peer.name if member.id == VACANT else peer.id for peer in replica.peers.values()}
-    ping = host.ping() if member.name == host.name else host.pings.get(member.name)
+    ping = host.health.of(member.name)
     return {
         "name": member.name,
         "id": member.id,

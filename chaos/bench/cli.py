@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,7 @@ _endpoint_option = click.option(
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         raise_open_files_limit()
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its nodes end too
         try:
             return super().invoke(ctx)
         except (Refused, subprocess.CalledProcessError) as error:

@@ -169,7 +169,7 @@ async def bulk(cluster: Cluster, scale: float) -> AsyncIterator[Figures]:
 
     async def emptied() -> None:
         while await rig.size():
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(0.5)
 
     async def quiet() -> None:
         last = None

@@ -20,6 +20,8 @@ class _Checkpoint(msgspec.Struct):
 
 
 class SimulatedStore:
+    is_shrinking = False
+
     def __init__(self, folder: SimulatedFolder) -> None:
         self._folder = folder
         self._being_saved: dict[int, bytes] = {}

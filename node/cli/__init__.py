@@ -50,6 +50,8 @@ class _Commands(click.Group):
         except Unreachable as error:
             hint = "If no cluster runs there, start one with `quorumq up`, or pass --endpoint."
             raise click.ClickException(f"{str(error).rstrip('.')}. {hint}") from error
+        except UnicodeEncodeError as error:
+            raise click.ClickException(f"{ascii(error.object)[:200]} is not UTF-8 text.") from error
         except (CannotRun, Refused) as error:
             raise click.ClickException(escaped(str(error))) from error
 

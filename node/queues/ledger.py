@@ -38,9 +38,15 @@ class Ledger:
         if self._added.pop(row.key, None) is None:
             self._changed[row.key] = None
 
+    def add_payload(self, key: int, payload: bytes) -> None:
+        self.payloads[key] = payload
+        self.payload_bytes += len(payload)
+
     def remove_payload(self, key: int) -> None:
-        if self.payloads.pop(key, None) is None:
+        if (payload := self.payloads.pop(key, None)) is None:
             self._removed_payloads.append(key)
+        else:
+            self.payload_bytes -= len(payload)
 
     def take_changes(self) -> Changes:
         """The rows are the live ones: encode them before the next command."""
@@ -55,6 +61,7 @@ class Ledger:
 
     def _start_afresh(self) -> None:
         self.payloads: dict[int, bytes] = {}
+        self.payload_bytes = 0
         self._removed_payloads: list[int] = []
         self._added: dict[int, Row] = {}
         self._changed: dict[int, Row | None] = {}

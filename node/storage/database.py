@@ -21,6 +21,7 @@ from quorumq.node.queues.rows import Row
 
 # Beside a busy loop, a thread waits for the GIL after every statement, so statements are large.
 _ROWS_PER_STATEMENT = 4096
+_FREE_PAGES_KEPT = _PAGES_PER_SHRINK = 256
 _BYTES_PER_READ = 2 << 20
 
 _SCHEMA = """
@@ -92,7 +93,6 @@ def write(
         (position, _checksum(0, position), state_change, payloads_change),
     )
     connection.execute("COMMIT")
-    _return_free_space(connection)
 
 
 def _delete(connection: sqlite3.Connection, table: str, keys: list[int]) -> int:
@@ -119,18 +119,23 @@ def _insert(connection: sqlite3.Connection, table: str, values: dict[int, bytes]
     return sum(row[1] for row in rows)
 
 
-def _return_free_space(connection: sqlite3.Connection) -> None:
-    """Moving pages is slow, so leave some to be used again, and move only so many at a time."""
+def shrink(connection: sqlite3.Connection) -> bool:
+    """Return a few free pages to the disk, if most are free. Say whether to go on.
+
+    Moving pages and cutting the file hold up the log's fsync, so it is done in small steps.
+    """
     [(free, used)] = connection.execute(
         "SELECT freelist_count, page_count - freelist_count "
         "FROM pragma_freelist_count, pragma_page_count"
     )
-    if free > max(used, 256):
-        connection.executescript(f"PRAGMA incremental_vacuum({free if used < 4096 else 4096})")
-        # The file shrinks only as the write-ahead log is emptied. Never wait for a backup to end.
-        connection.executescript(
-            "PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 5000;"
-        )
+    if free <= max(used, _FREE_PAGES_KEPT):
+        return False
+    # The file shrinks only as the write-ahead log is emptied. Never wait for a backup to end.
+    connection.executescript(
+        f"PRAGMA incremental_vacuum({_PAGES_PER_SHRINK}); PRAGMA busy_timeout = 0;"
+        "PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 5000;"
+    )
+    return True
 
 
 def read_position(connection: sqlite3.Connection) -> bytes:

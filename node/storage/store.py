@@ -1,6 +1,7 @@
 """One node's checkpoint, and the payloads that are on their way into it."""
 
 import sqlite3
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ from quorumq.node.storage import database
 from quorumq.node.storage.database import Corrupt
 
 FILE_NAME = "checkpoint.db"
+_SHRINK_PAUSE_S = 0.03
 _UNREADABLE = (
     sqlite3.SQLITE_CORRUPT,
     sqlite3.SQLITE_NOTADB,
@@ -40,6 +42,7 @@ def _load(path: Path) -> tuple[bytes, QueueState]:
 class Store:
     def __init__(self, folder: Path, sync_folder: Callable[[], None]) -> None:
         self.path = folder / FILE_NAME
+        self.is_shrinking = False  # it goes on with each checkpoint
         self._folder, self._sync_folder = folder, sync_folder
         self._reader: sqlite3.Connection | None = None
         self._writer: sqlite3.Connection | None = None
@@ -85,6 +88,9 @@ class Store:
                     changes.payloads,
                     changes.removed_payloads,
                 )
+                self.is_shrinking = database.shrink(self._open_writer())
+            if self.is_shrinking:
+                time.sleep(_SHRINK_PAUSE_S)
 
         return save
 
@@ -113,7 +119,7 @@ class Store:
         for connection in filter(None, (self._reader, self._writer)):
             connection.close()
         self._reader = self._writer = None
-        self._being_saved = {}
+        self._being_saved, self.is_shrinking = {}, False
 
     def _open_writer(self) -> sqlite3.Connection:
         self._writer = self._writer or database.connect(self.path, "rw")

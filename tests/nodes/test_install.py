@@ -3,17 +3,24 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from quorumq.chaos.processes import get
 from support import sdk
 from support.up import up
 
 ROOT = Path(__file__).parents[2]
+UV = (sys.executable, "-m", "uv", "--quiet")
 
 
 def run(*command, cwd=None):
     return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def test_installed_from_a_git_url_into_a_clean_environment_it_runs_a_cluster(tmp_path):
+@pytest.mark.parametrize("source", ["git URL", "wheel"])
+def test_installed_into_a_clean_environment_it_runs_a_cluster_the_console_and_chaos(
+    tmp_path, source
+):
     # A repository of the files as they are now, committed or not.
     repository, environment = tmp_path / "repository", tmp_path / "environment"
     for name in run("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
@@ -23,8 +30,13 @@ def test_installed_from_a_git_url_into_a_clean_environment_it_runs_a_cluster(tmp
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
     for arguments in ["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Test"]:
         run("git", *arguments, cwd=repository)
-    run(sys.executable, "-m", "venv", environment)
-    run(environment / "bin/pip", "install", "--quiet", f"git+{repository.as_uri()}")
+    if source == "wheel":
+        run(*UV, "build", "--wheel", "--out-dir", tmp_path, repository)
+        run(*UV, "venv", "--python", sys.executable, environment)
+        run(*UV, "pip", "install", "--python", environment, *tmp_path.glob("*.whl"))
+    else:
+        run(sys.executable, "-m", "venv", environment)
+        run(environment / "bin/pip", "install", "--quiet", f"git+{repository.as_uri()}")
     shutil.rmtree(repository)
 
     bare = "import importlib.util as u; print([u.find_spec(n) for n in ('cluster', 'node')])"
@@ -34,3 +46,7 @@ def test_installed_from_a_git_url_into_a_clean_environment_it_runs_a_cluster(tmp
         url = sdk.new_queue(sqs)
         sqs.send_message(QueueUrl=url, MessageBody="installed")
         assert sdk.drain(sqs, url) == ["installed"]
+        for file in (ROOT / "node/console/static").iterdir():
+            assert get(cluster.port, f"/console/{file.name}") == (200, file.read_bytes())
+    chaos = "run", "--nodes", "1", "--seconds", "1", "--faults", "power-loss"
+    assert "PASS" in run(environment / "bin/quorumq-chaos", *chaos, cwd=tmp_path)

@@ -1,0 +1,126 @@
+"""`quorumq queue`, `peek`, `redrive` and `status --watch`."""
+
+import json
+import os
+import pty
+import secrets
+import signal
+import subprocess
+
+import pytest
+
+from quorumq.chaos.processes import wait_for
+from support import sdk
+from support.up import QUORUMQ, quorumq
+
+
+@pytest.fixture
+def run(node):
+    environment = os.environ | {"AWS_ENDPOINT_URL": node.url}
+    return lambda *arguments, **options: quorumq(*arguments, env=environment, **options)
+
+
+@pytest.fixture
+def name():
+    return f"cli-{secrets.token_hex(4)}"
+
+
+@pytest.fixture
+def dead_letters(run, sqs, name):
+    """The name of a queue that holds twenty dead letters of the queue `name`."""
+    run("queue", "create", f"{name}-dead")
+    run("queue", "create", name, "--dead-letter-queue", f"{name}-dead", "--max-receives", 1)
+    sdk.send_all(sqs, name, [str(number) for number in range(20)])
+    while sdk.receive(sqs, name, VisibilityTimeout=0):
+        pass
+    assert sdk.counts(sqs, f"{name}-dead") == (20, 0, 0)
+    return f"{name}-dead"
+
+
+def test_a_queue_from_creation_to_deletion(run, sqs, name):
+    url = run("queue", "create", name, "VisibilityTimeout = 90", "--tag", "a=b").stdout.strip()
+    sdk.send_all(sqs, url, ["one", "two"])
+    [row] = run("queue", "list", name.upper()).stdout.splitlines()[1:]
+    assert row.split()[:4] == [name, "2", "0", "0"]
+
+    run("queue", "set", name, "DelaySeconds=3", "--tag", "c=d=e", "--untag", "a")
+    shown = json.loads(run("queue", "show", url, "--json").stdout)
+    settings = shown["Attributes"]["VisibilityTimeout"], shown["Attributes"]["DelaySeconds"]
+    assert (settings, shown["Tags"]) == (("90", "3"), {"c": "d=e"})
+
+    declined = run("queue", "purge", name, input="n\n")
+    assert (declined.returncode, "lose its 2 messages" in declined.stderr) == (1, True)
+    assert sdk.counts(sqs, url) == (2, 0, 0)
+    run("queue", "purge", name, input="y\n")
+    assert sdk.counts(sqs, url) == (0, 0, 0)
+    run("queue", "delete", name, "--yes")
+    assert json.loads(run("queue", "list", name, "--json").stdout) == []
+
+
+def test_peek_escapes_for_people_and_keeps_bodies_whole_for_scripts(run, sqs):
+    url, bodies = sdk.new_queue(sqs), ["two\nlines \x9b2J", *["x" * 300] * 11]
+    sdk.send_all(sqs, url, bodies)
+    assert run("peek", url, "--count", 1).stdout.splitlines()[1].endswith("two\\nlines \\u009b2J")
+    lines = run("peek", url, "--count", 99, "--json").stdout.splitlines()
+    assert [json.loads(line)["Body"] for line in lines] == bodies
+    assert sdk.receive(sqs, url, 1)[0]["Attributes"]["ApproximateReceiveCount"] == "1"
+
+
+def test_redrive_shows_its_progress_on_a_terminal(node, sqs, name, dead_letters):
+    ours, theirs = pty.openpty()
+    command = [QUORUMQ, "redrive", dead_letters, "--endpoint", node.url]
+    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=theirs, text=True)
+    assert b"20/20" in os.read(ours, 65536)
+    assert (result.stdout, sdk.counts(sqs, name)) == ("Moved 20 of 20 messages.\n", (20, 0, 0))
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_ctrl_c_stops_a_redrive_and_loses_nothing(node, sqs, name, dead_letters):
+    command = [
+        QUORUMQ,
+        "redrive",
+        dead_letters,
+        "--per-second",
+        "1",
+        "--json",
+        "--endpoint",
+        node.url,
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        wait_for(lambda: sdk.counts(sqs, name)[0] >= 2, "the redrive to be under way")
+        process.send_signal(signal.SIGINT)
+        task = json.load(process.stdout)
+    moved = task["ApproximateNumberOfMessagesMoved"]
+    assert (process.returncode, task["Status"]) == (1, "CANCELLED")
+    assert (sdk.counts(sqs, name)[0], sdk.counts(sqs, dead_letters)[0]) == (moved, 20 - moved)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["peek", "nowhere"], "There is no queue named 'nowhere'"),
+        (["queue", "create", "bad name\x1b[2J"], "Can only include"),
+        (["queue", "create", "fine", "Colour=red"], "Unknown Attribute Colour"),
+        (["queue", "create", "fine", "--dead-letter-queue", "nowhere"], "no queue named"),
+        (["queue", "create", "not-utf-8-\udcff"], "UTF-8"),
+    ],
+)
+def test_a_failure_is_one_line(run, arguments, cause):
+    result = run(*arguments)
+    assert (result.returncode, result.stderr.count("\n"), "\x1b" in result.stderr) == (1, 1, False)
+    assert cause in result.stderr
+
+
+def test_status_watches_a_takeover(cluster):
+    leader, [watched, _] = cluster.leader(), cluster.followers()
+    command = [QUORUMQ, "status", "--watch", "--endpoint", watched.url]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert " leads in term " in process.stdout.readline()
+            leader.kill()
+            assert any(line.split()[:3:2] == [leader.name, "down"] for line in process.stdout)
+        finally:
+            process.send_signal(signal.SIGINT)
+        process.stdout.read()
+    assert process.returncode == 0
