@@ -9,11 +9,12 @@ from pathlib import Path
 
 from quorumq.cluster.entries import Member
 from quorumq.cluster.errors import Damaged
+from quorumq.cluster.files import DiskFile
 from quorumq.cluster.host import Host
 from quorumq.cluster.machine import Machine
 from quorumq.cluster.messages import Change
 from quorumq.cluster.replica import Replica
-from quorumq.cluster.snapshots import SPARE_BYTES
+from quorumq.cluster.snapshots import SPARE_BYTES, dispose
 
 CHANGE_S_MAX = 10.0
 RETIRE_S_MAX = 2.0
@@ -92,7 +93,14 @@ async def exported(host: Host, machine: Machine) -> AsyncIterator[Path]:
     except Damaged as error:
         raise Declined(f"{error} Take the backup from another node.") from error
     finally:  # a thread cannot be cancelled, so the file may not be complete yet
-        job.add_done_callback(lambda _: path.unlink(missing_ok=True))
+        job.add_done_callback(lambda _: _remove(host, path))
+
+
+def _remove(host: Host, path: Path) -> None:
+    if path.exists():
+        file = DiskFile(path)
+        path.unlink()
+        host.in_background(lambda: dispose(file), lambda _: None)
 
 
 def _replica(host: Host) -> Replica:

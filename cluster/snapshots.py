@@ -8,6 +8,7 @@ import hashlib
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from quorumq.cluster.entries import Position
 from quorumq.cluster.files import File, Folder
@@ -16,6 +17,7 @@ from quorumq.cluster.messages import Chunk, Fetch
 
 OUTGOING, INCOMING = "outgoing.snapshot", "incoming.snapshot"
 CHUNK_BYTES = 1 << 20
+_STEP_BYTES = 8 * CHUNK_BYTES
 SPARE_BYTES = 64 << 20
 ASK_AGAIN_S = 0.5
 # An export, and the log after it, outlive the last request by the time it may take to install.
@@ -45,10 +47,19 @@ class _Room:
         return not self._short
 
 
+def dispose(file: File) -> None:
+    """Off the loop, for a file whose name is gone. Freeing gigabytes at once would hold up every
+    fsync on the disk for long enough to cost an election."""
+    for size in reversed(range(0, file.size(), _STEP_BYTES)):
+        file.truncate(size)
+        file.sync()
+    file.close()
+
+
 def _digest(file: File) -> bytes:
     digest = hashlib.sha256()
-    for offset in range(0, file.size(), 8 * CHUNK_BYTES):
-        digest.update(file.read(offset, 8 * CHUNK_BYTES))
+    for offset in range(0, file.size(), _STEP_BYTES):
+        digest.update(file.read(offset, _STEP_BYTES))
     return digest.digest()
 
 
@@ -80,8 +91,8 @@ class SnapshotSender:
 
     def discard(self) -> None:
         if self._file:
-            self._file.close()
             self._folder.remove(OUTGOING)
+            self._world.background(partial(dispose, self._file), lambda _: None)
             self._file = self.pinned_index = None
 
     def _export(self) -> tuple[File, bytes]:
@@ -146,6 +157,8 @@ class SnapshotReceiver:
             return  # the answer to a request that we repeated
         download.file.write(chunk.offset, chunk.data)
         download.received += len(chunk.data)
+        if download.received % _STEP_BYTES == 0:  # rather than flush it all at the end
+            download.file.sync()
         if download.received < chunk.size:
             self._ask(peer)
         else:

@@ -194,6 +194,7 @@ def copy(source: Path, target: Path) -> None:
     target.unlink(missing_ok=True)
     target.touch(mode=0o600)
     with closing(connect(source, "ro")) as connection:
+        connection.execute("PRAGMA synchronous = OFF")  # the copy need not outlive this process
         connection.execute("VACUUM INTO ?", (str(target),))
     with closing(connect(target, "ro")) as connection:
         verify(connection)

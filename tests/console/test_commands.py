@@ -6,6 +6,7 @@ import pty
 import secrets
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -124,3 +125,11 @@ def test_status_watches_a_takeover(cluster):
             process.send_signal(signal.SIGINT)
         process.stdout.read()
     assert process.returncode == 0
+
+
+def test_the_manuals_commands_run_as_written(cluster):
+    page = (Path(__file__).parents[2] / "docs/console.md").read_text()
+    environment = os.environ | {"AWS_ENDPOINT_URL": cluster.nodes[0].url}
+    for line in page.split("```sh\n")[1].split("```")[0].splitlines():
+        result = quorumq(*line.split()[1:], env=environment)
+        assert result.returncode == 0, (line, result.stderr)

@@ -8,6 +8,8 @@ import signal
 import socket
 import stat
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -107,3 +109,11 @@ def test_status_says_what_to_do_when_nothing_answers():
     assert result.returncode == 1
     assert result.stderr.count("\n") == 1
     assert "start one with `quorumq up`" in result.stderr
+
+
+def test_the_readmes_example_runs(tmp_path):
+    readme = (Path(__file__).parents[2] / "README.md").read_text()
+    example = readme.split("```python\n")[1].split("```")[0]
+    with up(tmp_path, "--nodes", "1") as cluster:
+        example = example.replace("http://127.0.0.1:9324", cluster.wait_until_ready().url)
+        assert subprocess.check_output([sys.executable, "-c", example], text=True) == "hello\n"
