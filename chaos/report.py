@@ -10,7 +10,7 @@ from quorumq.chaos.summary import Summary
 
 _LISTED_MAX = 200
 _HEIGHT, _TOP, _LEFT, _BOTTOM = 190, 96, 56, 24
-_PIXELS_PER_S = 6
+_PIXELS_PER_S = 8
 _STYLE = """
 :root { color-scheme: light dark; --ink: #1c2430; --dim: #5b6675; --rule: #d9dee5; --paper: #fff;
   --one: #1665c0; --two: #c2570c; --fault: #f3b43f38; --pass: #157a3c; --fail: #c22525; }
@@ -136,13 +136,14 @@ def _chart(
     def y(value: float) -> float:
         return round(bottom - _HEIGHT * share(value), 1)
 
-    shapes = []
+    shapes, label_at = [], 0.0
     for fault in summary.faults:
         left, name = x(fault.began), escape(fault.kind)
+        label_at = max(left + 6, label_at + 14)  # short faults must not print over each other
         shapes += [
             f'<rect class="fault" x="{left}" y="{top}" width="{max(x(fault.ended) - left, 1):.1f}" '
             f'height="{_HEIGHT}"><title>{name}: {escape(fault.detail)}</title></rect>',
-            f'<text transform="translate({left + 6} {top - 4}) rotate(-55)">{name}</text>',
+            f'<text transform="translate({label_at:.1f} {top - 4}) rotate(-55)">{name}</text>',
         ]
     for tick in ticks:
         shapes += [
