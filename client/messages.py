@@ -15,6 +15,8 @@ BATCH_ENTRIES_MAX = 10
 VISIBILITY_S_MAX = 43_200
 WAIT_S_MAX = 20
 
+COUNT_NAMES = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")]
+
 AttributeValue = str | bytes | int | float | Decimal
 
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

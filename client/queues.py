@@ -7,10 +7,16 @@ from typing import Any, Self, Unpack
 from quorumq.client.batching import Batcher
 from quorumq.client.consumer import Consumer, ConsumerOptions
 from quorumq.client.errors import Refused
-from quorumq.client.messages import AttributeValue, Counts, Message, Sent, content_entry
+from quorumq.client.messages import (
+    COUNT_NAMES,
+    AttributeValue,
+    Counts,
+    Message,
+    Sent,
+    content_entry,
+)
 from quorumq.client.transport import Credentials, Transport
 
-_COUNTS = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")]
 _ALL = ["All"]
 
 
@@ -160,8 +166,8 @@ class Queue:
         await self._call("SetQueueAttributes", Attributes=_as_text(attributes))
 
     async def counts(self) -> Counts:
-        attributes = await self.attributes(*_COUNTS)
-        return Counts(*(int(attributes[name]) for name in _COUNTS))
+        attributes = await self.attributes(*COUNT_NAMES)
+        return Counts(*(int(attributes[name]) for name in COUNT_NAMES))
 
     async def arn(self) -> str:
         return (await self.attributes("QueueArn"))["QueueArn"]

@@ -15,10 +15,10 @@ from quorumq.chaos.bench.run import Figures, body, now
 from quorumq.chaos.bench.sqs import Sqs
 from quorumq.chaos.bench.systems import as_system
 from quorumq.chaos.processes import Cluster, get
+from quorumq.client.messages import COUNT_NAMES
 from quorumq.client.transport import Transport
 
 _STALLS = re.compile(r'^quorumq_loop_stall_seconds_bucket\{le="(.+)"\} (.+)$', re.MULTILINE)
-_COUNTS = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")]
 
 
 class Rig:
@@ -38,7 +38,7 @@ class Rig:
         self.load.queue_url = created["QueueUrl"]
 
     async def size(self) -> int:
-        answer = await self.ask("GetQueueAttributes", AttributeNames=_COUNTS)
+        answer = await self.ask("GetQueueAttributes", AttributeNames=COUNT_NAMES)
         return sum(map(int, answer["Attributes"].values()))
 
     async def in_parallel(

@@ -36,9 +36,6 @@ class RiggedCluster:
     def __init__(self, nodes: list[Node], proxy: PeerProxy) -> None:
         self.nodes, self.proxy = nodes, proxy
 
-    def order(self, node: Node, orders: Orders) -> None:
-        orders.give(node.data)
-
     def ended_by_themselves(self) -> list[Node]:
         return [node for node in self.nodes if node.process and not node.running]
 
@@ -53,7 +50,7 @@ class RiggedCluster:
     async def heal(self) -> None:
         self.proxy.heal()
         for node in self.nodes:
-            self.order(node, Orders())
+            Orders().give(node.data)
             if node.process is None:
                 node.start()
         await until(
@@ -70,7 +67,7 @@ class RiggedCluster:
             return {name: digest for name, (_, digest) in found.items()} if level else None
 
         for node in self.nodes:
-            self.order(node, Orders(write_digest=True))
+            Orders(write_digest=True).give(node.data)
         return await until(at_one_index, "the replicas to reach the same entry")
 
     def _is_whole(self) -> bool:

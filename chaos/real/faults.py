@@ -89,7 +89,7 @@ class Faults:
     async def disk_nearly_full(self) -> str:
         nodes = self._random.choice([self._nodes, [self._random.choice(self._nodes)]])
         for node in nodes:
-            self._cluster.order(node, Orders(disk="nearly full"))
+            Orders(disk="nearly full").give(node.data)
         await self._last()
         return _names(nodes)
 
@@ -131,7 +131,7 @@ class Faults:
             return all(log and log["first"] > last + 20 for log in logs)
 
         await until(left_behind, "the log to be trimmed")
-        self._cluster.order(node, Orders(die_in="install"))
+        Orders(die_in="install").give(node.data)
         node.start()
         # A node that has found damage, or one that leads by then, may need no snapshot.
         await until(lambda: not node.running or node.is_ready(), f"{node.name} to catch up")
@@ -192,7 +192,7 @@ class Faults:
     async def _order_death(self, node: Node, orders: Orders) -> None:
         process, node.process = node.process, None  # so that its end counts as no crash
         assert process
-        self._cluster.order(node, orders)
+        orders.give(node.data)
         try:
             await until(lambda: process.poll() is not None, f"{node.name} to meet its fault")
         finally:
@@ -216,7 +216,7 @@ class Faults:
     async def _set_clocks(self, offset_s: int) -> str:
         nodes = self._random.choice([self._nodes, [await self._leader_or_any()]])
         for node in nodes:
-            self._cluster.order(node, Orders(clock_offset_s=offset_s))
+            Orders(clock_offset_s=offset_s).give(node.data)
         await self._last()
         return f"{_names(nodes)} by {offset_s / 3600:+,.0f} h"
 

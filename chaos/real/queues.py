@@ -10,9 +10,8 @@ from typing import Any
 from quorumq.chaos.history import QueueRole
 from quorumq.chaos.workload import RECEIVE_COUNT_MAX, VISIBILITY_S, Received
 from quorumq.client.errors import QuorumqError, Refused
+from quorumq.client.messages import COUNT_NAMES
 from quorumq.client.transport import Transport
-
-_COUNTS = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")]
 
 
 class HttpQueues:
@@ -83,8 +82,8 @@ class HttpQueues:
         return list(map(bool, await self._batch("ChangeMessageVisibilityBatch", queue, entries)))
 
     async def size(self, queue: QueueRole) -> int:
-        answer = await self._call("GetQueueAttributes", queue, AttributeNames=_COUNTS)
-        return sum(int(answer["Attributes"][name]) for name in _COUNTS)
+        answer = await self._call("GetQueueAttributes", queue, AttributeNames=COUNT_NAMES)
+        return sum(int(answer["Attributes"][name]) for name in COUNT_NAMES)
 
     async def _create(self, queue: QueueRole, attributes: dict[str, str]) -> None:
         request = {

@@ -54,7 +54,7 @@ def config_of(context: click.Context) -> Config:
 
 def _load_config(context: click.Context, _: click.Parameter, path: Path | None) -> Path | None:
     if path:
-        # One file serves every command, and these two have all the settings between them.
+        # One file serves every command, and this module declares all the settings.
         importlib.import_module(f"{__package__}.run")
         context.meta["config"] = config = read_config(path, _setting_names)
         for name in _setting_names & config.keys():

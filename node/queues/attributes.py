@@ -89,7 +89,7 @@ def with_permission(policy_text: str, command: AddPermission) -> str | Refused:
     statements, label = statements_in(policy), command.statement["Sid"]
     if any(statement.get("Sid") == label for statement in statements):
         return invalid("Label", label, "Already exists")
-    text = _compact(policy | {"Statement": [*statements, command.statement]})
+    text = compact(policy | {"Statement": [*statements, command.statement]})
     if len(text) > limits.POLICY_BYTES_MAX:
         return Refused(Error.OVER_LIMIT, f"The policy would pass {limits.POLICY_BYTES_MAX} bytes.")
     return text
@@ -101,8 +101,8 @@ def without_permission(policy_text: str, label: str) -> str | Refused:
     kept = [statement for statement in statements if statement.get("Sid") != label]
     if len(kept) == len(statements):
         return invalid("Label", label, "can't find label on existing policy")
-    return _compact(policy | {"Statement": kept}) if kept else ""
+    return compact(policy | {"Statement": kept}) if kept else ""
 
 
-def _compact(document: object) -> str:
+def compact(document: object) -> str:
     return json.dumps(document, separators=(",", ":"))

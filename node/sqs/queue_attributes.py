@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from quorumq.node.queues import limits
-from quorumq.node.queues.attributes import FIFO_DEFAULTS, is_fifo
+from quorumq.node.queues.attributes import FIFO_DEFAULTS, compact, is_fifo
 from quorumq.node.queues.queue import Queue
 from quorumq.node.sqs.content import allowed_bytes
 from quorumq.node.sqs.errors import Kind, SqsError, invalid, shown
@@ -134,7 +134,7 @@ def _redrive_policy(value: str, account: Account) -> str:
         raise refusal(f"maxReceiveCount must be from 1 to {limits.RECEIVE_COUNT_MAX}")
     if account.queue_in_arn("RedrivePolicy", arn) is None:
         raise refusal("Dead letter target does not exist")
-    return _compact({"deadLetterTargetArn": arn, "maxReceiveCount": int(count)})
+    return compact({"deadLetterTargetArn": arn, "maxReceiveCount": int(count)})
 
 
 def _redrive_allow_policy(value: str, account: Account) -> str:
@@ -149,7 +149,7 @@ def _redrive_allow_policy(value: str, account: Account) -> str:
         raise invalid(name, value, "byQueue, and only byQueue, takes 1 to 10 sourceQueueArns")
     if not all(account.queue_in_arn(name, str(arn)) for arn in arns):
         raise invalid(name, value, f"Source queues must be in account {account.id}")
-    return _compact(dict(sorted(policy.items())))
+    return compact(dict(sorted(policy.items())))
 
 
 def _document(name: str, text: str) -> dict[str, Any]:
@@ -177,10 +177,6 @@ def _is_shallow(value: object, depth: int = _DOCUMENT_DEPTH_MAX) -> bool:
         value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     )
     return depth > 0 and all(_is_shallow(member, depth - 1) for member in members)
-
-
-def _compact(document: object) -> str:
-    return json.dumps(document, separators=(",", ":"))
 
 
 def _bad_value(name: str, value: str, reason: str) -> SqsError:
