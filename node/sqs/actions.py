@@ -21,7 +21,7 @@ class Action(NamedTuple):
     counts_as: str = ""  # for a queue's policy, the SQS action that one of our own amounts to
 
 
-ACTIONS = {
+SQS_ACTIONS = {
     "SendMessage": Action(p.SendMessage, sends.send_message, Right.SEND),
     "SendMessageBatch": Action(p.SendMessageBatch, sends.send_message_batch, Right.SEND),
     "ReceiveMessage": Action(p.ReceiveMessage, receives.receive_message, Right.CONSUME),
@@ -53,6 +53,8 @@ ACTIONS = {
         p.ListDeadLetterSourceQueues, queues.list_dead_letter_sources, None
     ),
     "ListMessageMoveTasks": Action(p.ListMessageMoveTasks, moves.list_move_tasks, None),
+}
+ACTIONS = SQS_ACTIONS | {
     "QuorumQ.DescribeQueues": Action(p.DescribeQueues, looks.describe_queues, None),
     "QuorumQ.PeekMessages": Action(p.PeekMessages, looks.peek, Right.CONSUME, "ReceiveMessage"),
     "QuorumQ.RemoveMessage": Action(p.RemoveMessage, looks.remove, Right.CONSUME, "DeleteMessage"),

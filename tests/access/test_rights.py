@@ -4,7 +4,7 @@ import pytest
 
 from quorumq.chaos.processes import wait_for
 from quorumq.node.sqs import policy
-from quorumq.node.sqs.actions import ACTIONS
+from quorumq.node.sqs.actions import SQS_ACTIONS
 from support.keys import FORMS, arn, key, outcome, redrive_to
 from support.sdk import counts, receive, send_all
 
@@ -80,8 +80,8 @@ def ended_task(admin, url):
 
 
 def test_the_tables_of_actions_agree():
-    assert {*RIGHT_FOR, "ListQueues"} == set(ACTIONS) == set(policy.ACTION_NAMES)
-    assert len(ACTIONS) == 23
+    assert {*RIGHT_FOR, "ListQueues"} == set(SQS_ACTIONS) == set(policy.ACTION_NAMES)
+    assert len(SQS_ACTIONS) == 23
 
 
 @pytest.mark.parametrize("action", RIGHT_FOR)

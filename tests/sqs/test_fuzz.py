@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from quorumq.chaos.processes import Cluster
 from quorumq.node.sqs import json_protocol
-from quorumq.node.sqs.actions import ACTIONS
+from quorumq.node.sqs.actions import SQS_ACTIONS
 from quorumq.node.sqs.errors import SqsError
 from quorumq.node.sqs.json_protocol import JsonRequest
 from quorumq.node.sqs.query_protocol import QueryRequest, parse_form
@@ -32,12 +32,12 @@ def decode(action, body, as_json):
         if as_json
         else QueryRequest(parse_form(body), False)
     )
-    return request.parameters(ACTIONS[action].parameters)
+    return request.parameters(SQS_ACTIONS[action].parameters)
 
 
 def test_both_protocols_decode_every_action_to_the_same_parameters():
-    assert GOOD.keys() == ACTIONS.keys()
-    assert len(ACTIONS) == 23
+    assert GOOD.keys() == SQS_ACTIONS.keys()
+    assert len(SQS_ACTIONS) == 23
     for action, parameters in GOOD.items():
         from_form = decode(action, fuzz.as_form(action, parameters), False)
         assert from_form == decode(action, fuzz.as_json(action, parameters), True)
