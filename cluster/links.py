@@ -24,6 +24,7 @@ REDIAL_SECOND_S = 0.3  # for the second by name, so that calls seldom cross
 REDIAL_REFUSED_S = 2.0
 PING_S = 1.0
 SILENT_PINGS_MAX = 5
+RIVALS_TO_REPORT = 10  # calls under the name of a peer that is linked, with another id
 
 logger = logging.getLogger(__name__)
 _encode = msgspec.msgpack.Encoder().encode
@@ -46,7 +47,7 @@ class _Link(asyncio.Protocol):
         self.peer: Hello | None = None
         self.has_room = True
         self.refused = False
-        self.silent_pings = 0
+        self.silent_pings = self.rivals = 0
         self.ended = asyncio.Event()
         self._links = links
         self._buffer = bytearray()
@@ -161,6 +162,10 @@ class Links:
             elif other.peer.name != hello.name:
                 continue
             elif other.silent_pings <= 2:
+                other.rivals += 1
+                if other.rivals < RIVALS_TO_REPORT:  # the old link's end may be on its way
+                    link.close()
+                    return
                 objection = objection or f"Two nodes answer to the name {hello.name!r}."
             if not objection:
                 other.close()

@@ -58,10 +58,12 @@ def _find(queue: Queue, receipt: Receipt, now_ms: int) -> Message | Refused | No
     """On a standard queue any receipt for a message works; on FIFO, only a current one."""
     if receipt.queue_id != queue.id:
         return _FOREIGN
+    # Gone comes before expired, or the retry of a delete that applied could be told it had not.
+    if (message := queue.backlog.messages.get(receipt.number)) is None:
+        return None
     if now_ms > receipt.received_ms + _LIFE_MS:
         return _EXPIRED
-    message = queue.backlog.messages.get(receipt.number)
-    if message is not None and queue.fifo:
+    if queue.fifo:
         hidden = message.state is State.IN_FLIGHT and message.visible_ms > now_ms
         # The count alone could match again after a receive was taken back.
         latest = message.receive_count, message.received_ms

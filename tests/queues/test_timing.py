@@ -136,6 +136,15 @@ def test_a_message_stays_hidden_for_at_most_12_hours_from_its_receive(machine, n
     assert machine.hide(name, again, 12 * HOUR_S) == 0
 
 
+@BOTH_KINDS
+def test_a_delete_that_applied_succeeds_again_however_old_its_handle(machine, name):
+    machine.send(machine.create(name))
+    [receipt] = machine.receive(name)
+    assert machine.delete(name, receipt) == 0
+    machine.advance(13 * HOUR_S, outage=True)
+    assert machine.delete(name, receipt) == 0
+
+
 def test_a_fifo_handle_lasts_as_long_as_its_extended_timeout(machine):
     name = machine.create("q.fifo")
     machine.send(name, b"1")

@@ -291,10 +291,10 @@ class Model:
         message = handle.message
         if handle.queue is not queue:
             return "BAD_RECEIPT"
-        if self.now_ms > handle.received_ms + HANDLE_LIFE_MS:
-            return "EXPIRED_RECEIPT"
         if message not in queue.messages:
             return 0 if seconds is None else "PARAMETER_VALUE"
+        if self.now_ms > handle.received_ms + HANDLE_LIFE_MS:
+            return "EXPIRED_RECEIPT"
         if queue.fifo and not self._is_held(handle):
             return "EXPIRED_RECEIPT"
         if seconds is None:
