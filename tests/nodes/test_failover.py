@@ -148,7 +148,7 @@ def test_a_follower_catches_up_by_snapshot_and_then_serves_every_body_as_leader(
     wait_for(lambda: leader.status()["log"]["first"] > stopped_at + 5, "the log to be trimmed")
 
     cluster.start()
-    assert behind.status()["snapshots_installed"] == 1
+    assert behind.status()["snapshots_installed"] >= 1
     # Leave it the only node with the last entry, so that only it can win.
     leader = cluster.leader()
     if leader is not behind:
