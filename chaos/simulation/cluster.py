@@ -40,6 +40,13 @@ class SimulatedCluster:
         leaders = [each for each in self.processes() if each.replica.engine.leads]
         return max(leaders, key=lambda each: each.replica.engine.term, default=None)
 
+    def has_removed(self, name: str) -> bool:
+        """A leader that has just restarted may not have replayed the node's addition yet."""
+        leader = self.leader()
+        if leader is None or leader.replica.applied.index != leader.replica.log.last:
+            return False
+        return all(member.name != name for member in leader.replica.applied.members)
+
     def is_whole(self) -> bool:
         """Has the leader applied a list of members that is exactly these machines?"""
         leader = self.leader()

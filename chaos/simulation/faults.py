@@ -145,9 +145,7 @@ class SimulatedFaults:
             name = cluster.add_machine().name
             await self._until_whole(Change("add", name, name))
             return
-        while not (leader := cluster.leader()) or any(
-            member.name == target.name for member in leader.replica.applied.members
-        ):
+        while not cluster.has_removed(target.name):
             self._ask(Change("remove", target.name))
             await asyncio.sleep(0.1)
         cluster.machines.remove(target)
