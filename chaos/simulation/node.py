@@ -69,7 +69,8 @@ class Process:
         self.taking_part = asyncio.Event()
         self.taking_part.set()
         self._loop = loop = asyncio.get_running_loop()
-        self._turn_is_due = self._was_ready = False
+        self._turn_is_due = False
+        self._told_ready: dict[int, bool] = {}  # what each linked peer last heard from us
         self.queues = queues = ReplicatedQueues(SimulatedStore(machine.folder))
         self.replica = Replica(
             machine.id,
@@ -122,6 +123,7 @@ class Process:
         for one, peer in (self, other), (other, self):
             one.pipes[peer.replica.id] = one._pipe_to(peer)
         for one, peer in (self, other), (other, self):
+            peer._told_ready[one.replica.id] = peer.ready
             one.step(
                 one.replica.link_opened, Peer(peer.replica.id, peer.machine.name, 1, peer.ready)
             )
@@ -194,8 +196,9 @@ class Process:
 
     def _tick(self) -> None:
         self.request_turn()
-        if self.ready != self._was_ready:
-            self._was_ready = self.ready
-            for peer in self.pipes:
-                self.send(peer, Ping(self.ready, low_on_space=False))
+        ready = self.ready
+        for peer in self.pipes:
+            if self._told_ready[peer] != ready:
+                self._told_ready[peer] = ready
+                self.send(peer, Ping(ready, low_on_space=False))
         self._when_thawed(self._tick, 0.03 if self.replica.engine.leader is None else 0.101)
