@@ -2,12 +2,15 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Protocol, cast
+from functools import partial
+from typing import Any, Protocol
 
 from quorumq.cluster.forwarding import NoResult, Request
 from quorumq.node.queues.commands import Call, Unreceive
 from quorumq.node.queues.machine import encode_call
 from quorumq.node.sqs.backend import Answer, Delivered, Unavailable
+
+DEADLINE_STEP_S = 0.1  # deadlines are rounded up to this, so that many calls share a timer
 
 
 class ReplicatedLog(Protocol):
@@ -21,7 +24,7 @@ class Calls:
     def __init__(self, log: ReplicatedLog) -> None:
         self._log = log
         self._loop = asyncio.get_running_loop()
-        self._long_polls: dict[Request, Callable[[NoResult], None]] = {}
+        self._open: dict[int, dict[Request, bool]] = {}  # by deadline: is each a long poll?
 
     async def call(self, call: Call, timeout_s: float, long_poll: bool) -> Answer | None:
         deadline = self._loop.time() + timeout_s
@@ -31,22 +34,13 @@ class Calls:
             except TimeoutError:
                 raise Unavailable("This node is not taking part in a cluster yet") from None
 
-        future: asyncio.Future[object] = self._loop.create_future()
-
-        def on_result(result: object) -> None:
-            if future.done():
-                self._take_back(call, result)
-            else:
-                future.set_result(result)
-
-        def give_up(result: NoResult) -> None:
-            self._log.abandon(request)
-            on_result(result)
-
-        request = self._log.submit(encode_call(call), on_result)
-        timer = self._loop.call_at(deadline, give_up, NoResult.UNKNOWN)
-        if long_poll:
-            self._long_polls[request] = give_up
+        future: asyncio.Future[Answer | NoResult] = self._loop.create_future()
+        request = self._log.submit(encode_call(call), partial(self._settle, call, future))
+        step = int(deadline / DEADLINE_STEP_S) + 1
+        if (due_together := self._open.get(step)) is None:
+            due_together = self._open[step] = {}
+            self._loop.call_at(step * DEADLINE_STEP_S, self._time_out, step)
+        due_together[request] = long_poll
         try:
             result = await future
         except asyncio.CancelledError:  # the client has gone
@@ -56,15 +50,32 @@ class Calls:
                 self._take_back(call, future.result())
             raise
         finally:
-            timer.cancel()
-            self._long_polls.pop(request, None)
+            del due_together[request]
+        if not isinstance(result, NoResult):
+            return result
         if result is NoResult.UNKNOWN:
             raise Unavailable("This node could not reach a leader with a majority in time")
-        return None if result is NoResult.NOT_APPLIED else cast(Answer, result)
+        return None
 
     def end_long_polls(self) -> None:
-        for give_up in list(self._long_polls.values()):
-            give_up(NoResult.NOT_APPLIED)
+        for requests in self._open.values():
+            for request, long_poll in requests.items():
+                if long_poll:
+                    self._give_up(request, NoResult.NOT_APPLIED)
+
+    def _time_out(self, step: int) -> None:
+        for request in self._open.pop(step):
+            self._give_up(request, NoResult.UNKNOWN)
+
+    def _give_up(self, request: Request, result: NoResult) -> None:
+        self._log.abandon(request)
+        request.on_result(result)
+
+    def _settle(self, call: Call, future: asyncio.Future[Any], result: object) -> None:
+        if future.done():
+            self._take_back(call, result)
+        else:
+            future.set_result(result)
 
     def _take_back(self, call: Call, result: object) -> None:
         if isinstance(result, Delivered) and result.deliveries and self._log.taking_part.is_set():

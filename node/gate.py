@@ -6,8 +6,9 @@ only guesses, so a wrong guess costs an empty answer and another try, never a me
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import count, islice
+
+from msgspec import Struct
 
 from quorumq.cluster.entries import Proposal, Stamp
 from quorumq.cluster.forwarding import FENCE
@@ -26,8 +27,7 @@ SURVEYED_PER_TURN_MAX = 2000
 QUIET_MS_MAX = 600_000
 
 
-@dataclass(slots=True)
-class _Poll:
+class _Poll(Struct):
     proposal: Proposal
     command: Receive
     serial: int

@@ -11,6 +11,7 @@ from aiohttp.http_exceptions import LineTooLong
 from aiohttp.web_protocol import RequestHandler
 
 from quorumq.node.admin import Page
+from quorumq.node.plain_connection import PlainConnection
 from quorumq.node.sqs.endpoint import Endpoint
 
 CONNECTIONS_MAX = 20_000
@@ -39,17 +40,12 @@ class _DiscreetHandler(RequestHandler):
         return super().handle_error(request, status, exc, f"The request {cause}.\n")
 
 
-class _LimitedServer(web.Server):
-    connections_max = CONNECTIONS_MAX
-
+class _DiscreetServer(web.Server):
     def __call__(self) -> RequestHandler:
         return _DiscreetHandler(self, loop=self._loop, **self._kwargs)
 
-    def connection_made(self, handler: RequestHandler, transport: asyncio.Transport) -> None:
-        super().connection_made(handler, transport)
-        if len(self._connections) > self.connections_max:
-            transport.write(_TOO_MANY)
-            transport.close()
+    def count_connections(self) -> int:
+        return len(self._connections)
 
 
 class HttpServer:
@@ -57,7 +53,8 @@ class HttpServer:
         self._endpoint, self._pages = endpoint, pages
         self._closing = False
         self._listeners: list[asyncio.Server] = []
-        self._server = _LimitedServer(
+        self._plain: set[PlainConnection] = set()
+        self._server = _DiscreetServer(
             self._handle,
             handler_cancellation=True,  # a long poll whose client has gone must take nothing
             access_log=None,
@@ -67,12 +64,17 @@ class HttpServer:
             max_line_size=65536,  # a GET can carry a message
         )
         # Clients must never use up the descriptors that the log and the peers need.
-        self._server.connections_max = min(CONNECTIONS_MAX, open_files_max * 3 // 4)
+        self._connections_max = min(CONNECTIONS_MAX, open_files_max * 3 // 4)
 
     async def listen(self, listening: socket.socket, tls: ssl.SSLContext | None) -> None:
-        loop = asyncio.get_running_loop()
+        listening.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)  # connections inherit it
         self._listeners.append(
-            await loop.create_server(self._server, sock=listening, ssl=tls, backlog=4096)
+            await asyncio.get_running_loop().create_server(
+                lambda: PlainConnection(self._endpoint, self._admit, self._server, IDLE_S_MAX),
+                sock=listening,
+                ssl=tls,
+                backlog=4096,
+            )
         )
 
     async def close(self, seconds: float) -> None:
@@ -82,10 +84,24 @@ class HttpServer:
         self._closing = True
         # A busy client is told to leave with its next answer. Closing its connection under it
         # could catch a request on its way, which not every client retries.
-        if self._server.connections:
+        for connection in self._plain:
+            connection.leaving = True
+        if self._plain or self._server.connections:
             await asyncio.sleep(min(seconds, LEAVE_S))
         self._server.pre_shutdown()
-        await self._server.shutdown(seconds)
+        await asyncio.gather(
+            self._server.shutdown(seconds), *(each.close(seconds) for each in self._plain)
+        )
+
+    def _admit(self, connection: PlainConnection) -> bool:
+        if len(self._plain) + self._server.count_connections() >= self._connections_max:
+            connection.transport.write(_TOO_MANY)
+            connection.transport.close()
+            return False
+        connection.leaving = self._closing
+        self._plain.add(connection)
+        connection.task.add_done_callback(lambda _: self._plain.remove(connection))
+        return True
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         response = await self._pages.get(request.path, self._endpoint.handle)(request)

@@ -19,12 +19,13 @@ decode_call = msgspec.msgpack.Decoder(c.Call).decode
 
 
 def apply(state: QueueState, call: c.Call) -> Reply:
+    if not call.id:
+        return _carry_out(state, call)
     if answer := retries.earlier_answer(state, call):
         retries.note_repeat(state, call, answer)
         return answer
     reply = _carry_out(state, call)
-    if call.id:
-        retries.remember(state, call, reply)
+    retries.remember(state, call, reply)
     return reply
 
 

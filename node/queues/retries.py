@@ -8,6 +8,7 @@ from quorumq.node.queues.replies import Done, Leased, Received, Reply, Results
 from quorumq.node.queues.rows import Lease
 from quorumq.node.queues.state import QueueState
 
+_STORED_AS_THEY_ARE = (Done, Results)
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(tuple[int, Done | Results | Leased]).decode
 
@@ -39,7 +40,7 @@ def note_repeat(state: QueueState, call: Call, answer: Reply) -> None:
 
 def remember(state: QueueState, call: Call, reply: Reply) -> None:
     """Refusals and empty receives changed nothing, so their retries can start afresh."""
-    if isinstance(reply, Done | Results):
+    if isinstance(reply, _STORED_AS_THEY_ARE):
         state.answers.put(call.id, _encode((call.attempt, reply)))
     elif isinstance(reply, Received) and reply.messages:
         state.answers.put(call.id, _encode((call.attempt, receiving.leased(reply.messages))))

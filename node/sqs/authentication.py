@@ -9,11 +9,13 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import filterfalse
 
 from aiohttp import web
 
 from quorumq.client import sigv4
 from quorumq.node.sqs.errors import Kind, SqsError, shown
+from quorumq.node.sqs.plain_request import HttpRequest
 from quorumq.node.sqs.query_protocol import Query, query_of
 from quorumq.node.sqs.rights import Key
 
@@ -40,15 +42,15 @@ HOW_TO_MAKE_A_KEY = (
 )
 
 
-def require_local(request: web.BaseRequest) -> None:
+def require_local(request: HttpRequest) -> None:
     """With no keys, neither a web page nor a proxy in front may open the node to others."""
     headers = request.headers
-    hosts = [headers.get("Host", "localhost")]
+    hosts = [headers.get("host", "localhost")]
     if not request.raw_path.startswith("/"):  # a whole URL, which overrides the header
         hosts += request.raw_path.split("/")[2:3]
     reason = None
-    if foreign := [host for host in hosts if not _LOCAL_HOST.fullmatch(host)]:
-        reason = f"is addressed to {shown(foreign[0])}"
+    if not all(map(_LOCAL_HOST.fullmatch, hosts)):
+        reason = f"is addressed to {shown(next(filterfalse(_LOCAL_HOST.fullmatch, hosts)))}"
     elif any(map(_is_proxy_header, headers)):
         reason = "came through a proxy"
     elif is_cross_origin(request):
@@ -66,16 +68,16 @@ def _is_proxy_header(name: str) -> bool:
     return bool(_PROXY_HEADER.fullmatch(name))
 
 
-def is_cross_origin(request: web.BaseRequest) -> bool:
+def is_cross_origin(request: HttpRequest) -> bool:
     headers = request.headers
-    if headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
+    if headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
         return True
-    page = headers.get("Origin") or headers.get("Referer")
-    return page is not None and page.split("/")[2:3] != [headers.get("Host")]
+    page = headers.get("origin") or headers.get("referer")
+    return page is not None and page.split("/")[2:3] != [headers.get("host")]
 
 
-def key_from_basic(request: web.BaseRequest, keys: Mapping[str, Key]) -> Key | None:
-    scheme, _, encoded = request.headers.get("Authorization", "").partition(" ")
+def key_from_basic(request: HttpRequest, keys: Mapping[str, Key]) -> Key | None:
+    scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
     try:
         key_id, _, secret = base64.b64decode(encoded.strip(), validate=True).decode().partition(":")
     except ValueError:
@@ -89,7 +91,7 @@ def key_from_basic(request: web.BaseRequest, keys: Mapping[str, Key]) -> Key | N
     return key if matches else None
 
 
-def key_from_signature(request: web.BaseRequest, keys: Mapping[str, Key]) -> Key:
+def key_from_signature(request: HttpRequest, keys: Mapping[str, Key]) -> Key:
     """For a request with no body."""
     query = query_of(request)
     return claim_of(request, query, keys).verify(request, query, hashlib.sha256().hexdigest())
@@ -106,11 +108,11 @@ class Claim:
     signature: str
     presigned: bool
 
-    def verify(self, request: web.BaseRequest, query: Query, body_sha256: str) -> Key:
+    def verify(self, request: HttpRequest, query: Query, body_sha256: str) -> Key:
         values = request.headers.getall
         canonical = sigv4.canonical_request(
             request.method,
-            request.rel_url.raw_path,
+            request.rel_url.raw_path if isinstance(request, web.BaseRequest) else request.path,
             [pair for pair in query if not (self.presigned and pair[0] == "X-Amz-Signature")],
             [(name, ",".join(values(name, ()))) for name in self.signed_headers],
             body_sha256,
@@ -125,17 +127,17 @@ class Claim:
         return self.key
 
 
-def claim_of(request: web.BaseRequest, query: Query, keys: Mapping[str, Key]) -> Claim:
+def claim_of(request: HttpRequest, query: Query, keys: Mapping[str, Key]) -> Claim:
     """Needs no body, so that a stranger cannot make the node read one."""
     life_s = SKEW_S_MAX
-    if (authorization := request.headers.get("Authorization")) is not None:
+    if (authorization := request.headers.get("authorization")) is not None:
         if not (match := _AUTHORIZATION.fullmatch(authorization)):
             raise _incomplete(
                 f"The Authorization header must be {sigv4.ALGORITHM} with Credential, "
                 "SignedHeaders and Signature."
             )
         credential, signed, signature = match.groups()
-        timestamp = request.headers.get("X-Amz-Date", "")
+        timestamp = request.headers.get("x-amz-date", "")
     elif "X-Amz-Signature" in (presigned := dict(query)):
         credential, signed, signature, timestamp = (
             presigned.get(f"X-Amz-{name}", "")

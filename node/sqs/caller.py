@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from aiohttp import web
+from msgspec import Struct
 
 from quorumq.node.queues.commands import UNCHECKED, Call, Command, Tend
 from quorumq.node.queues.queue import Queue
@@ -16,6 +16,7 @@ from quorumq.node.sqs.backend import HOLD_S, Answer, Backend, Unavailable
 from quorumq.node.sqs.errors import Kind, SqsError, from_refusal, missing
 from quorumq.node.sqs.keyring import Keyring
 from quorumq.node.sqs.names import Account
+from quorumq.node.sqs.plain_request import HttpRequest
 from quorumq.node.sqs.rights import Key, Right
 
 _ATTEMPT = re.compile(r"attempt=([0-9]{1,4})")
@@ -35,10 +36,9 @@ class Site:
     keys: Mapping[str, Key]  # empty with --no-auth
 
 
-@dataclass(slots=True)
-class Caller:
+class Caller(Struct):
     site: Site
-    http: web.BaseRequest
+    http: HttpRequest
     key: Key | None
     action: str
     right: Right | None
@@ -166,7 +166,7 @@ class Caller:
         if self.http.get_extra_info("sslcontext"):
             return True
         headers = self.http.headers
-        asked = f"{headers.get('X-Forwarded-Proto', 'https')}://{headers.get('Host')}"
+        asked = f"{headers.get('x-forwarded-proto', 'https')}://{headers.get('host')}"
         public = (self.site.public_url or "").lower().removesuffix(":443")
         return public.startswith("https:") and asked.lower().removesuffix(":443") == public
 

@@ -18,6 +18,7 @@ from quorumq.node.sqs.caller import Caller, Site
 from quorumq.node.sqs.errors import Kind, SqsError, shown
 from quorumq.node.sqs.json_protocol import JsonRequest
 from quorumq.node.sqs.keyring import as_uuid
+from quorumq.node.sqs.plain_request import HttpRequest
 from quorumq.node.sqs.query_protocol import Query, QueryRequest, parse_form, query_of
 from quorumq.node.sqs.rights import Key
 
@@ -36,10 +37,17 @@ class Endpoint:
 
     async def handle(self, http: web.BaseRequest, signed_in: Key | None = None) -> web.Response:
         """`signed_in` is a key that the caller has already shown in another way."""
-        request_id = as_uuid(f"{random.getrandbits(128):032x}")
+        status, headers, content = await self.answer(http, signed_in)
+        return web.Response(status=status, body=content, headers=headers)
+
+    async def answer(
+        self, http: HttpRequest, signed_in: Key | None = None
+    ) -> tuple[int, dict[str, str], bytes]:
+        """The status, headers and content. No header holds any of the caller's text."""
+        request_id = as_uuid(random.randbytes(16).hex())
         headers = {"x-amzn-RequestId": request_id}
-        target = http.headers.get("X-Amz-Target")
-        wants_json = target is None and "application/json" in http.headers.get("Accept", "")
+        target = http.headers.get("x-amz-target")
+        wants_json = target is None and "application/json" in http.headers.get("accept", "")
         # Until the body is read, this only says how to write an error.
         request = QueryRequest([], wants_json) if target is None else JsonRequest(target, b"")
         status, code, body, began = 200, "", b"", time.monotonic()
@@ -49,9 +57,7 @@ class Endpoint:
                 request = JsonRequest(target, body)
             elif not (request := QueryRequest(query + parse_form(body), wants_json)).action:
                 headers["Content-Type"] = "text/xml"
-                return web.Response(
-                    status=404, body=b"<UnknownOperationException/>", headers=headers
-                )
+                return 404, headers, b"<UnknownOperationException/>"
             result = await self._carry_out(http, request, key, body_sha256)
             content, headers["Content-Type"] = request.success(result, request_id)
         except Exception as exception:
@@ -65,10 +71,10 @@ class Endpoint:
             self._bodies.release(body)
         action = request.action if request.action in ACTIONS else "unknown"
         self._observe(action, code, time.monotonic() - began)
-        return web.Response(status=status, body=content, headers=headers)
+        return status, headers, content
 
     async def _admit(
-        self, http: web.BaseRequest, signed_in: Key | None
+        self, http: HttpRequest, signed_in: Key | None
     ) -> tuple[Key | None, Query, bytes, str]:
         if http.method != "POST" and http.method != "GET":
             message = f"The method {shown(http.method)} is not valid for this endpoint."
@@ -77,7 +83,7 @@ class Endpoint:
         claim = None
         if not self._site.keys:
             authentication.require_local(http)
-        elif _HOST.fullmatch(http.headers.get("Host", "")):  # it goes into queue URLs
+        elif _HOST.fullmatch(http.headers.get("host", "")):  # it goes into queue URLs
             claim = None if signed_in else authentication.claim_of(http, query, self._site.keys)
         else:
             raise SqsError(Kind.MALFORMED, "The Host header must be a host name and port.")
@@ -92,7 +98,7 @@ class Endpoint:
 
     async def _carry_out(
         self,
-        http: web.BaseRequest,
+        http: HttpRequest,
         request: JsonRequest | QueryRequest,
         key: Key | None,
         body_sha256: str,

@@ -27,7 +27,10 @@ class JsonRequest:
                 Kind.MALFORMED, "The request has more JSON values than any action takes."
             )
         try:
-            # Not msgspec's parser: it would refuse a whole batch for one lone surrogate.
+            return msgspec.json.decode(body, type=kind)
+        except (ValueError, RecursionError, msgspec.MsgspecError):
+            pass  # it refuses a whole batch for one lone surrogate, so the slower parser decides
+        try:
             return msgspec.convert(json.loads(body.decode() or "{}"), kind)
         except RecursionError:
             raise SqsError(Kind.MALFORMED, "The request's JSON is nested too deeply.") from None

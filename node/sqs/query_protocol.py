@@ -9,10 +9,10 @@ from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
-from aiohttp import web
 from msgspec import inspect
 
 from quorumq.node.sqs.errors import Kind, SqsError, invalid, shown
+from quorumq.node.sqs.plain_request import HttpRequest
 
 FIELDS_MAX = 2000
 _NAME_PARTS_MAX = 8
@@ -37,7 +37,7 @@ Tree = dict[str, Any]  # by the parts of a dotted name; a parameter's own value 
 _type_info: Callable[[type], inspect.Type] = cache(inspect.type_info)
 
 
-def query_of(request: web.BaseRequest) -> Query:
+def query_of(request: HttpRequest) -> Query:
     _, _, raw = request.raw_path.partition("?")
     return parse_form(raw.encode(errors="surrogateescape")) if raw else []
 

@@ -87,7 +87,7 @@ def _prepare(caller: Caller, fields: _Fields) -> tuple[NewMessage, Result]:
         system = content.checked_system_attributes(fields.message_system_attributes)
         digests["MD5OfMessageSystemAttributes"] = content.attributes_md5(system)
         trace = system[content.TRACE_HEADER][1].decode()
-    elif (trace := caller.http.headers.get("X-Amzn-Trace-Id", "")) and not trace.isprintable():
+    elif (trace := caller.http.headers.get("x-amzn-trace-id", "")) and not trace.isprintable():
         raise invalid("X-Amzn-Trace-Id", trace, "It must be printable text")
 
     deduplication_id = _deduplication_id(caller, fields, body)
