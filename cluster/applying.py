@@ -7,7 +7,8 @@ from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.forwarding import FENCE
 from quorumq.cluster.machine import Machine
 
-Claim = Callable[[Proposal], Callable[[object], None] | None]
+Deliver = Callable[[object], None] | None
+Claim = Callable[[Proposal], Deliver]
 
 
 def apply_entry(

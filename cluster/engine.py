@@ -4,8 +4,8 @@ The library elects, replicates and counts the commit. As shipped it can lose ack
 so the rest is ours: the log, the follower's handling of it, pre-vote, membership, snapshots and
 the transport. Numbers in brackets name scenarios in tests/cluster/test_engine_faults.py.
 
-The engine does no I/O beyond its log. What it has to say waits in `outbox`, and all but the
-leader's appends must stay there until the log is synced [1].
+The engine does no I/O beyond its log. The leader's `appends` may leave at once. All else that it
+has to say must stay in `outbox` until the log is synced [1].
 """
 
 from collections.abc import Callable
@@ -13,7 +13,6 @@ from typing import Any
 
 from pysyncobj import SyncObj, SyncObjConf, syncobj
 from pysyncobj.journal import Journal
-from pysyncobj.node import Node
 from pysyncobj.transport import Transport
 
 from quorumq.cluster.entries import (
@@ -35,9 +34,18 @@ STAGGER_S = 0.04  # between the nodes that stand when the leader's link closes
 PRE_VOTE_RETRY_S = 0.1
 APPEND_BYTES_FULL = 1 << 20
 NEVER = float("-inf")
+_LEADER = syncobj._RAFT_STATE.LEADER
 
 Body = dict[str, Any]
 LibraryEntry = tuple[bytes, int, int]  # data, index, term
+
+
+class Node(int):
+    """The library's own hashes and compares in Python, dozens of times for each entry."""
+
+    @property
+    def id(self) -> int:
+        return int(self)
 
 
 class _Journal(Journal):  # type: ignore[misc]
@@ -91,10 +99,16 @@ class _NoSnapshots:
         pass
 
 
+class _NoPoller:
+    def poll(self, timeout: float) -> None:
+        """The sockets are ours."""
+
+
 class Engine(SyncObj):  # type: ignore[misc]
     def __init__(self, node_id: int, log: Log, checkpoint: Position, world: World) -> None:
         self.id = node_id
         self.outbox: list[tuple[int, Body]] = []
+        self.appends: list[tuple[int, Body]] = []
         self.in_step = False  # as a follower, we hold all that the leader says is committed
         self.leader_committed = 0
         self.needs_snapshot = False
@@ -106,7 +120,8 @@ class Engine(SyncObj):  # type: ignore[misc]
         self._member_changes: list[tuple[int, Members]] = []  # by index; the first is committed
         self._grants: set[int] = set()
         self._heard_leader_at = self._pre_voted_at = self._next_pre_vote_at = NEVER
-        self._announced = (0, 0)  # the last index and commit index that followers were sent
+        self._announced_last = self._announced_commit = 0
+        self._awaited_by: dict[int, set[int]] = {}  # by index; only the last entry is kept
         self._follower_lags = False
         self._acked = (0, 0, 0)
 
@@ -123,8 +138,8 @@ class Engine(SyncObj):  # type: ignore[misc]
         # The library offers no other way in for a clock or a journal.
         syncobj.monotonicTime = world.monotonic
         syncobj.createJournal = lambda _: _Journal(log, checkpoint.index)
-        super().__init__(Node(node_id), [], conf, transport=_Transport(self._library_sends))
-        self._SyncObj__serializer = _NoSnapshots()
+        super().__init__(node_id, [], conf, None, Node, _Transport(self._library_sends))
+        self._SyncObj__serializer, self._poller = _NoSnapshots(), _NoPoller()
         self._start_from(checkpoint)
         if self.voters == {node_id}:
             self._SyncObj__raftElectionDeadline = NEVER
@@ -139,7 +154,7 @@ class Engine(SyncObj):  # type: ignore[misc]
 
     @property
     def leads(self) -> bool:
-        return bool(self._isLeader())
+        return bool(self._SyncObj__raftState == _LEADER)
 
     @property
     def role(self) -> str:
@@ -180,18 +195,30 @@ class Engine(SyncObj):  # type: ignore[misc]
 
     def tick(self) -> None:
         """Stand for election, count the commit, step down or send heartbeats, as is due."""
-        self.doTick()
+        now = self._world.monotonic()
+        if self.leads:
+            is_due = self.committed < self._log.last or now > self._SyncObj__newAppendEntriesTime
+        else:
+            is_due = now > self._SyncObj__raftElectionDeadline
+        if is_due:
+            self.doTick()
 
-    def append(self, entry: bytes) -> None:
+    def append(self, entry: bytes, awaited_by: set[int] | None = None) -> None:
+        """`awaited_by` are the only nodes that need to hear at once when it is committed."""
         assert self.leads
         assert len(entry) < ENTRY_BYTES_MAX, "the library would garble it in chunks [7]"
         self._append(self._log.last + 1, self.term, entry)
+        self._awaited_by = {} if awaited_by is None else {self._log.last: awaited_by}
 
     def replicate(self) -> None:
-        """Tell the followers any news now, rather than with the next heartbeat."""
-        news = self._follower_lags or self._announced != (self._log.last, self.committed)
-        if news and self.leads:
+        """Send new entries now, rather than with the next heartbeat."""
+        if (self._follower_lags or self._announced_last != self._log.last) and self.leads:
             self._SyncObj__sendAppendEntries()
+
+    def announce_commit(self) -> None:
+        """Followers that do not await it hear with the next entry or heartbeat."""
+        if self.leads and self._announced_commit != self.committed:
+            self._send_appends(self._linked & self._awaited_by.get(self.committed, self._linked))
 
     def change_members(self, members: Members) -> bool:
         """Add or remove at most one other voter, unless a change or term is unsettled [8a]."""
@@ -332,15 +359,20 @@ class Engine(SyncObj):  # type: ignore[misc]
         if "serialized" in body:  # lets the follower see whether it needs a snapshot at all
             first = self._log.first
             body |= {"prevLogIdx": first, "prevLogTerm": self._log.term_at(first)}
-        self.outbox.append((node.id, body))
+        is_append = body["type"] == "append_entries"
+        (self.appends if is_append else self.outbox).append((node.id, body))
         # One append a round, or the library would queue a follower's whole backlog at once.
         self._SyncObj__connectedNodes.discard(node)
 
+    def _send_appends(self, peers: set[int]) -> None:
+        self._SyncObj__connectedNodes = set(filter(self._world.network.has_room, peers))
+        self._announced_commit = self.committed
+        if self._SyncObj__connectedNodes:
+            super()._SyncObj__sendAppendEntries()
+
     def _SyncObj__sendAppendEntries(self) -> None:
-        has_room = self._world.network.has_room
-        self._SyncObj__connectedNodes = {Node(peer) for peer in self._linked if has_room(peer)}
-        self._announced, self._follower_lags = (self._log.last, self.committed), False
-        super()._SyncObj__sendAppendEntries()
+        self._announced_last, self._follower_lags = self._log.last, False
+        self._send_appends(self._linked)
 
     def _SyncObj__getEntries(
         self, first: int, count: int | None = None, bytes_max: int | None = None

@@ -8,10 +8,10 @@ time the fence is applied can never be, and is sent again.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import Enum, auto
 from random import Random
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from quorumq.cluster.entries import BATCH_BYTES_FULL, COMMAND_BYTES_MAX, Proposal
 
@@ -23,14 +23,10 @@ class NoResult(Enum):
     UNKNOWN = auto()
 
 
-class Route(NamedTuple):
-    leader: int
-    term: int
-    connection: int
+Route = tuple[int, int, int]  # the leader, its term, and the number of our connection to it
 
 
-@dataclass(slots=True, eq=False)
-class Request:
+class Request(Struct, eq=False):
     command: bytes
     on_result: Callable[[object], None]  # gets the machine's result or a NoResult, at most once
     ticket: int = 0
@@ -49,6 +45,9 @@ class Forwarder:
     @property
     def has_work(self) -> bool:
         return bool(self._held)
+
+    def is_settled(self, route: Route) -> bool:
+        return route == self._route and not self._held and not self._withdrawn
 
     def submit(self, command: bytes, on_result: Callable[[object], None]) -> Request:
         assert 0 < len(command) <= COMMAND_BYTES_MAX

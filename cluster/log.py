@@ -21,6 +21,9 @@ from quorumq.cluster.files import File, Folder
 
 MARK_NAME = "synced"
 CACHE_BYTES = 8 << 20  # of the newest entries; older ones are read back from their segment
+# An fsync that grows the file takes twice as long, so a small write brings zeros for the next few.
+PADDED_BYTES_MAX = 48 << 10
+PAD_WRITES = 32
 
 _SEGMENT_NAME = re.compile(r"[0-9]{12}\.log")
 _CHECKSUM = struct.Struct("<I")
@@ -72,7 +75,7 @@ class Log:
         self._cached: deque[tuple[int, int]] = deque()  # index and size, oldest first
         self._cached_bytes = 0
         self._unwritten: list[bytes] = []
-        self._segment = self._written = self._end = 0
+        self._segment = self._written = self._end = self._padded = 0
         self._mark = self._open_mark()
         try:
             self._load()
@@ -145,7 +148,7 @@ class Log:
         self._write()
         if full:
             self._segment += 1
-            self._written = self._end = 0
+            self._written = self._end = self._padded = 0
             self._files[self._segment] = self._folder.open(_segment_name(self._segment))
             self._folder.sync()
             self._add_record(_Kind.VOTE, self.voted_for or 0, self.term)
@@ -183,6 +186,9 @@ class Log:
 
     def _write(self) -> None:
         file = self._files[self._segment]
+        if self._end > self._padded and (size := self._end - self._written) <= PADDED_BYTES_MAX:
+            self._padded = min(self._end + PAD_WRITES * size, self._segment_bytes)
+            self._unwritten.append(bytes(max(self._padded - self._end, 0)))
         file.write(self._written, b"".join(self._unwritten))
         file.sync()
         self._unwritten.clear()

@@ -7,14 +7,14 @@ import logging
 from collections import Counter
 from collections.abc import Callable
 
-from quorumq.cluster.applying import apply_entry, require_known_version
+from quorumq.cluster.applying import Deliver, apply_entry, require_known_version
 from quorumq.cluster.checkpoints import Checkpoints
 from quorumq.cluster.clock import ClusterClock
-from quorumq.cluster.engine import Engine
+from quorumq.cluster.engine import Body, Engine
 from quorumq.cluster.entries import Batch, Position, Proposal, encode_entry
 from quorumq.cluster.errors import Damaged
 from quorumq.cluster.files import Folder
-from quorumq.cluster.forwarding import Forwarder, Request, Route
+from quorumq.cluster.forwarding import Forwarder, Request
 from quorumq.cluster.log import Log
 from quorumq.cluster.machine import Gate, Machine, World
 from quorumq.cluster.membership import Membership, Peer
@@ -152,38 +152,47 @@ class Replica:
 
     def turn(self) -> bool:
         """Do what is due. Return whether another turn should follow at once."""
+        if self.log.has_unsynced:
+            self._forward()  # or it would miss the entry that our ack lets the leader write
+            self._persist_then_send()  # the tick counts our own copy toward the commit
         self.engine.tick()
         self._track_leadership()
         self._persist_then_send()
+        self.engine.announce_commit()
+        self._send_all(self.engine.appends)  # before applying, so that all nodes do that at once
         results = self._apply_committed()
         more_to_forward = self._forward()
         proposed = self.engine.leads and self._lead()
-        self._persist_then_send()
+        if results and proposed:  # answer the callers while the followers' disks work
+            self._send_all(self.engine.appends)
+        else:
+            self._persist_then_send()
         self._save_and_trim()
         self._catch_up_by_snapshot()
         for request, result in results:  # last, so that no caller can interrupt an entry [15]
             request.on_result(result)
         can_apply = self.applied.index < self.engine.committed and not self.checkpoints.overdue
-        return can_apply or more_to_forward or (proposed and len(self.engine.voters) == 1)
+        can_commit = proposed and len(self.engine.voters) == 1
+        return can_apply or can_commit or more_to_forward or self.log.has_unsynced
 
     def _persist_then_send(self) -> None:
         """Acks and votes leave only once what they vouch for is on disk.
 
-        The leader's appends go first, so that all disks work at once. Its own copy is synced
-        before it next counts the commit.
+        The leader's appends go first, so that all disks work at once.
         """
-        outbox, self.engine.outbox = self.engine.outbox, []
-        clock = self.clock.read() if outbox else None
-        for peer, body in outbox:
-            if body["type"] == "append_entries":
-                self._network.send(peer, Raft(body, clock))
+        self._send_all(self.engine.appends)
         if self.log.has_unsynced:
             began = self._world.monotonic()
             self.log.sync()
             self._world.observe("fsync", self._world.monotonic() - began)
-        for peer, body in outbox:
-            if body["type"] != "append_entries":
+        self._send_all(self.engine.outbox)
+
+    def _send_all(self, outbox: list[tuple[int, Body]]) -> None:
+        if outbox:
+            clock = self.clock.read()
+            for peer, body in outbox:
                 self._network.send(peer, Raft(body, clock))
+            outbox.clear()
 
     def _send(self, node_id: int, message: Message) -> None:
         if node_id == self.id:
@@ -196,8 +205,10 @@ class Replica:
 
     def _apply_committed(self) -> list[tuple[Request, object]]:
         results: list[tuple[Request, object]] = []
+        if self.applied.index >= self.engine.committed:
+            return results
 
-        def claim(proposal: Proposal) -> Callable[[object], None] | None:
+        def claim(proposal: Proposal) -> Deliver:
             request = self._forwarder.claim(proposal.ticket) if proposal.origin == self.id else None
             return None if request is None else lambda result: results.append((request, result))
 
@@ -219,7 +230,9 @@ class Replica:
         leader, term = self.engine.leader, self.engine.term
         if leader is None:
             return False
-        route = Route(leader, term, self.connections[leader])
+        route = (leader, term, self.connections[leader])
+        if self._forwarder.is_settled(route):
+            return False
         if leader == self.id:
             self._proposer.accept(term, self._forwarder.take_proposals(route))
             self._proposer.withdraw(self.id, self._forwarder.take_withdrawn())
@@ -239,7 +252,8 @@ class Replica:
         if not self.membership.take_step() and self.applied.index == last:
             stamp = self.clock.stamp(self.applied.stamp, self.engine.term)
             if proposals := self._proposer.compose(stamp):
-                self.engine.append(encode_entry(Batch(self._agreed_version(), stamp, proposals)))
+                entry = encode_entry(Batch(self._agreed_version(), stamp, proposals))
+                self.engine.append(entry, awaited_by={proposal.origin for proposal in proposals})
         self.engine.replicate()
         for origin, tickets in self._proposer.take_dropped().items():
             self._send(origin, Dropped(tickets))

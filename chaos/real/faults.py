@@ -106,15 +106,14 @@ class Faults:
         return node.name
 
     async def flip_bit(self) -> str:
-        def flip(content: bytes) -> bytes:
-            at = self._random.randrange(len(content))
+        def flip(content: bytes, at: int) -> bytes:
             flipped = content[at] ^ 1 << self._random.randrange(8)
             return content[:at] + bytes([flipped]) + content[at + 1 :]
 
         return await self._damage(flip)
 
     async def truncate(self) -> str:
-        return await self._damage(lambda content: content[: self._random.randrange(len(content))])
+        return await self._damage(lambda content, at: content[:at])
 
     async def kill_in_checkpoint(self) -> str:
         node = await self._leader_or_any()
@@ -225,7 +224,7 @@ class Faults:
         SyncedCopies(node.data).accept_as_synced()
         self.suspect = None
 
-    async def _damage(self, spoil: Callable[[bytes], bytes]) -> str:
+    async def _damage(self, spoil: Callable[[bytes, int], bytes]) -> str:
         node = self.suspect = await self._node_to_harm()
         node.kill()
         pattern = self._random.choice(["*.log", "*.log", "synced", "*.db", "*.db", "*.db-wal"])
@@ -233,7 +232,9 @@ class Faults:
             path for path in sorted(node.data.glob(f"group-*/{pattern}")) if path.stat().st_size
         ]
         path: Path = self._random.choice(files or sorted(node.data.glob("group-*/*.db")))
-        path.write_bytes(spoil(path.read_bytes()))
+        content = path.read_bytes()
+        used = len(content.rstrip(b"\0")) or 1  # a log's padding would take most of the hits
+        path.write_bytes(spoil(content, self._random.randrange(used)))
         SyncedCopies(node.data).accept_as_synced()
         return f"{node.name}, {path.name}"
 

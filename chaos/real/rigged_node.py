@@ -84,7 +84,9 @@ class _Rig:
         self._paths[id(file)] = path
 
     def _write(self, real: Callable[..., None], file: DiskFile, offset: int, data: bytes) -> None:
-        if self._orders.disk == "full" and offset + len(data) > file.size():
+        # A copy-on-write disk needs space even where the log has been padded.
+        needs_space = self._paths[id(file)].suffix == ".log" or offset + len(data) > file.size()
+        if self._orders.disk == "full" and needs_space:
             real(file, offset, data[: len(data) // 2])
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         real(file, offset, data)

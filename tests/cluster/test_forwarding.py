@@ -93,3 +93,45 @@ def test_a_command_that_a_snapshot_may_cover_has_an_unknown_outcome(three):
     bench.heal()
     assert results == [NoResult.UNKNOWN]
     assert c.commands.count(b"skipped") == 1
+
+
+def test_only_the_node_that_was_asked_hears_of_the_commit_before_the_next_heartbeat(three):
+    bench, a, b, c = three
+    bench.beat(a)
+    results = bench.submit(c, b"awaited")
+    bench.deliver(c, a)
+    bench.tick(a)
+    for follower in b, c:
+        bench.deliver(a, follower)
+        bench.deliver(follower, a)
+    bench.tick(a)
+
+    assert bench.pending(a, b) == 0
+    bench.deliver(a, c)
+    bench.tick(c)
+    assert (results, b.commands) == ([b"awaited"], [])
+
+    bench.beat(a)
+    bench.deliver(a, b)
+    bench.tick(b)
+    assert b.commands == [b"awaited"]
+
+
+def test_a_leader_that_answers_before_its_next_fsync_counts_no_unsynced_copy(three):
+    bench, a, b, _ = three
+    first = bench.submit(a, b"first")
+    second = bench.submit(a, b"second")
+    bench.deliver(a, b)
+    bench.deliver(b, a)
+    bench.tick(a)
+    assert first == [b"first"]
+    assert a.replica.log.has_unsynced
+
+    bench.deliver(a, b)
+    a.folder.syncs_until_power_cut = 0
+    [ack] = bench.take_pending(b, a)
+    a.replica.receive(b.id, ack)
+    engine, committed = a.engine, a.engine.committed
+    bench.tick(a)
+    assert (a.replica, engine.committed, second) == (None, committed, [])
+    bench.heal()

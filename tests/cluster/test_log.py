@@ -19,6 +19,12 @@ def entries(log):
     return {i: (log.term_at(i), log.read(i)) for i in range(log.first + 1, log.last + 1)}
 
 
+def without_padding(path):
+    """The fixture's last record ends in no zero."""
+    content = path.read_bytes()
+    return content.rstrip(b"\0") if path == max(path.parent.glob("*.log")) else content
+
+
 @pytest.fixture
 def folder(tmp_path):
     """A log on a real disk, of three segments."""
@@ -41,18 +47,29 @@ def test_a_log_reopens_as_it_was(folder):
 
 
 def test_bytes_past_the_last_sync_are_cut_off(folder):
-    with max(folder.path.glob("*.log")).open("ab") as file:
-        file.write(b"half a record" * 9)
+    newest = max(folder.path.glob("*.log"))
+    newest.write_bytes(without_padding(newest) + b"half a record" * 9)
     log = open_log(folder)
     log.append(24, 3, b"next")
     log.sync()
     assert entries(open_log(folder))[24] == (3, b"next")
 
 
+def test_small_writes_do_not_grow_the_file_and_what_follows_them_does_not_matter(folder):
+    newest, log = max(folder.path.glob("*.log")), open_log(folder)
+    size = newest.stat().st_size
+    log.append(24, 3, b"next")
+    log.sync()
+    assert newest.stat().st_size == size > len(without_padding(newest))
+
+    newest.write_bytes(without_padding(newest) + b"\0\0\1")
+    assert entries(open_log(folder)) == entries(log)
+
+
 def test_any_flipped_bit_is_damage(folder):
     for path in folder.path.iterdir():
         content = path.read_bytes()
-        for offset in range(0, len(content), 7):
+        for offset in range(0, len(without_padding(path)), 7):
             flipped = bytes([content[offset] ^ 1 << offset % 8])
             path.write_bytes(content[:offset] + flipped + content[offset + 1 :])
             with pytest.raises(Damaged, match=path.name):
@@ -63,7 +80,7 @@ def test_any_flipped_bit_is_damage(folder):
 def test_any_truncation_is_damage(folder):
     for path in folder.path.iterdir():
         content = path.read_bytes()
-        for size in range(0, len(content), 5):
+        for size in range(0, len(without_padding(path)), 5):
             path.write_bytes(content[:size])
             with pytest.raises(Damaged):
                 Log(folder, 2000)

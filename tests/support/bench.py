@@ -198,6 +198,10 @@ class Bench:
     def pending(self, sender, receiver):
         return len(self.links[sender.id, receiver.id])
 
+    def take_pending(self, sender, receiver):
+        link = self.links[sender.id, receiver.id]
+        return [msgspec.msgpack.decode(link.popleft(), type=Message) for _ in range(len(link))]
+
     def deliver(self, sender, receiver, count=1_000_000):
         """The receiver answers, but does not take a turn."""
         while count and (link := self.links.get((sender.id, receiver.id))):
