@@ -11,7 +11,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 from quorumq.client.consumer import Consumer, ConsumerOptions
 from quorumq.client.messages import Message
 from quorumq.client.queues import Client, Queue
-from quorumq.client.transport import Credentials
+from quorumq.client.transport import ATTEMPT_S, PATIENCE_S, Credentials
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -157,8 +157,8 @@ class BlockingClient(_Twin[Client]):
         endpoints: str | Sequence[str] | None = None,
         credentials: Credentials | None = None,
         region: str | None = None,
-        attempt_s: float = 3.0,
-        patience_s: float = 30.0,
+        attempt_s: float = ATTEMPT_S,
+        patience_s: float = PATIENCE_S,
     ) -> None:
         client = Client(endpoints, credentials, region, attempt_s, patience_s)
         super().__init__(client, _LoopThread())

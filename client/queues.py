@@ -15,7 +15,7 @@ from quorumq.client.messages import (
     Sent,
     content_entry,
 )
-from quorumq.client.transport import Credentials, Transport
+from quorumq.client.transport import ATTEMPT_S, PATIENCE_S, Credentials, Transport
 
 _ALL = ["All"]
 
@@ -26,8 +26,8 @@ class Client:
         endpoints: str | Sequence[str] | None = None,
         credentials: Credentials | None = None,
         region: str | None = None,
-        attempt_s: float = 3.0,
-        patience_s: float = 30.0,
+        attempt_s: float = ATTEMPT_S,
+        patience_s: float = PATIENCE_S,
     ) -> None:
         """An endpoint that is silent for `attempt_s` is left; a call ends after `patience_s`."""
         self._transport = Transport(endpoints, credentials, region, attempt_s, patience_s)

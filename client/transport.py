@@ -18,6 +18,8 @@ from yarl import URL
 from quorumq.client import sigv4
 from quorumq.client.errors import Refused, Unreachable
 
+ATTEMPT_S = 3.0
+PATIENCE_S = 30.0
 DEFAULT_ENDPOINT = "http://127.0.0.1:9324"
 _THROTTLED = ("RequestThrottled", "ThrottlingException")
 _BACK_OFF_S_MAX = 1.0
@@ -81,8 +83,8 @@ class Transport:
         endpoints: str | Sequence[str] | None = None,
         credentials: Credentials | None = None,
         region: str | None = None,
-        attempt_s: float = 3.0,
-        patience_s: float = 30.0,
+        attempt_s: float = ATTEMPT_S,
+        patience_s: float = PATIENCE_S,
     ) -> None:
         """An endpoint that is silent for `attempt_s` is left; a call ends after `patience_s`."""
         self.endpoints = parse_endpoints(endpoints)

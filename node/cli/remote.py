@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from quorumq.client import BlockingClient
-from quorumq.client.transport import Transport
+from quorumq.client.transport import ATTEMPT_S, Transport
 from quorumq.node.cli.terminal import escaped
 
-ATTEMPT_S = 25  # a node may hold a request through an election, and then work on it
+CHANGE_ATTEMPT_S = 25  # a node may hold a request through an election, and then work on it
 
 
 def connect(endpoint: list[str]) -> BlockingClient:
@@ -20,7 +20,7 @@ def page(
     endpoint: list[str], method: str, path: str, patience_s: float = 10, **query: str
 ) -> dict[str, Any]:
     async def fetch() -> dict[str, Any]:
-        attempt_s = ATTEMPT_S if method == "POST" else 3
+        attempt_s = CHANGE_ATTEMPT_S if method == "POST" else ATTEMPT_S
         async with Transport(endpoint, attempt_s=attempt_s, patience_s=patience_s) as transport:
             return await transport.page(method, path, **query)
 

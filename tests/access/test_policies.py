@@ -5,7 +5,8 @@ import pytest
 from botocore.exceptions import ClientError
 
 from quorumq.chaos.processes import Cluster
-from support.keys import ADMIN, ADMIN_ENVIRONMENT, arn, as_json, key, keyed_cluster, outcome
+from support.keys import ADMIN, ADMIN_ENVIRONMENT, as_json, key, keyed_cluster, outcome
+from support.protocols import arn_of
 from support.sdk import client, counts, new_queue
 
 DENIED = "AccessDenied"
@@ -165,7 +166,7 @@ def test_a_deny_reaches_waiting_polls_and_the_message_goes_to_another(admin, que
         polls.append(poll.signed(key(key_id)).begin())
         counts(admin, url)  # it follows the poll to the leader
 
-    set_policy(admin, url, deny(Principal={"AWS": USER + "consume"}, Resource=arn(url)))
+    set_policy(admin, url, deny(Principal={"AWS": USER + "consume"}, Resource=arn_of(url)))
     admin.send_message(QueueUrl=url, MessageBody="for the owner")
     *others, owners = (finish() for finish in polls)
     assert not any("for the owner" in reply.text for reply in others)

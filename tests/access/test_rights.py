@@ -5,7 +5,8 @@ import pytest
 from quorumq.chaos.processes import wait_for
 from quorumq.node.sqs import policy
 from quorumq.node.sqs.actions import SQS_ACTIONS
-from support.keys import FORMS, arn, key, outcome, redrive_to
+from support.keys import FORMS, key, outcome
+from support.protocols import arn_of, name_of, redrive_to
 from support.sdk import counts, receive, send_all
 
 DENIED = "AccessDenied"
@@ -41,16 +42,16 @@ def valid_call(admin, queue, url, action):
         entry = {"ReceiptHandle": receive(admin, url, VisibilityTimeout=600)[0]["ReceiptHandle"]}
         entry |= {"VisibilityTimeout": 600} if action.startswith("Change") else {}
     elif action in ("CreateQueue", "GetQueueUrl"):
-        parameters = {"QueueName": url.rpartition("/")[2]}
+        parameters = {"QueueName": name_of(url)}
     elif action == "RemovePermission":
         admin.add_permission(QueueUrl=url, **grant)
     elif "MoveTask" in action:
-        parameters = {"SourceArn": arn(url)}
+        parameters = {"SourceArn": arn_of(url)}
         source = queue(RedrivePolicy=redrive_to(url))
         if action.startswith("Cancel"):
             send_all(admin, url, ["x"] * 240)  # so that the task outlasts the test
             started = admin.start_message_move_task(
-                **parameters, DestinationArn=arn(source), MaxNumberOfMessagesPerSecond=1
+                **parameters, DestinationArn=arn_of(source), MaxNumberOfMessagesPerSecond=1
             )
             parameters = {"TaskHandle": started["TaskHandle"]}
     parameters |= {"Entries": [{"Id": "a", **entry}]} if action.endswith("Batch") else entry
@@ -73,7 +74,7 @@ def dead_letter(admin, url, body="dead"):
 
 def ended_task(admin, url):
     def ended():
-        [task] = admin.list_message_move_tasks(SourceArn=arn(url))["Results"]
+        [task] = admin.list_message_move_tasks(SourceArn=arn_of(url))["Results"]
         return task["Status"] != "RUNNING" and task
 
     return wait_for(ended, "the task to end")
@@ -107,7 +108,7 @@ def test_a_policy_can_deny_each_action(sqs, admin, queue, action):
 def test_a_refusal_does_not_tell_whether_the_queue_exists(sqs, queue):
     present = queue()
     for url in present, present + "-absent":
-        assert outcome(sqs["stranger"].get_queue_url, QueueName=url.rpartition("/")[2]) == DENIED
+        assert outcome(sqs["stranger"].get_queue_url, QueueName=name_of(url)) == DENIED
         assert outcome(sqs["stranger"].send_message, QueueUrl=url, MessageBody="\0") == DENIED
         redrive = {"QueueUrl": queue("other"), "Attributes": {"RedrivePolicy": redrive_to(url)}}
         assert outcome(sqs["stranger"].set_queue_attributes, **redrive) == DENIED
@@ -115,7 +116,7 @@ def test_a_refusal_does_not_tell_whether_the_queue_exists(sqs, queue):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_permitted_path_does_not_cover_another_queue_url(admin, queue, port, form):
-    url, path = queue(), "/000000000000/" + queue("other").rpartition("/")[2]
+    url, path = queue(), "/000000000000/" + name_of(queue("other"))
     request = form(port, "SendMessage", path, QueueUrl=url, MessageBody="x")
     assert request.signed(key("stranger")).send().outcome == (403, DENIED)
     assert counts(admin, url) == (0, 0, 0)
@@ -146,7 +147,7 @@ def test_a_pattern_matches_whole_names_and_listing_shows_only_those(sqs, admin):
     for name in *matching, "exactly", "inexact", "EXACT", "a-in-b-fifo":
         admin.create_queue(QueueName=name, Attributes={"FifoQueue": "true"} if "." in name else {})
     pages = sqs["patterned"].get_paginator("list_queues").paginate(PaginationConfig={"PageSize": 1})
-    assert [url.rpartition("/")[2] for page in pages for url in page["QueueUrls"]] == matching
+    assert [name_of(url) for page in pages for url in page["QueueUrls"]] == matching
     assert "QueueUrls" not in sqs["nobody"].list_queues()
 
 
@@ -171,11 +172,11 @@ def test_moving_messages_needs_consume_here_and_send_there(
 ):
     caller, here, there = sqs[key_id], queue(source), queue(target)
     queue(RedrivePolicy=redrive_to(here))
-    move = {"SourceArn": arn(here), "DestinationArn": arn(there)}
+    move = {"SourceArn": arn_of(here), "DestinationArn": arn_of(there)}
     assert outcome(caller.start_message_move_task, **move) == expected
     redrive = {"Attributes": {"RedrivePolicy": redrive_to(there)}}
     assert outcome(caller.set_queue_attributes, QueueUrl=here, **redrive) == expected
-    name = here.rpartition("/")[2] + "-new"
+    name = name_of(here) + "-new"
     assert outcome(caller.create_queue, QueueName=name, **redrive) == expected
 
 
@@ -187,7 +188,7 @@ def test_a_move_task_is_no_way_around_a_deny(sqs, queue, denied, end):
     deny = json.dumps({"Statement": {"Effect": "Deny", "Action": f"sqs:{denied}"}})
     here, there = (queue(Policy=deny if end == each else "") for each in ("here", "there"))
     queue(RedrivePolicy=redrive_to(here))
-    move = {"SourceArn": arn(here), "DestinationArn": arn(there)}
+    move = {"SourceArn": arn_of(here), "DestinationArn": arn_of(there)}
     assert outcome(sqs["owner"].start_message_move_task, **move) == DENIED
 
 
@@ -207,18 +208,18 @@ def test_a_task_returns_messages_only_to_queues_that_its_key_may_send_to(sqs, ad
     dead_letter(admin, permitted)
     dead_letter(admin, forbidden)
 
-    sqs["mute"].start_message_move_task(SourceArn=arn(dead))
+    sqs["mute"].start_message_move_task(SourceArn=arn_of(dead))
     assert ended_task(admin, dead)["FailureReason"] == "AccessDenied"
     assert [counts(admin, url)[0] for url in (permitted, forbidden, dead)] == [1, 0, 1]
 
-    admin.start_message_move_task(SourceArn=arn(dead))
+    admin.start_message_move_task(SourceArn=arn_of(dead))
     assert ended_task(admin, dead)["Status"] == "COMPLETED"
     assert counts(admin, forbidden)[0] == 1
 
 
 def test_recreating_a_dead_letter_queue_needs_consume_on_its_sources(sqs, admin, queue):
     dead = queue("other")
-    source, name = queue(RedrivePolicy=redrive_to(dead)), dead.rpartition("/")[2]
+    source, name = queue(RedrivePolicy=redrive_to(dead)), name_of(dead)
     assert outcome(sqs["stranger"].create_queue, QueueName=name) == "ok"  # it changes nothing
 
     admin.delete_queue(QueueUrl=dead)

@@ -10,7 +10,6 @@ from support.keys import ADMIN, FORMS, Request, as_get, as_json, key, keyed_clus
 from support.sdk import client, new_queue, receive, send_all
 
 PRIVATE = "private-0123456789abcdef"
-ENCRYPTION = ["SqsManagedSseEnabled", "KmsMasterKeyId", "KmsDataKeyReusePeriodSeconds"]
 
 
 def disguises(text):
@@ -23,19 +22,6 @@ def disguises(text):
 
 def contents(folder, pattern="*"):
     return b"".join(path.read_bytes() for path in folder.rglob(pattern) if path.is_file())
-
-
-def test_the_encryption_attributes_read_back_as_on_aws(admin, queue):
-    url = queue()
-
-    def after(**changes):
-        admin.set_queue_attributes(QueueUrl=url, Attributes=changes)
-        found = admin.get_queue_attributes(QueueUrl=url, AttributeNames=["All"])["Attributes"]
-        return [found.get(name) for name in ENCRYPTION]
-
-    assert after(DelaySeconds="0") == ["true", None, None]
-    assert after(KmsMasterKeyId="alias/any") == ["false", "alias/any", "300"]
-    assert after(KmsMasterKeyId="") == ["false", None, None]
 
 
 def test_no_file_holds_a_body_an_attribute_or_a_secret(tmp_path):

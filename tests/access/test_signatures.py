@@ -1,4 +1,3 @@
-import base64
 import json
 import re
 from dataclasses import replace
@@ -7,7 +6,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from support.keys import ADMIN, FORMS, Request, as_form, as_get, as_json, key
+from support.keys import ADMIN, FORMS, Request, as_form, as_get, as_json, basic, key
+from support.protocols import name_of
 from support.sdk import counts, receive
 
 OK, UNSIGNED = (200, ""), (403, "MissingAuthenticationToken")
@@ -136,10 +136,6 @@ def test_a_malformed_presigned_url_is_the_senders_fault(port, name):
         assert replace(good, target=target).send().outcome in (INCOMPLETE, MISMATCH), value
 
 
-def basic(credentials):
-    return {"Authorization": "Basic " + base64.b64encode(":".join(credentials).encode()).decode()}
-
-
 def test_only_the_two_probes_are_open(port):
     for path in "/healthz", "/readyz":
         assert Request(port, "GET", path, {}).send().status in (200, 503)
@@ -191,7 +187,7 @@ def test_basic_does_not_open_the_api_since_a_browser_would_add_it_to_any_pages_r
 
 
 def test_with_a_key_a_request_may_come_through_a_proxy(queue, port):
-    name = queue().rpartition("/")[2]
+    name = name_of(queue())
     request = as_json(port, "GetQueueUrl", QueueName=name)
     request.headers["Host"] = "queues.example"
     request = request.signed()

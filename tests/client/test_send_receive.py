@@ -4,14 +4,12 @@ import json
 import os
 import pty
 import signal
-import tracemalloc
 from pathlib import Path
 from subprocess import PIPE
 
 import pytest
 
 from quorumq.chaos.processes import wait_for
-from quorumq.client.lines import LineSplitter
 from support.up import quorumq
 
 
@@ -87,27 +85,3 @@ def test_a_terminal_gets_control_characters_escaped_and_count_leaves_the_rest(bl
         assert start("receive", "jobs", "--count", 1, stdout=output).wait(60) == 0
         assert shown.readline() == b"a\\rb\\u009b2J\r\n"
     assert [(m.body, m.receive_count) for m in queue.receive(10)] == [("next", 1)]
-
-
-def test_lines_are_the_same_wherever_the_chunks_end():
-    stream, splitter = "\ufeffé\r\n\r\nb\rc".encode(), LineSplitter()
-    chunks = [*(bytes([byte]) for byte in stream), b""]
-    lines = [line for chunk in chunks for line in splitter.feed(chunk)]
-    assert lines == [(1, "é", None), (3, "b\rc", None)]
-
-
-def test_an_endless_line_takes_bounded_memory():
-    splitter, chunk = LineSplitter(), b"x" * 65_536
-    tracemalloc.start()
-    for _ in range(1000):
-        splitter.feed(chunk)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < 8_000_000
-    too_long, after = splitter.feed(b"\nafter\n")
-    assert ("longer" in too_long.problem, after.text) == (True, "after")
-
-
-def test_utf_16_is_refused_as_a_whole():
-    with pytest.raises(UnicodeError, match="UTF-16"):
-        LineSplitter().feed("one\ntwo\n".encode("utf-16"))

@@ -10,6 +10,7 @@ import pytest
 
 from quorumq.chaos.processes import wait_for
 from quorumq.client import BlockingClient
+from support.system import is_running
 from support.up import quorumq
 
 TASKS = """
@@ -63,13 +64,6 @@ def noted(event):
 
 def bodies(event):
     return sorted(body for body, _ in noted(event))
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
 
 
 def sizes(pool):

@@ -13,6 +13,7 @@ from uv import find_uv_bin
 
 from support.keys import key, keyed_cluster
 from support.sdk import client
+from support.system import require_tools
 
 HERE = Path(__file__).parent
 APPLICATION = key("application")
@@ -64,9 +65,7 @@ def python_with(installed):
 
 @pytest.fixture(scope="session")
 def node_project(installed):
-    if not (shutil.which("node") and shutil.which("npm")):
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("The JavaScript clients need Node.js 20 or later, and npm.")
+    require_tools("node", "npm")
     manifest = HERE / "javascript" / "package.json"
 
     def install(folder):

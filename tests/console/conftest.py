@@ -1,10 +1,10 @@
-import os
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from support import sdk
+from support.system import unavailable
 
 expect.set_options(timeout=30_000)
 
@@ -12,8 +12,8 @@ expect.set_options(timeout=30_000)
 @pytest.fixture(scope="module")
 def browser():
     path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not path and not os.environ.get("CI"):
-        pytest.skip("Chromium is not installed")
+    if not path:
+        unavailable("needs Chromium")
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
         yield playwright.chromium.launch(executable_path=path, args=quiet)

@@ -9,12 +9,9 @@ from playwright.sync_api import Error, expect
 
 from quorumq.chaos.processes import Cluster
 from support import sdk
+from support.protocols import name_of, redrive_to
 
 HOSTILE = '<img src=x onerror="window.hacked=1"><script>window.hacked=1</script></pre>&amp;'
-
-
-def name_of(url):
-    return url.rpartition("/")[2]
 
 
 def page_of(node, url):
@@ -79,10 +76,7 @@ def test_hostile_html_is_shown_as_text(visit, node, sqs):
 
 def test_dead_letters_are_redriven_with_progress(visit, node, sqs):
     dead = sdk.new_queue(sqs)
-    arn = f"arn:aws:sqs:us-east-1:000000000000:{name_of(dead)}"
-    source = sdk.new_queue(
-        sqs, RedrivePolicy=json.dumps({"deadLetterTargetArn": arn, "maxReceiveCount": 1})
-    )
+    source = sdk.new_queue(sqs, RedrivePolicy=redrive_to(dead))
     sdk.send_all(sqs, source, list("abcde"))
     while sdk.receive(sqs, source, VisibilityTimeout=0):
         pass

@@ -1,20 +1,15 @@
 """The actions behind the console, and its guards, without a browser."""
 
-import base64
 import json
 import random
-import secrets
-import urllib.error
-import urllib.request
 
 import pytest
 
-from quorumq.chaos.processes import Cluster
 from quorumq.client import BlockingClient
 from quorumq.client.errors import Refused
 from support import sdk
-
-KEY = ("admin", secrets.token_hex(20))
+from support.keys import ADMIN, basic, keyed_cluster
+from support.protocols import request
 
 
 @pytest.fixture
@@ -82,34 +77,25 @@ def test_bad_parameters_are_refused(client, sqs, action, parameters):
 
 @pytest.fixture(scope="module")
 def locked(tmp_path_factory):
-    environment = {"QUORUMQ_ACCESS_KEY_ID": KEY[0], "QUORUMQ_SECRET_ACCESS_KEY": KEY[1]}
-    with Cluster(tmp_path_factory.mktemp("locked"), 1, environment=environment) as cluster:
+    with keyed_cluster(tmp_path_factory.mktemp("locked"), {}, size=1) as cluster:
         yield cluster.start().nodes[0]
 
 
-def ask(node, path, body=None, key=KEY, **headers):
-    if key:
-        headers["Authorization"] = f"Basic {base64.b64encode(':'.join(key).encode()).decode()}"
-    try:
-        with urllib.request.urlopen(urllib.request.Request(node.url + path, body, headers)) as page:
-            return page.status, page.headers
-    except urllib.error.HTTPError as error:
-        with error:
-            return error.code, error.headers
+def ask(node, path, body=b"", key=ADMIN, **headers):
+    headers |= basic(key) if key else {}
+    return request(node, body, headers, "POST" if body else "GET", path)
 
 
 def test_other_sites_can_neither_frame_the_console_nor_use_a_remembered_password(locked):
     listing = {"X-Amz-Target": "AmazonSQS.ListQueues"}
-    assert ask(locked, "/console/api", b"{}", **listing)[0] == 200
-    assert ask(locked, "/console/api", b"{}", key=None, **listing)[0] == 401
-    assert ask(locked, "/console/api", b"{}", Origin="http://localhost:1", **listing)[0] == 403
-    assert (
-        ask(locked, "/console/api", b"{}", **listing, **{"Sec-Fetch-Site": "same-site"})[0] == 403
-    )
-    assert ask(locked, "/console/api", b"Action=ListQueues")[0] == 403  # a plain form
-    assert ask(locked, "/", b"{}", **listing)[0] == 400  # the API itself takes only signatures
-    assert ask(locked, "/console/app.js", key=None)[0] == 401
-    assert "frame-ancestors 'none'" in ask(locked, "/console")[1]["Content-Security-Policy"]
+    assert ask(locked, "/console/api", b"{}", **listing).status == 200
+    assert ask(locked, "/console/api", b"{}", key=None, **listing).status == 401
+    for elsewhere in {"Origin": "http://localhost:1"}, {"Sec-Fetch-Site": "same-site"}:
+        assert ask(locked, "/console/api", b"{}", **listing, **elsewhere).status == 403
+    assert ask(locked, "/console/api", b"Action=ListQueues").status == 403  # a plain form
+    assert ask(locked, "/", b"{}", **listing).status == 400  # the API itself takes only signatures
+    assert ask(locked, "/console/app.js", key=None).status == 401
+    assert "frame-ancestors 'none'" in ask(locked, "/console").headers["Content-Security-Policy"]
 
 
 @pytest.mark.parametrize(
@@ -117,7 +103,7 @@ def test_other_sites_can_neither_frame_the_console_nor_use_a_remembered_password
 )
 def test_a_deny_on_receiving_or_deleting_covers_peeking_or_removing(locked, action, own):
     denial = {"Effect": "Deny", "Principal": "*", "Action": f"sqs:{action}Message"}
-    url = sdk.new_queue(sdk.client(locked.url, KEY), Policy=json.dumps({"Statement": [denial]}))
+    url = sdk.new_queue(sdk.client(locked.url, ADMIN), Policy=json.dumps({"Statement": [denial]}))
     body = json.dumps({"QueueUrl": url, "Position": "1"}).encode()
-    status, headers = ask(locked, "/console/api", body, **{"X-Amz-Target": f"QuorumQ.{own}"})
-    assert (status, headers["x-amzn-query-error"]) == (403, "AccessDenied;Sender")
+    response = ask(locked, "/console/api", body, **{"X-Amz-Target": f"QuorumQ.{own}"})
+    assert response.outcome == (403, "AccessDenied")

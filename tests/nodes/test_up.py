@@ -15,12 +15,8 @@ import pytest
 
 from quorumq.chaos.processes import get, reserved_ports, wait_for
 from support import sdk
+from support.system import is_running
 from support.up import quorumq, up
-
-
-def has_ended(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
-    return state.strip()[:1] in (b"", b"Z")
 
 
 def test_up_prints_a_line_that_works_and_keeps_its_data_between_runs(tmp_path):
@@ -44,7 +40,7 @@ def test_up_leaves_no_process_behind_not_even_a_frozen_one(tmp_path, how):
         assert len(pids) == 3
         os.kill(pids[0], signal.SIGSTOP)
         cluster.stop(how)
-        wait_for(lambda: all(map(has_ended, pids)), "the nodes to end")
+        wait_for(lambda: not any(map(is_running, pids)), "the nodes to end")
 
 
 def test_up_ends_with_the_message_of_a_node_that_refuses_to_start(tmp_path):

@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 from botocore.exceptions import ClientError
-from operations.tools import Load, quorumq, refusal, seat, voters, wait_for_log
+from operations.load import Load
+from operations.tools import quorumq, refusal, seat, voters, wait_for_log
 
 from quorumq.chaos.processes import Cluster, wait_for
 from support import sdk

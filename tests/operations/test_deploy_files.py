@@ -7,13 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 import yaml
-from operations.tools import DEPLOY, Site, fetch
+from operations.sites import Site
+from operations.tools import DEPLOY, fetch
 
 from quorumq.chaos.processes import wait_for
 from support import sdk
-from support.namespaces import Network, require_tools
+from support.system import require_tools
 
 KEY = ("admin", "k" * 20)
 SECRETS = {"QUORUMQ_CLUSTER_SECRET": "s" * 32, "QUORUMQ_SECRET_ACCESS_KEY": KEY[1]}
@@ -43,13 +43,6 @@ def assert_serves(url):
     queue = sdk.new_queue(sqs)
     sdk.send_all(sqs, queue, ["hello"])
     assert sdk.drain(sqs, queue) == ["hello"]
-
-
-@pytest.fixture
-def network(tmp_path, monkeypatch):
-    monkeypatch.setenv("no_proxy", "*")
-    with Network(tmp_path) as network:
-        yield network
 
 
 def test_the_alert_rules_pass_their_tests():

@@ -4,7 +4,8 @@ import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-from operations.tools import Load, list_nodes, quorumq, refusal, seat, stop, voters, wait_for_log
+from operations.load import Load
+from operations.tools import list_nodes, quorumq, refusal, seat, stop, voters, wait_for_log
 
 from quorumq.chaos.processes import Cluster, wait_for
 from support import sdk

@@ -6,19 +6,15 @@ import shutil
 from urllib.parse import urlencode
 
 import pytest
-from operations.tools import DEPLOY, Load, Site, fetch, quorumq, stop
+from operations.load import Load
+from operations.sites import Site
+from operations.tools import DEPLOY, fetch, quorumq, stop
 
 from quorumq.chaos.processes import wait_for
 from support import sdk
-from support.namespaces import Network, require_tools
+from support.system import require_tools
 
 NAMES = ["n1", "n2", "n3"]
-
-
-@pytest.fixture
-def network(tmp_path):
-    with Network(tmp_path) as network:
-        yield network
 
 
 def start_prometheus(host, site):
@@ -89,7 +85,7 @@ def test_an_application_sees_no_error_while_a_host_dies_and_the_rest_restart(
             assert query(f"last_over_time({metric}[5m])"), metric
 
 
-def test_a_peer_is_found_again_when_its_name_gets_another_address(network, tmp_path, monkeypatch):
+def test_a_peer_is_found_again_when_its_name_gets_another_address(network, tmp_path):
     hosts = {name: network.host(name).plug("lan", f"10.77.0.{name[1]}") for name in NAMES}
     for name in NAMES:
         network.name(f"{name}.test", f"10.77.0.{name[1]}")
@@ -100,7 +96,6 @@ def test_a_peer_is_found_again_when_its_name_gets_another_address(network, tmp_p
         hosts[name].start(command[name], tmp_path / f"{name}.log")
 
     with network.host("office").plug("lan", "10.77.0.9").entered():
-        monkeypatch.setenv("no_proxy", "*")
         site.wait_until_ready(urls)
         url = sdk.new_queue(sdk.client(urls[0], site.key))
 

@@ -5,7 +5,6 @@ import sys
 from operations.tools import QUORUMQ, fetch
 
 from quorumq.chaos.processes import wait_for
-from support.namespaces import Network
 
 KEY = ("admin", "k" * 20)
 NUMBERS = {"n1": 1, "n2": 2, "n3": 3}
@@ -42,34 +41,31 @@ def wait_for_sends(name, chaos):
     )
 
 
-def test_silent_partitions_break_no_guarantee(tmp_path):
-    with Network(tmp_path) as network:
-        hosts = {}
-        for name, number in NUMBERS.items():
-            host = hosts[name] = network.host(name)
-            host.plug("clients", f"10.77.0.{number}").plug("peers", f"10.77.1.{number}")
-            command = [*QUORUMQ, "serve", "--name", name, "--data", tmp_path / name]
-            host.start(command, tmp_path / f"{name}.log", **SETTINGS)
-        office = network.host("office").plug("clients", "10.77.0.9")
+def test_silent_partitions_break_no_guarantee(network, tmp_path):
+    hosts = {}
+    for name, number in NUMBERS.items():
+        host = hosts[name] = network.host(name)
+        host.plug("clients", f"10.77.0.{number}").plug("peers", f"10.77.1.{number}")
+        command = [*QUORUMQ, "serve", "--name", name, "--data", tmp_path / name]
+        host.start(command, tmp_path / f"{name}.log", **SETTINGS)
+    office = network.host("office").plug("clients", "10.77.0.9")
 
-        with office.entered():
+    with office.entered():
+        wait_until_all_ready()
+        command = [sys.executable, "-P", "-m", "quorumq.chaos", "run", "--seconds", 15]
+        command += ["--endpoint", ",".join(URLS.values()), "--out", tmp_path / "run"]
+        log = tmp_path / "chaos.log"
+        chaos = office.start(command, log, AWS_ACCESS_KEY_ID=KEY[0], AWS_SECRET_ACCESS_KEY=KEY[1])
+        wait_for_sends("n1", chaos)
+
+        # Clients still reach the leader, which no longer reaches its peers.
+        for _ in range(2):
+            alone = leader_among(URLS)
+            hosts[alone].cut("peers")
+            successor = leader_among(URLS.keys() - {alone})
+            wait_for(lambda alone=alone: not metric(alone, "quorumq_ready"), "it to notice")
+            wait_for_sends(successor, chaos)
+            hosts[alone].reconnect("peers")
             wait_until_all_ready()
-            command = [sys.executable, "-P", "-m", "quorumq.chaos", "run", "--seconds", 15]
-            command += ["--endpoint", ",".join(URLS.values()), "--out", tmp_path / "run"]
-            log = tmp_path / "chaos.log"
-            chaos = office.start(
-                command, log, AWS_ACCESS_KEY_ID=KEY[0], AWS_SECRET_ACCESS_KEY=KEY[1]
-            )
-            wait_for_sends("n1", chaos)
 
-            # Clients still reach the leader, which no longer reaches its peers.
-            for _ in range(2):
-                alone = leader_among(URLS)
-                hosts[alone].cut("peers")
-                successor = leader_among(URLS.keys() - {alone})
-                wait_for(lambda alone=alone: not metric(alone, "quorumq_ready"), "it to notice")
-                wait_for_sends(successor, chaos)
-                hosts[alone].reconnect("peers")
-                wait_until_all_ready()
-
-            assert chaos.wait(150) == 0, log.read_text()
+        assert chaos.wait(150) == 0, log.read_text()

@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 from botocore.exceptions import ClientError
-from operations.tools import Site, fetch, quorumq, refusal, restart_in_turn, stop, wait_for_log
+from operations.sites import Site
+from operations.tools import fetch, quorumq, refusal, restart_in_turn, stop, wait_for_log
 
 from quorumq.chaos.processes import Cluster, reserved_ports, wait_for
 from support import sdk

@@ -19,7 +19,8 @@ from quorumq.node.queues.replies import Again, Done, Received, Refused, Results
 from quorumq.node.queues.rows import Message, Page
 from quorumq.node.queues.state import QueueState
 from quorumq.node.storage import database, store
-from support.queue_machine import WALL_MS, Machine, new_message, receipts_in, redrive_to
+from support.protocols import redrive_to
+from support.queue_machine import WALL_MS, Machine, new_message, receipts_in
 from support.queue_model import Model, Task
 
 SEEDS = int(os.environ.get("MODEL_SEEDS", 10))

@@ -9,7 +9,8 @@ import pytest
 from quorumq.node.queues import commands as c
 from quorumq.node.queues import limits
 from quorumq.node.queues.replies import Again
-from support.queue_machine import Machine, new_message, redrive_to
+from support.protocols import redrive_to
+from support.queue_machine import Machine, new_message
 
 MANY = 100_000
 

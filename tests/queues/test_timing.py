@@ -2,21 +2,14 @@
 
 import pytest
 
-from quorumq.cluster.entries import Proposal
-from quorumq.node.gate import QueueGate
 from quorumq.node.queues import commands as c
 from quorumq.node.queues import limits
-from quorumq.node.queues.machine import decode_call, encode_call
 from quorumq.node.queues.replies import Done, Error
-from support.queue_machine import WALL_MS, Machine, new_message, receipts_in, redrive_to
+from support.protocols import redrive_to
+from support.queue_machine import WALL_MS, new_message, receipts_in
 
 BOTH_KINDS = pytest.mark.parametrize("name", ["q", "q.fifo"])
 HOUR_S = 3600
-
-
-@pytest.fixture
-def machine():
-    return Machine()
 
 
 def numbers(receipts):
@@ -256,14 +249,8 @@ def test_the_number_of_queues_is_limited(machine, monkeypatch):
     assert machine.run(c.CreateQueue("first", {}, {})) == Done()
 
 
-def start_move(machine, messages, rate):
-    machine.create("q", RedrivePolicy=redrive_to(machine.create("d")))
-    machine.run(c.Send("d", [new_message()] * messages))
-    machine.run(c.StartMove("d", "q", rate, None))
-
-
 def test_a_move_keeps_its_rate_makes_up_for_no_pause_and_leaves_later_arrivals(machine):
-    start_move(machine, 30, rate=1)
+    machine.start_move(30, rate=1)
     machine.send("d")
     for _ in range(100):
         machine.counts("d")
@@ -285,21 +272,3 @@ def test_a_move_counts_its_messages_only_after_every_timeout_has_been_ended(mach
     machine.advance(1)
     machine.run(c.StartMove("d", "q", None, None))
     assert machine.state.queues["d"].running_task.to_move == many
-
-
-def test_a_new_leader_sets_timers_for_queues_that_it_learns_of_after_its_election(machine):
-    gate = QueueGate(lambda: machine.state)
-    gate.clear()
-    start_move(machine, 5, rate=1)
-    machine.create("unrelated")
-    [due] = gate.admit([], machine.stamp)
-    assert decode_call(due.command).command == c.Tend("d")
-
-
-def test_an_idle_long_poll_writes_nothing_and_ends_on_time(machine):
-    gate = QueueGate(lambda: machine.state)
-    poll = Proposal(1, 1, encode_call(c.Call(c.Receive(machine.create("q"), 1, wait_ms=20_000))))
-    assert gate.admit([poll], machine.stamp) == []
-    machine.advance(20, ms=-1)
-    assert gate.admit([], machine.stamp) == gate.give_up(machine.now_ms) == []
-    assert gate.give_up(machine.now_ms + 1) == [poll]

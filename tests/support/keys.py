@@ -1,5 +1,6 @@
 """Clusters with access keys, and requests signed by botocore rather than by our own code."""
 
+import base64
 import http.client
 import json
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from botocore.credentials import Credentials
 from botocore.exceptions import ClientError
 
 from quorumq.chaos.processes import HOST, Cluster
+from support.protocols import Response
 
 
 def key(key_id):
@@ -37,12 +39,8 @@ def keyed_cluster(folder, rights, size=3, flags=()):
     return Cluster(folder, size, flags, ADMIN_ENVIRONMENT)
 
 
-def arn(url):
-    return f"arn:aws:sqs:us-east-1:000000000000:{url.rpartition('/')[2]}"
-
-
-def redrive_to(url):
-    return json.dumps({"deadLetterTargetArn": arn(url), "maxReceiveCount": 1})
+def basic(credentials):
+    return {"Authorization": "Basic " + base64.b64encode(":".join(credentials).encode()).decode()}
 
 
 def outcome(call, **parameters):
@@ -52,18 +50,6 @@ def outcome(call, **parameters):
     except ClientError as error:
         return error.response["Error"]["Code"]
     return "ok"
-
-
-@dataclass
-class Reply:
-    status: int
-    headers: http.client.HTTPMessage
-    text: str
-
-    @property
-    def outcome(self):
-        code = self.headers.get("x-amzn-query-error", "").partition(";")[0]
-        return self.status, code
 
 
 @dataclass
@@ -101,7 +87,7 @@ class Request:
         def finish():
             try:
                 response = connection.getresponse()
-                return Reply(response.status, response.headers, response.read().decode())
+                return Response(response.status, response.headers, response.read())
             finally:
                 connection.close()
 

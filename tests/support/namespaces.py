@@ -3,21 +3,16 @@
 import ctypes
 import os
 import secrets
-import shutil
 import subprocess
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
 
+from support.system import require_tools, unavailable
+
 _CLONE_NEWNET = 0x40000000
 _libc = ctypes.CDLL(None, use_errno=True)
-
-
-def require_tools(*names):
-    if missing := [name for name in names if not shutil.which(name)]:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up(f"needs {', '.join(missing)}")
 
 
 def _ip(*arguments):
@@ -105,8 +100,7 @@ class Network:
         try:
             self.switches = self.namespace("switches")
         except subprocess.CalledProcessError:
-            give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-            give_up("this root may not make network namespaces")
+            unavailable("this root may not make network namespaces")
         return self
 
     def __exit__(self, *_):

@@ -191,12 +191,20 @@ class Response(NamedTuple):
     body: bytes
 
     @property
+    def text(self):
+        return self.body.decode()
+
+    @property
     def json(self):
         return json.loads(self.body)
 
     @property
     def code(self):
         return self.headers.get("x-amzn-query-error", "").partition(";")[0]
+
+    @property
+    def outcome(self):
+        return self.status, self.code
 
 
 def request(node, body=b"", headers=None, method="POST", path="/"):

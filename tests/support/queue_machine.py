@@ -1,13 +1,13 @@
 """The queue state machine alone, on a clock that the test moves."""
 
 import hashlib
-import json
 
 from quorumq.cluster.entries import Stamp
 from quorumq.node.queues import commands as c
 from quorumq.node.queues.machine import apply
 from quorumq.node.queues.replies import Again, Done, Received
 from quorumq.node.queues.state import QueueState
+from support.protocols import redrive_to
 
 WALL_MS = 1_800_000_000_000
 
@@ -15,11 +15,6 @@ WALL_MS = 1_800_000_000_000
 def new_message(body=b"b", group="", delay_s=None, deduplication=None):
     key = hashlib.blake2s(deduplication or body, digest_size=16).digest()
     return c.NewMessage(body, len(body), delay_s, group, key)
-
-
-def redrive_to(name, receives=1):
-    arn = f"arn:aws:sqs:us-east-1:000000000000:{name}"
-    return json.dumps({"deadLetterTargetArn": arn, "maxReceiveCount": receives})
 
 
 def receipts_in(reply):
@@ -86,3 +81,9 @@ class Machine:
         assert self.run(c.Tend(name)) == Done()
         backlog = self.state.queues[name].backlog
         return backlog.available, backlog.in_flight, backlog.delayed
+
+    def start_move(self, messages, rate):
+        """From a new queue "d" to a new queue "q"."""
+        self.create("q", RedrivePolicy=redrive_to(self.create("d")))
+        self.run(c.Send("d", [new_message()] * messages))
+        self.run(c.StartMove("d", "q", rate, None))

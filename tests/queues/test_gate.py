@@ -1,0 +1,47 @@
+"""The leader's long polls and timers."""
+
+import pytest
+
+from quorumq.cluster.entries import Proposal
+from quorumq.cluster.proposer import Proposer
+from quorumq.node.gate import QueueGate
+from quorumq.node.queues import commands as c
+from quorumq.node.queues.machine import decode_call, encode_call
+from support.queue_machine import new_message
+
+
+@pytest.fixture
+def gate(machine):
+    return QueueGate(lambda: machine.state)
+
+
+def proposal(origin, command):
+    return Proposal(origin, 1, encode_call(c.Call(command)))
+
+
+def test_a_new_leader_sets_timers_for_queues_that_it_learns_of_after_its_election(machine, gate):
+    gate.clear()
+    machine.start_move(5, rate=1)
+    machine.create("unrelated")
+    [due] = gate.admit([], machine.stamp)
+    assert decode_call(due.command).command == c.Tend("d")
+
+
+def test_an_idle_long_poll_writes_nothing_and_ends_on_time(machine, gate):
+    poll = proposal(1, c.Receive(machine.create("q"), 1, wait_ms=20_000))
+    assert gate.admit([poll], machine.stamp) == []
+    machine.advance(20, ms=-1)
+    assert gate.admit([], machine.stamp) == gate.give_up(machine.now_ms) == []
+    assert gate.give_up(machine.now_ms + 1) == [poll]
+
+
+def test_the_polls_of_a_node_whose_link_has_closed_take_nothing(machine, gate):
+    proposer, name = Proposer(gate), machine.create("q")
+    gone, linked = (proposal(origin, c.Receive(name, 1, wait_ms=20_000)) for origin in (1, 2))
+    proposer.serve(1)
+    proposer.accept(1, [gone, linked])
+    assert proposer.compose(machine.stamp) == []
+
+    proposer.forget(gone.origin)
+    proposer.accept(1, [send := proposal(3, c.Send(name, [new_message()] * 2))])
+    assert proposer.compose(machine.stamp) == [send, linked]
