@@ -20,6 +20,7 @@ from quorumq.node.storage.store import Store
 
 UNSAVED_ROWS_MAX = 10_000  # they are encoded on the loop
 UNSAVED_BYTES_MAX = 8 << 20  # the log's fsync queues behind a larger write to the same disk
+UNSAVED_PAGES_MAX = 100  # a redrive writes nothing else
 
 
 class Storage(Protocol):
@@ -92,8 +93,12 @@ class ReplicatedQueues:
 
     def wants_checkpoint(self) -> bool:
         ledger = self.state.ledger
-        piled_up = len(ledger) >= UNSAVED_ROWS_MAX or ledger.payload_bytes >= UNSAVED_BYTES_MAX
-        return piled_up or self._store.is_shrinking
+        return (
+            len(ledger) >= UNSAVED_ROWS_MAX
+            or ledger.payload_bytes >= UNSAVED_BYTES_MAX
+            or ledger.pages_filled >= UNSAVED_PAGES_MAX
+            or self._store.is_shrinking
+        )
 
     def freeze(self, position: Position) -> Callable[[], None]:
         changes = self.state.ledger.take_changes()

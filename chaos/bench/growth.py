@@ -62,11 +62,12 @@ async def backlog(cluster: Cluster, scale: float) -> AsyncIterator[Figures]:
         await rig.fill(size - waiting - step)
         figures: Figures = {"waiting": size, "send_per_s": await rig.fill(step)}
         measured.append((size, rig.memory()))
-        figures |= rig.footprint() | {"drain_per_s": await rig.drain(step)}
-        waiting = size - step
+        figures |= rig.footprint()
         follower = cluster.followers()[0]
         figures |= await _time_to_return(rig, follower, wiped=False)
-        yield figures | await _time_to_return(rig, follower, wiped=True)
+        figures |= await _time_to_return(rig, follower, wiped=True)
+        yield figures | {"drain_per_s": await rig.drain(step)}
+        waiting = size - step
     (small, before), (large, after) = measured
     growth = max(b - a for a, b in zip(before, after, strict=True))
     yield {"bytes_per_further_message": round(growth / (large - small))}

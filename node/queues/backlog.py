@@ -87,6 +87,7 @@ class Backlog:
             self._lane_ages.set(lane.row.key, time.uptime_ms)
             self._touched[lane.row.key] = lane
         if not lane.pages or len(lane.pages[-1].data) >= _PAGE_BYTES:
+            self._ledger.pages_filled += bool(lane.pages)
             lane.pages.append(Page(self._ledger.new_key(), lane.row.key, bytearray()))
             self._ledger.add(lane.pages[-1])
         page = lane.pages[-1]

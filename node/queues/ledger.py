@@ -62,6 +62,7 @@ class Ledger:
     def _start_afresh(self) -> None:
         self.payloads: dict[int, bytes] = {}
         self.payload_bytes = 0
+        self.pages_filled = 0  # few rows, but large ones
         self._removed_payloads: list[int] = []
         self._added: dict[int, Row] = {}
         self._changed: dict[int, Row | None] = {}

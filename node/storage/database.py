@@ -5,15 +5,16 @@ value has a checksum that also covers its key, and the checkpoint holds the sum 
 checksums, which shows a row that is missing or out of date.
 """
 
+import os
 import sqlite3
 import zlib
+from binascii import a2b_hex
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import accumulate, chain
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -21,8 +22,10 @@ from quorumq.node.queues.rows import Row
 
 # Beside a busy loop, a thread waits for the GIL after every statement, so statements are large.
 _ROWS_PER_STATEMENT = 4096
-_FREE_PAGES_KEPT = _PAGES_PER_SHRINK = 256
+_FREE_PAGES_KEPT = 256
+_PAGES_PER_SHRINK = 128
 _BYTES_PER_READ = 2 << 20
+_COPY_STEPS_PER_SYNC = 10_000  # SQLite takes about five for a row
 
 _SCHEMA = """
 PRAGMA page_size = 16384;
@@ -36,6 +39,7 @@ _SUM_MASK = (1 << 48) - 1
 
 encode_row = msgspec.msgpack.Encoder().encode
 _decode_row = msgspec.msgpack.Decoder(Row).decode
+_decode_list = msgspec.json.Decoder(list).decode
 
 
 class Corrupt(Exception):
@@ -128,12 +132,13 @@ def shrink(connection: sqlite3.Connection) -> bool:
         "SELECT freelist_count, page_count - freelist_count "
         "FROM pragma_freelist_count, pragma_page_count"
     )
-    if free <= max(used, _FREE_PAGES_KEPT):
+    if (excess := free - max(used, _FREE_PAGES_KEPT)) <= 0:
         return False
     # The file shrinks only as the write-ahead log is emptied. Never wait for a backup to end.
+    mode = "PASSIVE" if excess > _PAGES_PER_SHRINK else "TRUNCATE"
     connection.executescript(
         f"PRAGMA incremental_vacuum({_PAGES_PER_SHRINK}); PRAGMA busy_timeout = 0;"
-        "PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 5000;"
+        f"PRAGMA wal_checkpoint({mode}); PRAGMA busy_timeout = 5000;"
     )
     return True
 
@@ -157,23 +162,29 @@ def verify(connection: sqlite3.Connection) -> None:
 def _read_table(connection: sqlite3.Connection, table: str) -> Iterator[bytes]:
     """Every value, verified, in the order of the keys."""
 
-    def gather(columns: str, after: int, count: int) -> list[list[Any]]:
+    def gather(columns: str, after: int, count: int) -> tuple[str, ...]:
         """Each step of a statement waits for the GIL, so many rows are fetched as one."""
-        rows = (
-            f"SELECT json_array({columns}) AS row FROM {table} WHERE key > ? ORDER BY key LIMIT ?"
-        )
-        [(text,)] = connection.execute(f"SELECT group_concat(row) FROM ({rows})", (after, count))
-        return sorted(msgspec.json.decode(f"[{text or ''}]"), key=itemgetter(0))
+        rows = f"SELECT * FROM {table} WHERE key > ? ORDER BY key LIMIT ?"
+        [texts] = connection.execute(f"SELECT {columns} FROM ({rows})", (after, count))
+        return tuple(texts)
 
     [(expected,)] = connection.execute(f"SELECT {table} FROM checkpoint")
     total, after, count = 0, -1, 64
-    while sizes := gather("key, coalesce(length(value), 0)", after, 4 * count):
-        fitting = sum(size <= _BYTES_PER_READ for size in accumulate(row[1] for row in sizes))
+    while sizes := _decode_list(
+        *gather("json_group_array(ifnull(length(value), 0))", after, 2 * count)
+    ):
+        fitting = sum(size <= _BYTES_PER_READ for size in accumulate(sizes))
         count = min(max(fitting, 1), _ROWS_PER_STATEMENT)
-        for key, checksum, digits in gather("key, checksum, hex(value)", after, count):
+        keys, checksums, values = gather(
+            "json_group_array(key), json_group_array(checksum), group_concat(hex(value))",
+            after,
+            count,
+        )
+        rows = zip(_decode_list(keys), _decode_list(checksums), values.split(","), strict=True)
+        for key, checksum, digits in sorted(rows, key=itemgetter(0)):
             if key <= after:
                 raise Corrupt(f"row {key} is out of order")
-            yield _verified(key, checksum, bytes.fromhex(digits))
+            yield _verified(key, checksum, a2b_hex(digits))
             total, after = total + checksum, key
     if total & _SUM_MASK != expected:
         raise Corrupt(f"rows of {table} are missing or out of date")
@@ -193,8 +204,11 @@ def copy(source: Path, target: Path) -> None:
     """A consistent and verified copy, with no write-ahead log. The source may be in use."""
     target.unlink(missing_ok=True)
     target.touch(mode=0o600)
-    with closing(connect(source, "ro")) as connection:
-        connection.execute("PRAGMA synchronous = OFF")  # the copy need not outlive this process
+    with target.open("rb") as written, closing(connect(source, "ro")) as connection:
+        # The copy need not outlive this process. But if the kernel were left to flush gigabytes
+        # at once, the log's fsync would wait behind them.
+        connection.execute("PRAGMA synchronous = OFF")
+        connection.set_progress_handler(lambda: os.fsync(written), _COPY_STEPS_PER_SYNC)
         connection.execute("VACUUM INTO ?", (str(target),))
     with closing(connect(target, "ro")) as connection:
         verify(connection)
