@@ -1,11 +1,14 @@
 """Group commit: the leader gathers every waiting command into one entry."""
 
 from collections import defaultdict
+from itertools import islice
 
 from quorumq.cluster.entries import BATCH_BYTES_FULL, Proposal, Stamp
 from quorumq.cluster.machine import Gate
 
 _COMMAND_WEIGHT_BYTES = 500  # caps the count too, so that an entry is always quick to apply
+_SMALL_BYTES = 512
+_OVERTAKING_MAX = 200
 
 
 class Proposer:
@@ -52,12 +55,15 @@ class Proposer:
         return dropped
 
     def _take_waiting(self) -> list[Proposal]:
-        taken, size = [], 0
-        for proposal in self._waiting.values():
+        taken, size, waiting = [], 0, iter(self._waiting.values())
+        for proposal in waiting:
             taken.append(proposal)
             size += len(proposal.command) + _COMMAND_WEIGHT_BYTES
             if size >= BATCH_BYTES_FULL:
                 break
+        # Or a flood of large commands would keep out the small ones that clear it away.
+        small = (each for each in waiting if len(each.command) <= _SMALL_BYTES)
+        taken += islice(small, _OVERTAKING_MAX)
         for proposal in taken:
             del self._waiting[proposal.origin, proposal.ticket]
         return taken

@@ -170,9 +170,8 @@ def _read_table(connection: sqlite3.Connection, table: str) -> Iterator[bytes]:
 
     [(expected,)] = connection.execute(f"SELECT {table} FROM checkpoint")
     total, after, count = 0, -1, 64
-    while sizes := _decode_list(
-        *gather("json_group_array(ifnull(length(value), 0))", after, 2 * count)
-    ):
+    lengths = "json_group_array(ifnull(length(value), 0))"
+    while sizes := _decode_list(*gather(lengths, after, 2 * count)):
         fitting = sum(size <= _BYTES_PER_READ for size in accumulate(sizes))
         count = min(max(fitting, 1), _ROWS_PER_STATEMENT)
         keys, checksums, values = gather(

@@ -45,3 +45,18 @@ def test_the_polls_of_a_node_whose_link_has_closed_take_nothing(machine, gate):
     proposer.forget(gone.origin)
     proposer.accept(1, [send := proposal(3, c.Send(name, [new_message()] * 2))])
     assert proposer.compose(machine.stamp) == [send, linked]
+
+
+def test_consumers_overtake_a_flood_of_sends_which_stay_in_order(machine, gate):
+    proposer, name = Proposer(gate), machine.create("q")
+    flood = [proposal(n, c.Send(name, [new_message(b"x" * 100_000)])) for n in range(1, 41)]
+    receive = proposal(98, c.Receive(name, 10, wait_ms=0))
+    delete = proposal(99, c.Delete(name, [c.Receipt(*[1 << 50] * 4)] * 10))
+    proposer.serve(1)
+    proposer.accept(1, [*flood, receive, delete])
+
+    *first, second_to_last, last = proposer.compose(machine.stamp)
+    assert (second_to_last, last) == (receive, delete)
+    later = [each for _ in flood for each in proposer.compose(machine.stamp)]
+    assert first + later == flood
+    assert len(first) < len(later)
