@@ -138,8 +138,8 @@ class QueueGate:
         """Longest waiting first. If the queue is gone, all of them, to be told so."""
         expected = float("inf")
         if queue:
-            backlog = queue.backlog
-            expected = (backlog.servable_lanes if queue.fifo else backlog.available) + arriving
+            backlog, first = queue.backlog, next(iter(self._by_queue[name].values()))
+            expected = backlog.guess_receivable(first.command.count) + arriving
             expected = min(expected, limits.IN_FLIGHT_MAX - backlog.in_flight)
         woken: list[_Poll] = []
         for poll in self._by_queue[name].values():

@@ -32,10 +32,11 @@ def one_round(name: str, seconds: float) -> Iterator[Figures]:
         return {"system": name, "test": test, **uvloop.run(Run(load, fault).run())}
 
     with started(name) as system:
-        for workload in "batch", "single", "latency":
-            yield measure(system, workload, workload)
-        if name == "quorumq":
+        yield measure(system, "batch", "batch")
+        if name == "quorumq":  # next to the rate that it is compared with
             yield measure(system, "fifo", "batch", groups=100)
+        for workload in "single", "latency":
+            yield measure(system, workload, workload)
         if len(system.urls) == 1:
             return
         yield measure(system, "kill", "latency")

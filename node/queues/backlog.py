@@ -70,10 +70,12 @@ class Backlog:
     def available(self) -> int:
         return self.size - len(self._deadlines) - len(self._delays)
 
-    @property
-    def servable_lanes(self) -> int:
+    def guess_receivable(self, count: int) -> int:
+        """For receives of `count` each. One takes from a FIFO lane, and blocks the rest of it."""
+        if not (self.fifo and self._lanes):
+            return self.available
         self.rank_touched()
-        return len(self._servable)
+        return len(self._servable) * min(self.size // len(self._lanes), count)
 
     def has_group(self, group: str) -> bool:
         return group in self._lanes_by_group

@@ -60,3 +60,16 @@ def test_consumers_overtake_a_flood_of_sends_which_stay_in_order(machine, gate):
     later = [each for _ in flood for each in proposer.compose(machine.stamp)]
     assert first + later == flood
     assert len(first) < len(later)
+
+
+@pytest.mark.parametrize(
+    ("groups", "each", "count", "woken"), [(5, 10, 10, 5), (20, 1, 10, 2), (3, 10, 1, 3)]
+)
+def test_as_many_polls_wake_as_the_fifo_groups_can_serve(machine, gate, groups, each, count, woken):
+    name = machine.create("q.fifo")
+    for group in map(str, range(groups)):
+        for number in range(each):
+            machine.send(name, f"{group} {number}".encode(), group)
+    polls = [proposal(origin, c.Receive(name, count, wait_ms=20_000)) for origin in range(1, 9)]
+    assert gate.admit(polls, machine.stamp) == polls[:woken]
+    assert [len(machine.receive(name, count)) for _ in range(woken + 1)] == [count] * woken + [0]
