@@ -125,7 +125,8 @@ def install_peers() -> None:
     "--scale", default=1.0, type=_POSITIVE, help="Shrinks sizes and times, for a quick look."
 )
 def growth(names: tuple[str, ...], scale: float) -> None:
-    """Measure at one size and at ten times that size. `backlog` needs 20 GB of disk."""
+    """Measure at one size and at ten times that size. `backlog` needs 20 GB of disk,
+    and `overload` 50."""
 
     async def measure(name: str) -> None:
         with systems.own_cluster() as cluster:
