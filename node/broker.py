@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable
 
 from quorumq.cluster import operations
 from quorumq.cluster.directory import cluster_id
@@ -51,7 +50,7 @@ class Broker:
             self._keyring = self._keyring or Keyring(self._keys.unwrap, cluster_id(founders))
         return self._keyring
 
-    def call(self, call: Call, timeout_s: float = HOLD_S) -> Awaitable[Answer | None]:
+    async def call(self, call: Call, timeout_s: float = HOLD_S) -> Answer | None:
         command, long_poll = call.command, False
         if isinstance(command, Send) and (short := self._host.health.short_of_space):
             raise Unavailable(
@@ -62,8 +61,8 @@ class Broker:
             queue = self.state.queues.get(command.queue)
             long_poll = bool(receiving.wait_ms(queue, command) if queue else command.wait_ms)
             if long_poll and self._host.retiring:
-                return asyncio.sleep(0, None)
-        return self._calls.call(call, timeout_s, long_poll)
+                return None
+        return await self._calls.call(call, timeout_s, long_poll)
 
     async def catch_up(self) -> None:
         await self.call(Call(Tend("")))

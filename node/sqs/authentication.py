@@ -9,7 +9,6 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import filterfalse
 
 from aiohttp import web
 
@@ -49,8 +48,8 @@ def require_local(request: HttpRequest) -> None:
     if not request.raw_path.startswith("/"):  # a whole URL, which overrides the header
         hosts += request.raw_path.split("/")[2:3]
     reason = None
-    if not all(map(_LOCAL_HOST.fullmatch, hosts)):
-        reason = f"is addressed to {shown(next(filterfalse(_LOCAL_HOST.fullmatch, hosts)))}"
+    if foreign := [host for host in hosts if not _LOCAL_HOST.fullmatch(host)]:
+        reason = f"is addressed to {shown(foreign[0])}"
     elif any(map(_is_proxy_header, headers)):
         reason = "came through a proxy"
     elif is_cross_origin(request):

@@ -1,6 +1,5 @@
 """What the front needs from the rest of the node."""
 
-from collections.abc import Awaitable
 from typing import Protocol
 
 from msgspec import Struct
@@ -50,5 +49,5 @@ class Backend(Protocol):
 
     async def keyring(self) -> Keyring: ...
 
-    def call(self, call: Call, timeout_s: float = HOLD_S) -> Awaitable[Answer | None]:
+    async def call(self, call: Call, timeout_s: float = HOLD_S) -> Answer | None:
         """None means that a long poll's time ran out. May raise `Unavailable`."""

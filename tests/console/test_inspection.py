@@ -106,4 +106,4 @@ def test_a_deny_on_receiving_or_deleting_covers_peeking_or_removing(locked, acti
     url = sdk.new_queue(sdk.client(locked.url, ADMIN), Policy=json.dumps({"Statement": [denial]}))
     body = json.dumps({"QueueUrl": url, "Position": "1"}).encode()
     response = ask(locked, "/console/api", body, **{"X-Amz-Target": f"QuorumQ.{own}"})
-    assert response.outcome == (403, "AccessDenied")
+    assert (response.status, response.headers["x-amzn-query-error"]) == (403, "AccessDenied;Sender")
