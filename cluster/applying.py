@@ -21,7 +21,7 @@ def apply_entry(
         members = members_in(entry) or before.members
         return Position(before.index + 1, term, members, before.stamp, before.machine_version)
     require_known_version(batch.machine_version, machine)
-    machine.begin(batch.stamp)
+    machine.begin(batch.stamp, batch.machine_version)
     for proposal in batch.proposals:
         deliver = claim(proposal)
         if proposal.command != FENCE:

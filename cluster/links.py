@@ -115,7 +115,8 @@ class Links:
         return {link.peer.name: link.peer for link in self._by_id.values() if link.peer}
 
     def send(self, peer: int, message: Message) -> None:
-        if link := self._by_id.get(peer):
+        link = self._by_id.get(peer)
+        if link and link.peer and message.since <= link.peer.wire_version:
             link.send(message)
 
     def has_room(self, peer: int) -> bool:

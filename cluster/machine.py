@@ -17,8 +17,8 @@ class Machine(Protocol):
 
     version: int
 
-    def begin(self, stamp: Stamp) -> None:
-        """An entry's commands follow."""
+    def begin(self, stamp: Stamp, version: int) -> None:
+        """An entry's commands follow. They must do what they did in this version."""
 
     def apply(self, command: bytes, awaited: bool) -> object:
         """Return the result. It is only looked at if `awaited`, on the node that was asked."""

@@ -1,6 +1,6 @@
 """What peers say to each other, as MessagePack."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
@@ -29,7 +29,9 @@ class Hello(Struct):
 
 
 class _Tagged(Struct, array_like=True, tag=True, frozen=True):
-    pass
+    """A peer ignores fields at the end that it does not know, but not a whole message."""
+
+    since: ClassVar[int] = 1  # the first wire version that has it; older peers are not sent it
 
 
 class Ping(_Tagged, frozen=True):

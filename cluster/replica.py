@@ -11,7 +11,7 @@ from quorumq.cluster.applying import Deliver, apply_entry, require_known_version
 from quorumq.cluster.checkpoints import Checkpoints
 from quorumq.cluster.clock import ClusterClock
 from quorumq.cluster.engine import Body, Engine
-from quorumq.cluster.entries import Batch, Position, Proposal, encode_entry
+from quorumq.cluster.entries import VACANT, Batch, Position, Proposal, encode_entry
 from quorumq.cluster.errors import Damaged
 from quorumq.cluster.files import Folder
 from quorumq.cluster.forwarding import Forwarder, Request
@@ -95,6 +95,16 @@ class Replica:
         caught_up = engine.committed - self.applied.index <= APPLY_ENTRIES_PER_TURN
         settled = self.applied.term == engine.term
         return in_touch and caught_up and settled and self.id in engine.voters
+
+    def members_without(self, version: int) -> list[str]:
+        """Those not known to have this machine version. An absent one counts only if it votes."""
+        linked = {peer.name: peer.machine_version for peer in self.peers.values()}
+        return [
+            member.name
+            for member in self.engine.members
+            if member.id != self.id
+            and linked.get(member.name, version if member.id == VACANT else 0) < version
+        ]
 
     def submit(self, command: bytes, on_result: Callable[[object], None]) -> Request:
         """`on_result` may never be called, so every caller needs a deadline of its own."""
@@ -251,8 +261,9 @@ class Replica:
         last = self.log.last
         if not self.membership.take_step() and self.applied.index == last:
             stamp = self.clock.stamp(self.applied.stamp, self.engine.term)
-            if proposals := self._proposer.compose(stamp):
-                entry = encode_entry(Batch(self._agreed_version(), stamp, proposals))
+            proposals, version = self._proposer.compose(stamp), self._agreed_version()
+            if proposals or version > self.applied.machine_version:
+                entry = encode_entry(Batch(version, stamp, proposals))
                 self.engine.append(entry, awaited_by={proposal.origin for proposal in proposals})
         self.engine.replicate()
         for origin, tickets in self._proposer.take_dropped().items():
@@ -260,14 +271,11 @@ class Replica:
         return self.log.last > last
 
     def _agreed_version(self) -> int:
-        """The machine's version rises only once every voter is known to support it."""
-        if self.applied.machine_version == self._machine.version:
-            return self._machine.version
-        supported = [
-            self.peers[voter].machine_version if voter in self.peers else 0
-            for voter in self.engine.voters - {self.id}
-        ]
-        return max(self.applied.machine_version, min([self._machine.version, *supported]))
+        """The machine's version rises only once every member is known to support it."""
+        version = self._machine.version
+        while version > self.applied.machine_version and self.members_without(version):
+            version -= 1
+        return version
 
     def _save_and_trim(self) -> None:
         if self.checkpoints.is_due():

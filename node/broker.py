@@ -14,7 +14,7 @@ from quorumq.node.queues import receiving
 from quorumq.node.queues.commands import Call, Receive, Send, Tend
 from quorumq.node.queues.state import QueueState
 from quorumq.node.replicated import ReplicatedQueues
-from quorumq.node.sqs.backend import HOLD_S, Answer, Unavailable
+from quorumq.node.sqs.backend import HOLD_S, Answer, Unavailable, UpgradeUnfinished
 from quorumq.node.sqs.keyring import Keyring
 
 KEY_CHECK_S = 1.0
@@ -52,6 +52,8 @@ class Broker:
 
     async def call(self, call: Call, timeout_s: float = HOLD_S) -> Answer | None:
         command, long_poll = call.command, False
+        if command.since > 1:
+            await self._require_version(command.since)
         if isinstance(command, Send) and (short := self._host.health.short_of_space):
             raise Unavailable(
                 f"The disk of {' and '.join(short)} is nearly full. Sends resume once messages "
@@ -78,6 +80,20 @@ class Broker:
                     await self._adopt_current_secret()
             settled = self._host.ready and self._host.directory.under_current_secret
             await asyncio.sleep(KEY_CHECK_S if settled else KEY_CHECK_S / 20)
+
+    async def _require_version(self, version: int) -> None:
+        """The version never falls, so a command that passes here lands in an entry that has it."""
+        if (replica := self._host.replica) and replica.applied.machine_version >= version:
+            return
+        await self.catch_up()
+        if (replica := self._host.replica) is None:
+            raise Unavailable("This node is not taking part in a cluster yet")
+        if replica.applied.machine_version < version:
+            awaited = ", ".join(replica.members_without(version)) or "the leader"
+            raise UpgradeUnfinished(
+                f"This works once every member has been upgraded. Upgrade or start {awaited}. "
+                "Nothing was changed."
+            )
 
     async def _adopt_current_secret(self) -> None:
         directory = self._host.directory

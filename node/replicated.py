@@ -81,8 +81,8 @@ class ReplicatedQueues:
         self._store.close()
         self.state = QueueState()
 
-    def begin(self, stamp: Stamp) -> None:
-        self.state.begin(stamp)
+    def begin(self, stamp: Stamp, version: int) -> None:
+        self.state.begin(stamp, version)
 
     def apply(self, command: bytes, awaited: bool) -> object:
         call = machine.decode_call(command)

@@ -124,9 +124,8 @@ class Process:
             one.pipes[peer.replica.id] = one._pipe_to(peer)
         for one, peer in (self, other), (other, self):
             peer._told_ready[one.replica.id] = peer.ready
-            one.step(
-                one.replica.link_opened, Peer(peer.replica.id, peer.machine.name, 1, peer.ready)
-            )
+            known = Peer(peer.replica.id, peer.machine.name, peer.queues.version, peer.ready)
+            one.step(one.replica.link_opened, known)
 
     def disconnect(self, peer: int) -> None:
         if pipe := self.pipes.pop(peer, None):

@@ -1,6 +1,6 @@
 """What the log holds. Tags and field order are on disk: add only at the end, with a default."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec import Struct
 
@@ -8,6 +8,8 @@ UNCHECKED = -1
 
 
 class _Command(Struct, array_like=True):
+    since: ClassVar[int] = 1  # the first machine version that can decode it
+
     queue: str
 
 

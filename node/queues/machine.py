@@ -12,7 +12,9 @@ from quorumq.node.queues.queue import Queue
 from quorumq.node.queues.replies import NO_QUEUE, Again, Done, Reply
 from quorumq.node.queues.state import QueueState
 
-VERSION = 1
+# The cluster moves to a version once every member has it. Until then `state.version` is lower, and
+# commands whose `since` is higher are held back.
+VERSION = 2
 
 encode_call = msgspec.msgpack.Encoder().encode
 decode_call = msgspec.msgpack.Decoder(c.Call).decode

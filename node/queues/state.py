@@ -44,11 +44,12 @@ class QueueState:
 
         # These last for one entry.
         self.time: Time = _BeforeAnyEntry()
+        self.version = 0
         self._steps = 0
         self.stirred: dict[str, None] = {}  # tells the leader which polls and timers to look at
 
-    def begin(self, time: Time) -> None:
-        self.time, self._steps = time, limits.STEPS_PER_ENTRY
+    def begin(self, time: Time, version: int) -> None:
+        self.time, self.version, self._steps = time, version, limits.STEPS_PER_ENTRY
         self.stirred.clear()
         header = self.ledger.header
         if header.restored:  # the old cluster went on handing out keys, and so message ids

@@ -17,6 +17,10 @@ class Unavailable(Exception):
     """There was no answer in time. The call may or may not have been applied."""
 
 
+class UpgradeUnfinished(Exception):
+    """The call was held back, because a member's release could not apply it."""
+
+
 class Delivery(Struct, gc=False):
     message: Message
     group: str
@@ -50,4 +54,4 @@ class Backend(Protocol):
     async def keyring(self) -> Keyring: ...
 
     async def call(self, call: Call, timeout_s: float = HOLD_S) -> Answer | None:
-        """None means that a long poll's time ran out. May raise `Unavailable`."""
+        """None means that a long poll's time ran out. May raise either exception above."""

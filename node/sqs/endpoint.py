@@ -11,7 +11,7 @@ from aiohttp import web
 
 from quorumq.node.sqs import authentication
 from quorumq.node.sqs.actions import ACTIONS
-from quorumq.node.sqs.backend import Unavailable
+from quorumq.node.sqs.backend import Unavailable, UpgradeUnfinished
 from quorumq.node.sqs.batches import Result
 from quorumq.node.sqs.bodies import Bodies
 from quorumq.node.sqs.caller import Caller, Site
@@ -132,6 +132,8 @@ def _as_error(exception: Exception, request_id: str) -> SqsError:
         return exception
     if isinstance(exception, Unavailable):
         return SqsError(Kind.UNAVAILABLE, f"{exception}. Try again.")
+    if isinstance(exception, UpgradeUnfinished):
+        return SqsError(Kind.UNSUPPORTED, str(exception))
     # The exception's text could quote a message, so only its type and place are logged.
     place = exception.__traceback__
     while place and place.tb_next:

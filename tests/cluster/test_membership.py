@@ -79,6 +79,7 @@ def test_the_machine_version_rises_only_once_every_voter_has_it(three):
         bench.run(2, a, b, c)
         bench.submit(a, node.name.encode())
         bench.run(1, a, b, c)
+        assert a.machine.entry_version == (2 if node is c else 1)
     assert a.replica.applied.machine_version == 2
 
     bench.checkpoint(c)
@@ -86,3 +87,16 @@ def test_the_machine_version_rises_only_once_every_voter_has_it(three):
     c.version = 1
     with pytest.raises(CannotRun, match="Upgrade quorumq on this node"):
         bench.start(c)
+
+
+def test_an_idle_cluster_moves_to_a_version_as_soon_as_its_last_member_has_it(three):
+    bench, a, b, c = three
+    bench.crash(a, b, c)
+    a.version = b.version = c.version = 2
+    bench.start(a, b)
+    bench.run(3, a, b)
+    assert (a.replica.applied.machine_version, a.replica.members_without(2)) == (1, ["C"])
+
+    bench.start(c)
+    bench.run(1, a, b, c)
+    assert [node.replica.applied.machine_version for node in (a, b, c)] == [2, 2, 2]

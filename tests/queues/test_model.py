@@ -212,8 +212,8 @@ def run(seed, folder, referee=None):
     with closing(Restored(folder)) as copy:
         for entry in range(1, ENTRIES + 1):
             commands.pass_time(live)
-            live.state.begin(live.stamp)
-            copy.state.begin(live.stamp)
+            live.state.begin(live.stamp, live.version)
+            copy.state.begin(live.stamp, live.version)
             calls = [commands.call(live.now_ms) for _ in range(commands.random.randint(1, 4))]
             for call in calls + [c.Call(c.Tend(""))] * (commands.random.random() < 0.05):
                 reply = apply(live.state, decode_call(encode_call(call)))

@@ -31,8 +31,8 @@ class ListMachine:
         folder.rename("draft", name)
         folder.sync()
 
-    def begin(self, stamp):
-        self.stamp = stamp
+    def begin(self, stamp, version):
+        self.stamp, self.entry_version = stamp, version
 
     def apply(self, command, awaited):
         if command == b"refuse":

@@ -4,7 +4,7 @@ import hashlib
 
 from quorumq.cluster.entries import Stamp
 from quorumq.node.queues import commands as c
-from quorumq.node.queues.machine import apply
+from quorumq.node.queues.machine import VERSION, apply
 from quorumq.node.queues.replies import Again, Done, Received
 from quorumq.node.queues.state import QueueState
 from support.protocols import redrive_to
@@ -28,7 +28,7 @@ class Machine:
     """Each command is an entry of its own."""
 
     def __init__(self):
-        self.state = QueueState()
+        self.state, self.version = QueueState(), VERSION
         self.now_ms = self.uptime_ms = 1_000_000
 
     @property
@@ -40,7 +40,7 @@ class Machine:
         self.uptime_ms += 0 if outage else seconds * 1000 + ms
 
     def apply(self, command, *identity):
-        self.state.begin(self.stamp)
+        self.state.begin(self.stamp, self.version)
         return apply(self.state, c.Call(command, *identity))
 
     def run(self, command, *identity):
