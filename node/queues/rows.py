@@ -32,6 +32,7 @@ class Header(_Row, tag=1):
     counter: int = 0
     wrapped_keys: bytes = b""
     restored: bool = False  # from a backup or a survivor, and no entry has been applied since
+    version: int = 1  # the highest machine version of any entry that has been applied
 
 
 class TaskStatus(StrEnum):
@@ -60,6 +61,7 @@ class Totals(Struct, array_like=True):
     redelivered: int = 0
     deleted: int = 0
     dead_lettered: int = 0
+    expired: int = 0  # by retention, not by a purge; counted from machine version 2 on
 
 
 class QueueRow(_Row, tag=2):

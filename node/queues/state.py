@@ -55,6 +55,12 @@ class QueueState:
         if header.restored:  # the old cluster went on handing out keys, and so message ids
             header.counter = max(header.counter, min(time.wall_ms << 20, 1 << 62))
             header.restored = False
+        if version > header.version:
+            # An older release stored these rows without the newer fields. Storing them anew, at
+            # the same entry everywhere, leaves every node with the same bytes.
+            header.version = version
+            for queue in self.queues.values():
+                self.ledger.change(queue.row)
         self.answers.advance(time.now_ms)
         self.fifo_ids.advance(time.now_ms)
 
@@ -68,7 +74,10 @@ class QueueState:
 
     def catch_up(self, queue: Queue) -> bool:
         """Bring the queue up to the entry's time. Return False if the budget ran out."""
+        size_before = queue.backlog.size
         self._steps = queue.catch_up(self.time, self.take_steps())
+        if (expired := size_before - queue.backlog.size) and self.version >= 2:
+            self.totals_of(queue).expired += expired
         return self._steps > 0
 
     def totals_of(self, queue: Queue) -> Totals:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from quorumq.node.queues import commands as c
 from quorumq.node.queues import limits
-from quorumq.node.queues.machine import apply, decode_call, encode_call
+from quorumq.node.queues.machine import VERSION, apply, decode_call, encode_call
 from quorumq.node.queues.replies import Again, Done, Received, Refused, Results
 from quorumq.node.queues.rows import Message, Page
 from quorumq.node.queues.state import QueueState
@@ -25,6 +25,7 @@ from support.queue_model import Model, Task
 
 SEEDS = int(os.environ.get("MODEL_SEEDS", 10))
 ENTRIES = 700
+UPGRADED_AT_ENTRY = 200
 NAMES = ["a", "b", "c", "a.fifo", "b.fifo"]
 
 
@@ -151,6 +152,7 @@ class Referee:
         if not call.command.queue:
             return
         self.model.now_ms, self.model.uptime_ms = state.time.now_ms, state.time.uptime_ms
+        self.model.version = state.version
         expected = self.model.apply(self._translated(call.command), call.id, call.attempt)
         match reply:
             case Refused():
@@ -201,6 +203,7 @@ class Referee:
             backlog, tasks = state.queues[name].backlog, state.queues[name].row.tasks
             counts = [len(wanted.those(each)) for each in ("ready", "in flight", "delayed")]
             assert [backlog.available, backlog.in_flight, backlog.delayed] == counts
+            assert state.queues[name].row.totals.expired == wanted.expired
             assert [(each.status, each.moved, each.to_move) for each in tasks] == [
                 (each.status, each.moved, each.to_move) for each in wanted.tasks[::-1][:10]
             ]
@@ -212,6 +215,7 @@ def run(seed, folder, referee=None):
     with closing(Restored(folder)) as copy:
         for entry in range(1, ENTRIES + 1):
             commands.pass_time(live)
+            live.version = 1 if entry < UPGRADED_AT_ENTRY else VERSION
             live.state.begin(live.stamp, live.version)
             copy.state.begin(live.stamp, live.version)
             calls = [commands.call(live.now_ms) for _ in range(commands.random.randint(1, 4))]

@@ -59,6 +59,7 @@ class Queue:
     tasks: list = field(default_factory=list)
     scope: str = "queue"
     scope_changed_ms: int = 0
+    expired: int = 0
 
     @property
     def fifo(self):
@@ -117,7 +118,7 @@ class Model:
 
     def __init__(self):
         self.queues, self.answers, self.places = {}, {}, count()
-        self.now_ms = self.uptime_ms = 0
+        self.now_ms = self.uptime_ms = self.version = 0
 
     def apply(self, command, call_id=b"", attempt=0):
         earlier_attempt, answer = self.answers.get(call_id, (None, None))
@@ -211,6 +212,7 @@ class Model:
             waits_ms = queue.ms("DelaySeconds") if queue.fifo and message.state == "delayed" else 0
             if self.uptime_ms >= message.born_ms + queue.ms("MessageRetentionPeriod"):
                 queue.remove(message)
+                queue.expired += self.version >= 2
             elif message.state != "ready" and self.now_ms >= message.visible_ms + waits_ms:
                 message.state, message.visible_ms = "ready", message.visible_ms + waits_ms
 
