@@ -1,0 +1,171 @@
+"""From the last release to the working tree, seen only through HTTP and the commands."""
+
+import itertools
+
+import pytest
+from botocore.config import Config
+from operations.load import Load
+from operations.tools import quorumq, run, stop, voters
+
+from quorumq.chaos.processes import Cluster, wait_for
+from support import sdk
+from support.release import Release, install_working_tree_on
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    return Release(tmp_path_factory.mktemp("release"))
+
+
+@pytest.fixture
+def old_cluster(release, tmp_path):
+    with Cluster(tmp_path, flags=["--checkpoint-bytes", "65536"]) as cluster:
+        release.install_on(*cluster.nodes)
+        yield cluster.start()
+
+
+def client_of_all(cluster):
+    """As through a balancer, each attempt goes to the next node that runs."""
+    turns = itertools.count()
+
+    def redirect(request, **_):
+        running = [node for node in cluster.nodes if node.running]
+        request.url = running[next(turns) % len(running)].url
+
+    retries = Config(retries={"mode": "standard", "total_max_attempts": 10})
+    sqs = sdk.client(cluster.nodes[0].url, config=retries)
+    sqs.meta.events.register("before-send", redirect)
+    return sqs
+
+
+def restart(cluster, node, install):
+    stop(node.process)
+    install(node)
+    cluster.start()
+
+
+def make_leader(cluster, node):
+    def leads():
+        run("leader", "transfer", node.name, "--endpoint", node.url)
+        return cluster.leader() is node
+
+    wait_for(leads, f"{node.name} to lead")
+
+
+class Stock:
+    """Queues with some of everything that a cluster must remember."""
+
+    def __init__(self, sqs):
+        self._url = sdk.new_queue(sqs, MaximumMessageSize=2048)
+        sqs.tag_queue(QueueUrl=self._url, Tags={"team": "billing"})
+        self._bodies = []
+        self.grow(sqs)  # past a checkpoint; what follows may be only in the log
+        self._fifo = sdk.new_queue(sqs, fifo=True, ContentBasedDeduplication="true")
+        for body in "first", "second":
+            sqs.send_message(QueueUrl=self._fifo, MessageBody=body, MessageGroupId="g")
+        self.unfinished = sdk.new_queue(sqs, VisibilityTimeout=3600)
+        sqs.send_message(QueueUrl=self.unfinished, MessageBody="delayed", DelaySeconds=900)
+        sdk.send_all(sqs, self.unfinished, ["deleted", "in flight"])
+        deleted, self.in_flight = sdk.receive(sqs, self.unfinished)
+        sdk.delete_all(sqs, self.unfinished, [deleted])
+
+    def grow(self, sqs):
+        more = [f"{len(self._bodies) + number} {'x' * 1000}" for number in range(100)]
+        sdk.send_all(sqs, self._url, more)
+        self._bodies += more
+
+    def check(self, sqs):
+        assert sqs.list_queue_tags(QueueUrl=self._url)["Tags"] == {"team": "billing"}
+        answer = sqs.get_queue_attributes(QueueUrl=self._url, AttributeNames=["All"])
+        assert answer["Attributes"]["MaximumMessageSize"] == "2048"
+        assert sdk.counts(sqs, self.unfinished) == (0, 1, 1)
+        sqs.send_message(QueueUrl=self._fifo, MessageBody="first", MessageGroupId="g")  # a repeat
+        assert [each["Body"] for each in sdk.receive(sqs, self._fifo)] == ["first", "second"]
+        assert sorted(sdk.drain(sqs, self._url)) == sorted(self._bodies)
+
+
+def test_a_busy_cluster_is_upgraded_node_by_node_and_loses_nothing(old_cluster):
+    sqs = client_of_all(old_cluster)
+    stock, members = Stock(sqs), voters(old_cluster.leader().status())
+
+    with Load(sqs) as load:
+        first, second = old_cluster.followers()
+        last = old_cluster.leader()
+        restart(old_cluster, first, install_working_tree_on)
+        load.carries_on()
+        make_leader(old_cluster, first)
+        for node in second, last:
+            load.carries_on()
+            restart(old_cluster, node, install_working_tree_on)
+
+    # What the new code has made of the old files must also survive a crash.
+    for node in old_cluster.nodes:
+        node.kill()
+    assert voters(old_cluster.start().leader().status()) == members
+    stock.check(sqs)
+    sdk.delete_all(sqs, stock.unfinished, [stock.in_flight])
+    assert sdk.counts(sqs, stock.unfinished) == (0, 0, 1)
+
+
+def test_a_backup_of_the_release_is_restored(release, tmp_path):
+    file = tmp_path / "backup"
+    with Cluster(tmp_path / "old", 1) as old:
+        [node] = old.nodes
+        secret = dict(node.environment)
+        release.install_on(node)
+        stock = Stock(client_of_all(old.start()))
+        release.quorumq("backup", "--endpoint", node.url, file)
+
+    with Cluster(tmp_path / "new", 1, environment=secret) as new:
+        quorumq("restore", "--data", new.nodes[0].data, file, **secret)
+        stock.check(client_of_all(new.start()))
+
+
+@pytest.mark.parametrize("upgraded", ["follower", "leader"])
+def test_a_node_catches_up_by_snapshot_from_a_leader_of_the_other_release(old_cluster, upgraded):
+    sqs = client_of_all(old_cluster)
+    stock = Stock(sqs)
+    behind, other = old_cluster.followers()
+    if upgraded == "leader":
+        restart(old_cluster, other, install_working_tree_on)
+        make_leader(old_cluster, other)
+    else:
+        install_working_tree_on(behind)
+    leader = old_cluster.leader()
+
+    stop(behind.process)
+    left_at = leader.status()["log"]["last"]
+
+    def trimmed():
+        stock.grow(sqs)
+        running = [node for node in old_cluster.nodes if node.running]
+        return all(node.status()["log"]["first"] > left_at + 1 for node in running)
+
+    wait_for(trimmed, "the logs to be trimmed")
+    old_cluster.start()
+    wait_for(lambda: behind.status().get("snapshots_installed"), "a snapshot")
+    stock.check(sdk.client(behind.url))
+
+
+def test_a_node_goes_back_to_the_release_while_a_member_still_runs_it(old_cluster, release):
+    sqs = client_of_all(old_cluster)
+    stock, members = Stock(sqs), voters(old_cluster.leader().status())
+    upgraded = old_cluster.followers()
+
+    # The new code has a majority, leads, and writes both log and checkpoints.
+    for node in upgraded:
+        restart(old_cluster, node, install_working_tree_on)
+    make_leader(old_cluster, upgraded[0])
+
+    def checkpointed():
+        stock.grow(sqs)
+        return all(node.status()["checkpoints"] for node in upgraded)
+
+    wait_for(checkpointed, "checkpoints by the new code")
+    with Load(sqs):
+        for node in upgraded:
+            restart(old_cluster, node, release.install_on)
+
+    # A node that could not read its files would have rebuilt them, under another id.
+    assert voters(old_cluster.leader().status()) == members
+    stock.check(sdk.client(upgraded[0].url))
