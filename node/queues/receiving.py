@@ -17,16 +17,12 @@ _DEAD_LETTER_STEPS = 4  # a move costs about as much as four expiries
 def receive(state: QueueState, queue: Queue, command: Receive) -> Reply:
     if not state.catch_up(queue):
         return Again()
-    visibility_ms = queue.visibility_ms
-    if command.visibility_s is not None:
-        visibility_ms = command.visibility_s * 1000
-    until_ms = state.time.now_ms + visibility_ms
+    until_ms = state.time.now_ms + _visibility_ms(queue, command)
 
     if messages := repeatable_attempt(state, queue, command):
         for message in messages:
             message.lease = Lease.REPEATED
-            latest_ms = message.received_ms + limits.VISIBILITY_S_MAX * 1000
-            queue.backlog.hide(message, min(until_ms, latest_ms))
+            queue.backlog.hide(message, _within_limit(message, until_ms))
         return answer(queue, command, messages)
 
     count = min(command.count, limits.IN_FLIGHT_MAX - queue.backlog.in_flight)
@@ -36,6 +32,14 @@ def receive(state: QueueState, queue: Queue, command: Receive) -> Reply:
     if messages and queue.fifo and command.attempt_id:
         state.fifo_ids.put(_attempt_key(queue, command), msgspec.msgpack.encode(leased(messages)))
     return answer(queue, command, messages) if messages or finished else Again()
+
+
+def renew(state: QueueState, queue: Queue, command: Receive, messages: list[Message]) -> None:
+    """Start the timeout afresh for a retry, whose caller sees these messages only now."""
+    until_ms = state.time.now_ms + _visibility_ms(queue, command)
+    for message in messages:
+        queue.backlog.hide(message, max(message.visible_ms, _within_limit(message, until_ms)))
+    state.stirred[queue.name] = None
 
 
 def unreceive(state: QueueState, queue: Queue, command: Unreceive) -> Reply:
@@ -91,6 +95,14 @@ def repeatable_attempt(state: QueueState, queue: Queue, command: Receive) -> lis
     untouched = sum(message.lease is not Lease.CHANGED for message in messages)
     recent = now_ms < earlier.received_ms + limits.DEDUPLICATION_WINDOW_MS
     return messages if recent and untouched == len(earlier.numbers) else []
+
+
+def _visibility_ms(queue: Queue, command: Receive) -> int:
+    return queue.visibility_ms if command.visibility_s is None else command.visibility_s * 1000
+
+
+def _within_limit(message: Message, until_ms: int) -> int:
+    return min(until_ms, message.received_ms + limits.VISIBILITY_S_MAX * 1000)
 
 
 def _attempt_key(queue: Queue, command: Receive) -> bytes:

@@ -18,7 +18,9 @@ def earlier_answer(state: QueueState, call: Call) -> Done | Results | Received |
     if not call.id or not (stored := state.answers.get(call.id)):
         return None
     attempt, answer = _decode(stored)
-    if call.attempt and call.attempt == attempt:  # no SDK does that, but a pasted `curl` line does
+    # A pasted `curl` line repeats its attempt number, and is meant as a new call. libcurl's resend
+    # on a dead connection looks the same, so it applies twice, which at-least-once allows.
+    if call.attempt and call.attempt == attempt:
         return None
     if not isinstance(answer, Leased):
         return answer
@@ -32,10 +34,15 @@ def earlier_answer(state: QueueState, call: Call) -> Done | Results | Received |
 def note_repeat(state: QueueState, call: Call, answer: Reply) -> None:
     """Keep the answer for another window, and keep its messages from being taken back."""
     state.answers.put(call.id, state.answers.get(call.id) or b"")
-    for message in answer.messages if isinstance(answer, Received) else ():
+    if not isinstance(answer, Received):
+        return
+    for message in answer.messages:
         if message.lease is Lease.FRESH:
             message.lease = Lease.REPEATED
             state.ledger.change(message)
+    if state.version >= 2:
+        assert isinstance(call.command, Receive)
+        receiving.renew(state, state.queues[call.command.queue], call.command, answer.messages)
 
 
 def remember(state: QueueState, call: Call, reply: Reply) -> None:

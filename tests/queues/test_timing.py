@@ -216,6 +216,43 @@ def test_a_call_is_remembered_for_two_minutes_after_its_latest_attempt(machine):
     assert machine.run(send, call_id, 5) != first
 
 
+def hidden_for_s(machine, name):
+    """The leader sets its timer from the same figure."""
+    return (machine.state.queues[name].next_due_ms(machine.stamp) - machine.now_ms) / 1000
+
+
+@BOTH_KINDS
+@pytest.mark.parametrize(("version", "seconds"), [(1, 2), (2, 10)])
+def test_a_retried_receive_gets_a_whole_timeout_from_version_2(machine, name, version, seconds):
+    machine.version = version
+    machine.send(machine.create(name, VisibilityTimeout=10))
+    first = receipts_in(machine.run(c.Receive(name, 1), b"i" * 16, 1))
+    machine.advance(8)
+    assert receipts_in(machine.run(c.Receive(name, 1), b"i" * 16, 2)) == first
+    assert (name in machine.state.stirred) == (version == 2)
+    machine.advance(seconds, ms=-1)
+    assert machine.counts(name) == (0, 1, 0)
+    machine.advance(ms=1)
+    assert machine.counts(name) == (1, 0, 0)
+
+
+def test_a_retried_receive_shortens_no_timeout(machine):
+    machine.send(machine.create("q", VisibilityTimeout=10))
+    [receipt] = receipts_in(machine.run(c.Receive("q", 1), b"i" * 16, 2))
+    machine.hide("q", receipt, 600)
+    machine.run(c.Receive("q", 1), b"i" * 16, 1)
+    assert hidden_for_s(machine, "q") == 600
+
+
+def test_a_retried_receive_stays_within_twelve_hours_of_the_first(machine):
+    machine.send(machine.create("q"))
+    receive = c.Receive("q", 1, 12 * HOUR_S - 30)
+    machine.run(receive, b"i" * 16, 1)
+    machine.advance(100)
+    machine.run(receive, b"i" * 16, 2)
+    assert hidden_for_s(machine, "q") == 12 * HOUR_S - 100
+
+
 def test_a_receive_is_taken_back_unless_a_retry_got_it(machine):
     machine.send(machine.create("q"))
     machine.run(c.Unreceive("q", machine.receive("q")))

@@ -55,6 +55,18 @@ def test_a_retried_receive_gets_the_same_message(sqs, url, twice):
     assert counts(sqs, url) == (1, 1, 0)
 
 
+def test_a_retried_receive_hides_its_message_for_a_whole_timeout(sqs, url, twice):
+    def use_up_the_first_timeout(attempts, **_):
+        if attempts == 1:
+            protocols.hide(sqs, url, earlier, 3)
+
+    send(sqs, url)
+    [earlier] = receive(sqs, url, VisibilityTimeout=0)
+    twice.meta.events.register_first("needs-retry.sqs", use_up_the_first_timeout)
+    assert len(receive(twice, url, VisibilityTimeout=600)) == 1
+    assert receive(sqs, url, WaitTimeSeconds=4) == []
+
+
 def test_a_retry_does_not_trip_over_its_own_first_attempt(sqs, fifo, twice):
     send(sqs, fifo)
     protocols.hide(twice, fifo, *receive(sqs, fifo), 0)

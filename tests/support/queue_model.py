@@ -128,6 +128,8 @@ class Model:
             if handles := [handle for handle in answer if self._is_held(handle)]:
                 for handle in handles:
                     handle.message.repeated = True
+                    if self.version >= 2:
+                        self._renew(handle, command)
                 return handles
         answer = self._carry_out(command)
         found_nothing = isinstance(command, c.Receive) and not answer
@@ -234,11 +236,17 @@ class Model:
             message.visible_ms += 0 if queue.fifo else delay_ms
         return message
 
+    def _deadline_ms(self, queue, receive):
+        seconds = receive.visibility_s
+        return self.now_ms + (queue.ms("VisibilityTimeout") if seconds is None else seconds * 1000)
+
+    def _renew(self, handle, receive):
+        whole_ms = self._deadline_ms(handle.queue, receive)
+        allowed_ms = min(whole_ms, handle.received_ms + HANDLE_LIFE_MS)
+        handle.message.visible_ms = max(handle.message.visible_ms, allowed_ms)
+
     def _receive(self, queue, command):
-        seconds = command.visibility_s
-        until_ms = self.now_ms + (
-            queue.ms("VisibilityTimeout") if seconds is None else seconds * 1000
-        )
+        until_ms = self._deadline_ms(queue, command)
         earlier = queue.attempts.get(command.attempt_id, [])
         if earlier and all(map(self._is_repeatable, earlier)):
             for handle in earlier:
