@@ -9,6 +9,7 @@ from quorumq.cluster.errors import Damaged
 from quorumq.cluster.host import Host
 from quorumq.cluster.secret import Secrets
 from quorumq.node.calls import Calls
+from quorumq.node.expiry_log import ExpiryLog
 from quorumq.node.keys import WrappedKeys
 from quorumq.node.queues import receiving
 from quorumq.node.queues.commands import Call, Receive, Send, Tend
@@ -73,6 +74,10 @@ class Broker:
         self._calls.end_long_polls()
 
     async def keep_keys_current(self) -> None:
+        """The broker's background work, which also includes the warnings about expiry."""
+        await asyncio.gather(self._watch_keys(), ExpiryLog().watch(self._host, self._queues))
+
+    async def _watch_keys(self) -> None:
         while True:
             if self._host.ready:
                 with contextlib.suppress(Unavailable, operations.Declined):

@@ -1,6 +1,7 @@
 """Everything that is replicated, and how it turns into rows and back."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -41,6 +42,7 @@ class QueueState:
         self.answers = Recent(0, limits.RETRY_WINDOW_MS, self.ledger)
         self.fifo_ids = Recent(1, limits.DEDUPLICATION_WINDOW_MS, self.ledger)
         self._load(rows)
+        self._expiries: Counter[str] = Counter()  # only for the log, and so not replicated
 
         # These last for one entry.
         self.time: Time = _BeforeAnyEntry()
@@ -76,9 +78,16 @@ class QueueState:
         """Bring the queue up to the entry's time. Return False if the budget ran out."""
         size_before = queue.backlog.size
         self._steps = queue.catch_up(self.time, self.take_steps())
-        if (expired := size_before - queue.backlog.size) and self.version >= 2:
-            self.totals_of(queue).expired += expired
+        if expired := size_before - queue.backlog.size:
+            self._expiries[queue.name] += expired
+            if self.version >= 2:
+                self.totals_of(queue).expired += expired
         return self._steps > 0
+
+    def take_expiries(self) -> Counter[str]:
+        """How many messages of each queue have expired since the last call."""
+        expiries, self._expiries = self._expiries, Counter()
+        return expiries
 
     def totals_of(self, queue: Queue) -> Totals:
         """For adding to."""

@@ -1,10 +1,23 @@
 """Messages that outlive their queue's retention leave a trace."""
 
+from collections import Counter
+
 import msgspec
 
+from quorumq.chaos.processes import Cluster, wait_for
+from quorumq.client import BlockingClient
+from quorumq.node.expiry_log import ExpiryLog
 from quorumq.node.queues import commands as c
 from quorumq.node.queues.rows import QueueRow, Row
 from quorumq.node.queues.state import QueueState
+
+NODE_WITH_SHORT_RETENTION = """
+from quorumq.node import cli
+from quorumq.node.sqs import queue_attributes
+
+queue_attributes._RANGES["MessageRetentionPeriod"] = (1, 60)
+cli.main()
+"""
 
 
 def expired(machine, name):
@@ -62,3 +75,38 @@ def test_the_first_entry_of_version_2_has_every_queue_stored_anew(machine):
     machine.state = QueueState(msgspec.msgpack.decode(stored, type=list[Row]))
     machine.run(c.Tend(""))
     assert queues_to_store(machine) == []
+
+
+def test_a_flood_of_expiries_gives_a_line_a_minute_and_loses_no_count(caplog):
+    log = ExpiryLog()
+    for second in range(61):
+        log.note(Counter(orders=20_000), second)
+    log.note(Counter({f"q{number}": 1 for number in range(10_000)}, busiest=5), 61)
+    for second in range(62, 300):
+        log.note(Counter(), second)
+
+    first, second, third = caplog.messages
+    assert ": 20000 in orders." in first
+    assert ": 1200000 in orders." in second
+    assert ": 5 in busiest, 1 in q0," in third
+    assert "1 in q8, 9991 in 9991 more." in third
+
+
+def test_only_the_leader_warns_of_expired_messages(tmp_path):
+    def warnings(node):
+        return [line for line in node.log_path.read_text().splitlines() if "expired" in line]
+
+    (tmp_path / "short_retention.py").write_text(NODE_WITH_SHORT_RETENTION)
+    with Cluster(tmp_path, environment={"PYTHONPATH": str(tmp_path)}) as cluster:
+        for node in cluster.nodes:
+            node.module = "short_retention"
+        with BlockingClient(cluster.start().leader().url) as client:
+            client.create_queue("orders", MessageRetentionPeriod=1).send("unread")
+        [line] = wait_for(lambda: warnings(cluster.leader()), "the warning")
+        assert " WARNING " in line
+        assert ": 1 in orders." in line
+
+        for follower in cluster.followers():  # on its way out, a node reports what it has left
+            follower.process.terminate()
+            assert follower.process.wait(60) == 0
+            assert warnings(follower) == []
