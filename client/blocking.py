@@ -72,21 +72,28 @@ def _blocking(
 
 
 class BlockingConsumer(_Twin[Consumer]):
+    _last_seen: Message | None = None
+
     def __enter__(self) -> Self:
         self._thread.run(self._inner.__aenter__())
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._thread.run(self._inner.__aexit__(kind))
+        async def leave() -> None:
+            self._inner.give_back_unless_seen(self._last_seen)
+            await self._inner.__aexit__(kind)
+
+        self._thread.run(leave())
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Message:
         try:
-            return self._thread.run(self._inner.__anext__())
+            self._last_seen = self._thread.run(self._inner.__anext__())
         except StopAsyncIteration:
             raise StopIteration from None
+        return self._last_seen
 
     def run(self, handler: Callable[[Message], object], concurrency: int = 1) -> None:
         """Call `handler` with each message until stopped. Ctrl-C lets running calls finish."""
@@ -124,6 +131,7 @@ class BlockingQueue(_Twin[Queue]):
     receive = _blocking(Queue.receive)
     delete = _blocking(Queue.delete)
     change_visibility = _blocking(Queue.change_visibility)
+    give_back = _blocking(Queue.give_back)
     attributes = _blocking(Queue.attributes)
     set_attributes = _blocking(Queue.set_attributes)
     counts = _blocking(Queue.counts)

@@ -1,6 +1,7 @@
 """The consuming loop: what to ask for, whose turn it is, and what becomes of each message.
 
 - A message is held, and kept hidden, from its arrival until it is settled: deleted or released.
+- A message that is released before any handler has seen it is given back, which costs no receive.
 - In a FIFO group one message is ready or started. The rest wait behind it until its delete is
   acknowledged, and go back to the queue if it does.
 """
@@ -17,7 +18,7 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict
 
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.client.leases import Lease, Leases, logger
-from quorumq.client.messages import BATCH_ENTRIES_MAX, VISIBILITY_S_MAX, WAIT_S_MAX, Message
+from quorumq.client.messages import BATCH_ENTRIES_MAX, VISIBILITY_S_MAX, Message
 
 if TYPE_CHECKING:
     from quorumq.client.queues import Queue
@@ -25,6 +26,10 @@ if TYPE_CHECKING:
 VISIBILITY_S_MIN = 10  # enough to notice a silent leader and find the next
 BACK_OFF_S_MAX = 300
 POLLS_MAX = 16
+# A poll that is cut off can lose an answer that is on its way, and with it a receive of each
+# message. Polls are therefore short enough for a consumer that stops to wait them out.
+POLL_WAIT_S = 1
+IDLE_POLL_PATIENCE_S = 5  # after a stop: time to leave a silent node, but not to sit out an outage
 PREFETCH_S = 0.5  # how much work is fetched ahead
 PREFETCH_MAX = 20  # for each taker
 
@@ -40,6 +45,13 @@ class ConsumerOptions(TypedDict, total=False):
 
 def doubling(receive_count: int) -> float:
     return min(2.0 ** min(receive_count - 1, 20), BACK_OFF_S_MAX)
+
+
+def _call(handler: Callable[[Message], object], message: Message) -> object:
+    try:
+        return handler(message)
+    except StopIteration as error:  # a future refuses to hold it, and would never be done
+        raise RuntimeError("The handler raised StopIteration.") from error
 
 
 class Consumer:
@@ -66,7 +78,7 @@ class Consumer:
         self._poll_size = BATCH_ENTRIES_MAX
         self._plenty = self._dry = self._exhausted = self._stopped = False
         self._tasks: set[asyncio.Task[None]] = set()
-        self._long_poll: asyncio.Task[None] | None = None
+        self._idle_poll: asyncio.Task[None] | None = None
         self._current: Message | None = None
         self._error: BaseException | None = None
 
@@ -123,6 +135,11 @@ class Consumer:
         """Messages that were received and not yet started."""
         return len(self._leases.held) - self._started
 
+    def give_back_unless_seen(self, last_seen: Message | None) -> None:
+        """For a loop on another thread, where Ctrl-C can come between `__anext__` and the body."""
+        if self._current and self._current is not last_seen:
+            self.give_back(self._current)
+
     async def run(self, handler: Callable[[Message], object], concurrency: int = 1) -> None:
         """Call `handler` with each message until stopped: on threads, unless it is async."""
         if concurrency < 1:
@@ -136,11 +153,13 @@ class Consumer:
                     result = (
                         handler(message)
                         if is_async
-                        else await loop.run_in_executor(threads, handler, message)
+                        else await loop.run_in_executor(threads, _call, handler, message)
                     )
                     if inspect.isawaitable(result):
                         await result
-                except Exception:
+                except (Exception, asyncio.CancelledError, BaseExceptionGroup) as error:
+                    if isinstance(error, asyncio.CancelledError) and await self._is_shut_down():
+                        raise
                     logger.exception("Message %s failed, and will be tried again.", message.id)
                     self.fail(message)
                 else:
@@ -190,18 +209,31 @@ class Consumer:
             delay_s = math.ceil(self._back_off(message.receive_count))
             self._release(lease, max(0, min(delay_s, VISIBILITY_S_MAX)))
 
+    def give_back(self, message: Message) -> None:
+        """Release it at once and at no cost, because it never reached its handler."""
+        if lease := self._finish(message):
+            lease.started_at = None
+            self._abandon_group(message)
+            self._release(lease, 0)
+
     def stop(self) -> None:
-        """Start no more messages, and release those that wait."""
+        """Start no more messages, and give back those that wait."""
         if self._stopped:
             return
         self._stopped = True
-        if self._long_poll:
-            self._long_poll.cancel()
+        if poll := self._idle_poll:
+            poll.get_loop().call_later(IDLE_POLL_PATIENCE_S, poll.cancel)
         self._behind.clear()
         for lease in list(self._leases.held.values()):
             if lease.started_at is None:
                 self._release(lease, 0)
         self._ready.put_nowait(None)
+
+    async def _is_shut_down(self) -> bool:
+        """Is a handler's CancelledError ours, and not that of something which it awaited?"""
+        await asyncio.sleep(0)  # if every task was cancelled at once, this lets `run` stop first
+        task = asyncio.current_task()
+        return self._stopped and task is not None and task.cancelling() > 0
 
     def _finish(self, message: Message) -> Lease | None:
         lease = self._leases.held.get(message.id)
@@ -229,16 +261,13 @@ class Consumer:
             count = min(wanted, self._poll_size)
             self._asked += count
             self._polls += 1
-            # A poll that is cut off may hide messages from everyone, so `stop` cuts only an idle
-            # consumer's. While messages flow, polls are short enough to be waited out.
             idle = not (self._leases.held or self._deleting)
             # A FIFO queue also looks empty while we hold the head of each group.
             if self._until_empty and (idle or not self._queue.fifo):
                 self._spawn(self._poll(count, 0))  # a long poll is empty in an outage too
-            elif idle and self._dry:
-                self._long_poll = self._spawn(self._poll(count, WAIT_S_MAX))
             else:
-                self._spawn(self._poll(count, 1))
+                poll = self._spawn(self._poll(count, POLL_WAIT_S))
+                self._idle_poll = poll if idle and self._dry else None
 
     async def _poll(self, count: int, wait_s: int) -> None:
         asked_at, messages = time.monotonic(), []
@@ -301,7 +330,10 @@ class Consumer:
     def _release(self, lease: Lease, delay_s: int) -> None:
         async def release() -> None:
             with contextlib.suppress(Refused, Unreachable):  # it comes back when its lease ends
-                await self._queue.change_visibility(lease.message, delay_s)
+                if lease.started_at is None:
+                    await self._queue.give_back(lease.message)
+                else:
+                    await self._queue.change_visibility(lease.message, delay_s)
 
         del self._leases.held[lease.message.id]
         self._spawn(release())

@@ -13,7 +13,6 @@ from quorumq.client.errors import Refused
 MESSAGE_BYTES_MAX = 1_048_576  # for a whole batch too
 BATCH_ENTRIES_MAX = 10
 VISIBILITY_S_MAX = 43_200
-WAIT_S_MAX = 20
 
 COUNT_NAMES = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")]
 

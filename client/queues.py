@@ -140,9 +140,14 @@ class Queue:
 
     async def change_visibility(self, message: Message, timeout_s: int) -> None:
         """Hide it for `timeout_s` from now. 0 releases it."""
-        entry = {"ReceiptHandle": message.receipt_handle, "VisibilityTimeout": timeout_s}
-        # In a lane of its own, or a slow extension could overtake a release and undo it.
-        await self._changes.submit(entry, lane=message.receipt_handle)
+        await self._change(message, VisibilityTimeout=timeout_s)
+
+    async def give_back(self, message: Message) -> None:
+        """Release it untried, so that this receive does not count toward the dead-letter queue.
+
+        A server that does not know the reason ignores it, and still releases the message.
+        """
+        await self._change(message, VisibilityTimeout=0, QuorumQReason="Unstarted")
 
     def consumer(self, **options: Unpack[ConsumerOptions]) -> Consumer:
         """For `async with queue.consumer() as messages: async for message in messages: ...`."""
@@ -193,6 +198,11 @@ class Queue:
 
     async def _call(self, action: str, **parameters: Any) -> dict[str, Any]:
         return await self._transport.call(action, {"QueueUrl": self.url, **parameters})
+
+    async def _change(self, message: Message, **fields: object) -> None:
+        handle = message.receipt_handle
+        # In a lane of its own, or a slow extension could overtake a release and undo it.
+        await self._changes.submit({"ReceiptHandle": handle, **fields}, lane=handle)
 
     async def _flush(self) -> None:
         for batcher in self._sends, self._deletes, self._changes:

@@ -55,7 +55,7 @@ def _attempt(handler: Handler, message: Message, runner: asyncio.Runner) -> str 
             runner.run(_awaited(result))
     except _CommandFailed as error:
         return str(error)
-    except Exception as error:
+    except (Exception, asyncio.CancelledError, BaseExceptionGroup) as error:
         sys.stderr.write(_escaped_traceback())
         return _described(error)
     return None
@@ -97,7 +97,7 @@ def ending(status: int) -> str:
     return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
 
 
-def _described(error: Exception) -> str:
+def _described(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 

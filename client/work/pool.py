@@ -107,7 +107,10 @@ class Pool:
                 slot.idle = True
                 message = await self._consumer.take()
                 slot.idle = False
-                if message is None or not (worker := await self._revive(slot)):
+                if message is None:
+                    break
+                if not (worker := await self._revive(slot)):
+                    self._consumer.give_back(message)
                     break
                 slot.busy_since = time.monotonic()
                 problem = await worker.run(message, self._timeout_s)

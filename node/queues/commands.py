@@ -96,6 +96,9 @@ class Delete(_Command, tag=13):
 
 class ChangeVisibility(_Command, tag=14):
     changes: list[tuple[Receipt, int]]  # with the timeout in seconds
+    # Receives that their consumer gives up untried, and that therefore do not count. Entries of
+    # version 1 ignore these, as the releases that lack the field do.
+    unstarted: list[Receipt] = []
 
 
 class StartMove(_Command, tag=15):

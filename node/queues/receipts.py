@@ -1,6 +1,6 @@
 """Commands that present a receipt: delete, and change visibility."""
 
-from quorumq.node.queues import limits
+from quorumq.node.queues import limits, receiving
 from quorumq.node.queues.commands import ChangeVisibility, Delete, Receipt
 from quorumq.node.queues.queue import Queue
 from quorumq.node.queues.replies import Error, Refused, Reply, Results, invalid
@@ -38,7 +38,11 @@ def delete(state: QueueState, queue: Queue, command: Delete) -> Reply:
 def change_visibility(state: QueueState, queue: Queue, command: ChangeVisibility) -> Reply:
     state.catch_up(queue)
     now_ms = state.time.now_ms
-    return Results([_change(queue, *change, now_ms) for change in command.changes])
+    results = [_change(queue, *change, now_ms) for change in command.changes]
+    for receipt in command.unstarted if state.version >= 2 else ():
+        if message := receiving.last_received_with(queue, receipt):
+            receiving.uncount_receive(state, message)
+    return Results(results)
 
 
 def _change(queue: Queue, receipt: Receipt, timeout_s: int, now_ms: int) -> int | Refused:

@@ -4,7 +4,7 @@ import msgspec
 from msgspec import structs
 
 from quorumq.node.queues import limits
-from quorumq.node.queues.commands import Receive, Unreceive
+from quorumq.node.queues.commands import Receipt, Receive, Unreceive
 from quorumq.node.queues.queue import Queue
 from quorumq.node.queues.replies import Again, Done, Error, Leased, Received, Refused, Reply
 from quorumq.node.queues.rows import Lease, Message, State
@@ -44,19 +44,24 @@ def renew(state: QueueState, queue: Queue, command: Receive, messages: list[Mess
 
 def unreceive(state: QueueState, queue: Queue, command: Unreceive) -> Reply:
     for receipt in command.receipts:
-        message = queue.backlog.messages.get(receipt.number)
-        if (
-            message is not None
-            and message.receive_count == receipt.receive_count
-            and message.received_ms == receipt.received_ms
-            and message.lease is Lease.FRESH
-        ):
-            message.receive_count -= 1
-            if not message.receive_count:
-                message.first_received_wall_ms = 0
+        if (message := last_received_with(queue, receipt)) and message.lease is Lease.FRESH:
+            uncount_receive(state, message)
             queue.backlog.show(message, state.time.now_ms)
-            state.ledger.change(message)
     return Done()
+
+
+def last_received_with(queue: Queue, receipt: Receipt) -> Message | None:
+    """The receipt's message, unless it is gone or has been received again."""
+    message = queue.backlog.messages.get(receipt.number)
+    given = receipt.receive_count, receipt.received_ms
+    return message if message and (message.receive_count, message.received_ms) == given else None
+
+
+def uncount_receive(state: QueueState, message: Message) -> None:
+    message.receive_count -= 1
+    if not message.receive_count:
+        message.first_received_wall_ms = 0
+    state.ledger.change(message)
 
 
 def wait_ms(queue: Queue, command: Receive) -> int:

@@ -117,6 +117,7 @@ class ChangeMessageVisibility(DeleteMessage):
 
 class VisibilityEntry(DeleteEntry):
     visibility_timeout: int | None = None
+    reason: str | None = field(default=None, name="QuorumQReason")  # our own
 
 
 class ChangeMessageVisibilityBatch(OnQueue):

@@ -29,6 +29,7 @@ from quorumq.node.sqs.send_actions import sequence_number
 
 LONG_POLL_GRACE_S = 5.0  # with the longest wait, still inside Celery's limit of 30 s
 FILTERS_MAX = 1000
+UNSTARTED = "Unstarted"
 
 
 async def receive_message(caller: Caller, request: parameters.ReceiveMessage) -> Result:
@@ -88,9 +89,15 @@ async def change_visibility_batch(
 ) -> Result:
     name = caller.address(request.queue_url)
     passed, changes, failed = prepare_each(
-        checked_entries(caller.action, request.entries), lambda entry: _change(caller, entry)
+        checked_entries(caller.action, request.entries),
+        lambda entry: _batched_change(caller, entry),
     )
-    results = await caller.run(ChangeVisibility(name, changes), Results)
+    unstarted = [
+        receipt
+        for entry, (receipt, _) in zip(passed, changes, strict=True)
+        if entry.reason == UNSTARTED
+    ]
+    results = await caller.run(ChangeVisibility(name, changes, unstarted), Results)
     return batch_result(passed, results.items, failed)
 
 
@@ -179,6 +186,12 @@ def _change(
         raise missing("VisibilityTimeout")
     check_range("VisibilityTimeout", fields.visibility_timeout, 0, limits.VISIBILITY_S_MAX)
     return _receipt(caller, fields.receipt_handle), fields.visibility_timeout
+
+
+def _batched_change(caller: Caller, entry: parameters.VisibilityEntry) -> tuple[Receipt, int]:
+    if entry.reason not in (None, UNSTARTED):
+        raise invalid("QuorumQReason", entry.reason, f"The only reason is {UNSTARTED}")
+    return _change(caller, entry)
 
 
 def _raise_refusal(results: Results) -> None:

@@ -1,12 +1,14 @@
 """The consuming loop, against quorumq and against moto."""
 
 import asyncio
+import concurrent.futures
+import itertools
 import threading
 import time
 
 import pytest
 
-from quorumq.client import BlockingClient, Refused
+from quorumq.client import BlockingClient, Client, Message, Refused
 from quorumq.client.consumer import doubling
 
 
@@ -153,3 +155,144 @@ def test_a_consumer_whose_queue_is_deleted_says_so(blocking):
     queue.send("the last")
     with pytest.raises(Refused, match="NonExistentQueue"):
         queue.consume(lambda _: queue.delete_queue())
+
+
+@pytest.fixture
+async def ours(quorumq_endpoint):
+    """Only quorumq can be told that a receive should not count."""
+    async with Client(quorumq_endpoint) as client:
+        yield client
+
+
+async def receive_counts(queue):
+    return {message.body: message.receive_count for message in await queue.receive(10, wait_s=0)}
+
+
+@pytest.mark.parametrize("name", ["q", "q.fifo"])
+async def test_a_stop_costs_waiting_messages_no_receive_though_they_were_renewed(ours, name):
+    queue = await filled(ours, name, ["a1", "a2", "b1"])
+
+    async def renewed():
+        return all(each.renewed_at > each.asked_at for each in consumer._leases.held.values())
+
+    async with queue.consumer(prefetch=2, visibility_s=5) as consumer:
+        await consumer.take()
+        assert consumer.waiting == 2
+        await until(renewed)
+    assert await receive_counts(queue) == {"a1": 2, "a2": 1, "b1": 1}
+
+
+async def test_a_stop_gives_back_what_an_idle_poll_was_about_to_bring(ours, monkeypatch):
+    queue = await ours.create_queue("q", VisibilityTimeout=600)
+    receive, polls = queue.receive, itertools.count()
+
+    async def receive_and_be_stopped(*arguments, **options):
+        if next(polls) == 0:
+            return []
+        await queue.send("late")
+        messages = await receive(*arguments, **options)
+        consumer.stop()
+        await queue.counts()  # meanwhile the answer is on its way
+        return messages
+
+    with monkeypatch.context() as patch:
+        patch.setattr(queue, "receive", receive_and_be_stopped)
+        async with queue.consumer() as consumer:
+            assert await consumer.take() is None
+    assert await receive_counts(queue) == {"late": 1}
+
+
+async def test_an_idle_consumer_stops_though_its_poll_is_never_answered(ours, monkeypatch):
+    queue, polls = await ours.create_queue("q"), itertools.count()
+
+    async def fall_silent(*_, **__):
+        if next(polls):
+            consumer.stop()
+            await asyncio.Event().wait()
+        return []
+
+    monkeypatch.setattr(queue, "receive", fall_silent)
+    monkeypatch.setattr("quorumq.client.consumer.IDLE_POLL_PATIENCE_S", 0)
+    async with asyncio.timeout(60), queue.consumer() as consumer:
+        assert await consumer.take() is None
+
+
+def test_ctrl_c_just_before_a_blocking_loop_gets_its_message_costs_no_receive(blocking):
+    queue = blocking.create_queue("q")
+    queue.send("unseen")
+    run = queue._thread.run
+
+    def interrupted(work):
+        if isinstance(result := run(work), Message):
+            raise KeyboardInterrupt
+        return result
+
+    queue._thread.run = interrupted
+    with pytest.raises(KeyboardInterrupt), queue.consumer() as messages:
+        next(messages)
+    assert queue.receive()[0].receive_count == 1
+
+
+async def awaits_a_cancelled_task():
+    task = asyncio.create_task(asyncio.Event().wait())
+    task.cancel()
+    await task
+
+
+async def cancels_itself():
+    asyncio.current_task().cancel()
+    await asyncio.Event().wait()
+
+
+def raises(error):
+    def misbehave():
+        raise error
+
+    return misbehave
+
+
+@pytest.mark.parametrize(
+    "misbehave",
+    [
+        awaits_a_cancelled_task,
+        cancels_itself,
+        raises(asyncio.CancelledError()),
+        raises(concurrent.futures.CancelledError()),
+        raises(BaseExceptionGroup("", [asyncio.CancelledError()])),
+        raises(StopIteration()),
+    ],
+)
+async def test_a_handler_that_is_cancelled_from_within_only_fails(ours, misbehave, caplog):
+    queue, seen = await filled(ours, "q", ["a"]), []
+
+    def handle(message):
+        seen.append(message.receive_count)
+        return misbehave() if len(seen) == 1 else loop.call_soon_threadsafe(consumer.stop)
+
+    loop = asyncio.get_running_loop()
+    async with queue.consumer(back_off=lambda _: 0) as consumer:
+        await consumer.run(handle)
+    assert seen == [1, 2]
+    assert "will be tried again" in caplog.text
+    assert await queue.counts() == (0, 0, 0)
+
+
+async def test_a_second_cancellation_cancels_the_handlers(ours, caplog):
+    queue, started = await filled(ours, "q", ["a", "b"]), asyncio.Event()
+
+    async def handle(_):
+        started.set()
+        await asyncio.Event().wait()
+
+    async def stopped():
+        return await queue.counts() == (1, 1, 0)
+
+    consuming = asyncio.create_task(queue.consume(handle, prefetch=1))
+    await started.wait()
+    consuming.cancel()
+    await until(stopped)
+    consuming.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await consuming
+    assert await receive_counts(queue) == {"a": 2, "b": 1}
+    assert "will be tried again" not in caplog.text

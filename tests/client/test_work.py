@@ -44,6 +44,15 @@ async def moody(message):
         await asyncio.Event().wait()
     note("done", message)
 
+async def cancelled_once(message):
+    note("started", message)
+    if message.receive_count == 1:
+        raise asyncio.CancelledError
+
+def brief(message):
+    time.sleep(0.02)
+    note("done", message)
+
 def needs_two(message, other): ...
 
 def generator(message):
@@ -176,6 +185,34 @@ def test_ctrl_c_finishes_the_running_job_and_starts_no_other(blocking, start):
     assert pool.wait(60) == 0
     assert bodies("started") == bodies("done") == ["a"]
     assert queue.counts() == (2, 0, 0)
+
+
+def test_a_restart_sends_no_message_to_the_dead_letters_unseen(blocking, start):
+    queue, dead = blocking.create_queue("jobs"), blocking.create_queue("dead")
+    queue.set_dead_letter_queue(dead, max_receives=1)
+    jobs = [f"job-{number}" for number in range(100)]
+    with ThreadPoolExecutor(10) as threads:
+        list(threads.map(queue.send, jobs))
+
+    pool = start("work", "jobs", "tasks:brief")
+    wait_for(lambda: len(noted("done")) >= 10, "some jobs")
+    pool.terminate()
+    assert pool.wait(60) == 0
+
+    start("work", "jobs", "tasks:brief")
+    wait_for(lambda: queue.counts() == (0, 0, 0), "the rest")
+    assert dead.counts() == (0, 0, 0)
+    assert bodies("done") == sorted(jobs)
+
+
+def test_a_job_that_raises_cancelled_error_is_retried_by_the_same_worker(blocking, start):
+    queue = blocking.create_queue("jobs")
+    queue.send("a")
+    pool = start("work", "jobs", "tasks:cancelled_once", "--max", 1)
+    wait_for(lambda: queue.counts() == (0, 0, 0), "the retry")
+    first, second = noted("started")
+    assert first == second
+    assert "failed on receive 1: CancelledError" in pool.log()
 
 
 def test_a_second_ctrl_c_kills_the_job_and_releases_its_message(blocking, start):

@@ -75,9 +75,7 @@ class Commands:
             ],
             c.Delete: lambda: [self._receipts(name)],
             c.Unreceive: lambda: [self._receipts(name)],
-            c.ChangeVisibility: lambda: [
-                [(receipt, pick([0, 0, 1, 60, 43_200])) for receipt in self._receipts(name)]
-            ],
+            c.ChangeVisibility: lambda: self._visibility_changes(name),
             c.CreateQueue: lambda: [self._attributes(name), {}],
             c.SetAttributes: lambda: [self._attributes(name)],
             c.StartMove: lambda: [pick(["", "", *NAMES]), pick([None, 1, 20]), None],
@@ -97,6 +95,11 @@ class Commands:
         source = name if self.random.random() < 0.95 else self.random.choice(NAMES)
         known = self.receipts[source][-self.random.choice([3, 10, 100]) :]
         return self.random.choices(known, k=self.random.randint(1, 5)) if known else []
+
+    def _visibility_changes(self, name):
+        receipts = self._receipts(name)
+        changes = [(each, self.random.choice([0, 0, 1, 60, 43_200])) for each in receipts]
+        return [changes, [each for each in receipts if self.random.random() < 0.3]]
 
     def _attributes(self, name):
         choices = {
@@ -181,7 +184,8 @@ class Referee:
                 return replace(command, receipts=[self.handles[each] for each in command.receipts])
             case c.ChangeVisibility():
                 changes = [(self.handles[each], seconds) for each, seconds in command.changes]
-                return replace(command, changes=changes)
+                unstarted = [self.handles[each] for each in command.unstarted]
+                return replace(command, changes=changes, unstarted=unstarted)
             case c.CancelMove():
                 return replace(command, task=self.tasks[command.task])
         return command

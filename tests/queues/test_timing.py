@@ -264,6 +264,24 @@ def test_a_receive_is_taken_back_unless_a_retry_got_it(machine):
 
 
 @BOTH_KINDS
+@pytest.mark.parametrize(("version", "next_count"), [(1, 2), (2, 1)])
+def test_an_unstarted_receive_is_not_counted_from_version_2(machine, name, version, next_count):
+    machine.version = version
+    machine.send(machine.create(name))
+    [first] = machine.receive(name)
+    machine.hide(name, first, 60)
+    give_back = c.ChangeVisibility(name, [(first, 0)], [first])
+    assert machine.run(give_back).items == [0]
+    machine.advance(1)
+    [second] = machine.receive(name)
+    assert second.receive_count == next_count
+
+    machine.run(give_back)  # the old receipt takes nothing off a later receive
+    machine.advance(30)
+    assert machine.receive(name)[0].receive_count == next_count + 1
+
+
+@BOTH_KINDS
 def test_at_the_in_flight_limit_only_a_short_standard_poll_is_refused(machine, monkeypatch, name):
     assert limits.IN_FLIGHT_MAX >= 120_000
     monkeypatch.setattr(limits, "IN_FLIGHT_MAX", 3)

@@ -1,5 +1,6 @@
 """Visibility, delay and receipt handles."""
 
+from support import protocols
 from support.protocols import INVALID, bodies, delete, hide, name_of, refused, result, send
 from support.sdk import counts, new_queue, receive, send_all
 
@@ -115,3 +116,20 @@ def test_a_handle_is_invalid_on_another_queue_even_of_the_same_name(sqs, url, fi
             delete(sqs, other, message)
         with refused("ReceiptHandleIsInvalid"):
             hide(sqs, other, message, 0)
+
+
+def test_only_a_batch_entry_that_says_unstarted_has_its_receive_taken_off(plain_sqs, queue, node):
+    send_all(plain_sqs, queue, ["Unstarted", "Bored", "none"])
+    entries = [
+        {"Id": each["Body"], "ReceiptHandle": each["ReceiptHandle"], "VisibilityTimeout": 0}
+        for each in receive(plain_sqs, queue)
+    ]
+    for entry in entries[:2]:
+        entry["QuorumQReason"] = entry["Id"]
+    request = {"QueueUrl": queue, "Entries": entries}
+    [failure] = protocols.post_json(node, "ChangeMessageVisibilityBatch", request).json["Failed"]
+    assert (failure["Id"], failure["Code"]) == ("Bored", "InvalidParameterValue")
+    assert [
+        (each["Body"], each["Attributes"]["ApproximateReceiveCount"])
+        for each in receive(plain_sqs, queue)
+    ] == [("Unstarted", "1"), ("none", "2")]

@@ -37,6 +37,10 @@ class Message:
     changed: bool = False
     source: str = ""
 
+    def uncount_receive(self):
+        self.receives -= 1
+        self.first_received_ms *= bool(self.receives)
+
 
 @dataclass(eq=False)
 class Task:
@@ -154,7 +158,11 @@ class Model:
             case c.Delete():
                 return [self._use(queue, handle, None) for handle in command.receipts]
             case c.ChangeVisibility():
-                return [self._use(queue, *change) for change in command.changes]
+                results = [self._use(queue, *change) for change in command.changes]
+                for handle in command.unstarted:
+                    if self.version >= 2 and handle.queue is queue and handle.is_latest:
+                        handle.message.uncount_receive()
+                return results
             case c.StartMove():
                 return self._start_move(queue, command)
             case c.CancelMove():
@@ -291,8 +299,7 @@ class Model:
     def _unreceive(self, queue, handle):
         message = handle.message
         if handle.queue is queue and handle.is_latest and not (message.repeated or message.changed):
-            message.receives -= 1
-            message.first_received_ms *= bool(message.receives)
+            message.uncount_receive()
             if message.state != "ready":
                 message.state, message.visible_ms = "ready", self.now_ms
 
