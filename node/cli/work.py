@@ -2,16 +2,17 @@
 
 import asyncio
 import math
-import os
 import re
 import signal
 from typing import Any
 
 import click
 
+from quorumq.client.cores import usable_cores
 from quorumq.client.messages import VISIBILITY_S_MAX
 from quorumq.client.queues import Client
 from quorumq.client.work.pool import Pool, logger
+from quorumq.client.work.reaper import fork_if_first_process
 from quorumq.client.work.scaling import Scaler
 from quorumq.client.work.worker import CannotStart, Job
 from quorumq.node.cli.named_queue import create_option, find_queue, queue_argument
@@ -45,7 +46,7 @@ class _NotingDashes(click.Command):
     "--max",
     "maximum",
     type=click.IntRange(1),
-    help="The most workers.  [default: two for each core, and at least 4]",
+    help="The most workers.  [default: two for each usable core, and at least 4]",
 )
 @click.option(
     "--idle-seconds",
@@ -90,7 +91,7 @@ def work(
     COMMAND gets the body on standard input. An exception or a non-zero exit means "try again".
     """
     job = _job(words, context.meta["dashes"])
-    maximum = maximum or max(4, 2 * (os.cpu_count() or 1), minimum)
+    maximum = maximum or max(4, 2 * usable_cores(), minimum)
     if minimum > maximum:
         raise click.UsageError(f"--min is {minimum}, which is more than --max, {maximum}.")
     scaler = Scaler(minimum, maximum, target_wait_seconds, idle_seconds)
@@ -102,6 +103,7 @@ def work(
                 pool = Pool(source, consumer, job, scaler, timeout_seconds)
                 await _until_signalled(pool)
 
+    fork_if_first_process()
     log_to_stderr()
     try:
         asyncio.run(run())

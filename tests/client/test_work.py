@@ -1,7 +1,9 @@
 """`quorumq work`, with jobs that leave their traces in files."""
 
+import contextlib
 import os
 import signal
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,8 +12,8 @@ import pytest
 
 from quorumq.chaos.processes import wait_for
 from quorumq.client import BlockingClient
-from support.system import is_running
-from support.up import quorumq
+from support.system import is_running, require_tools, unavailable
+from support.up import QUORUMQ, quorumq
 
 TASKS = """
 import asyncio, ctypes, os, time
@@ -234,6 +236,42 @@ def test_workers_end_with_a_pool_that_is_killed(blocking, start):
         wait_for(lambda: not is_running(worker), "the worker to end")
     finally:
         Path("open").touch()
+
+
+def children_of(pid):
+    """Zombies included."""
+    children = []
+    for process in Path("/proc").iterdir():
+        with contextlib.suppress(
+            OSError, ValueError, IndexError
+        ):  # it has just ended, or is no process
+            if int((process / "stat").read_bytes().rpartition(b") ")[2].split()[1]) == pid:
+                children.append(int(process.name))
+    return children
+
+
+def test_as_a_first_process_it_reaps_orphans_and_takes_one_ctrl_c_as_one(blocking):
+    require_tools("unshare", "setsid")
+    container = ["unshare", "--map-root-user", "--pid", "--fork", "--kill-child"]
+    if subprocess.run([*container, "true"]).returncode:
+        unavailable("needs PID namespaces")
+    queue = blocking.create_queue("jobs")
+    queue.send("a")
+    job = "(true &); (true &); touch orphaned; until [ -e open ]; do sleep 0.05; done"
+    command = [*container, "setsid", QUORUMQ, "work", "jobs", "--max", "1", "--", "sh", "-c", job]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as outside:
+        try:
+            wait_for(Path("orphaned").exists, "the orphans")
+            [first] = children_of(outside.pid)
+            wait_for(lambda: len(children_of(first)) == 1, "the orphans to be reaped")
+
+            os.killpg(first, signal.SIGINT)  # as a terminal does
+            assert any(b"Finishing" in line for line in outside.stderr)
+            Path("open").touch()
+            assert outside.wait(60) == 0
+        finally:
+            outside.kill()
+    assert queue.counts() == (0, 0, 0)
 
 
 def test_a_command_gets_the_body_on_standard_input_and_no_shell_sees_it(blocking, start):
