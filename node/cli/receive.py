@@ -3,19 +3,22 @@
 import asyncio
 import contextlib
 import itertools
-import os
 import signal
 import sys
+from collections.abc import Callable
 
 import click
 import msgspec
 
-from quorumq.client.blocking import BlockingClient
+from quorumq.client.consumer import Consumer
 from quorumq.client.messages import Message
+from quorumq.client.queues import Client
 from quorumq.node.cli.named_queue import create_option, find_queue, queue_argument
 from quorumq.node.cli.options import endpoint_option
+from quorumq.node.cli.output import GaveUp, Output
 from quorumq.node.cli.terminal import escaped, log_to_stderr
 
+_MESSAGES_PER_SYNC_MAX = 50
 _JSON_FIELDS = (
     *("id", "body", "attributes", "sent_at", "first_received_at", "receive_count"),
     *("group_id", "deduplication_id", "sequence_number"),
@@ -32,31 +35,79 @@ _JSON_FIELDS = (
 def receive(
     queue: str, endpoint: list[str], create: bool, follow: bool, as_json: bool, count: int | None
 ) -> None:
-    """Print messages until the queue is empty, deleting each once it is written out."""
+    """Print messages until the queue is empty, deleting each once it has arrived.
+
+    In a pipe, that is when the other end has read it. In a file, it is when it is on disk.
+    """
     if sys.stdout is None:  # its number would go to a socket, and the messages with it
         raise click.ClickException("Standard output is closed.")
+    output = Output(sys.stdout.fileno())
+
+    def as_line(message: Message) -> bytes:
+        text = _as_json(message) if as_json else message.body
+        return f"{escaped(text) if output.is_terminal else text}\n".encode()
+
+    async def run() -> None:
+        async with Client(endpoint) as client:
+            source = await client.queue(await find_queue(endpoint, queue, create))
+            async with source.consumer(until_empty=not follow, prefetch=count and 0) as consumer:
+                _stop_when_signalled(consumer, output)
+                await _print(consumer, output, as_line, count, source.fifo)
+
     log_to_stderr()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    url = asyncio.run(find_queue(endpoint, queue, create))
-    on_terminal = sys.stdout.isatty()
-    with contextlib.suppress(KeyboardInterrupt), BlockingClient(endpoint) as client:
-        consumer = client.queue(url).consumer(until_empty=not follow, prefetch=count and 0)
-        with consumer as messages:
-            for message in itertools.islice(messages, count):
-                text = _as_json(message) if as_json else message.body
-                _write_out(escaped(text) if on_terminal else text)
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(run())
 
 
 def _as_json(message: Message) -> str:
     return msgspec.json.encode({name: getattr(message, name) for name in _JSON_FIELDS}).decode()
 
 
-def _write_out(text: str) -> None:
-    """Past Python's buffer, so that a failure shows before the message is deleted."""
-    rest = memoryview(f"{text}\n".encode())
+def _stop_when_signalled(consumer: Consumer, output: Output) -> None:
+    loop = asyncio.get_running_loop()
+
+    def stop() -> None:
+        consumer.stop()
+        output.give_last_chance()
+        loop.remove_signal_handler(signal.SIGINT)  # the next Ctrl-C does not wait
+
+    for number in signal.SIGINT, signal.SIGTERM:
+        loop.add_signal_handler(number, stop)
+
+
+async def _print(
+    consumer: Consumer,
+    output: Output,
+    as_line: Callable[[Message], bytes],
+    count: int | None,
+    fifo: bool,
+) -> None:
+    pending: list[Message] = []  # taken, and not yet known to have arrived
+
+    async def delete_pending() -> None:
+        if output.is_file and pending:
+            await asyncio.to_thread(output.sync)
+        while pending:
+            consumer.succeed(pending.pop())
+
+    # In a file, messages share an fsync. A FIFO group's next message waits for this one's delete.
+    pending_max = _MESSAGES_PER_SYNC_MAX if output.is_file and not fifo else 1
     try:
-        while rest:
-            rest = rest[os.write(sys.stdout.fileno(), rest) :]
+        for _ in itertools.islice(itertools.count(), count):
+            if (message := await consumer.take()) is None:
+                break
+            pending.append(message)
+            await asyncio.to_thread(output.write, as_line(message))
+            if len(pending) >= pending_max or not consumer.waiting:
+                await delete_pending()
+        await delete_pending()
+    except GaveUp:
+        pass
     except OSError as error:
         reason = f"Cannot write to standard output: {error.strerror}."
-        raise click.ClickException(f"{reason} The message stays in the queue.") from error
+        raise click.ClickException(f"{reason} What did not arrive stays in the queue.") from error
+    finally:
+        consumer.stop()
+        for message in pending:
+            consumer.give_back(message)

@@ -11,7 +11,7 @@ import click
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.client.lines import Line, LineSplitter
 from quorumq.client.messages import BATCH_ENTRIES_MAX, Sent
-from quorumq.client.queues import Client
+from quorumq.client.queues import Client, Queue
 from quorumq.node.cli.named_queue import create_option, find_queue, queue_argument
 from quorumq.node.cli.options import endpoint_option, matching
 from quorumq.node.cli.terminal import escaped
@@ -65,10 +65,21 @@ def send(
         try:
             if body is not None:
                 click.echo(runner.run(send_one(body)).id)
-            elif _send_input(runner, send_one):
+                return
+            runner.run(_check_that_it_takes_sends(client, target))
+            if _send_input(runner, send_one):
                 raise SystemExit(1)
         finally:
             runner.run(client.close())
+
+
+async def _check_that_it_takes_sends(client: Client, queue: Queue) -> None:
+    """A line that has been read is gone from its source, so a refusal must come before the first.
+
+    An entry without a body meets the checks of rights, policy and disk space, and stores nothing.
+    """
+    entry = {"Id": "check", "MessageGroupId": "check"}
+    await client.call("SendMessageBatch", QueueUrl=queue.url, Entries=[entry])
 
 
 def _send_input(runner: asyncio.Runner, send_one: _Send) -> int:

@@ -3,13 +3,19 @@
 import json
 import os
 import pty
+import select
 import signal
+import socket
+import subprocess
+import sys
 from pathlib import Path
 from subprocess import PIPE
 
 import pytest
 
 from quorumq.chaos.processes import wait_for
+from quorumq.client import BlockingClient, Credentials
+from support import keys
 from support.up import quorumq
 
 
@@ -85,3 +91,100 @@ def test_a_terminal_gets_control_characters_escaped_and_count_leaves_the_rest(bl
         assert start("receive", "jobs", "--count", 1, stdout=output).wait(60) == 0
         assert shown.readline() == b"a\\rb\\u009b2J\r\n"
     assert [(m.body, m.receive_count) for m in queue.receive(10)] == [("next", 1)]
+
+
+def filled(client, name, bodies):
+    queue = client.create_queue(name, VisibilityTimeout=600)
+    for body in bodies:
+        queue.send(body, **({"group_id": "g", "deduplication_id": body} if queue.fifo else {}))
+    return queue
+
+
+def left_untouched(queue):
+    messages = queue.receive(10, wait_s=0)
+    assert {message.receive_count for message in messages} <= {1}
+    return [message.body for message in messages]
+
+
+def test_a_pipe_into_a_send_that_fails_loses_nothing(blocking, start):
+    queue = filled(blocking, "a", "123")
+    receiver = start("receive", "a", stdout=PIPE)
+    assert select.select([receiver.stdout], [], [], 60)[0]
+    sender = start("send", "no-such-queue", stdin=receiver.stdout)
+    receiver.stdout.close()
+    assert (sender.wait(60), receiver.wait(60)) == (1, 1)
+    assert "stays in the queue" in receiver.log()
+    assert left_untouched(queue) == list("123")
+
+
+@pytest.mark.parametrize("name", ["a", "a.fifo"])
+def test_head_takes_only_the_messages_that_it_prints(blocking, start, name):
+    queue = filled(blocking, name, "12345")
+    receiver = start("receive", name, stdout=PIPE)
+    assert select.select([receiver.stdout], [], [], 60)[0]
+    assert subprocess.check_output(["head", "-2"], stdin=receiver.stdout) == b"1\n2\n"
+    receiver.stdout.close()
+    assert receiver.wait(60) == 1
+    assert left_untouched(queue) == list("345")
+
+
+def test_a_socket_that_is_closed_keeps_what_was_not_read(blocking, start):
+    queue = filled(blocking, "a", "123")
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        receiver = start("receive", "a", stdout=theirs)
+        assert ours.recv(2) == b"1\n"
+        assert ours.recv(2, socket.MSG_PEEK) == b"2\n"
+    assert receiver.wait(60) == 1
+    assert left_untouched(queue) == list("23")
+
+
+@pytest.mark.parametrize("size", [1, 500_000], ids=["unread", "half written"])
+def test_a_stop_while_the_reader_is_stuck_costs_no_receive(blocking, start, size):
+    queue = filled(blocking, "a", ["x" * size, "next"])
+    receiver = start("receive", "a", "--follow", stdout=PIPE)
+    assert select.select([receiver.stdout], [], [], 60)[0]
+    receiver.terminate()
+    assert receiver.wait(60) == 0
+    assert left_untouched(queue) == ["x" * size, "next"]
+
+
+@pytest.mark.parametrize("name", ["a", "a.fifo"])
+def test_a_file_gets_every_message(blocking, start, tmp_path, name):
+    bodies = list(map(str, range(70)))
+    queue = filled(blocking, name, bodies)
+    with (tmp_path / "out").open("wb") as file:
+        assert start("receive", name, stdout=file).wait(60) == 0
+    assert sorted((tmp_path / "out").read_text().split(), key=int) == bodies
+    assert queue.counts() == (0, 0, 0)
+
+
+def test_a_file_that_cannot_be_synced_deletes_nothing(blocking, tmp_path):
+    queue = filled(blocking, "a", "123")
+    program = "import os; os.fsync = lambda _: os.close(-1); import quorumq.node.__main__"
+    with (tmp_path / "out").open("wb") as file:
+        ended = subprocess.run([sys.executable, "-c", program, "receive", "a"], stdout=file)
+    assert ended.returncode == 1
+    assert left_untouched(queue) == list("123")
+
+
+def test_send_reads_nothing_if_its_key_or_the_policy_forbids_sending(tmp_path):
+    deny = {"Effect": "Deny", "Principal": "*", "Action": "sqs:SendMessage", "Resource": "*"}
+    rights = {"app": {"consume": ["*"], "send": ["denied"]}}
+    key_id, secret = keys.key("app")
+    environment = os.environ | {
+        "QUORUMQ_ACCESS_KEY_ID": key_id,
+        "QUORUMQ_SECRET_ACCESS_KEY": secret,
+    }
+    (tmp_path / "input").write_text("precious\n")
+    with keys.keyed_cluster(tmp_path, rights, size=1) as cluster:
+        [node] = cluster.start().nodes
+        with BlockingClient(node.url, Credentials(*keys.ADMIN)) as admin:
+            admin.create_queue("read-only")
+            admin.create_queue("denied", Policy={"Statement": [deny]})
+        for name in "read-only", "denied":
+            with (tmp_path / "input").open("rb") as lines:
+                result = quorumq("send", name, "--endpoint", node.url, stdin=lines, env=environment)
+                assert lines.read() == b"precious\n"
+            assert result.returncode == 1
+            assert "AccessDenied" in result.stderr
