@@ -163,11 +163,21 @@ def test_connections_past_the_limit_are_told_to_retry_until_others_end(tight_nod
     wait_for(node.is_ready, "room for a connection")
 
 
-@pytest.mark.parametrize("sent", [b"", b"POST / HT", sending("q", "b"), FOR_AIOHTTP])
+@pytest.mark.parametrize("sent", [b"", sending("q", "b"), FOR_AIOHTTP])
 def test_an_idle_connection_is_closed(tight_node, sent):
     with connect(tight_node(idle_s=0.5)) as connection, connection.makefile("rb") as answers:
         connection.sendall(sent)
         assert (b" 200 " in answers.read()) == (b"\r\n\r\n" in sent)
+
+
+@pytest.mark.parametrize(
+    "before", [b"", sending("q", "b"), FOR_AIOHTTP], ids=["first", "after plain", "after aiohttp"]
+)
+def test_a_half_sent_head_is_timed_out(tight_node, before):
+    """Older releases of aiohttp start their timer only once they have answered a request."""
+    with connect(tight_node(idle_s=0.5)) as connection, connection.makefile("rb") as answers:
+        connection.sendall(before + b"POST / HTTP/1.1\r\nHost: local")
+        assert answers.read().count(b"HTTP/1.1 ") == bool(before)
 
 
 def test_a_long_poll_is_not_idle(tight_node):
