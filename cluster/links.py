@@ -13,12 +13,14 @@ from typing import Protocol, cast
 
 import msgspec
 
+from quorumq.cluster.acceptor import Acceptor, Connection
 from quorumq.cluster.address import Address
 from quorumq.cluster.messages import Hello, Message, Ping
 from quorumq.cluster.secret import Secrets, server_context
 
 FRAME_BYTES_MAX = 16 << 20
 BUFFER_BYTES_FULL = 4 << 20
+ACCEPTED_LINKS_MAX = 16
 REDIAL_S = 0.1
 REDIAL_SECOND_S = 0.3  # for the second by name, so that calls seldom cross
 REDIAL_REFUSED_S = 2.0
@@ -42,20 +44,22 @@ class Listener(Protocol):
 
 
 class _Link(asyncio.Protocol):
-    def __init__(self, links: "Links", dialled: bool) -> None:
-        self.dialled = dialled
+    def __init__(self, links: "Links", accepted: Connection | None = None) -> None:
+        self.dialled = accepted is None
         self.peer: Hello | None = None
         self.has_room = True
         self.refused = False
         self.silent_pings = self.rivals = 0
         self.ended = asyncio.Event()
-        self._links = links
+        self._links, self._accepted = links, accepted
         self._buffer = bytearray()
 
     def is_to(self, name: str) -> bool:
         return self.peer is not None and self.peer.name == name
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        if self._accepted:
+            self._accepted.trust()  # the handshake has shown that it holds the secret
         self._transport = cast(asyncio.Transport, transport)
         self._transport.set_write_buffer_limits(BUFFER_BYTES_FULL)
         self._links.connections.add(self)
@@ -132,12 +136,8 @@ class Links:
                 link.send(self.listener.ping())
 
     async def run(self, listening: socket.socket) -> None:
-        server = await asyncio.get_running_loop().create_server(
-            lambda: _Link(self, dialled=False),
-            sock=listening,
-            ssl=server_context(self._secrets),
-            ssl_handshake_timeout=SILENT_PINGS_MAX * PING_S,
-        )
+        acceptor = Acceptor(ACCEPTED_LINKS_MAX, lambda accepted: _Link(self, accepted))
+        acceptor.listen(listening, server_context(self._secrets))
         dialling: dict[str, asyncio.Task[None]] = {}
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -149,7 +149,7 @@ class Links:
                     self._close_silent()
                     self.ping_all()
         finally:
-            server.close()
+            acceptor.close()
             self.close_all()
 
     def greet(self, link: _Link, hello: Hello) -> None:
@@ -211,7 +211,7 @@ class Links:
         try:
             async with asyncio.timeout(SILENT_PINGS_MAX * PING_S):
                 _, link = await asyncio.get_running_loop().create_connection(
-                    lambda: _Link(self, dialled=True),
+                    lambda: _Link(self),
                     address.host,
                     address.port,
                     ssl=self._client_contexts[secret],

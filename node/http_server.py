@@ -1,16 +1,21 @@
 """The HTTP server: its limits, and which requests go to the admin pages."""
 
 import asyncio
+import contextlib
 import logging
 import socket
 import ssl
 from collections.abc import Mapping
+from typing import cast
 
 from aiohttp import web
 from aiohttp.http_exceptions import LineTooLong
 from aiohttp.web_protocol import RequestHandler
 
+from quorumq.cluster import open_files
+from quorumq.cluster.acceptor import Acceptor, Connection
 from quorumq.node.admin import Page
+from quorumq.node.page_access import PageAccess
 from quorumq.node.plain_connection import PlainConnection
 from quorumq.node.sqs.endpoint import Endpoint
 
@@ -27,6 +32,8 @@ _silent = logging.Logger("aiohttp", logging.CRITICAL + 1)
 
 
 class _DiscreetHandler(RequestHandler):
+    accepted: Connection
+
     def handle_error(
         self,
         request: web.BaseRequest,
@@ -41,18 +48,16 @@ class _DiscreetHandler(RequestHandler):
 
 
 class _DiscreetServer(web.Server):
-    def __call__(self) -> RequestHandler:
-        return _DiscreetHandler(self, loop=self._loop, **self._kwargs)
-
-    def count_connections(self) -> int:
-        return len(self._connections)
+    def handler_for(self, accepted: Connection) -> RequestHandler:
+        handler = _DiscreetHandler(self, loop=self._loop, **self._kwargs)
+        handler.accepted = accepted
+        return handler
 
 
 class HttpServer:
-    def __init__(self, endpoint: Endpoint, pages: Mapping[str, Page], open_files_max: int) -> None:
-        self._endpoint, self._pages = endpoint, pages
+    def __init__(self, endpoint: Endpoint, pages: Mapping[str, Page], access: PageAccess) -> None:
+        self._endpoint, self._pages, self._access = endpoint, pages, access
         self._closing = False
-        self._listeners: list[asyncio.Server] = []
         self._plain: set[PlainConnection] = set()
         self._server = _DiscreetServer(
             self._handle,
@@ -63,24 +68,15 @@ class HttpServer:
             keepalive_timeout=IDLE_S_MAX,
             max_line_size=65536,  # a GET can carry a message
         )
-        # Clients must never use up the descriptors that the log and the peers need.
-        self._connections_max = min(CONNECTIONS_MAX, open_files_max * 3 // 4)
+        self._acceptor = Acceptor(min(CONNECTIONS_MAX, open_files.for_clients()), self._protocol)
 
-    async def listen(self, listening: socket.socket, tls: ssl.SSLContext | None) -> None:
+    def listen(self, listening: socket.socket, tls: ssl.SSLContext | None) -> None:
         listening.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)  # connections inherit it
-        self._listeners.append(
-            await asyncio.get_running_loop().create_server(
-                lambda: PlainConnection(self._endpoint, self._admit, self._server, IDLE_S_MAX),
-                sock=listening,
-                ssl=tls,
-                backlog=4096,
-            )
-        )
+        self._acceptor.listen(listening, tls)
 
     async def close(self, seconds: float) -> None:
         """Take no more requests, and give those under way this long to finish."""
-        for listener in self._listeners:
-            listener.close()
+        self._acceptor.close()
         self._closing = True
         # A busy client is told to leave with its next answer. Closing its connection under it
         # could catch a request on its way, which not every client retries.
@@ -93,8 +89,17 @@ class HttpServer:
             self._server.shutdown(seconds), *(each.close(seconds) for each in self._plain)
         )
 
+    def _protocol(self, accepted: Connection) -> PlainConnection:
+        return PlainConnection(
+            self._endpoint,
+            self._admit,
+            accepted.trust,
+            lambda: self._server.handler_for(accepted),
+            IDLE_S_MAX,
+        )
+
     def _admit(self, connection: PlainConnection) -> bool:
-        if len(self._plain) + self._server.count_connections() >= self._connections_max:
+        if self._acceptor.is_full:
             connection.transport.write(_TOO_MANY)
             connection.transport.close()
             return False
@@ -104,7 +109,14 @@ class HttpServer:
         return True
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        response = await self._pages.get(request.path, self._endpoint.handle)(request)
+        accepted = cast(_DiscreetHandler, request.protocol).accepted
+        if page := self._pages.get(request.path):
+            with contextlib.suppress(web.HTTPException):  # it is for the page to refuse a stranger
+                self._access.anyone(request)
+                accepted.trust()
+            response = await page(request)
+        else:
+            response = await self._endpoint.handle(request, on_verified=accepted.trust)
         if self._closing:
             response.force_close()
         return response

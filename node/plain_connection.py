@@ -23,13 +23,14 @@ class PlainConnection(asyncio.Protocol):
         self,
         endpoint: Endpoint,
         admit: Callable[["PlainConnection"], bool],
+        on_verified: Callable[[], None],
         aiohttp_protocol: Callable[[], asyncio.Protocol],
         idle_s_max: float,
     ) -> None:
         self.leaving = False  # the next answer is the last
         self._busy = False
         self._endpoint, self._admit, self._aiohttp_protocol = endpoint, admit, aiohttp_protocol
-        self._idle_s_max = idle_s_max
+        self._on_verified, self._idle_s_max = on_verified, idle_s_max
         self._loop = asyncio.get_running_loop()
         self._buffer = b""
         self._news: asyncio.Future[None] | None = None
@@ -80,7 +81,7 @@ class PlainConnection(asyncio.Protocol):
                 self._hand_over()
                 return
             request.body, self._buffer = self._buffer[start:end], self._buffer[end:]
-            self._respond(*await self._endpoint.answer(request))
+            self._respond(*await self._endpoint.answer(request, None, self._on_verified))
             del request
 
     def _respond(self, status: int, headers: dict[str, str], content: bytes) -> None:

@@ -9,7 +9,7 @@ import signal
 import socket
 from dataclasses import dataclass
 
-from quorumq.cluster import operations
+from quorumq.cluster import open_files, operations
 from quorumq.cluster.directory import DataDirectory
 from quorumq.cluster.host import Host
 from quorumq.cluster.secret import ClusterSecret
@@ -18,7 +18,7 @@ from quorumq.node.admin import AdminPages
 from quorumq.node.broker import Broker
 from quorumq.node.console import ConsolePages
 from quorumq.node.gate import QueueGate
-from quorumq.node.http_server import CONNECTIONS_MAX, HttpServer
+from quorumq.node.http_server import HttpServer
 from quorumq.node.metrics import Metrics
 from quorumq.node.page_access import PageAccess
 from quorumq.node.replicated import ReplicatedQueues
@@ -43,6 +43,8 @@ class Node:
     def __init__(self, settings: Settings, supervisor: Supervisor | None) -> None:
         self._settings, self._supervisor = settings, supervisor
         self._tls = settings.certificate.context if settings.certificate else None
+        raise_open_files_limit()
+        open_files.require_enough()
         # Ports first: if one is taken, the data directory is not even created.
         self._listening = settings.listen.listen("--listen")
         self._peer_listening = settings.peer_listen.listen("--peer-listen")
@@ -57,7 +59,7 @@ class Node:
         endpoint = Endpoint(site, metrics.observe_request)
         admin = AdminPages(self.host, queues, self._broker, metrics, access, self._prepared)
         pages = admin.by_path | ConsolePages(endpoint, access).by_path
-        self._server = HttpServer(endpoint, pages, raise_open_files_limit())
+        self._server = HttpServer(endpoint, pages, access)
 
     async def run(self) -> None:
         # Requests make many short-lived objects and few cycles.
@@ -69,7 +71,7 @@ class Node:
         if self._supervisor:
             loop.add_reader(self._supervisor.line, os._exit, 0)
 
-        await self._server.listen(self._listening, self._tls)
+        self._server.listen(self._listening, self._tls)
         jobs = [self.host.run(self._peer_listening), self._broker.keep_keys_current()]
         jobs += [self._settings.certificate.keep_current()] if self._settings.certificate else []
         try:
@@ -90,7 +92,7 @@ class Node:
         await declared_queues.create(self._settings.queues, self._broker)
         self._prepared.set()
         if self._supervisor:  # until now, the other nodes served the shared port alone
-            await self._server.listen(self._supervisor.shared, self._tls)
+            self._server.listen(self._supervisor.shared, self._tls)
             self._supervisor.line.send(b"\n")
         else:
             logger.info(
@@ -105,9 +107,8 @@ class Node:
         await closing
 
 
-def raise_open_files_limit() -> int:
+def raise_open_files_limit() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 2 * CONNECTIONS_MAX
+    wanted = open_files.LIMIT_WANTED
     soft = max(soft, wanted if hard == resource.RLIM_INFINITY else min(wanted, hard))
     resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-    return soft

@@ -1,6 +1,5 @@
 """Takes an SQS request from HTTP to its action, and the result or error back."""
 
-import hashlib
 import logging
 import random
 import re
@@ -13,7 +12,7 @@ from quorumq.node.sqs import authentication
 from quorumq.node.sqs.actions import ACTIONS
 from quorumq.node.sqs.backend import Unavailable, UpgradeUnfinished
 from quorumq.node.sqs.batches import Result
-from quorumq.node.sqs.bodies import Bodies
+from quorumq.node.sqs.bodies import LARGE_BYTES, Bodies
 from quorumq.node.sqs.caller import Caller, Site
 from quorumq.node.sqs.errors import Kind, SqsError, shown
 from quorumq.node.sqs.json_protocol import JsonRequest
@@ -35,13 +34,18 @@ class Endpoint:
         self._site, self._observe = site, observe
         self._bodies = Bodies()
 
-    async def handle(self, http: web.BaseRequest, signed_in: Key | None = None) -> web.Response:
+    async def handle(
+        self,
+        http: web.BaseRequest,
+        signed_in: Key | None = None,
+        on_verified: Callable[[], None] = lambda: None,
+    ) -> web.Response:
         """`signed_in` is a key that the caller has already shown in another way."""
-        status, headers, content = await self.answer(http, signed_in)
+        status, headers, content = await self.answer(http, signed_in, on_verified)
         return web.Response(status=status, body=content, headers=headers)
 
     async def answer(
-        self, http: HttpRequest, signed_in: Key | None = None
+        self, http: HttpRequest, signed_in: Key | None, on_verified: Callable[[], None]
     ) -> tuple[int, dict[str, str], bytes]:
         """The status, headers and content. No header holds any of the caller's text."""
         request_id = as_uuid(random.randbytes(16).hex())
@@ -53,6 +57,9 @@ class Endpoint:
         status, code, body, began = 200, "", b"", time.monotonic()
         try:
             key, query, body, body_sha256 = await self._admit(http, signed_in)
+            on_verified()
+            if len(body) > LARGE_BYTES:
+                await self._bodies.wait_for_turn()
             if target is not None:
                 request = JsonRequest(target, body)
             elif not (request := QueryRequest(query + parse_form(body), wants_json)).action:
@@ -87,8 +94,7 @@ class Endpoint:
             claim = None if signed_in else authentication.claim_of(http, query, self._site.keys)
         else:
             raise SqsError(Kind.MALFORMED, "The Host header must be a host name and port.")
-        body = await self._bodies.read(http)
-        body_sha256 = hashlib.sha256(body).hexdigest()
+        body, body_sha256 = await self._bodies.read(http)
         try:
             key = claim.verify(http, query, body_sha256) if claim else signed_in
         except SqsError:
