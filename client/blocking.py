@@ -100,15 +100,19 @@ class BlockingConsumer(_Twin[Consumer]):
         ended = threading.Event()
         ended.set()  # Ctrl-C may come before `run` begins
 
-        async def run() -> None:
+        async def run() -> SystemExit | None:
             ended.clear()
             try:
                 await self._inner.run(handler, concurrency)
+            except SystemExit as request:  # it is meant for the caller's thread, not the loop's
+                return request
             finally:
                 ended.set()
+            return None
 
         try:
-            self._thread.run(run())
+            if request := self._thread.run(run()):
+                raise request
         except KeyboardInterrupt:
             ended.wait()
             raise

@@ -147,7 +147,7 @@ class Consumer:
         loop, threads = asyncio.get_running_loop(), ThreadPoolExecutor(concurrency)
         is_async = inspect.iscoroutinefunction(handler)
 
-        async def serve() -> None:
+        async def serve() -> SystemExit | None:
             while message := await self.take():
                 try:
                     result = (
@@ -162,8 +162,12 @@ class Consumer:
                         raise
                     logger.exception("Message %s failed, and will be tried again.", message.id)
                     self.fail(message)
+                except SystemExit as request:  # raised in this task, it would end the event loop
+                    self.fail(message)
+                    return request
                 else:
                     self.succeed(message)
+            return None
 
         servers = [asyncio.create_task(serve()) for _ in range(concurrency)]
         try:
@@ -171,9 +175,11 @@ class Consumer:
         finally:  # the first cancellation lets running handlers finish; a second cancels them
             self.stop()
             try:
-                await asyncio.gather(*servers)
+                exit_requests = await asyncio.gather(*servers)
             finally:
                 threads.shutdown(wait=False)
+        if request := next(filter(None, exit_requests), None):
+            raise request
 
     async def take(self) -> Message | None:
         """The next message, to be passed to `succeed` or `fail`. None once stopped."""

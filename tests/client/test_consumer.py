@@ -3,6 +3,8 @@
 import asyncio
 import concurrent.futures
 import itertools
+import subprocess
+import sys
 import threading
 import time
 
@@ -296,3 +298,16 @@ async def test_a_second_cancellation_cancels_the_handlers(ours, caplog):
         await consuming
     assert await receive_counts(queue) == {"a": 2, "b": 1}
     assert "will be tried again" not in caplog.text
+
+
+def test_a_handler_that_exits_ends_the_program_after_an_orderly_stop(blocking):
+    queue = blocking.create_queue("q", VisibilityTimeout=600)
+    for body in "ab":
+        queue.send(body)
+    program = (
+        "import sys; from quorumq.client import BlockingClient\n"
+        "with BlockingClient() as client:\n"
+        "    client.queue('q').consume(lambda _: sys.exit(3), prefetch=1, back_off=lambda _: 0)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], timeout=60).returncode == 3
+    assert [(each.body, each.receive_count) for each in queue.receive(10)] == [("a", 2), ("b", 1)]
