@@ -19,9 +19,10 @@ from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.cluster.files import DiskFolder, make_folder, replace_file
 from quorumq.cluster.secret import ClusterSecret, Secrets
 
-FORMAT = 1
+FORMAT = 2
 IDENTITY_NAME = "identity.json"
-GROUP_NAME = "group-0"  # one folder for each Raft group
+RECOVERING_NAME = "recovering.json"  # the old identity, while `recover` is at work
+GROUP_NAME = "group-0"
 SET_ASIDE_PREFIX = "set-aside-"
 _NOT_DATA = {"lost+found", ".DS_Store", "identity.new"}
 
@@ -90,10 +91,15 @@ class DataDirectory:
 
     @property
     def has_history(self) -> bool:
-        return bool(self.identity.founders or any(self.path.glob(f"{SET_ASIDE_PREFIX}*")))
+        return bool(self.identity.founders or self.set_aside_folders())
+
+    def set_aside_folders(self) -> list[Path]:
+        return sorted(self.path.glob(f"{SET_ASIDE_PREFIX}*"))
 
     def open(self) -> None:
         """Read the identity or, in an empty directory, write a new one."""
+        if (self.path / RECOVERING_NAME).exists():
+            raise CannotRun(f"`quorumq recover` was interrupted in {self.path}. Run it again.")
         if (self.path / IDENTITY_NAME).exists() or self.group.exists():
             name = self.identity.name
             self.read_identity()
@@ -144,8 +150,8 @@ class DataDirectory:
         replace_file(self.path / IDENTITY_NAME, msgspec.json.encode(identity) + b"\n")
         self.identity = identity
 
-    def read_identity(self) -> None:
-        identity, name = self._decode_identity(), self.identity.name
+    def read_identity(self, file_name: str = IDENTITY_NAME) -> None:
+        identity, name = self._decode_identity(self.path / file_name), self.identity.name
         if name and identity.name not in ("", name):
             raise CannotRun(
                 f"{self.path} belongs to node {identity.name!r}, but this node is {name!r}. "
@@ -158,8 +164,7 @@ class DataDirectory:
             )
         self.identity = identity
 
-    def _decode_identity(self) -> Identity:
-        file = self.path / IDENTITY_NAME
+    def _decode_identity(self, file: Path) -> Identity:
         try:
             content = file.read_bytes()
             if (version := msgspec.json.decode(content, type=_Versioned).format) > FORMAT:
@@ -175,9 +180,10 @@ class DataDirectory:
 
     def _refuse_if_too_new(self, version: int, content: bytes) -> None:
         with contextlib.suppress(ValueError):
-            as_ours = structs.replace(msgspec.json.decode(content, type=Identity), format=FORMAT)
-            if as_ours.checksum == as_ours.expected_checksum():
-                return  # it is the number itself that has rotted
+            identity = msgspec.json.decode(content, type=Identity)
+            for known in range(1, FORMAT + 1):
+                if identity.checksum == structs.replace(identity, format=known).expected_checksum():
+                    return  # it is the number itself that has rotted
         raise CannotRun(
             f"{self.path} has data format {version}, and this release reads only up to "
             f"{FORMAT}. Upgrade quorumq. Nothing was changed."

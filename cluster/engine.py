@@ -9,6 +9,8 @@ has to say must stay in `outbox` until the log is synced [1].
 """
 
 from collections.abc import Callable
+from itertools import pairwise
+from random import Random
 from typing import Any
 
 from pysyncobj import SyncObj, SyncObjConf, syncobj
@@ -17,13 +19,17 @@ from pysyncobj.transport import Transport
 
 from quorumq.cluster.entries import (
     ENTRY_BYTES_MAX,
+    UNKNOWN_MARK,
     Members,
     Position,
     encode_entry,
     members_in,
+    opening_entry,
     voters_in,
 )
-from quorumq.cluster.log import Log
+from quorumq.cluster.forks import ForkWatch
+from quorumq.cluster.history import History
+from quorumq.cluster.log import Log, mark_of
 from quorumq.cluster.machine import World
 
 HEARTBEAT_S = 0.1
@@ -33,6 +39,7 @@ STEP_DOWN_S = 1.5  # a leader that has not heard from a majority for this long g
 STAGGER_S = 0.04  # between the nodes that stand when the leader's link closes
 PRE_VOTE_RETRY_S = 0.1
 APPEND_BYTES_FULL = 1 << 20
+NEAR_ENTRIES = 200  # a follower that is no further behind would not hold up a commit for long
 NEVER = float("-inf")
 _LEADER = syncobj._RAFT_STATE.LEADER
 
@@ -51,8 +58,8 @@ class Node(int):
 class _Journal(Journal):  # type: ignore[misc]
     """Our log as the library sees it [1, 2]. It asks here only for the first and last entry."""
 
-    def __init__(self, log: Log, committed: int) -> None:
-        self._log, self._committed = log, committed
+    def __init__(self, log: Log, committed: int, random: Random) -> None:
+        self._log, self._committed, self._random = log, committed, random
 
     def __len__(self) -> int:
         return self._log.last - self._log.first + 1
@@ -62,7 +69,8 @@ class _Journal(Journal):  # type: ignore[misc]
         return b"", index, self._log.term_at(index)
 
     def add(self, command: bytes, idx: int, term: int) -> None:
-        self._log.append(idx, term, command)
+        """The library adds nothing but the no-op that opens its term."""
+        self._log.append(idx, term, opening_entry(self._random.randbytes(8)))
 
     def getCurrentTerm(self) -> int:
         return self._log.term
@@ -105,13 +113,21 @@ class _NoPoller:
 
 
 class Engine(SyncObj):  # type: ignore[misc]
-    def __init__(self, node_id: int, log: Log, checkpoint: Position, world: World) -> None:
+    def __init__(
+        self, node_id: int, log: Log, checkpoint: Position, committed: int, world: World
+    ) -> None:
         self.id = node_id
         self.outbox: list[tuple[int, Body]] = []
         self.appends: list[tuple[int, Body]] = []
-        self.in_step = False  # as a follower, we hold all that the leader says is committed
+        self.follows_log = False  # as a follower, our log joins up with the leader's
+        self.in_step = False  # and we are whole, and hold all that the leader says is committed
         self.leader_committed = 0
         self.needs_snapshot = False
+        self.is_installing = False  # a snapshot is about to replace the log, so take no entries
+        # While we lack payloads: the term and index up to which we had acknowledged the log.
+        self.vouched_for: tuple[int, int] | None = None
+        self.history = History(log, checkpoint)
+        self.forks = ForkWatch(log, self.history, world.monotonic)
         self.retiring = False  # about to stop, so it must not lead
         self.members = checkpoint.members
         self.voters = voters_in(self.members)
@@ -124,9 +140,12 @@ class Engine(SyncObj):  # type: ignore[misc]
         self._awaited_by: dict[int, set[int]] = {}  # by index; only the last entry is kept
         self._follower_lags = False
         self._acked = (0, 0, 0)
+        self._leader_can_commit = self._is_cramped = False
+        self._reached: dict[int, int] = {}  # by follower: where its log ends, counted or not
+        self._uncounted: set[int] = set()  # followers whose last answer vouched for nothing
 
-        if not log.holds(checkpoint.index, checkpoint.term):  # an install was interrupted [3]
-            log.restart(checkpoint.index, checkpoint.term)
+        if self.lacks(checkpoint):  # an install was interrupted [3]
+            log.restart(checkpoint.index, checkpoint.term, checkpoint.mark)
         conf = SyncObjConf(
             autoTick=False,
             appendEntriesPeriod=HEARTBEAT_S,
@@ -137,7 +156,7 @@ class Engine(SyncObj):  # type: ignore[misc]
         )
         # The library offers no other way in for a clock or a journal.
         syncobj.monotonicTime = world.monotonic
-        syncobj.createJournal = lambda _: _Journal(log, checkpoint.index)
+        syncobj.createJournal = lambda _: _Journal(log, committed, world.random)
         super().__init__(node_id, [], conf, None, Node, _Transport(self._library_sends))
         self._SyncObj__serializer, self._poller = _NoSnapshots(), _NoPoller()
         self._start_from(checkpoint)
@@ -169,6 +188,18 @@ class Engine(SyncObj):  # type: ignore[misc]
         heard = self._world.monotonic() - self._heard_leader_at < ELECTION_MIN_S
         return int(node.id) if node is not None and heard else None
 
+    @property
+    def can_commit(self) -> bool:
+        """Would a majority acknowledge a new entry? A follower has the leader's word for it."""
+        if not self.leads:
+            return self.leader is not None and self._leader_can_commit
+        near = self.committed - NEAR_ENTRIES
+        helpers = self.voters - self._uncounted
+        helpers = {
+            each for each in helpers if self.is_responsive(each) and self.matched(each) > near
+        }
+        return self.is_majority({self.id, *helpers})
+
     def is_majority(self, node_ids: set[int]) -> bool:
         return 2 * len(node_ids & self.voters) > len(self.voters)
 
@@ -180,6 +211,13 @@ class Engine(SyncObj):  # type: ignore[misc]
     def matched(self, peer: int) -> int:
         """On the leader: the last entry that this peer is known to have on disk."""
         return int(self._SyncObj__raftMatchIndex.get(Node(peer), 0))
+
+    def reached(self, peer: int) -> int:
+        """On the leader: the last entry that this peer is known to have, counted or not."""
+        return self._reached.get(peer, 0)
+
+    def last_term_and_index(self) -> tuple[int, int]:
+        return self._log.term_at(self._log.last), self._log.last
 
     def link_opened(self, peer: int) -> None:
         self._linked.add(peer)
@@ -235,13 +273,13 @@ class Engine(SyncObj):  # type: ignore[misc]
         self._send(peer, "timeout_now")
 
     def lacks(self, snapshot: Position) -> bool:
-        """A snapshot that the log leads up to must change nothing [13]."""
-        return not self._log.holds(snapshot.index, snapshot.term)
+        return not self._log.holds(snapshot.index, snapshot.term, snapshot.mark)
 
     def installed(self, snapshot: Position) -> None:
-        self._log.restart(snapshot.index, snapshot.term)
+        self._log.restart(snapshot.index, snapshot.term, snapshot.mark)
+        self.history.start_from(snapshot)
         self._SyncObj__raftCommitIndex = snapshot.index
-        self.needs_snapshot = False
+        self.needs_snapshot = self.is_installing = False
         self._start_from(snapshot)
 
     def receive(self, peer: int, body: Body) -> None:
@@ -250,25 +288,46 @@ class Engine(SyncObj):  # type: ignore[misc]
         if term > self.term:  # a vote that it must refuse makes it adopt the term and yield
             ballot = {"type": "request_vote", "last_log_term": -1, "last_log_index": -1}
             library(node, ballot | {"term": term})
-            self.in_step = self.needs_snapshot = self._SyncObj__transferInProgress = False
+            self.follows_log = self.in_step = self.needs_snapshot = False
+            self._SyncObj__transferInProgress = False
         if term < self.term:  # drop it [5], and tell the sender the current term
             self._send(peer, "stale")
         elif kind == "append_entries":  # the library sees a bare heartbeat
+            if self.forks.refuses(peer, body, self.committed):
+                if peer == self.leader:
+                    self._heard_leader_at, self.follows_log, self.in_step = NEVER, False, False
+                    self.needs_snapshot = False
+                return
             library(node, {"type": kind, "term": term, "commit_index": 0})
             self._heard_leader_at, self._next_pre_vote_at = self._world.monotonic(), NEVER
             self._follow(peer, body)
         elif kind == "next_node_idx":
             self._take_ack(node, body)
         elif kind == "pre_vote":
-            self._answer_pre_vote(peer, tuple(body["last"]))
+            self._answer_pre_vote(peer, body)
         elif kind == "pre_vote_granted" and self._grants:
             self._grants.add(peer)
-        elif kind in ("request_vote", "response_vote", "timeout_now"):
+        elif kind == "request_vote":
+            if self._may_vote_for((body["last_log_term"], body["last_log_index"]), body):
+                # The library would compare with our whole log, so show it one that is as long.
+                last_term, last_index = self.last_term_and_index()
+                library(node, body | {"last_log_term": last_term, "last_log_index": last_index})
+        elif kind in ("response_vote", "timeout_now"):
             library(node, body)
 
-    def _answer_pre_vote(self, peer: int, last: tuple[int, ...]) -> None:
-        ours = self._last_term_and_index()
-        if self.leader is not None or last < ours:
+    def _may_vote_for(self, last: tuple[int, ...], body: Body) -> bool:
+        """A candidate must have every entry for which this node may have been counted."""
+        counted = self.vouched_for or self.last_term_and_index()
+        # Without this, a node whose removal is in its log alone could block every election [18].
+        for (_, before), (index, after) in pairwise(self._member_changes):
+            is_removal = self.id in voters_in(before) - voters_in(after)
+            if is_removal and self.id not in self.voters and index > self.committed:
+                counted = min(counted, (self._log.term_at(index - 1), index - 1))
+        return last >= counted and not self.forks.leaves_out(self.committed, body)
+
+    def _answer_pre_vote(self, peer: int, body: Body) -> None:
+        last, ours = tuple(body["last"]), self.last_term_and_index()
+        if self.leader is not None or not self._may_vote_for(last, body):
             return
         # Of two equals that ask at once, one gives way. A split vote would cost a timeout.
         just_asked = self._world.monotonic() - self._pre_voted_at < PRE_VOTE_RETRY_S / 2
@@ -278,26 +337,37 @@ class Engine(SyncObj):  # type: ignore[misc]
 
     def _follow(self, leader: int, body: Body) -> None:
         """Raft's rules for a follower: cut only at a conflict, commit only what is verified."""
-        self.in_step = self.needs_snapshot = False
+        self.follows_log = self.in_step = self.needs_snapshot = False
         self.leader_committed, previous = body["commit_index"], body["prevLogIdx"]
-        if not self._log.holds(previous, body["prevLogTerm"]):
+        self._leader_can_commit = body.get("can_commit", True)
+        entries = body.get("entries", ())
+        verified = previous + len(entries)
+        # A long way through the log might fill the disk, where a snapshot frees what was deleted.
+        self._is_cramped |= bool(entries) and verified < self.leader_committed
+        self._is_cramped &= self._world.space.usable_bytes < 0
+        if self.is_installing or self._is_cramped:
+            self.needs_snapshot = True
+            self._ack(leader, 0, success=True, reached=self.committed)  # only to show life
+            return
+        if not self._log.holds(previous, body["prevLogTerm"], body.get("mark", UNKNOWN_MARK)):
             self.needs_snapshot = "serialized" in body
             # Too short: resume at our end. In conflict: resume after what is committed [14].
             resume = self._log.last if previous > self._log.last else self.committed
             self._ack(leader, resume, success=False)
             return
-        entries = body.get("entries", ())
         for data, index, term in entries:
-            if not self._log.holds(index, term):  # [4]
+            is_new = index > self._log.last
+            if is_new or not self._log.holds(index, term, mark_of(index, term, data)):  # [4]
                 self._append(index, term, data)
-        verified = previous + len(entries)
         commit = min(body["commit_index"], verified)  # our tail may be stale [6]
         self._SyncObj__raftCommitIndex = max(self.committed, commit)
-        self.in_step = verified >= body["commit_index"]
+        self.follows_log = True
+        self.in_step = verified >= body["commit_index"] and self.vouched_for is None
         # An append that only brings the commit index needs no answer, unless one is due anyway.
         if entries or not self.in_step or self._acked != (self.term, verified, self._beat()):
             self._acked = (self.term, verified, self._beat())
-            self._ack(leader, verified, success=True)
+            counted = verified if self.vouched_for is None else 0
+            self._ack(leader, counted, success=True, reached=max(verified, self.committed))
 
     def _beat(self) -> int:
         return int(self._world.monotonic() / HEARTBEAT_S)
@@ -307,8 +377,11 @@ class Engine(SyncObj):  # type: ignore[misc]
         if self.leads and node in next_indexes:
             before = next_indexes[node]
             self._SyncObj__onMessageReceived(node, body)
+            counted = body["next_node_idx"] - 1
+            self._reached[node.id] = reached = min(body.get("reached", counted), self._log.last)
+            (self._uncounted.discard if body["success"] and counted else self._uncounted.add)(node)
             move = max if body["success"] else min  # acks go forward, refusals back [14]
-            next_indexes[node] = next_index = move(before, body["next_node_idx"])
+            next_indexes[node] = next_index = move(before, reached + 1)
             self._follower_lags |= self._log.first < next_index <= self._log.last
 
     def _append(self, index: int, term: int, entry: bytes) -> None:
@@ -346,20 +419,22 @@ class Engine(SyncObj):  # type: ignore[misc]
             progress.clear()
             progress.update(current)
 
-    def _last_term_and_index(self) -> tuple[int, int]:
-        return self._log.term_at(self._log.last), self._log.last
-
-    def _ack(self, leader: int, index: int, success: bool) -> None:
-        self._send(leader, "next_node_idx", next_node_idx=index + 1, success=success, reset=False)
+    def _ack(self, leader: int, index: int, **fields: object) -> None:
+        self._send(leader, "next_node_idx", next_node_idx=index + 1, reset=False, **fields)
 
     def _send(self, peer: int, kind: str, **fields: object) -> None:
         self.outbox.append((peer, {"type": kind, "term": self.term, **fields}))
 
     def _library_sends(self, node: Node, body: Body) -> None:
+        log, is_append = self._log, body["type"] == "append_entries"
         if "serialized" in body:  # lets the follower see whether it needs a snapshot at all
-            first = self._log.first
-            body |= {"prevLogIdx": first, "prevLogTerm": self._log.term_at(first)}
-        is_append = body["type"] == "append_entries"
+            body |= {"prevLogIdx": log.first, "prevLogTerm": log.term_at(log.first)}
+        if "serialized" in body or body["type"] == "request_vote":
+            body["eras"] = self.history.eras(log.last)
+        if is_append:
+            body["mark"], body["end"] = log.mark_at(body["prevLogIdx"]), log.last
+            if not (body.get("entries") or self.can_commit):
+                body["can_commit"] = False
         (self.appends if is_append else self.outbox).append((node.id, body))
         # One append a round, or the library would queue a follower's whole backlog at once.
         self._SyncObj__connectedNodes.discard(node)
@@ -389,7 +464,7 @@ class Engine(SyncObj):  # type: ignore[misc]
 
     def _SyncObj__connectedToAnyone(self) -> bool:
         """Asked on each tick once the election timer is up: may we stand? A pre-vote [9a]."""
-        if self.id not in self.voters or self.retiring:  # [11]
+        if self.id not in self.voters or self.retiring or self.vouched_for:  # [11]
             self._SyncObj__transferInProgress = False
             return False
         if self._SyncObj__transferInProgress:  # the leader itself has asked us to
@@ -397,8 +472,9 @@ class Engine(SyncObj):  # type: ignore[misc]
         if (now := self._world.monotonic()) >= self._next_pre_vote_at:
             self._next_pre_vote_at = now + PRE_VOTE_RETRY_S * self._world.random.uniform(1, 2)
             self._pre_voted_at, self._grants = now, {self.id}
+            last, eras = self.last_term_and_index(), self.history.eras(self._log.last)
             for voter in sorted(self.voters - {self.id}):
-                self._send(voter, "pre_vote", last=self._last_term_and_index())
+                self._send(voter, "pre_vote", last=last, eras=eras)
         if won := self.is_majority(self._grants):
             self._next_pre_vote_at = NEVER
         return won

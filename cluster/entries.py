@@ -1,5 +1,7 @@
 """What log entries and checkpoints hold. These shapes are on disk: see docs/storage.md."""
 
+from typing import NamedTuple
+
 import msgspec
 from msgspec import Struct
 
@@ -8,8 +10,9 @@ BATCH_BYTES_FULL = 1 << 20  # a batch takes no more commands once it is this lar
 COMMAND_BYTES_MAX = 2 << 20
 
 VACANT = 0
+UNKNOWN_MARK = 0
 
-_BATCH, _MEMBERS = b"B", b"M"  # any other entry is the no-op that opens a term
+_BATCH, _MEMBERS, _OPENING = b"B", b"M", b"N"  # any other entry is a no-op too
 
 
 class Member(Struct, frozen=True, array_like=True):
@@ -43,6 +46,19 @@ class Batch(Struct, array_like=True):
     proposals: list[Proposal]
 
 
+class Era(NamedTuple):
+    """One leadership, named by its first entry."""
+
+    start: int
+    term: int
+    mark: int
+
+
+class Point(Struct, frozen=True, array_like=True):
+    index: int
+    era: Era
+
+
 class Position(Struct, frozen=True, array_like=True):
     """The last entry that a state includes."""
 
@@ -51,6 +67,8 @@ class Position(Struct, frozen=True, array_like=True):
     members: Members
     stamp: Stamp
     machine_version: int = 1
+    mark: int = UNKNOWN_MARK  # these two only in a checkpoint; see history.py
+    eras: tuple[Era, ...] = ()
 
     @classmethod
     def initial(cls, founders: Members) -> "Position":
@@ -60,6 +78,10 @@ class Position(Struct, frozen=True, array_like=True):
         """For a new cluster that starts with this state. Being past the initial position, it
         makes a newcomer fetch a snapshot."""
         return Position(2, 0, founders, self.stamp, self.machine_version)
+
+
+def marks_agree(one: int, other: int) -> bool:
+    return one == other or UNKNOWN_MARK in (one, other)
 
 
 def voters_in(members: Members) -> set[int]:
@@ -72,6 +94,11 @@ _batches = msgspec.msgpack.Decoder(Batch)
 def encode_entry(content: Batch | Members) -> bytes:
     kind = _BATCH if isinstance(content, Batch) else _MEMBERS
     return kind + msgspec.msgpack.encode(content)
+
+
+def opening_entry(salt: bytes) -> bytes:
+    """The no-op that opens a term. The salt tells two leaders of one term apart."""
+    return _OPENING + salt
 
 
 def batch_in(entry: bytes) -> Batch | None:

@@ -7,3 +7,7 @@ class CannotRun(Exception):
 
 class Damaged(CannotRun):
     """Something that was synced to disk is now missing or unreadable."""
+
+
+class Diverged(Damaged):
+    """The files are sound, but their history or state is not the cluster's."""

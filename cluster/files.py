@@ -66,7 +66,8 @@ class DiskFolder:
         return str(self.path)
 
     def names(self) -> list[str]:
-        return sorted(path.name for path in self.path.glob("*"))
+        """Not by `glob`, which would make a folder that cannot be read look empty."""
+        return sorted(path.name for path in self.path.iterdir()) if self.path.exists() else []
 
     def open(self, name: str) -> DiskFile:
         return DiskFile(self.path / name)

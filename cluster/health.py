@@ -1,6 +1,7 @@
 """How this node and its peers are doing: readiness, disk space, and who has led lately."""
 
 import logging
+import re
 import shutil
 import time
 from collections import deque
@@ -10,10 +11,12 @@ from typing import NamedTuple
 
 from quorumq.cluster.messages import Ping
 from quorumq.cluster.replica import Replica
+from quorumq.cluster.space import Space
 
 ELECTIONS_KEPT = 10
 EXPLAIN_AFTER_S = 3.0  # a node that is still not ready then says why
 RECLAIM_S = 1.0  # between checkpoints on a full disk: only they return what deletes have freed
+_FIGURES = re.compile(r"[0-9][0-9,.]*")
 
 logger = logging.getLogger(__name__)
 
@@ -24,45 +27,70 @@ class Election(NamedTuple):
     time: float
 
 
+def _stops_sends(ping: Ping) -> bool:
+    """A node that is catching up stops writing by itself, and counts as one that is down."""
+    return ping.low_on_space and not ping.is_behind
+
+
 class Health:
     def __init__(self, name: str, data: Path, reserve_bytes: int) -> None:
-        self._name, self._data, self._reserve_bytes = name, data, reserve_bytes
-        self.own = Ping(False, False, self.measure_free_bytes())
+        self._name, self._data = name, data
+        self.space = Space(reserve_bytes, shutil.disk_usage(data).free)
+        self.own = Ping(False, False, self.space.free_bytes)
         self.peers: dict[str, Ping] = {}  # the last from each that is linked
         self.short_of_space: list[str] = []  # members; while there are any, sends are refused
         self.elections: deque[Election] = deque(maxlen=ELECTIONS_KEPT)  # newest first
         self._ready_at = self._reclaimed_at = time.monotonic()
         self._explained = ""
 
-    def measure_free_bytes(self) -> int:
-        return shutil.disk_usage(self._data).free
-
     def update(self, replica: Replica | None, ready: bool, why_not: Callable[[], str]) -> bool:
         """Return whether the peers should be told at once."""
-        before, free_bytes = self.own, self.measure_free_bytes()
-        low = free_bytes < self._reserve_bytes
-        self.own = Ping(ready, low, free_bytes, replica.lag_entries if replica else 0)
-        if low != before.low_on_space:
-            state = "low, so sends are refused" if low else "enough again"
-            logger.warning("Free disk space is %s: %d MiB.", state, free_bytes >> 20)
+        self.space.free_bytes = shutil.disk_usage(self._data).free
+        before, self.own = self.own, self._ping(replica, ready, "" if ready else why_not())
+        if self.own.low_on_space != before.low_on_space:
+            state = "low" + ", so sends are refused" * _stops_sends(self.own)
+            state = state if self.own.low_on_space else "enough again"
+            logger.warning("Free disk space is %s: %d MiB.", state, self.space.free_bytes >> 20)
         if replica:
             self._watch_space(replica)
             self._note_election(replica)
         if ready:
             self._ready_at, self._explained = time.monotonic(), ""
         elif time.monotonic() - self._ready_at > EXPLAIN_AFTER_S:
-            explained, self._explained = self._explained, why_not()
+            # A figure that counts down is no new reason.
+            explained, self._explained = self._explained, _FIGURES.sub("", self.own.why_not_ready)
             if explained != self._explained:
-                logger.warning("Not ready. %s", self._explained)
-        return (ready, low) != (before.ready, before.low_on_space)
+                logger.warning("Not ready. %s", self.own.why_not_ready)
+        return (ready, _stops_sends(self.own)) != (before.ready, _stops_sends(before))
 
     def of(self, name: str) -> Ping | None:
         return self.own if name == self._name else self.peers.get(name)
 
+    def lag_of(self, name: str) -> int | None:
+        """A node that is frozen or cut off does not know how far behind it is. The leader does."""
+        reports = [ping.follower_lags.get(name) for ping in (self.own, *self.peers.values())]
+        reports += [ping.lag_entries] if (ping := self.of(name)) else []
+        return max((lag for lag in reports if lag is not None), default=None)
+
+    def _ping(self, replica: Replica | None, ready: bool, why_not: str) -> Ping:
+        low, free_bytes = self.space.is_low, self.space.free_bytes
+        if replica is None:
+            return Ping(ready, low, free_bytes, is_behind=True, why_not_ready=why_not)
+        return Ping(
+            ready,
+            low,
+            free_bytes,
+            replica.lag_entries,
+            replica.pace.sync_s,
+            replica.engine.needs_snapshot or not replica.is_whole,
+            why_not,
+            replica.follower_lags(),
+        )
+
     def _watch_space(self, replica: Replica) -> None:
         names = [member.name for member in replica.engine.members]
         self.short_of_space = [
-            name for name in names if (ping := self.of(name)) and ping.low_on_space
+            name for name in names if (ping := self.of(name)) and _stops_sends(ping)
         ]
         if self.own.low_on_space and time.monotonic() > self._reclaimed_at + RECLAIM_S:
             replica.checkpoints.requested, self._reclaimed_at = True, time.monotonic()

@@ -27,7 +27,9 @@ from quorumq.cluster.log import Log
 from quorumq.cluster.machine import Gate, Machine, World
 from quorumq.cluster.membership import Peer
 from quorumq.cluster.messages import WIRE_VERSION, WIRE_VERSION_MIN, Hello, Message, Ping
+from quorumq.cluster.readiness import why_not_ready
 from quorumq.cluster.replica import Replica
+from quorumq.cluster.scrub import Scrub
 from quorumq.cluster.secret import Secrets
 
 TICK_S = 0.05
@@ -45,6 +47,12 @@ class StoredMachine(Machine, Protocol):
 
     def open(self) -> Position:
         """Verify and load the checkpoint, changing nothing."""
+
+    def conserve_space(self, is_tight: bool) -> None:
+        """While space is tight, checkpoints give back to the disk all that they do not use."""
+
+    def scrub(self, bytes_max: int) -> bool:
+        """Off the loop: verify the next part of the checkpoint. Say whether it was the last."""
 
     def close(self) -> None: ...
 
@@ -84,7 +92,7 @@ class Host:
             random.Random(),
             self.links,
             self.in_background,
-            self.health.measure_free_bytes,
+            self.health.space,
             observe,
         )
         self._started_at = time.monotonic()
@@ -93,6 +101,7 @@ class Host:
         self._jobs: set[asyncio.Future[Any]] = set()
         self._abandoned: Replica | None = None  # found damaged, and waiting for its jobs to end
         self._foreigners: dict[str, Hello] = {}
+        self.scrub = Scrub(machine.scrub)
         self._guarded(self._open)
         if self._stopped.done():
             self._stopped.result()
@@ -178,6 +187,7 @@ class Host:
             self.directory.has_history or self.damage is not None,
             identity.restored,
             identity.supersedes,
+            str(self._settings.listed[self.name]),
         )
 
     def ping(self) -> Ping:
@@ -196,7 +206,14 @@ class Host:
         if self.replica is None:
             self._guarded(self._try_to_take_part)
         elif hello.seats:
-            peer = Peer(hello.node_id, hello.name, hello.machine_version)
+            peer = Peer(
+                hello.node_id,
+                hello.name,
+                hello.machine_version,
+                wire_version=hello.wire_version,
+                address=hello.address,
+                lists_only_itself=len(hello.listed) == 1,
+            )
             self._guarded(self.replica.link_opened, peer)
 
     def closed(self, hello: Hello) -> None:
@@ -264,7 +281,18 @@ class Host:
         except Damaged:
             log.close()
             raise
+        listed = self._settings.listed
+        self.replica.membership.listed = {name: str(address) for name, address in listed.items()}
+        self._require_full_list(self.replica)
         self.taking_part.set()
+
+    def _require_full_list(self, replica: Replica) -> None:
+        if len(self._settings.listed) == 1 and len(members := replica.engine.members) > 1:
+            raise CannotRun(
+                f"--cluster lists only this node, but its cluster has {len(members)} members. If "
+                "it lost its disk, it would found a second cluster. List them all: "
+                + ",".join(f"{each.name}={each.address}" for each in members)
+            )
 
     def _try_to_set_aside(self) -> None:
         if self._abandoned and not self._jobs:
@@ -275,7 +303,11 @@ class Host:
         if not self._abandoned and any(2 * len(healthy) > len(peer.seats) for peer in healthy):
             self._machine.close()
             aside = self.directory.set_aside()
-            logger.warning("Moved the damaged files to %s. Rebuilding from the other nodes.", aside)
+            logger.warning(
+                "Moved the damaged files to %s. Rebuilding from the other nodes. To get the "
+                "messages out of that folder, use `quorumq salvage`.",
+                aside,
+            )
             self.damage = None
             self.links.close_all()
 
@@ -308,6 +340,10 @@ class Host:
     def look_around(self) -> None:
         if self.replica is None:
             self._try_to_take_part()
+        else:
+            self._require_full_list(self.replica)
+            self._machine.conserve_space(self.health.space.is_tight)
+            self.scrub.step(self.replica)
         if self.health.update(self.replica, self.ready, self.why_not_ready):
             self.links.ping_all()
 
@@ -323,10 +359,5 @@ class Host:
         if self.replica is None:
             obstacle = founding.obstacle_to_founding(self.hello(), self.links.hellos)
             return obstacle or "Waiting for the cluster to be founded."
-        engine = self.replica.engine
-        if engine.leader is None or (engine.leads and not self.replica.has_majority):
-            return "It is not in touch with a leader that has a majority."
-        if engine.in_step and all(each.name != self.name for each in engine.members):
-            address = self._settings.listed[self.name]
-            return f"It is not a member. To add it: quorumq member add {self.name}={address}"
-        return "It is catching up."
+        address = self._settings.listed[self.name]
+        return why_not_ready(self.replica, self._machine, self.directory, address)

@@ -3,23 +3,25 @@
 - Every record has a checksum. An entry replaces any earlier entries at or after its index.
 - Each segment opens with the vote, so whole segments can be deleted from the front.
 - A torn write and a damaged record look alike, so after each fsync a small file notes how far
-  the log is synced. Only bytes past that mark may be cut off; any other fault is damage. The
-  mark needs no fsync of its own, as a stale one only claims less.
-- The first entry stands for everything before it: only its index and term are used.
+  the log is synced. Only bytes past that may be cut off; any other fault is damage. The
+  file needs no fsync of its own, as a stale one only claims less.
+- The first entry stands for everything before it: only its index, term and mark are used.
 """
 
 import re
 import struct
 import zlib
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import deque
 from enum import IntEnum
 from typing import NamedTuple
 
+from quorumq.cluster.entries import UNKNOWN_MARK, marks_agree
 from quorumq.cluster.errors import Damaged
 from quorumq.cluster.files import File, Folder
+from quorumq.cluster.notes import NOTES_NAME
 
-MARK_NAME = "synced"
+SYNCED_NAME = "synced"
 CACHE_BYTES = 8 << 20  # of the newest entries; older ones are read back from their segment
 # An fsync that grows the file takes twice as long, so a small write brings zeros for the next few.
 PADDED_BYTES_MAX = 48 << 10
@@ -28,7 +30,7 @@ PAD_WRITES = 32
 _SEGMENT_NAME = re.compile(r"[0-9]{12}\.log")
 _CHECKSUM = struct.Struct("<I")
 _HEAD = struct.Struct("<IBQQ")  # size of the data, kind, index (or the node voted for), term
-_MARK = struct.Struct("<QQ")  # segment, offset
+_SYNCED = struct.Struct("<QQ")  # segment, offset
 _DATA_AT = _CHECKSUM.size + _HEAD.size
 
 
@@ -44,6 +46,7 @@ class _Place(NamedTuple):
     segment: int
     offset: int
     size: int
+    mark: int  # see history.py
 
 
 def _checksummed(content: bytes) -> bytes:
@@ -52,6 +55,11 @@ def _checksummed(content: bytes) -> bytes:
 
 def _intact(record: bytes | memoryview) -> bool:
     return record[: _CHECKSUM.size] == _CHECKSUM.pack(zlib.crc32(record[_CHECKSUM.size :]))
+
+
+def mark_of(index: int, term: int, data: bytes) -> int:
+    """The checksum of the entry's record."""
+    return zlib.crc32(data, zlib.crc32(_HEAD.pack(len(data), _Kind.ENTRY, index, term)))
 
 
 def _segment_name(number: int) -> str:
@@ -76,7 +84,7 @@ class Log:
         self._cached_bytes = 0
         self._unwritten: list[bytes] = []
         self._segment = self._written = self._end = self._padded = 0
-        self._mark = self._open_mark()
+        self._synced = self._open_synced()
         try:
             self._load()
         except Damaged:
@@ -86,11 +94,11 @@ class Log:
     @staticmethod
     def create(folder: Folder, index: int = 1) -> None:
         """Replace any log here by one of a single entry, of term 0."""
-        for name in filter(_SEGMENT_NAME.fullmatch, folder.names()):
+        for name in *filter(_SEGMENT_NAME.fullmatch, folder.names()), NOTES_NAME:
             folder.remove(name)
         first_record = _checksummed(_HEAD.pack(0, _Kind.RESTART, index, 0))
-        mark = _checksummed(_MARK.pack(1, len(first_record)))
-        for name, content in (_segment_name(1), first_record), (MARK_NAME, mark):
+        synced = _checksummed(_SYNCED.pack(1, len(first_record)))
+        for name, content in (_segment_name(1), first_record), (SYNCED_NAME, synced):
             file = folder.open(name)
             file.write(0, content)
             file.sync()
@@ -110,14 +118,25 @@ class Log:
     def term_at(self, index: int) -> int:
         return self._places[index - self.first].term
 
-    def holds(self, index: int, term: int) -> bool:
+    def mark_at(self, index: int) -> int:
+        return self._places[index - self.first].mark
+
+    def end_of_term(self, index: int) -> int:
+        """The last entry that has the same term as this one."""
+        term = self.term_at(index)
+        return self.first + bisect_right(self._places, term, key=lambda place: place.term) - 1
+
+    def holds(self, index: int, term: int, mark: int = UNKNOWN_MARK) -> bool:
         """Is this entry in the log? Trimmed entries were committed, so they always match."""
-        return index < self.first or (index <= self.last and self.term_at(index) == term)
+        if not self.first <= index <= self.last:
+            return index < self.first
+        place = self._places[index - self.first]
+        return place.term == term and marks_agree(place.mark, mark)
 
     def read(self, index: int) -> bytes:
         if (data := self._cache.get(index)) is not None:
             return data
-        _, segment, offset, size = self._places[index - self.first]
+        _, segment, offset, size, _ = self._places[index - self.first]
         record = self._files[segment].read(offset, size)
         if not _intact(record):
             raise self._damage(f"{_segment_name(segment)} is unreadable at byte {offset}")
@@ -130,9 +149,10 @@ class Log:
         self._cached.append((index, len(data) + 200))  # 200: about what the bookkeeping takes
         self._cached_bytes += self._cached[-1][1]
 
-    def restart(self, index: int, term: int) -> None:
+    def restart(self, index: int, term: int, mark: int) -> None:
         """Replace the whole log by the last entry that a snapshot covers."""
-        self._place(_Kind.RESTART, index, self._add_record(_Kind.RESTART, index, term))
+        place = self._add_record(_Kind.RESTART, index, term, _CHECKSUM.pack(mark))
+        self._place(_Kind.RESTART, index, place._replace(mark=mark))
 
     def vote(self, term: int, voted_for: int | None) -> None:
         self.term, self.voted_for = term, voted_for
@@ -174,13 +194,14 @@ class Log:
         return True
 
     def close(self) -> None:
-        for file in (*self._files.values(), self._mark):
+        for file in (*self._files.values(), self._synced):
             file.close()
 
     def _add_record(self, kind: _Kind, index: int, term: int, data: bytes = b"") -> _Place:
         head = _HEAD.pack(len(data), kind, index, term)
-        self._unwritten += (_CHECKSUM.pack(zlib.crc32(data, zlib.crc32(head))), head, data)
-        place = _Place(term, self._segment, self._end, _DATA_AT + len(data))
+        checksum = zlib.crc32(data, zlib.crc32(head))
+        self._unwritten += (_CHECKSUM.pack(checksum), head, data)
+        place = _Place(term, self._segment, self._end, _DATA_AT + len(data), checksum)
         self._end += place.size
         return place
 
@@ -193,7 +214,7 @@ class Log:
         file.sync()
         self._unwritten.clear()
         self._written = self._end
-        self._mark.write(0, _checksummed(_MARK.pack(self._segment, self._end)))
+        self._synced.write(0, _checksummed(_SYNCED.pack(self._segment, self._end)))
 
     def _place(self, kind: int, index: int, place: _Place) -> None:
         # An entry can replace ones whose segment has since been trimmed.
@@ -207,17 +228,17 @@ class Log:
         self._places.append(place)
         self.last = index
 
-    def _open_mark(self) -> File:
-        if MARK_NAME not in self._folder.names():
-            raise self._damage(f"the file {MARK_NAME!r} is missing")
-        return self._folder.open(MARK_NAME)
+    def _open_synced(self) -> File:
+        if SYNCED_NAME not in self._folder.names():
+            raise self._damage(f"the file {SYNCED_NAME!r} is missing")
+        return self._folder.open(SYNCED_NAME)
 
     def _load(self) -> None:
         names = self._folder.names()
-        mark = self._mark.read(0, _CHECKSUM.size + _MARK.size)
-        if len(mark) < _CHECKSUM.size + _MARK.size or not _intact(mark):
-            raise self._damage(f"the file {MARK_NAME!r} is unreadable")
-        synced = _MARK.unpack_from(mark, _CHECKSUM.size)
+        note = self._synced.read(0, _CHECKSUM.size + _SYNCED.size)
+        if len(note) < _CHECKSUM.size + _SYNCED.size or not _intact(note):
+            raise self._damage(f"the file {SYNCED_NAME!r} is unreadable")
+        synced = _SYNCED.unpack_from(note, _CHECKSUM.size)
 
         numbers = [int(name[:12]) for name in names if _SEGMENT_NAME.fullmatch(name)]
         newest = max([synced[0], *numbers])
@@ -247,7 +268,10 @@ class Log:
             if kind == _Kind.VOTE:
                 self.term, self.voted_for = term, index or None
             elif kind != _Kind.END:
-                self._place(kind, index, _Place(term, self._segment, offset, size))
+                record = content[offset : offset + size]
+                mark = record[_DATA_AT:] if kind == _Kind.RESTART else record[: _CHECKSUM.size]
+                place = _Place(term, self._segment, offset, size, int.from_bytes(mark, "little"))
+                self._place(kind, index, place)
             offset += size
         return offset
 

@@ -1,21 +1,48 @@
 """What replication asks of the application, and of the world around it."""
 
-import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 from typing import Any, Protocol, TypeVar
 
 from quorumq.cluster.entries import Position, Proposal, Stamp
 from quorumq.cluster.messages import Message
+from quorumq.cluster.space import Space
 
 T = TypeVar("T")
 
 
+class Snapshot(Protocol):
+    """Another node's state, loaded and ready to replace this node's. The steps come in order."""
+
+    @property
+    def position(self) -> Position: ...
+
+    def make_room(self, reuse_payloads: bool) -> int:
+        """Off the loop: free the payloads that will not be kept. Return what `store` needs."""
+
+    def store(self) -> None:
+        """Off the loop: make it the checkpoint, durably."""
+
+    def adopt(self) -> None:
+        """Make it the machine's state."""
+
+
 class Machine(Protocol):
-    """A deterministic state machine, with its checkpoint. Methods run on the loop unless noted."""
+    """A deterministic state machine, with its checkpoint. Methods run on the loop unless noted.
+
+    A checkpoint is a small state, and the payloads that it names by key. Applying needs no payload.
+    """
 
     version: int
+
+    @property
+    def lacking(self) -> int:
+        """How many payloads the checkpoint names and does not hold."""
+
+    @property
+    def digest(self) -> int:
+        """Of the checkpoint, while none is being saved. Equal on whole nodes at equal entries."""
 
     def begin(self, stamp: Stamp, version: int) -> None:
         """An entry's commands follow. They must do what they did in this version."""
@@ -32,13 +59,28 @@ class Machine(Protocol):
     def saved(self) -> None:
         """The job from `freeze` has ended."""
 
-    def checkpoint_bytes(self) -> int: ...
+    def export_state(self, chunk_bytes: int) -> list[bytes]:
+        """Off the loop: the checkpoint without its payloads, verified."""
 
-    def export(self, name: str) -> None:
-        """Off the loop: copy the checkpoint to this file of the snapshot folder, and verify it."""
+    def load_state(self, chunks: list[bytes]) -> Snapshot:
+        """Off the loop: load what another node has exported."""
 
-    def prepare(self, name: str) -> tuple[Position, Callable[[], None]]:
-        """Off the loop: verify and load an exported file. The function installs it, durably."""
+    def load_file(self, name: str) -> Snapshot:
+        """Off the loop: load another node's whole checkpoint from the folder of this one."""
+
+    def lacking_keys(self, after: int, count: int) -> list[int]:
+        """Off the loop: in order."""
+
+    def read_payloads(
+        self, keys: list[int], bytes_max: int
+    ) -> Callable[[], tuple[int, dict[int, bytes]]]:
+        """Return a job that gives how many of the keys fit, and of those the ones that exist."""
+
+    def store_payloads(self, payloads: dict[int, bytes]) -> None:
+        """Off the loop, even beside a checkpoint: keep those that are lacking, durably."""
+
+    def defer_payloads(self, defer: bool) -> None:
+        """While any is lacking, should checkpoints count new payloads as lacking too?"""
 
 
 class Gate(Protocol):
@@ -76,5 +118,5 @@ class World:
     random: Random
     network: Network
     background: Background
-    free_bytes: Callable[[], int] = lambda: sys.maxsize
+    space: Space = field(default_factory=Space)
     observe: Callable[[str, float], None] = lambda _event, _seconds: None

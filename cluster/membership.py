@@ -5,6 +5,7 @@ caught up, and vacates one when its node comes back with a new id, having lost i
 """
 
 import logging
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from msgspec import structs
@@ -13,7 +14,7 @@ from quorumq.cluster.engine import Engine
 from quorumq.cluster.entries import VACANT, Member, voters_in
 from quorumq.cluster.log import Log
 from quorumq.cluster.machine import World
-from quorumq.cluster.messages import Change
+from quorumq.cluster.messages import WIRE_VERSION, Change
 
 SEATS_MAX = 7
 CAUGHT_UP_ENTRIES = 3
@@ -28,6 +29,10 @@ class Peer:
     name: str
     machine_version: int
     ready: bool = False
+    wire_version: int = WIRE_VERSION
+    sync_s: float = 0
+    address: str = ""  # as it lists itself
+    lists_only_itself: bool = False
 
 
 @dataclass
@@ -40,12 +45,31 @@ class _HandOver:
 
 class Membership:
     def __init__(self, engine: Engine, log: Log, peers: dict[int, Peer], world: World) -> None:
+        self.listed: Mapping[str, str] = {}  # the addresses in this node's --cluster, by name
         self._engine, self._log, self._peers, self._world = engine, log, peers, world
         self._hand_over: _HandOver | None = None
 
     def take_step(self) -> bool:
         """Return whether other entries must wait."""
         return self._continue_hand_over() or self._reseat()
+
+    def fit_to_lead(self) -> Iterator[Peer]:
+        engine = self._engine
+        for peer in self._peers.values() if engine.leads else ():
+            if peer.id in engine.voters and peer.ready and engine.is_responsive(peer.id):
+                yield peer
+
+    def update_addresses(self) -> None:
+        """Record a new address once both this node and the member itself list it."""
+        claimed = {peer.name: peer.address for peer in self._peers.values()}
+        for seat in self._engine.members:
+            address = self.listed.get(seat.name, seat.address)
+            confirmed = seat.id == self._engine.id or claimed.get(seat.name) == address
+            if address != seat.address and confirmed:
+                others = [each for each in self._engine.members if each != seat]
+                moved = structs.replace(seat, address=address)
+                self._change([*others, moved], f"{seat.name} is now at {address}.")
+                return
 
     def carry_out(self, change: Change) -> str | None:
         """Begin the change if that is possible now, or return why it never will be."""
@@ -65,8 +89,18 @@ class Membership:
         if owner := next((each for each in others if each.address == seat.address), None):
             return f"{seat.address} is the address of {owner.name}."
         if seat not in self._engine.members:
+            if loner := self._member_that_lists_only_itself(others):
+                return (
+                    f"{loner} lists only itself in --cluster, so if it lost its disk it would "
+                    "found a second cluster. Restart it with all the nodes listed, then add again."
+                )
             self._change([*others, seat], f"{seat.name} has a seat, at {seat.address}.")
         return None
+
+    def _member_that_lists_only_itself(self, members: list[Member]) -> str | None:
+        loners = {peer.name for peer in self._peers.values() if peer.lists_only_itself}
+        loners |= set(self.listed) if len(self.listed) == 1 else set()
+        return next((each.name for each in members if each.name in loners), None)
 
     def _remove(self, seat: Member) -> str | None:
         remaining = [each for each in self._engine.members if each != seat]
@@ -107,12 +141,7 @@ class Membership:
 
     def _begin_hand_over(self, seat: Member | None) -> str | None:
         engine = self._engine
-        fit = [
-            peer.id
-            for peer in self._peers.values()
-            if peer.id in engine.voters and peer.ready and engine.is_responsive(peer.id)
-            if seat is None or peer.id == seat.id
-        ]
+        fit = [peer.id for peer in self.fit_to_lead() if seat is None or peer.id == seat.id]
         if not fit:
             return f"{seat.name} is not ready." if seat else "No other member is ready to lead."
         if not self._continue_hand_over():

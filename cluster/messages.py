@@ -4,9 +4,9 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
-from quorumq.cluster.entries import Members, Proposal
+from quorumq.cluster.entries import Members, Point, Proposal
 
-WIRE_VERSION = 1
+WIRE_VERSION = 2
 WIRE_VERSION_MIN = 1  # the oldest that this release can also speak
 
 ClockReading = tuple[int, int, int]  # timeline, cluster time, uptime
@@ -26,6 +26,7 @@ class Hello(Struct):
     has_history: bool = False
     restored: str = ""  # the checksum of the backup that it holds, until it belongs to a cluster
     supersedes: tuple[str, ...] = ()  # the ids of clusters that its own was recovered from
+    address: str = ""  # its own, in its --cluster
 
 
 class _Tagged(Struct, array_like=True, tag=True, frozen=True):
@@ -39,6 +40,10 @@ class Ping(_Tagged, frozen=True):
     low_on_space: bool
     free_bytes: int = 0
     lag_entries: int = 0  # committed by the leader and not yet applied here
+    sync_s: float = 0  # how long its log takes to sync, or 0 if that is not known
+    is_behind: bool = False  # it is catching up, so the cluster does not wait for its disk
+    why_not_ready: str = ""
+    follower_lags: dict[str, int] = {}  # from a leader: committed entries that each one lacks
 
 
 class Raft(_Tagged, frozen=True):
@@ -62,7 +67,7 @@ class Dropped(_Tagged, frozen=True):
 
 
 class Fetch(_Tagged, frozen=True):
-    """Asks for a part of a snapshot; with no digest, for the start of any recent one."""
+    """Asks a leader of wire version 1 for a part of its checkpoint, or with no digest its start."""
 
     digest: bytes
     offset: int
@@ -73,6 +78,65 @@ class Chunk(_Tagged, frozen=True):
     size: int
     offset: int
     data: bytes
+
+
+class FetchState(_Tagged, frozen=True):
+    """Asks for a chunk of a snapshot. For an unknown transfer, a first chunk comes."""
+
+    since: ClassVar[int] = 2
+
+    transfer: int
+    number: int
+
+
+class StateChunk(_Tagged, frozen=True):
+    since: ClassVar[int] = 2
+
+    transfer: int
+    number: int
+    count: int
+    data: bytes
+
+
+class FetchPayloads(_Tagged, frozen=True):
+    since: ClassVar[int] = 2
+
+    ticket: int
+    keys: list[int]
+
+
+class Payloads(_Tagged, frozen=True):
+    since: ClassVar[int] = 2
+
+    ticket: int
+    covered: int  # how many of the keys, from the first on, this answers for
+    found: dict[int, bytes]
+
+
+class Introduction(_Tagged, frozen=True):
+    """Where the sender's log stands as a link opens."""
+
+    since: ClassVar[int] = 2
+
+    last: int
+    committed: Point
+
+
+class WentBack(_Tagged, frozen=True):
+    """The receiver once held a committed entry that its introduction lacks."""
+
+    since: ClassVar[int] = 2
+
+    held: int
+    introduced: Introduction
+
+
+class Digests(_Tagged, frozen=True):
+    """Of the sender's checkpoints."""
+
+    since: ClassVar[int] = 2
+
+    by_index: dict[int, int]
 
 
 class Change(_Tagged, frozen=True):
@@ -88,4 +152,21 @@ class ChangeRefused(_Tagged, frozen=True):
     reason: str
 
 
-Message = Ping | Raft | Forward | Withdraw | Dropped | Fetch | Chunk | Change | ChangeRefused
+Message = (
+    Ping
+    | Raft
+    | Forward
+    | Withdraw
+    | Dropped
+    | Fetch
+    | Chunk
+    | FetchState
+    | StateChunk
+    | FetchPayloads
+    | Payloads
+    | Introduction
+    | WentBack
+    | Digests
+    | Change
+    | ChangeRefused
+)

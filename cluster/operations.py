@@ -2,19 +2,14 @@
 
 import asyncio
 import contextlib
-import secrets
 import time
-from collections.abc import AsyncIterator, Callable
-from pathlib import Path
+from collections.abc import AsyncGenerator, Callable, Generator
 
 from quorumq.cluster.entries import Member
 from quorumq.cluster.errors import Damaged
-from quorumq.cluster.files import DiskFile
 from quorumq.cluster.host import Host
-from quorumq.cluster.machine import Machine
 from quorumq.cluster.messages import Change
 from quorumq.cluster.replica import Replica
-from quorumq.cluster.snapshots import SPARE_BYTES, dispose
 
 CHANGE_S_MAX = 10.0
 RETIRE_S_MAX = 2.0
@@ -69,38 +64,37 @@ async def checkpoint(host: Host) -> None:
         await asyncio.sleep(_LOOK_AGAIN_S)
 
 
-@contextlib.asynccontextmanager
-async def exported(host: Host, machine: Machine) -> AsyncIterator[Path]:
-    """A verified copy of everything that this node has applied so far."""
+async def read_out(host: Host, parts: Generator[bytes, None, None]) -> AsyncGenerator[bytes, None]:
+    """Save what this node has applied so far, and then run a reader of that checkpoint.
+
+    While it reads, the space of what is deleted cannot be used again. Close it when done.
+    """
     await checkpoint(host)
     replica = _replica(host)
-    if host.health.own.free_bytes < (needed := machine.checkpoint_bytes() + SPARE_BYTES):
-        raise Declined(f"A backup needs {needed >> 20} MiB of free disk space on {host.name}.")
-
-    path = host.directory.group / f"{secrets.token_hex(8)}.snapshot"
-    replica.backups_under_way += 1
-    job = asyncio.get_running_loop().run_in_executor(None, machine.export, path.name)
+    if not replica.is_whole:
+        raise Declined(f"Node {host.name} is not ready. {host.why_not_ready()}")
 
     def finish(_: object) -> None:
+        parts.close()
         replica.backups_under_way -= 1
-        if isinstance(error := job.exception(), Damaged) and host.replica is replica:
-            host.fail(error)
 
-    job.add_done_callback(finish)
+    def read() -> asyncio.Future[bytes]:
+        return asyncio.get_running_loop().run_in_executor(None, next, parts, b"")
+
+    replica.backups_under_way += 1
+    job = read()
     try:
-        await asyncio.shield(job)
-        yield path
+        while part := await asyncio.shield(job):
+            if host.health.space.is_scarce or host.replica is not replica:
+                raise Declined(f"The disk of {host.name} is too full, or has failed.")
+            job = read()
+            yield part
     except Damaged as error:
+        if host.replica is replica:
+            host.fail(error)
         raise Declined(f"{error} Take the backup from another node.") from error
-    finally:  # a thread cannot be cancelled, so the file may not be complete yet
-        job.add_done_callback(lambda _: _remove(host, path))
-
-
-def _remove(host: Host, path: Path) -> None:
-    if path.exists():
-        file = DiskFile(path)
-        path.unlink()
-        host.in_background(lambda: dispose(file), lambda _: None)
+    finally:  # a thread cannot be cancelled, so it may still be reading
+        job.add_done_callback(finish)
 
 
 def _replica(host: Host) -> Replica:

@@ -3,13 +3,19 @@
 Feed it events, then call `turn`, which holds the order that the promise rests on.
 """
 
+import dataclasses
 import logging
 from collections import Counter
 from collections.abc import Callable
+from typing import Any, TypeVar
 
 from quorumq.cluster.applying import Deliver, apply_entry, require_known_version
+from quorumq.cluster.audit import Audit
+from quorumq.cluster.backfill import answer_fetch
+from quorumq.cluster.catching_up import CatchingUp
 from quorumq.cluster.checkpoints import Checkpoints
 from quorumq.cluster.clock import ClusterClock
+from quorumq.cluster.downloads import remove_leftovers
 from quorumq.cluster.engine import Body, Engine
 from quorumq.cluster.entries import VACANT, Batch, Position, Proposal, encode_entry
 from quorumq.cluster.errors import Damaged
@@ -22,21 +28,34 @@ from quorumq.cluster.messages import (
     Change,
     ChangeRefused,
     Chunk,
+    Digests,
     Dropped,
     Fetch,
+    FetchPayloads,
+    FetchState,
     Forward,
+    Introduction,
     Message,
+    Payloads,
     Ping,
     Raft,
+    StateChunk,
+    WentBack,
     Withdraw,
 )
+from quorumq.cluster.notes import NotesFile
+from quorumq.cluster.pace import Pace
 from quorumq.cluster.proposer import Proposer
-from quorumq.cluster.snapshots import SnapshotReceiver, SnapshotSender, remove_leftovers
+from quorumq.cluster.snapshot_sender import SnapshotSender
+from quorumq.cluster.witness import Witness
 
 APPLY_BYTES_PER_TURN = 1 << 20
 APPLY_ENTRIES_PER_TURN = 200
 SPARE_SEGMENTS = 4  # kept behind the checkpoint, so that a slow follower needs no snapshot
+STALLED_S = 5.0  # with an entry in the log and none applied for this long, calls are not served
+CHORES_S = 0.1
 
+T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
@@ -58,15 +77,31 @@ class Replica:
                 f"{checkpoint.index}, but the log starts at entry {log.first}."
             )
         require_known_version(checkpoint.machine_version, machine)
+        self._notes_file = NotesFile(snapshot_folder)
+        notes = self._notes_file.read()
+        if notes.committed > max(log.last, checkpoint.index):
+            self._notes_file.close()
+            raise Damaged(
+                f"The log in {snapshot_folder} is damaged: it ends at entry {log.last}, but it "
+                f"has held entry {notes.committed}."
+            )
         log.repair()
         remove_leftovers(snapshot_folder)
+        self._run_job, self._jobs = world.background, 0
+        world = dataclasses.replace(world, background=self.in_background)
         self.id = node_id
         self.log = log
         self.applied = checkpoint
         self.peers: dict[int, Peer] = {}  # those with an open link
-        self.engine = Engine(node_id, log, checkpoint, world)
-        self.checkpoints = Checkpoints(machine, checkpoint, checkpoint_bytes, world)
-        self.membership = Membership(self.engine, log, self.peers, world)
+        committed = max(checkpoint.index, notes.committed)
+        self.engine = engine = Engine(node_id, log, checkpoint, committed, world)
+        self.checkpoints = Checkpoints(machine, engine.history, checkpoint, checkpoint_bytes, world)
+        self.membership = Membership(engine, log, self.peers, world)
+        self.catching_up = CatchingUp(
+            engine, machine, self.peers, snapshot_folder, notes, self._notes_file, world
+        )
+        self.audit = Audit(engine, self.peers, machine.version)
+        self.pace = Pace(world.monotonic)
         self.snapshots_installed = 0
         self.backups_under_way = 0
         self.refusals: dict[Change, str] = {}  # of the changes that this node has asked for
@@ -74,13 +109,22 @@ class Replica:
         self.clock = ClusterClock(world)
         self._forwarder = Forwarder(node_id, world.random)
         self._proposer = Proposer(gate)
-        self._sender = SnapshotSender(machine, snapshot_folder, world)
-        self._receiver = SnapshotReceiver(machine, snapshot_folder, world)
+        self._sender = SnapshotSender(engine, machine, world)
+        self._witness = Witness(engine, log, notes, self._notes_file)
         self.connections: Counter[int] = Counter()
+        self._told_to_upgrade: set[int] = set()
+        self._moved_at = self._chores_at = world.monotonic()
+        self._moved_to = checkpoint.index
 
     @property
-    def has_majority(self) -> bool:
-        return self.engine.is_majority({self.id, *self.peers})
+    def is_whole(self) -> bool:
+        """Does it hold every payload that its state names?"""
+        return self.engine.vouched_for is None
+
+    @property
+    def is_stalled(self) -> bool:
+        is_waiting = self._moved_to == self.applied.index < self.log.last
+        return is_waiting and self._world.monotonic() - self._moved_at > STALLED_S
 
     @property
     def lag_entries(self) -> int:
@@ -88,13 +132,32 @@ class Replica:
 
     @property
     def ready(self) -> bool:
-        """Is this a caught-up member, in touch with a leader that has a majority?"""
+        """Can a call that is sent here commit, and be answered?"""
         engine = self.engine
-        following = engine.leader is not None and engine.in_step
-        in_touch = self.has_majority if engine.leads else following
+        in_touch = engine.can_commit and (engine.leads or engine.in_step)
         caught_up = engine.committed - self.applied.index <= APPLY_ENTRIES_PER_TURN
-        settled = self.applied.term == engine.term
+        settled = self.applied.term == engine.term and not self.is_stalled
         return in_touch and caught_up and settled and self.id in engine.voters
+
+    def follower_lags(self) -> dict[str, int]:
+        """On the leader: how many committed entries each follower lacks, where that is known."""
+        engine, lags = self.engine, {}
+        ids = {peer.name: peer.id for peer in self.peers.values()}
+        for member in engine.members if engine.leads else ():
+            node_id = ids.get(member.name, member.id)
+            if reached := max(engine.reached(node_id), self._witness.last_held_by(node_id)):
+                lags[member.name] = max(engine.committed - reached, 0)
+        return lags
+
+    def in_background(self, job: Callable[[], T], done: Callable[[T], Any]) -> None:
+        """Every job that uses the checkpoint comes this way, so that a snapshot can wait for it."""
+
+        def finish(result: T) -> None:
+            self._jobs -= 1
+            done(result)
+
+        self._jobs += 1
+        self._run_job(job, finish)
 
     def members_without(self, version: int) -> list[str]:
         """Those not known to have this machine version. An absent one counts only if it votes."""
@@ -121,19 +184,22 @@ class Replica:
         """Call it once no background job is running."""
         self._forwarder.close()
         self._proposer.serve(0)
-        self._sender.discard()
-        self._receiver.stop()
+        self.catching_up.receiver.close()
+        self._notes_file.close()
         self.log.close()
 
     def link_opened(self, peer: Peer) -> None:
         self.peers[peer.id] = peer
         self.connections[peer.id] += 1
         self.engine.link_opened(peer.id)
+        self._network.send(peer.id, self._witness.introduction())
+        self._network.send(peer.id, self.audit.own())
 
     def link_closed(self, peer: int) -> None:
         del self.peers[peer]
         self.engine.link_closed(peer)
         self._proposer.forget(peer)
+        self.audit.forget(peer)
 
     def receive(self, peer: int, message: Message) -> None:
         match message:
@@ -148,12 +214,31 @@ class Replica:
                 self._proposer.withdraw(peer, tickets)
             case Dropped(tickets):
                 self._forwarder.dropped(tickets)
-            case Fetch() if self.engine.leads:
+            case FetchState() if self.engine.leads:
                 self._sender.answer(peer, message, self.checkpoints.saved_index)
-            case Chunk():
-                self._receiver.take(peer, message)
-            case Ping(ready):
-                self.peers[peer].ready = ready
+            case Fetch() if peer not in self._told_to_upgrade:
+                self._told_to_upgrade.add(peer)
+                logger.error(
+                    "%s has fallen behind, and its release cannot catch up from this one. Upgrade "
+                    "quorumq on it.",
+                    self.peers[peer].name,
+                )
+            case StateChunk() | Chunk():
+                self.catching_up.receiver.take(peer, message)
+            case FetchPayloads() if self.is_whole and not self.catching_up.holds_machine:
+                answer_fetch(self._machine, self._world, peer, message)
+            case Payloads():
+                self.catching_up.backfill.take(message)
+            case Introduction():
+                if verdict := self._witness.judge(peer, message):
+                    logger.error("The data of %s has gone back in time.", self.peers[peer].name)
+                    self._network.send(peer, verdict)
+            case WentBack():
+                self._witness.accept(self.peers[peer].name, message)
+            case Digests():
+                self.audit.take(peer, message)
+            case Ping():
+                self.peers[peer].ready, self.peers[peer].sync_s = message.ready, message.sync_s
             case Change() if self.engine.leads:
                 if reason := self.membership.carry_out(message):
                     self._send(peer, ChangeRefused(message, reason))
@@ -168,8 +253,10 @@ class Replica:
         self.engine.tick()
         self._track_leadership()
         self._persist_then_send()
+        self._witness.note_commit()
         self.engine.announce_commit()
         self._send_all(self.engine.appends)  # before applying, so that all nodes do that at once
+        self._share_digest()
         results = self._apply_committed()
         more_to_forward = self._forward()
         proposed = self.engine.leads and self._lead()
@@ -177,11 +264,13 @@ class Replica:
             self._send_all(self.engine.appends)
         else:
             self._persist_then_send()
-        self._save_and_trim()
         self._catch_up_by_snapshot()
+        self._save_and_trim()
+        if (now := self._world.monotonic()) >= self._chores_at:
+            self._do_chores(now)
         for request, result in results:  # last, so that no caller can interrupt an entry [15]
             request.on_result(result)
-        can_apply = self.applied.index < self.engine.committed and not self.checkpoints.overdue
+        can_apply = self.applied.index < self.engine.committed and self._may_apply()
         can_commit = proposed and len(self.engine.voters) == 1
         return can_apply or can_commit or more_to_forward or self.log.has_unsynced
 
@@ -194,7 +283,8 @@ class Replica:
         if self.log.has_unsynced:
             began = self._world.monotonic()
             self.log.sync()
-            self._world.observe("fsync", self._world.monotonic() - began)
+            self.pace.note_sync(seconds := self._world.monotonic() - began)
+            self._world.observe("fsync", seconds)
         self._send_all(self.engine.outbox)
 
     def _send_all(self, outbox: list[tuple[int, Body]]) -> None:
@@ -213,6 +303,9 @@ class Replica:
     def _track_leadership(self) -> None:
         self._proposer.serve(self.engine.term if self.engine.leads else 0)
 
+    def _may_apply(self) -> bool:
+        return not (self.checkpoints.overdue or self.catching_up.holds_machine)
+
     def _apply_committed(self) -> list[tuple[Request, object]]:
         results: list[tuple[Request, object]] = []
         if self.applied.index >= self.engine.committed:
@@ -225,14 +318,12 @@ class Replica:
         size = 0
         last = min(self.engine.committed, self.applied.index + APPLY_ENTRIES_PER_TURN)
         for index in range(self.applied.index + 1, last + 1):
-            if size >= APPLY_BYTES_PER_TURN or self.checkpoints.overdue:
+            if size >= APPLY_BYTES_PER_TURN or not self._may_apply():
                 break
-            entry = self.log.read(index)
+            entry, before = self.log.read(index), self.applied
             size += len(entry)
-            self.applied = apply_entry(
-                self._machine, self.applied, self.log.term_at(index), entry, claim
-            )
-            self.checkpoints.applied(entry)
+            self.applied = apply_entry(self._machine, before, self.log.term_at(index), entry, claim)
+            self.checkpoints.applied(entry, before, self.applied)
         return results
 
     def _forward(self) -> bool:
@@ -277,30 +368,56 @@ class Replica:
             version -= 1
         return version
 
+    def _share_digest(self) -> None:
+        saved = self.checkpoints.saved
+        if self.audit.has(saved.index) or self.checkpoints.saving or not self.is_whole:
+            return
+        # Rows that a later version adds to are stored alike only once that version has begun.
+        if saved.machine_version == self._machine.version:
+            digests = Digests({saved.index: self._machine.digest})
+            for peer in self.peers:
+                self._network.send(peer, digests)
+            self.audit.take(self.id, digests)
+
     def _save_and_trim(self) -> None:
-        if self.checkpoints.is_due():
+        if self.checkpoints.is_due() and not self.catching_up.holds_machine:
             self.checkpoints.begin(self.applied)
-        self._sender.expire()
         saved = self.checkpoints.saved_index
-        self.log.trim(min(saved, self._sender.pinned_index or saved), SPARE_SEGMENTS)
+        needed_by_followers = self._sender.oldest_needed(saved)
+        if self._world.space.is_scarce:
+            self.log.trim(saved, spare_segments=0)
+        else:
+            self.log.trim(needed_by_followers, SPARE_SEGMENTS)
 
     def _catch_up_by_snapshot(self) -> None:
-        if not self.engine.needs_snapshot or self.engine.leads:
-            self._receiver.stop()
-        elif self.engine.leader is not None:
-            self._receiver.want(self.engine.leader)
-        if self.checkpoints.saving or self._sender.exporting or self.backups_under_way:
-            return  # they use the file that a snapshot replaces
-        if snapshot := self._receiver.install_if(self._can_use):
-            logger.info("Caught up to entry %d from a snapshot.", snapshot.index)
-            self.applied = snapshot
-            self.snapshots_installed += 1
-            self.engine.installed(snapshot)
-            self.log.sync()
-            self.checkpoints.installed(snapshot)
-            self._sender.discard()
+        self.catching_up.step()
+        if self.catching_up.receiver.loaded and not (self._jobs or self.backups_under_way):
+            self.catching_up.install(self._installed)
             self._forwarder.skipped_entries()
 
-    def _can_use(self, snapshot: Position) -> bool:
-        require_known_version(snapshot.machine_version, self._machine)
-        return not self.engine.leads and self.engine.lacks(snapshot)
+    def _installed(self, snapshot: Position) -> None:
+        logger.info(
+            "Caught up to entry %d from a snapshot. %d payloads are still to come.",
+            snapshot.index,
+            self._machine.lacking,
+        )
+        self.applied = snapshot
+        self.snapshots_installed += 1
+        self.engine.installed(snapshot)
+        self.log.sync()
+        self.checkpoints.installed(snapshot)
+
+    def _do_chores(self, now: float) -> None:
+        self._chores_at = now + CHORES_S
+        if self._moved_to != self.applied.index or self.applied.index == self.log.last:
+            self._moved_to, self._moved_at = self.applied.index, now
+        if self.engine.leads:
+            self.membership.update_addresses()
+        if peer := self.pace.better_leader(self.membership.fit_to_lead()):
+            logger.warning(
+                "This node takes %.0f ms to sync its log, and %s %.1f ms. Handing over the lead.",
+                self.pace.sync_s * 1000,
+                peer.name,
+                peer.sync_s * 1000,
+            )
+            self.membership.carry_out(Change("transfer", peer.name))

@@ -1,8 +1,9 @@
 """The pages beside the SQS API, for balancers, monitoring and operators."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+import logging
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from contextlib import aclosing, contextmanager
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -20,7 +21,10 @@ from quorumq.node.settings import NODE_NAME
 from quorumq.node.sqs.backend import Unavailable
 from quorumq.node.sqs.rights import Right
 
+BACKUP_SILENCE_S_MAX = 60  # a backup that stands still holds on to disk space
+
 Page = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+logger = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -31,6 +35,24 @@ def _as_http_errors() -> Iterator[None]:
         raise web.HTTPConflict(text=f"{error}\n") from None
     except Unavailable as error:
         raise web.HTTPServiceUnavailable(text=f"{error}.\n") from None
+
+
+async def _stream(
+    request: web.BaseRequest, parts: AsyncGenerator[bytes, None]
+) -> web.StreamResponse:
+    response = web.StreamResponse()
+    try:
+        async with aclosing(parts):
+            async for part in parts:
+                await response.prepare(request)
+                await asyncio.wait_for(response.write(part), BACKUP_SILENCE_S_MAX)
+    except (operations.Declined, TimeoutError) as error:
+        if not response.prepared:
+            raise
+        logger.error("A backup was broken off. %s", str(error) or "Its client stopped reading.")
+        if request.transport:  # so that what was sent cannot pass for the whole
+            request.transport.abort()
+    return response
 
 
 class AdminPages:
@@ -102,14 +124,9 @@ class AdminPages:
         with _as_http_errors():
             await self._broker.keyring()  # without keys, a restore could not check the secret
             await self._broker.catch_up()
-            async with operations.exported(self._host, self._queues) as path:
-                response = web.StreamResponse()
-                response.content_length = backup_file.size_of(path)
-                await response.prepare(request)
-                parts = backup_file.parts(path)
-                while part := await asyncio.to_thread(next, parts, b""):
-                    await response.write(part)
-        return response
+            return await _stream(
+                request, operations.read_out(self._host, backup_file.parts(self._queues.dump()))
+            )
 
     def _name_in(self, request: web.BaseRequest, optional: bool = False) -> str:
         self._access.administrator(request, "POST")

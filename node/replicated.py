@@ -8,14 +8,15 @@ from typing import Protocol
 import msgspec
 
 from quorumq.cluster.entries import Members, Position, Stamp
-from quorumq.cluster.errors import Damaged
+from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.cluster.files import DiskFolder
 from quorumq.node.queues import machine
 from quorumq.node.queues.ledger import Changes
 from quorumq.node.queues.replies import Received
 from quorumq.node.queues.state import QueueState
 from quorumq.node.sqs.backend import Delivered, Delivery
-from quorumq.node.storage import database
+from quorumq.node.storage.database import Corrupt, Unusable
+from quorumq.node.storage.reading import Values
 from quorumq.node.storage.store import Store
 
 UNSAVED_ROWS_MAX = 10_000  # they are encoded on the loop
@@ -23,29 +24,74 @@ UNSAVED_BYTES_MAX = 8 << 20  # the log's fsync queues behind a larger write to t
 UNSAVED_PAGES_MAX = 100  # a redrive writes nothing else
 
 
+class StoredSnapshot(Protocol):
+    position: bytes
+    state: QueueState
+
+    def make_room(self, reuse_payloads: bool) -> int: ...
+    def store(self) -> None: ...
+    def adopt(self) -> None: ...
+
+
 class Storage(Protocol):
     """What `Store` does, so that a simulator can do it on a disk of its own."""
 
-    is_shrinking: bool
+    is_tight: bool
+    defers_payloads: bool
 
+    @property
+    def lacking(self) -> int: ...
+    @property
+    def digest(self) -> int: ...
+    @property
+    def is_shrinking(self) -> bool: ...
     def create(self, position: bytes) -> None: ...
     def load(self) -> tuple[bytes, QueueState]: ...
     def payloads(self, keys: list[int], unsaved: Mapping[int, bytes]) -> list[bytes]: ...
+    def read_payloads(
+        self, keys: list[int], unsaved: Mapping[int, bytes], bytes_max: int
+    ) -> Callable[[], tuple[int, Values]]: ...
     def freeze(self, position: bytes, changes: Changes) -> Callable[[], None]: ...
     def saved(self) -> None: ...
-    def size(self) -> int: ...
-    def export(self, name: str) -> None: ...
-    def load_snapshot(self, name: str) -> tuple[bytes, QueueState]: ...
-    def replace_by(self, name: str) -> None: ...
+    def export_state(self, chunk_bytes: int) -> list[bytes]: ...
+    def load_state(self, chunks: list[bytes]) -> StoredSnapshot: ...
+    def load_file(self, name: str) -> StoredSnapshot: ...
+    def lacking_keys(self, after: int, count: int) -> list[int]: ...
+    def store_payloads(self, payloads: Values) -> None: ...
+    def dump(self) -> Iterator[tuple[str, Values]]: ...
+    def scrub(self, bytes_max: int) -> bool: ...
     def close(self) -> None: ...
 
 
+def _as_reason_to_stop(error: Corrupt | Unusable) -> CannotRun:
+    return Damaged(str(error)) if isinstance(error, Corrupt) else CannotRun(str(error))
+
+
 @contextmanager
-def _corruption_as_damage() -> Iterator[None]:
+def storage_errors() -> Iterator[None]:
     try:
         yield
-    except database.Corrupt as error:
-        raise Damaged(str(error)) from error
+    except (Corrupt, Unusable) as error:
+        raise _as_reason_to_stop(error) from error
+
+
+class _Snapshot:
+    def __init__(self, stored: StoredSnapshot, queues: "ReplicatedQueues") -> None:
+        self.position = msgspec.msgpack.decode(stored.position, type=Position)
+        self._stored, self._queues = stored, queues
+
+    @storage_errors()
+    def make_room(self, reuse_payloads: bool) -> int:
+        return self._stored.make_room(reuse_payloads)
+
+    @storage_errors()
+    def store(self) -> None:
+        self._stored.store()
+
+    @storage_errors()
+    def adopt(self) -> None:
+        self._stored.adopt()
+        self._queues.state = self._stored.state
 
 
 class ReplicatedQueues:
@@ -57,8 +103,18 @@ class ReplicatedQueues:
 
     @classmethod
     def in_folder(cls, path: Path) -> "ReplicatedQueues":
-        return cls(Store(path, DiskFolder(path).sync))
+        with storage_errors():
+            return cls(Store(path, DiskFolder(path).sync))
 
+    @property
+    def lacking(self) -> int:
+        return self._store.lacking
+
+    @property
+    def digest(self) -> int:
+        return self._store.digest
+
+    @storage_errors()
     def create(self, position: Position) -> None:
         self._store.create(msgspec.msgpack.encode(position))
 
@@ -72,9 +128,9 @@ class ReplicatedQueues:
         self.freeze(position)()
         self.close()
 
+    @storage_errors()
     def open(self) -> Position:
-        with _corruption_as_damage():
-            position, self.state = self._store.load()
+        position, self.state = self._store.load()
         return msgspec.msgpack.decode(position, type=Position)
 
     def close(self) -> None:
@@ -102,35 +158,54 @@ class ReplicatedQueues:
 
     def freeze(self, position: Position) -> Callable[[], None]:
         changes = self.state.ledger.take_changes()
-        save = self._store.freeze(msgspec.msgpack.encode(position), changes)
-        return _corruption_as_damage()(save)
+        return storage_errors()(self._store.freeze(msgspec.msgpack.encode(position), changes))
 
     def saved(self) -> None:
         self._store.saved()
 
-    def checkpoint_bytes(self) -> int:
-        return self._store.size()
+    def conserve_space(self, is_tight: bool) -> None:
+        self._store.is_tight = is_tight
 
-    def export(self, name: str) -> None:
-        with _corruption_as_damage():
-            self._store.export(name)
+    def defer_payloads(self, defer: bool) -> None:
+        self._store.defers_payloads = defer
 
-    def prepare(self, name: str) -> tuple[Position, Callable[[], None]]:
-        with _corruption_as_damage():
-            position, state = self._store.load_snapshot(name)
+    @storage_errors()
+    def export_state(self, chunk_bytes: int) -> list[bytes]:
+        return self._store.export_state(chunk_bytes)
 
-        def install() -> None:
-            with _corruption_as_damage():
-                self._store.replace_by(name)
-            self.state = state
+    @storage_errors()
+    def load_state(self, chunks: list[bytes]) -> _Snapshot:
+        return _Snapshot(self._store.load_state(chunks), self)
 
-        return msgspec.msgpack.decode(position, type=Position), install
+    @storage_errors()
+    def load_file(self, name: str) -> _Snapshot:
+        return _Snapshot(self._store.load_file(name), self)
+
+    @storage_errors()
+    def lacking_keys(self, after: int, count: int) -> list[int]:
+        return self._store.lacking_keys(after, count)
+
+    def read_payloads(self, keys: list[int], bytes_max: int) -> Callable[[], tuple[int, Values]]:
+        read = self._store.read_payloads(keys, self.state.ledger.payloads, bytes_max)
+        return storage_errors()(read)
+
+    @storage_errors()
+    def store_payloads(self, payloads: Values) -> None:
+        self._store.store_payloads(payloads)
+
+    def dump(self) -> Iterator[tuple[str, Values]]:
+        with storage_errors():
+            yield from self._store.dump()
+
+    @storage_errors()
+    def scrub(self, bytes_max: int) -> bool:
+        return self._store.scrub(bytes_max)
 
     def payloads(self, keys: list[int]) -> list[bytes]:
         try:  # not the context manager, which is slow enough to show on every receive
             return self._store.payloads(keys, self.state.ledger.payloads)
-        except database.Corrupt as error:
-            raise Damaged(str(error)) from error
+        except (Corrupt, Unusable) as error:
+            raise _as_reason_to_stop(error) from error
 
     def _with_payloads(self, queue_name: str, reply: Received) -> Delivered:
         """Done at once, since the very next command may change or delete these messages."""

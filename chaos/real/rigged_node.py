@@ -24,7 +24,7 @@ from quorumq.chaos.real.power import SyncedCopies
 from quorumq.cluster.files import DiskFile, DiskFolder
 from quorumq.node import cli
 from quorumq.node.serve import Node
-from quorumq.node.storage import database
+from quorumq.node.storage.snapshots import StateSnapshot
 from quorumq.node.storage.store import Store
 
 
@@ -65,8 +65,13 @@ class _Rig:
         _wrap(DiskFile, "write", self._write)
         _wrap(DiskFile, "sync", self._sync_file)
         _wrap(DiskFolder, "sync", self._sync_folder)
-        _wrap(database, "write", functools.partial(self._maybe_die_in, "checkpoint", 1))
-        _wrap(Store, "replace_by", functools.partial(self._maybe_die_in, "install", 5))
+        _wrap(Store, "freeze", self._freeze)
+        for owner, step in (
+            (StateSnapshot, "make_room"),
+            (StateSnapshot, "store"),
+            (Store, "store_payloads"),
+        ):
+            _wrap(owner, step, functools.partial(self._maybe_die_in, "install", 0.5))
         _wrap(Node, "run", self._run)
         if sqlite_syncs.can_watch():
             sqlite_syncs.watch(self._burn_fuse, self._copies.note_sync)
@@ -100,14 +105,18 @@ class _Rig:
         self._burn_fuse()
         real(folder)
 
+    def _freeze(self, real: Callable[..., Any], *arguments: object) -> Callable[[], object]:
+        return functools.partial(self._maybe_die_in, "checkpoint", 1, real(*arguments))
+
     def _maybe_die_in(
-        self, step: str, syncs: int, real: Callable[..., None], *arguments: object
-    ) -> None:
-        if self._orders.die_in == step:
-            self._fuse.left = random.randint(0, syncs)
+        self, step: str, chance: float, real: Callable[..., object], *arguments: object
+    ) -> object:
+        if self._orders.die_in != step or random.random() >= chance:
+            return real(*arguments)
+        self._fuse.left = random.randint(0, 1)
         real(*arguments)
-        if self._orders.die_in == step == "checkpoint":  # saved, but the node will never know
-            os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getpid(), signal.SIGKILL)  # it is saved, but the node will never know
+        return None
 
     def _burn_fuse(self) -> None:
         if hasattr(self._fuse, "left"):

@@ -15,6 +15,7 @@ class SimulatedCluster:
         self.random, self._on_failure = random, on_failure
         self.machines: list[Machine] = []
         self.down_until: dict[str, float] = {}
+        self.held_down: set[str] = set()
         self.checkpoint_bytes = random.choice([3000, 10_000, 50_000, 1 << 20])
         self._loop = asyncio.get_running_loop()
         self._names_used = 0
@@ -53,11 +54,24 @@ class SimulatedCluster:
         members = {each.id for each in leader.replica.applied.members} if leader else set()
         return members == {machine.id for machine in self.machines}
 
+    def is_level(self, machines: list[Machine]) -> bool:
+        """Are these all ready under one leader of theirs, with all of their logs applied?"""
+        processes = [each.process for each in machines if each.process and each.process.ready]
+        replicas = [each.replica for each in processes]
+        ends = {
+            (each.engine.term, at)
+            for each in replicas
+            for at in (each.applied.index, each.log.last)
+        }
+        has_leader = any(each.engine.leads for each in replicas)
+        return len(replicas) == len(machines) and len(ends) == 1 and has_leader
+
     async def keep_running(self) -> None:
         while True:
             now = self._loop.time()
             for machine in self.machines:
-                if machine.process is None and self.down_until.get(machine.name, 0) <= now:
+                is_due = self.down_until.get(machine.name, 0) <= now
+                if machine.process is None and is_due and machine.name not in self.held_down:
                     machine.start(self._founders, self.checkpoint_bytes)
             for one, other in combinations(self.processes(), 2):
                 linked = other.replica.id in one.pipes and one.replica.id in other.pipes

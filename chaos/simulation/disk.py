@@ -66,6 +66,7 @@ class SimulatedFolder:
     def __init__(self) -> None:
         self.files: dict[str, SimulatedFile] = {}
         self.syncs_until_power_cut: int | None = None
+        self.wait_for_sync: Callable[[], None] = lambda: None
         self._durable: dict[str, SimulatedFile] = {}
 
     def __str__(self) -> str:
@@ -89,7 +90,17 @@ class SimulatedFolder:
         self.before_sync()
         self._durable = self.files.copy()
 
+    def copy(self) -> "SimulatedFolder":
+        """What a snapshot of the running machine's disk would hold."""
+        copy = SimulatedFolder()
+        for name, file in self._durable.items():
+            copy.open(name).write(0, bytes(file.durable))
+            copy.open(name).sync()
+        copy.sync()
+        return copy
+
     def before_sync(self) -> None:
+        self.wait_for_sync()
         if self.syncs_until_power_cut is not None:
             self.syncs_until_power_cut -= 1
             if self.syncs_until_power_cut < 0:

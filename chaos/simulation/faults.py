@@ -1,16 +1,25 @@
 """Faults in the simulation. They overlap freely, except that only one disk is lost at a time."""
 
 import asyncio
+import sys
 from collections.abc import Awaitable, Callable
 from itertools import product
 
 from quorumq.chaos.history import Fault
 from quorumq.chaos.simulation.cluster import SimulatedCluster
-from quorumq.chaos.simulation.node import Machine
+from quorumq.chaos.simulation.node import QUICK_SYNC_S, RESERVE_BYTES, Machine
 from quorumq.chaos.workload import Workload
 from quorumq.cluster.messages import Change
 
-_RESTARTING = {"kill", "power-loss", "power-loss-all", "wipe", "graceful-restart", "membership"}
+_RESTARTING = {
+    "kill",
+    "power-loss",
+    "power-loss-all",
+    "wipe",
+    "roll-back",
+    "graceful-restart",
+    "membership",
+}
 
 
 class SimulatedFaults:
@@ -29,6 +38,9 @@ class SimulatedFaults:
             "slow-links": self._slow_down,
             "clock": self._set_clock,
             "wipe": self._wipe,
+            "roll-back": self._roll_back,
+            "small-disk": self._fill_disk,
+            "limping-disk": self._limp,
             "transfer": self._transfer,
             "graceful-restart": self._restart_gracefully,
             "membership": self._change_members,
@@ -135,6 +147,38 @@ class SimulatedFaults:
             target.wipe()
             await self._stay_down([target], seconds)
             await self._until_whole(None)
+
+    async def _roll_back(self, target: Machine, seconds: float) -> None:
+        """No protocol saves what only the copy's successor held. So the old copy comes back once
+        the others are level, and must then be found out or catch up."""
+        cluster = self._cluster
+        if not (self._may_reconfigure(target) and len(cluster.machines) >= 3 and target.process):
+            return
+        self._reconfiguring, copy = True, target.folder.copy()
+        await asyncio.sleep(seconds)
+        target.kill()
+        cluster.held_down.add(target.name)
+        while not cluster.is_level([each for each in cluster.machines if each is not target]):
+            await asyncio.sleep(0.02)
+        target.folder, target.is_rolled_back = copy, True
+        cluster.held_down.remove(target.name)
+        while not (target.process and target.process.ready):
+            await asyncio.sleep(0.1)
+        target.is_rolled_back = False
+        await self._until_whole(None)
+
+    async def _fill_disk(self, target: Machine, seconds: float) -> None:
+        """While the node is behind, which is when it would have the most to write."""
+        target.space.free_bytes = int(RESERVE_BYTES * self._random.choice([0.1, 0.4, 0.9]))
+        for other in self._others(target):
+            self._block(other, target, seconds / 2)
+        await asyncio.sleep(2 * seconds)
+        target.space.free_bytes = sys.maxsize
+
+    async def _limp(self, target: Machine, seconds: float) -> None:
+        target.sync_s = self._random.choice([0.02, 0.3, 0.8])
+        await asyncio.sleep(3 * seconds)
+        target.sync_s = QUICK_SYNC_S
 
     async def _change_members(self, target: Machine, _: float) -> None:
         cluster = self._cluster

@@ -1,9 +1,10 @@
 """Connections that do only what TCP does: deliver in order after any delay, or break."""
 
-import asyncio
 from collections import deque
 from collections.abc import Callable
 from random import Random
+
+from quorumq.chaos.simulation.loop import running_loop
 
 REDIAL_S = 0.1
 BUFFERED_MESSAGES_MAX = 50
@@ -28,7 +29,7 @@ class Pipe:
     ) -> None:
         self._direction, self._random = direction, random
         self._deliver, self._frozen_until = deliver, receiver_frozen_until
-        self._loop = asyncio.get_running_loop()
+        self._loop = running_loop()
         self._queue: deque[tuple[float, bytes | None]] = deque()
 
     @property
@@ -36,7 +37,7 @@ class Pipe:
         return len(self._queue) < BUFFERED_MESSAGES_MAX
 
     def send(self, message: bytes | None) -> None:
-        direction, now = self._direction, self._loop.time()
+        direction, now = self._direction, self._loop.time_in_step()
         due = now + self._random.uniform(0.0002, 0.003)
         if now < direction.slow_until:
             due += direction.delay_s * self._random.random()

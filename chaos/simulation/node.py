@@ -9,20 +9,25 @@ from typing import Any, TypeVar
 import msgspec
 
 from quorumq.chaos.simulation.disk import PowerCut, SimulatedFolder
+from quorumq.chaos.simulation.loop import running_loop
 from quorumq.chaos.simulation.network import Direction, Pipe
 from quorumq.chaos.simulation.store import SimulatedStore
 from quorumq.cluster.entries import Members, Position
+from quorumq.cluster.errors import Diverged
 from quorumq.cluster.forwarding import Request
 from quorumq.cluster.log import Log
 from quorumq.cluster.machine import World
 from quorumq.cluster.membership import Peer
 from quorumq.cluster.messages import Message, Ping
 from quorumq.cluster.replica import Replica
+from quorumq.cluster.space import Space
 from quorumq.node.calls import Calls
 from quorumq.node.gate import QueueGate
 from quorumq.node.replicated import ReplicatedQueues
 
 EPOCH_S = 1.8e9
+RESERVE_BYTES = 1 << 20
+QUICK_SYNC_S = 0.0001
 
 T = TypeVar("T")
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Message).decode
@@ -34,13 +39,16 @@ class Machine:
         self.process: Process | None = None
         self.directions: dict[str, Direction] = {}  # to each other machine
         self.wall_offset_s = self.frozen_until = 0.0
+        self.sync_s = QUICK_SYNC_S
+        self.space = Space(RESERVE_BYTES)
+        self.is_rolled_back = False  # only then may it find that its history is not the others'
         self.wipe()
 
     def wipe(self) -> None:
         self.id, self.folder = self.random.getrandbits(40) + 1, SimulatedFolder()
 
     def start(self, founders: Members, checkpoint_bytes: int) -> None:
-        self.folder.syncs_until_power_cut = None
+        self.folder.syncs_until_power_cut, self.folder.wait_for_sync = None, lambda: None
         if not self.folder.names():
             Log.create(self.folder)
             ReplicatedQueues(SimulatedStore(self.folder)).create(Position.initial(founders))
@@ -68,9 +76,9 @@ class Process:
         self.requests: dict[asyncio.Task[Any], None] = {}
         self.taking_part = asyncio.Event()
         self.taking_part.set()
-        self._loop = loop = asyncio.get_running_loop()
+        self._loop = loop = running_loop()
         self._turn_is_due = False
-        self._told_ready: dict[int, bool] = {}  # what each linked peer last heard from us
+        self._told: dict[int, Ping] = {}  # what each linked peer last heard from us
         self.queues = queues = ReplicatedQueues(SimulatedStore(machine.folder))
         self.replica = Replica(
             machine.id,
@@ -80,8 +88,16 @@ class Process:
             QueueGate(lambda: queues.state),
             machine.folder,
             checkpoint_bytes,
-            World(loop.time, self._wall, machine.random, self, self._in_background),
+            World(
+                loop.time_in_step,
+                self._wall,
+                machine.random,
+                self,
+                self._in_background,
+                machine.space,
+            ),
         )
+        machine.folder.wait_for_sync = self._wait_for_sync
         self.calls = Calls(self)
         self._tick()
 
@@ -123,7 +139,7 @@ class Process:
         for one, peer in (self, other), (other, self):
             one.pipes[peer.replica.id] = one._pipe_to(peer)
         for one, peer in (self, other), (other, self):
-            peer._told_ready[one.replica.id] = peer.ready
+            peer._told[one.replica.id] = Ping(peer.ready, low_on_space=False)
             known = Peer(peer.replica.id, peer.machine.name, peer.queues.version, peer.ready)
             one.step(one.replica.link_opened, known)
 
@@ -162,9 +178,13 @@ class Process:
     def _in_background(self, job: Callable[[], T], done: Callable[[T], Any]) -> None:
         def run() -> None:
             result = job()
-            self._when_thawed(lambda: self.step(done, result), 0.01)
+            took_s, self._loop.blocked_s = self._loop.blocked_s, 0  # the loop did not wait
+            self._when_thawed(lambda: self.step(done, result), 0.01 + took_s)
 
         self._when_thawed(lambda: self.step(run), self.machine.random.choice([0.001, 0.02, 0.3]))
+
+    def _wait_for_sync(self) -> None:
+        self._loop.blocked_s += self.machine.sync_s
 
     def _when_thawed(self, action: Callable[[], None], delay_s: float) -> None:
         def run() -> None:
@@ -181,12 +201,20 @@ class Process:
         except PowerCut:
             self.machine.lose_power()
         except Exception as error:
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            self.machine.on_failure(
-                f"{self.machine.name}: {error!r} in {place.name}:{place.lineno}"
-            )
-            self.machine.kill()
+            self._fail(error)
+        finally:
+            blocked_until, self._loop.blocked_s = self._loop.time_in_step(), 0
+            if self.machine.sync_s > QUICK_SYNC_S:
+                self.machine.frozen_until = max(self.machine.frozen_until, blocked_until)
         return None
+
+    def _fail(self, error: Exception) -> None:
+        machine, place = self.machine, traceback.extract_tb(error.__traceback__)[-1]
+        machine.kill()
+        if isinstance(error, Diverged) and machine.is_rolled_back:
+            machine.wipe()
+        else:
+            machine.on_failure(f"{machine.name}: {error!r} in {place.name}:{place.lineno}")
 
     def _turn(self) -> None:
         self._turn_is_due = False
@@ -195,9 +223,10 @@ class Process:
 
     def _tick(self) -> None:
         self.request_turn()
-        ready = self.ready
+        sync_s = max(round(self.replica.pace.sync_s, 2), QUICK_SYNC_S)
+        ping = Ping(self.ready, low_on_space=False, sync_s=sync_s)
         for peer in self.pipes:
-            if self._told_ready[peer] != ready:
-                self._told_ready[peer] = ready
-                self.send(peer, Ping(ready, low_on_space=False))
+            if self._told[peer] != ping:
+                self._told[peer] = ping
+                self.send(peer, ping)
         self._when_thawed(self._tick, 0.03 if self.replica.engine.leader is None else 0.101)

@@ -49,7 +49,7 @@ async def _run(seed: int) -> list[Event]:
             machine.folder.syncs_until_power_cut = None
         stuck = await workload.drain(HEAL_S)
         async with asyncio.timeout(HEAL_S):
-            while not stuck and not _is_level(cluster):
+            while not stuck and not cluster.is_level(cluster.machines):
                 await asyncio.sleep(0.1)
     except TimeoutError:
         await workload.stop()
@@ -57,9 +57,3 @@ async def _run(seed: int) -> list[Event]:
     running.cancel()
     digests = {each.machine.name: each.queues.state.digest() for each in cluster.processes()}
     return [*workload.events, End(workload.now(), stuck, digests)]
-
-
-def _is_level(cluster: SimulatedCluster) -> bool:
-    processes = cluster.processes()
-    all_ready = sum(each.ready for each in processes) == len(cluster.machines)
-    return all_ready and len({each.replica.applied.index for each in processes}) == 1

@@ -19,7 +19,7 @@ from quorumq.node import backup_file, rescue, settings
 from quorumq.node.cli.options import PATH, config_of, config_option, endpoint_option, setting
 from quorumq.node.queues.state import QueueState
 
-SILENCE_S_MAX = 1800  # the node makes and verifies its copy before it sends any of it
+SILENCE_S_MAX = 1800  # a node of the first release makes its whole copy before it sends any
 
 
 @contextmanager
@@ -27,7 +27,9 @@ def _file_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise CannotRun(f"{error.filename or 'Cannot write'}: {error.strerror}.") from error
+        raise CannotRun(
+            f"{error.filename or 'Cannot write'}: {error.strerror or error}."
+        ) from error
 
 
 @click.command()
@@ -72,24 +74,29 @@ def restore(context: click.Context, config: Path | None, data: Path, file: Path)
 def recover(context: click.Context, config: Path | None, data: Path, yes: bool) -> None:
     """Make a new cluster of one from a survivor, once a majority is gone for good."""
 
-    def confirm(state: QueueState, position: Position) -> None:
+    def confirm(state: QueueState, position: Position, lacking: int) -> None:
         written = datetime.fromtimestamp(position.stamp.wall_ms / 1000, UTC)
         click.echo(
             f"This node has {_contents(state)}. Its last write is from {written:%F %T} UTC.\n"
             "Whatever the other nodes acknowledged after that is lost: sends vanish, and deleted\n"
             "messages return. Receipt handles become void, and the old members can never rejoin."
         )
+        if lacking:
+            click.echo(
+                f"It was catching up, and lacks the bodies of {lacking:,} more messages. They are "
+                "lost too,\nunless you recover from another node."
+            )
         if not yes:
             click.confirm("Is the majority gone for good?", abort=True)
 
     try:
         with _file_errors():
-            aside = rescue.recover(data, _secrets(context), confirm)
+            rescue.recover(data, _secrets(context), confirm)
     except Damaged as error:
         raise CannotRun(f"{error} Recover from another node, or restore a backup.") from error
     click.echo(
-        f"Recovered; the old files are in {aside}. Start this node as before. Then start each\n"
-        "other node on an empty directory, and run `quorumq member add` for it."
+        "Recovered. Start this node as before. Then start each other node on an empty directory,\n"
+        "and run `quorumq member add` for it."
     )
 
 
@@ -111,6 +118,8 @@ async def _download(endpoint: list[str], target: DiskFile) -> None:
                     problem = (await response.text()).strip()
                     if response.status in (401, 403):
                         raise Refused(f"HTTP {response.status}", problem)
+            except aiohttp.ClientPayloadError:
+                problem = f"{url} broke off. Its log says why."
             except (aiohttp.ClientError, TimeoutError) as error:
                 problem = str(error) or "no answer"
     raise Unreachable(f"No backup from {', '.join(endpoint)}: {problem}")

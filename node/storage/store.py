@@ -1,95 +1,133 @@
 """One node's checkpoint, and the payloads that are on their way into it."""
 
 import sqlite3
+import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
 from pathlib import Path
+
+import msgspec
 
 from quorumq.node.queues.ledger import Changes
 from quorumq.node.queues.state import QueueState
-from quorumq.node.storage import database
-from quorumq.node.storage.database import Corrupt
+from quorumq.node.storage import database, reading, snapshots
+from quorumq.node.storage.reading import Summary, Values, one_moment_of
+from quorumq.node.storage.snapshots import StateSnapshot
+from quorumq.node.storage.writer import Writer
 
 FILE_NAME = "checkpoint.db"
 _SHRINK_PAUSE_S = 0.03
-_UNREADABLE = (
-    sqlite3.SQLITE_CORRUPT,
-    sqlite3.SQLITE_NOTADB,
-    sqlite3.SQLITE_CANTOPEN,
-    sqlite3.SQLITE_CONSTRAINT,  # a row is back that had been deleted
-    sqlite3.SQLITE_ERROR,  # such as a table that is missing
-)
+
+_encode_row = msgspec.msgpack.Encoder().encode
 
 
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (Corrupt, UnicodeDecodeError) as error:
-        raise Corrupt(f"The checkpoint {path} is damaged: {error}.") from error
-    except sqlite3.DatabaseError as error:
-        if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF not in _UNREADABLE:
-            raise
-        raise Corrupt(f"The checkpoint {path} is damaged: {error}.") from error
+def _load(path: Path) -> tuple[Summary, QueueState]:
+    with one_moment_of(path) as connection:
+        rows = snapshots.rows_in(reading.whole_table(connection, "state"))
+        return reading.summary(connection), QueueState(rows)
 
 
-def _load(path: Path) -> tuple[bytes, QueueState]:
-    with _naming(path), closing(database.connect(path, "ro")) as connection:
-        return database.read_position(connection), QueueState(database.read_state(connection))
+class FileSnapshot:
+    """A whole checkpoint in a file of its own, which takes the place of the store's."""
+
+    def __init__(self, path: Path, replace_by: Callable[[Path], None]) -> None:
+        summary, self.state = _load(path)
+        self.position, self._path, self._replace_by = summary.position, path, replace_by
+        with database.explained(path), closing(database.connect(path, "rw")) as connection:
+            connection.executescript("PRAGMA journal_mode = OFF; PRAGMA journal_mode = WAL;")
+
+    def make_room(self, reuse_payloads: bool) -> int:
+        return 0
+
+    def store(self) -> None:
+        """The loop has a connection to the old file, so it is for `adopt` to swap them."""
+
+    def adopt(self) -> None:
+        self._replace_by(self._path)
 
 
 class Store:
     def __init__(self, folder: Path, sync_folder: Callable[[], None]) -> None:
+        database.require_suitable_sqlite()
         self.path = folder / FILE_NAME
-        self.is_shrinking = False  # it goes on with each checkpoint
+        self.is_tight = False  # disk space is
+        self.defers_payloads = True  # this counts only while any is lacking
         self._folder, self._sync_folder = folder, sync_folder
         self._reader: sqlite3.Connection | None = None
-        self._writer: sqlite3.Connection | None = None
-        self._being_saved: dict[int, bytes] = {}
+        self._writer: Writer | None = None
+        self._opening = threading.Lock()
+        self._loaded = Summary(b"", 0, 0, 0)
+        self._being_saved: Values = {}
+        self._long_reads: set[sqlite3.Connection] = set()
+
+    @property
+    def lacking(self) -> int:
+        return self._summary.lacking
+
+    @property
+    def digest(self) -> int:
+        summary = self._summary
+        return summary.state_sum ^ summary.payloads_sum << 16
+
+    @property
+    def is_shrinking(self) -> bool:
+        """It goes on with each checkpoint. Beside a long read, moving pages would take space."""
+        writer = None if self._long_reads else self._writer
+        return writer is not None and writer.excess_pages(self.is_tight) > 0
 
     def create(self, position: bytes) -> None:
-        database.create(self.path, position)
+        with database.explained(self.path):
+            database.create(self.path, position)
         self._sync_folder()
 
     def load(self) -> tuple[bytes, QueueState]:
         """Verify the checkpoint's state, and return it with its position. Changes nothing."""
-        return _load(self.path)
-
-    def load_snapshot(self, name: str) -> tuple[bytes, QueueState]:
-        """Like `load`, and make the exported file fit to become the checkpoint."""
-        loaded = _load(self._folder / name)
-        with closing(database.connect(self._folder / name, "rw")) as connection:
-            connection.executescript("PRAGMA journal_mode = OFF; PRAGMA journal_mode = WAL;")
-        return loaded
+        self._loaded, state = _load(self.path)
+        return self._loaded.position, state
 
     def payloads(self, keys: list[int], unsaved: Mapping[int, bytes]) -> list[bytes]:
         found = [unsaved.get(key) or self._being_saved.get(key, b"") for key in keys]
         if all(found):
             return found
         on_disk = [key for key, payload in zip(keys, found, strict=True) if not payload]
-        with _naming(self.path):
+        with database.explained(self.path):
             self._reader = self._reader or database.connect(self.path, "ro")
-            read = database.read_payloads(self._reader, on_disk)
+            read = reading.few_payloads(self._reader, on_disk)
         return [payload or read[key] for key, payload in zip(keys, found, strict=True)]
+
+    def read_payloads(
+        self, keys: list[int], unsaved: Mapping[int, bytes], bytes_max: int
+    ) -> Callable[[], tuple[int, Values]]:
+        """Return a job that gives how many of the keys fit, and of those the ones that exist."""
+        in_memory = {
+            key: payload
+            for key in keys
+            if (payload := unsaved.get(key) or self._being_saved.get(key))
+        }
+
+        def read() -> tuple[int, Values]:
+            with one_moment_of(self.path) as connection:
+                return reading.some_payloads(connection, keys, in_memory, bytes_max)
+
+        return read
 
     def freeze(self, position: bytes, changes: Changes) -> Callable[[], None]:
         """Return the job that saves these changes. Call `saved` after it."""
-        rows = {row.key: database.encode_row(row) for row in changes.rows}
+        rows = {row.key: _encode_row(row) for row in changes.rows}
         self._being_saved = changes.payloads
 
         def save() -> None:
-            with _naming(self.path):
-                database.write(
-                    self._open_writer(),
-                    position,
-                    rows,
-                    changes.removed_rows,
-                    changes.payloads,
-                    changes.removed_payloads,
-                )
-                self.is_shrinking = database.shrink(self._open_writer())
-            if self.is_shrinking:
+            with self.writer().transaction() as transaction:
+                transaction.position = position
+                transaction.put_rows(rows, changes.removed_rows)
+                transaction.remove_payloads(changes.removed_payloads)
+                if transaction.lacking and self.defers_payloads:
+                    transaction.mark_lacking(changes.payloads)
+                else:
+                    transaction.add_payloads(changes.payloads)
+            if self._shrink():
                 time.sleep(_SHRINK_PAUSE_S)
 
         return save
@@ -97,30 +135,80 @@ class Store:
     def saved(self) -> None:
         self._being_saved = {}
 
-    def size(self) -> int:
-        return sum(path.stat().st_size for path in self._folder.glob(f"{FILE_NAME}*"))
+    def export_state(self, chunk_bytes: int) -> list[bytes]:
+        with one_moment_of(self.path) as connection:
+            return snapshots.export(connection, chunk_bytes)
 
-    def export(self, name: str) -> None:
-        with _naming(self.path):
-            database.copy(self.path, self._folder / name)
+    def load_state(self, chunks: list[bytes]) -> StateSnapshot:
+        return StateSnapshot(chunks, self.writer(), lambda: self.is_tight and self._shrink())
 
-    def replace_by(self, name: str) -> None:
+    def load_file(self, name: str) -> FileSnapshot:
+        return FileSnapshot(self._folder / name, self._replace_by)
+
+    def lacking_keys(self, after: int, count: int) -> list[int]:
+        with one_moment_of(self.path) as connection:
+            return reading.lacking_keys(connection, after, count)
+
+    def store_payloads(self, payloads: Values) -> None:
+        with self.writer().transaction() as transaction:
+            transaction.fill_in(payloads)
+
+    def dump(self) -> Iterator[tuple[str, Values]]:
+        """All that one checkpoint holds, by table, verified. Later ones do not disturb it."""
+        with one_moment_of(self.path) as connection:
+            self._long_reads.add(connection)
+            try:
+                yield "position", {0: reading.summary(connection).position}
+                for table in "state", "payloads":
+                    yield from ((table, part) for part in reading.whole_table(connection, table))
+            finally:
+                self._long_reads.remove(connection)
+
+    def fill_from_dump(self, dump: Iterable[tuple[str, Values]]) -> None:
+        for table, values in dump:
+            with self.writer().transaction() as transaction:
+                if table == "position":
+                    transaction.position = values[0]
+                elif table == "state":
+                    transaction.put_rows(values, ())
+                else:
+                    transaction.add_payloads(values)
+
+    def scrub(self, bytes_max: int) -> bool:
+        if not self.writer().scrub_payloads(bytes_max):
+            return False
+        with one_moment_of(self.path) as connection:
+            reading.summary(connection)
+            deque(reading.whole_table(connection, "state"), maxlen=0)
+        return True
+
+    def writer(self) -> Writer:
+        with self._opening:
+            self._writer = self._writer or Writer(self.path)
+            return self._writer
+
+    def close(self) -> None:
+        for connection in self._reader, self._writer:
+            if connection:
+                connection.close()
+        self._reader = self._writer = None
+        self._being_saved = {}
+
+    @property
+    def _summary(self) -> Summary:
+        return self._writer.summary if self._writer else self._loaded
+
+    def _shrink(self) -> bool:
+        return self.is_shrinking and self.writer().shrink(self.is_tight)
+
+    def _replace_by(self, path: Path) -> None:
         # The old write-ahead log must never meet the new file, whenever the power fails.
-        with _naming(self.path):
-            self._open_writer().execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        with self.writer().connection() as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         self.close()
         for suffix in "-wal", "-shm":
             (self._folder / (FILE_NAME + suffix)).unlink(missing_ok=True)
         self._sync_folder()
-        (self._folder / name).replace(self.path)
+        path.replace(self.path)
         self._sync_folder()
-
-    def close(self) -> None:
-        for connection in filter(None, (self._reader, self._writer)):
-            connection.close()
-        self._reader = self._writer = None
-        self._being_saved, self.is_shrinking = {}, False
-
-    def _open_writer(self) -> sqlite3.Connection:
-        self._writer = self._writer or database.connect(self.path, "rw")
-        return self._writer
+        self.writer()  # it knows the new summary

@@ -54,7 +54,7 @@ def ack_before_a_majority(monkeypatch):
 
 
 def conflict_rule_off(monkeypatch):
-    monkeypatch.setattr(Log, "holds", lambda log, index, _: index <= log.last)
+    monkeypatch.setattr(Log, "holds", lambda log, index, *_: index <= log.last)
 
 
 def deadlines_forgotten_at_failover(monkeypatch):

@@ -1,14 +1,13 @@
 import pytest
 
-from quorumq.cluster import engine, snapshots
+from quorumq.cluster import engine
 from support.bench import Bench
 
 
 @pytest.fixture(autouse=True)
 def _small_messages(monkeypatch):
-    """Two of the bench's entries fill an append, and a snapshot takes several chunks."""
+    """Two of the bench's entries fill an append."""
     monkeypatch.setattr(engine, "APPEND_BYTES_FULL", 400)
-    monkeypatch.setattr(snapshots, "CHUNK_BYTES", 200)
 
 
 @pytest.fixture

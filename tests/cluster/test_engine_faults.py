@@ -302,13 +302,14 @@ def test_10b_a_link_that_breaks_in_mid_snapshot_installs_no_part_of_it(three):
     bench.cut(b, c)
     bench.write(b)
     bench.connect(a, b)
-    while not ("incoming.snapshot" in a.folder.names() and bench.pending(b, a)):
+    while not any(b"StateChunk" in message for message in bench.links[b.id, a.id]):
         bench.deliver(b, a)
         bench.tick(a)
         bench.deliver(a, b)
         bench.finish_jobs(b)
         bench.beat(b)
 
+    bench.deliver(b, a)
     bench.cut(a, b)
     bench.connect(a, b)
     bench.beat(b)
@@ -436,8 +437,35 @@ def test_17_a_follower_that_needs_a_snapshot_is_not_flooded(three):
 
     a.replica.checkpoints.begin(a.replica.applied)
     bench.connect(a, c)
+    bench.deliver(a, c)  # its greetings
     bench.beat(a)
     assert bench.pending(a, c) == 1
+    bench.heal()
+
+
+def test_18_a_node_whose_removal_reached_only_itself_still_votes():
+    bench = Bench(4)
+    a, b, c, d = bench.nodes
+    bench.cut(a, b, c)
+    assert bench.change_members(a, a, b, c)
+    bench.deliver(a, d)
+    assert d.member_names == "ABC"
+
+    bench.crash(a)
+    bench.elect(b, c, d)
+    bench.heal()
+
+
+def test_18_but_not_for_a_node_that_lacks_what_came_before_the_removal():
+    bench = Bench(4)
+    a, b, c, d = bench.nodes
+    bench.cut(a, b, c)
+    bench.write(a)
+    assert bench.change_members(a, a, b, c)
+    bench.deliver(a, d)
+
+    bench.crash(a)
+    assert not bench.try_to_elect(b, c, d)
     bench.heal()
 
 
@@ -448,6 +476,7 @@ def test_a_follower_gets_its_backlog_an_append_at_a_time(three):
     bench.run(2, a, b)
 
     bench.connect(a, c)
+    bench.deliver(a, c)  # its greetings
     bench.beat(a)
     assert bench.pending(a, c) == 1
     bench.heal()

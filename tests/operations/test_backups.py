@@ -59,9 +59,9 @@ def test_a_damaged_backup_or_a_wrong_secret_restores_nothing(tmp_path):
     assert "another cluster secret" in refusal("restore", "--data", data, file, **wrong)
     for content, message in [
         (whole[:-1], "damaged or incomplete"),
-        (whole[:5000] + bytes([whole[5000] ^ 1]) + whole[5001:], "damaged or incomplete"),
+        (whole[:100] + bytes([whole[100] ^ 1]) + whole[101:], "damaged or incomplete"),
         (b"", "not a quorumq backup"),
-        (whole.replace(b"backup 1", b"backup 9", 1), "Upgrade quorumq"),
+        (whole.replace(b"backup 2", b"backup 9", 1), "Upgrade quorumq"),
     ]:
         file.write_bytes(content)
         assert message in refusal("restore", "--data", data, file, **node.environment)

@@ -23,18 +23,21 @@ def grow(first, nodes):
             quorumq("member", "add", seat(node), "--endpoint", first.url)
 
 
+def relist(node, nodes):
+    list_nodes(node, nodes)
+    node.start()
+    wait_for(node.is_ready, node.name)
+    return node
+
+
 def alone(cluster):
-    first = cluster.nodes[0]
-    list_nodes(first, [first])
-    first.start()
-    wait_for(first.is_ready, "the first node")
-    return first
+    return relist(cluster.nodes[0], cluster.nodes[:1])
 
 
 def test_going_from_one_to_three_to_five_to_three_under_load_loses_nothing(tmp_path):
     with Cluster(tmp_path, 5, SMALL_LOG) as cluster:
         _, n2, n3, n4, _ = cluster.nodes
-        n1 = alone(cluster)
+        n1 = relist(alone(cluster), cluster.nodes[:3])
         with Load(sdk.client(n1.url)) as load:
             grow(n1, cluster.nodes[:3])
             load.carries_on()
@@ -56,7 +59,7 @@ def test_going_from_one_to_three_to_five_to_three_under_load_loses_nothing(tmp_p
 
 def test_a_node_that_has_not_caught_up_does_not_count_toward_the_majority(tmp_path):
     with Cluster(tmp_path) as cluster:
-        n1 = alone(cluster)
+        n1 = relist(alone(cluster), cluster.nodes)
         for absent in cluster.nodes[1:]:
             shown = quorumq("member", "add", seat(absent), "--wait", 0, "--endpoint", n1.url)
         assert shown.count("awaited") == 2
@@ -80,32 +83,60 @@ def test_a_change_that_would_leave_no_live_majority_is_refused(cluster):
     assert voters(live.status()).keys() == {leader.name, live.name}
 
 
-def test_a_wiped_node_with_an_outdated_list_founds_no_second_cluster(tmp_path):
+def test_no_member_of_several_can_have_a_list_that_would_found_a_second_cluster(tmp_path):
     with Cluster(tmp_path) as cluster:
         n1, n2 = alone(cluster), cluster.nodes[1]
         url = sdk.new_queue(sdk.client(n1.url))
         sdk.send_all(sdk.client(n1.url), url, ["kept"])
+        assert "n1 lists only itself" in refusal("member", "add", seat(n2), "--endpoint", n1.url)
+
+        relist(n1, cluster.nodes)
         grow(n1, cluster.nodes)
         before = n2.status()
+        list_nodes(n1, [n1])
+        n1.start()
+        assert n1.process.wait(60) != 0
+        wait_for_log(n1, "--cluster lists only this node, but its cluster has 3 members")
 
-        # Its list still names only itself. The others call while it waits.
-        n1.kill()
+        # With the full list, it waits for the others however long they take.
+        for node in cluster.nodes:
+            node.kill()
         shutil.rmtree(n1.data)
-        n1.environment["QUORUMQ_FOUNDING_WAIT"] = "60"
+        list_nodes(n1, cluster.nodes)
+        n1.start()
+        wait_for_log(n1, "Waiting to meet n2, n3")
         cluster.start()
         assert n1.status()["cluster"] == before["cluster"]
         assert voters(n1.status())["n1"] != voters(before)["n1"]
         assert sdk.drain(sdk.client(n1.url), url) == ["kept"]
 
-        # If none calls in time it does found one, and stops when they return.
-        for node in cluster.nodes:
-            node.kill()
-        shutil.rmtree(n1.data)
-        n1.environment["QUORUMQ_FOUNDING_WAIT"] = "0"
-        alone(cluster)
-        n2.start()
-        assert n1.process.wait(60) != 0
-        wait_for_log(n1, "expects it in cluster")
+
+def test_a_node_that_has_founded_a_cluster_under_a_members_name_stops(cluster):
+    n1 = cluster.nodes[0]
+    for node in cluster.nodes:
+        node.kill()
+    shutil.rmtree(n1.data)
+    alone(cluster)
+    cluster.nodes[1].start()
+    assert n1.process.wait(60) != 0
+    wait_for_log(n1, "expects it in cluster")
+
+
+def test_the_members_addresses_follow_the_lists(cluster):
+    n1, _, n3 = cluster.nodes
+    old_address = seat(n3).partition("=")[2]
+    n3.peer_port += 10
+    for node in cluster.nodes:
+        list_nodes(node, cluster.nodes)
+        node.start()
+    cluster.start()
+
+    def listed():
+        members = json.loads(quorumq("member", "list", "--json", "--endpoint", n1.url))
+        return [f"{member['name']}={member['address']}" for member in members]
+
+    wait_for(lambda: listed() == list(map(seat, cluster.nodes)), "the new address")
+    quorumq("member", "add", f"n4={old_address}", "--wait", 0, "--endpoint", n1.url)
 
 
 def test_sigterm_hands_over_and_ends_long_polls_with_an_empty_answer(cluster):

@@ -5,7 +5,7 @@ import itertools
 import pytest
 from botocore.config import Config
 from operations.load import Load
-from operations.tools import quorumq, run, stop, voters
+from operations.tools import quorumq, run, stop, voters, wait_for_log
 
 from quorumq.chaos.processes import Cluster, wait_for
 from support import sdk
@@ -122,7 +122,7 @@ def test_a_backup_of_the_release_is_restored(release, tmp_path):
 
 
 @pytest.mark.parametrize("upgraded", ["follower", "leader"])
-def test_a_node_catches_up_by_snapshot_from_a_leader_of_the_other_release(old_cluster, upgraded):
+def test_a_node_that_falls_behind_catches_up_once_it_is_upgraded(old_cluster, upgraded):
     sqs = client_of_all(old_cluster)
     stock = Stock(sqs)
     behind, other = old_cluster.followers()
@@ -142,6 +142,11 @@ def test_a_node_catches_up_by_snapshot_from_a_leader_of_the_other_release(old_cl
         return all(node.status()["log"]["first"] > left_at + 1 for node in running)
 
     wait_for(trimmed, "the logs to be trimmed")
+    if upgraded == "leader":
+        behind.start()
+        wait_for_log(leader, f"{behind.name} has fallen behind, and its release cannot catch up")
+        behind.kill()
+        install_working_tree_on(behind)
     old_cluster.start()
     wait_for(lambda: behind.status().get("snapshots_installed"), "a snapshot")
     stock.check(sdk.client(behind.url))

@@ -1,8 +1,8 @@
 """Real replicas and logs around a list of commands, where a test decides every step."""
 
 import itertools
+import zlib
 from collections import deque
-from functools import partial
 from random import Random
 
 import msgspec
@@ -15,21 +15,37 @@ from quorumq.cluster.machine import World
 from quorumq.cluster.membership import Peer
 from quorumq.cluster.messages import Message
 from quorumq.cluster.replica import Replica
+from quorumq.cluster.space import Space
 
 
 class ListMachine:
+    """Its state is how many commands it has applied, and each command is a payload."""
+
     def __init__(self, folder):
         self.folder = folder
-        self.position, self.commands = self._read("checkpoint")
+        self.position, self.commands = self.read()  # None stands for a payload that is lacking
+        self.fetched = 0
 
     @staticmethod
-    def write(folder, content, name="checkpoint"):
+    def write(folder, position, commands):
         draft = folder.open("draft")
         draft.truncate(0)
-        draft.write(0, content)
+        draft.write(0, msgspec.msgpack.encode((position, commands)))
         draft.sync()
-        folder.rename("draft", name)
+        folder.rename("draft", "checkpoint")
         folder.sync()
+
+    def read(self):
+        content = self.folder.open("checkpoint").content
+        return msgspec.msgpack.decode(content, type=tuple[Position, list[bytes | None]])
+
+    @property
+    def lacking(self):
+        return self.commands.count(None)
+
+    @property
+    def digest(self):
+        return zlib.crc32(msgspec.msgpack.encode(self.read()[1]))
 
     def begin(self, stamp, version):
         self.stamp, self.entry_version = stamp, version
@@ -44,30 +60,57 @@ class ListMachine:
         return False
 
     def freeze(self, position):
-        return partial(self.write, self.folder, msgspec.msgpack.encode((position, self.commands)))
+        count = len(self.commands)
+        return lambda: self.write(self.folder, position, self.commands[:count])
 
     def saved(self):
         pass
 
-    def checkpoint_bytes(self):
-        return self.folder.open("checkpoint").size()
+    def export_state(self, chunk_bytes):
+        position, commands = self.read()
+        state = msgspec.msgpack.encode((position, len(commands)))
+        return [state[start : start + 20] for start in range(0, len(state), 20)]
 
-    def export(self, name):
-        self.write(self.folder, bytes(self.folder.open("checkpoint").content), name)
+    def load_state(self, chunks):
+        position, count = msgspec.msgpack.decode(b"".join(chunks), type=tuple[Position, int])
+        return ListSnapshot(self, position, count)
 
-    def prepare(self, name):
-        position, commands = self._read(name)
+    def lacking_keys(self, after, count):
+        return [key for key, each in enumerate(self.commands, 1) if not each and key > after][
+            :count
+        ]
 
-        def install():
-            self.folder.rename(name, "checkpoint")
-            self.folder.sync()
-            self.commands = commands
+    def read_payloads(self, keys, bytes_max):
+        keys = keys[:2]
+        found = {key: self.commands[key - 1] for key in keys if key <= len(self.commands)}
+        return lambda: (len(keys), found)
 
-        return position, install
+    def store_payloads(self, payloads):
+        position, saved = self.read()
+        for key, payload in payloads.items():
+            saved[key - 1] = payload
+        self.write(self.folder, position, saved)
+        self.commands[: len(saved)] = saved
+        self.fetched += len(payloads)
 
-    def _read(self, name):
-        content = self.folder.open(name).content
-        return msgspec.msgpack.decode(content, type=tuple[Position, list[bytes]])
+    def defer_payloads(self, defer):
+        pass
+
+
+class ListSnapshot:
+    def __init__(self, machine, position, count):
+        self.machine, self.position, self.count = machine, position, count
+
+    def make_room(self, reuse_payloads):
+        kept = self.machine.read()[1] if reuse_payloads else []
+        self.commands = kept + [None] * (self.count - len(kept))
+        return 0
+
+    def store(self):
+        ListMachine.write(self.machine.folder, self.position, self.commands)
+
+    def adopt(self):
+        self.machine.commands = self.commands
 
 
 class OpenGate:
@@ -94,6 +137,7 @@ class Node:
         self.folder = SimulatedFolder()
         self.replica = None
         self.wall_offset, self.version = 0, 1
+        self.space = Space(reserve_bytes=1000)
 
     def __repr__(self):
         return self.name
@@ -113,8 +157,7 @@ class Node:
     def boot(self):
         if not self.folder.names():
             Log.create(self.folder)
-            start = (Position.initial(self.bench.founders), [])
-            ListMachine.write(self.folder, msgspec.msgpack.encode(start))
+            ListMachine.write(self.folder, Position.initial(self.bench.founders), [])
         self.jobs = deque()
         self.written = {}  # by index and term
         self.machine = machine = ListMachine(self.folder)
@@ -125,6 +168,7 @@ class Node:
             self.bench.random,
             self,
             lambda job, done: self.jobs.append(lambda: done(job())),
+            self.space,
         )
         log = Log(self.folder, segment_bytes=1)
         self.replica = Replica(
@@ -314,4 +358,5 @@ class Bench:
                 if term == engine.term and index <= engine.committed
             ]
         self.history += node.commands[len(self.history) :]
-        assert node.commands == self.history[: len(node.commands)], "replicas diverged"
+        pairs = zip(node.commands, self.history, strict=False)
+        assert all(ours in (None, agreed) for ours, agreed in pairs), "replicas diverged"

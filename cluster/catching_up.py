@@ -1,0 +1,105 @@
+"""Brings a node that is behind the leader's log back: a snapshot, and then the payloads.
+
+From the start of an install until it lacks no payload, the node is incomplete. It follows the log,
+but acknowledges none of it, so every committed entry is on a majority of whole nodes. It never
+leads or serves. It votes by the log that it had vouched for, since only that was counted on.
+"""
+
+import logging
+from collections.abc import Callable
+
+from quorumq.cluster.applying import require_known_version
+from quorumq.cluster.backfill import Backfill
+from quorumq.cluster.engine import Engine
+from quorumq.cluster.entries import Position
+from quorumq.cluster.files import Folder
+from quorumq.cluster.history import Lineage, lineage
+from quorumq.cluster.machine import Machine, World
+from quorumq.cluster.membership import Peer
+from quorumq.cluster.messages import FetchPayloads
+from quorumq.cluster.notes import Notes, NotesFile
+from quorumq.cluster.snapshot_receiver import SnapshotReceiver
+
+logger = logging.getLogger(__name__)
+
+
+class CatchingUp:
+    def __init__(
+        self,
+        engine: Engine,
+        machine: Machine,
+        peers: dict[int, Peer],
+        folder: Folder,
+        notes: Notes,
+        notes_file: NotesFile,
+        world: World,
+    ) -> None:
+        self.receiver = SnapshotReceiver(machine, folder, world)
+        self.backfill = Backfill(machine, world)
+        self._engine, self._machine, self._peers, self._world = engine, machine, peers, world
+        self._notes, self._notes_file = notes, notes_file
+        if machine.lacking:  # without the note, the whole log is the safe guess
+            engine.vouched_for = notes.vouched_for or engine.last_term_and_index()
+
+    @property
+    def holds_machine(self) -> bool:
+        """No entry may be applied, and no job on the checkpoint begun."""
+        return self.receiver.is_installing or self.receiver.loaded is not None
+
+    @property
+    def lacks_room(self) -> bool:
+        scarce = self._world.space.is_scarce
+        return bool(self.receiver.short_bytes or (self._machine.lacking and scarce))
+
+    def step(self) -> None:
+        engine, receiver = self._engine, self.receiver
+        if not engine.needs_snapshot or engine.leads:
+            receiver.stop()
+        elif leader := self._peers.get(engine.leader or 0):
+            receiver.want(leader)
+        engine.is_installing = receiver.is_installing
+        if receiver.loaded and not self._can_use(receiver.loaded.position):
+            receiver.reject()
+        if engine.vouched_for is None or self.holds_machine:
+            return
+        if self._machine.lacking:
+            self.backfill.step(self._sources())
+        else:
+            logger.info("This node has all its payloads.")
+            engine.vouched_for = None
+            self.backfill.reset()
+
+    def install(self, installed: Callable[[Position], None]) -> None:
+        """Call it after `step`, once a snapshot is loaded and no job is using the checkpoint."""
+        engine, snapshot = self._engine, self.receiver.loaded
+        assert snapshot
+        if engine.vouched_for is None:
+            engine.vouched_for = self._notes.vouched_for = engine.last_term_and_index()
+            self._notes_file.write(self._notes)
+            self._notes_file.sync()
+        engine.is_installing, engine.in_step = True, False
+        self.backfill.reset()
+        self.receiver.install(self._lineage(snapshot.position) is Lineage.ANCESTOR, installed)
+
+    def _can_use(self, snapshot: Position) -> bool:
+        """The log may have caught up meanwhile, and hold entries that were acknowledged [13]."""
+        require_known_version(snapshot.machine_version, self._machine)
+        engine = self._engine
+        return (
+            engine.role == "follower"
+            and engine.needs_snapshot
+            and engine.lacks(snapshot)
+            and self._lineage(snapshot) is not Lineage.FORK
+        )
+
+    def _lineage(self, snapshot: Position) -> Lineage:
+        return lineage(self._engine.history.point(self._engine.committed), snapshot.eras)
+
+    def _sources(self) -> list[int]:
+        """Whole peers of this history. The leader has enough to do, so it comes last."""
+        leader = self._engine.leader
+        if leader is None or not self._engine.follows_log:
+            return []
+        able = [peer for peer in self._peers.values() if peer.wire_version >= FetchPayloads.since]
+        followers = [peer.id for peer in able if peer.ready and peer.id != leader]
+        return followers + [peer.id for peer in able if peer.id == leader]

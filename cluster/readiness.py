@@ -1,0 +1,35 @@
+"""Tells an operator why a node that takes part in a cluster is not ready."""
+
+from quorumq.cluster.address import Address
+from quorumq.cluster.directory import DataDirectory
+from quorumq.cluster.machine import Machine
+from quorumq.cluster.replica import STALLED_S, Replica
+
+
+def why_not_ready(
+    replica: Replica, machine: Machine, directory: DataDirectory, address: Address
+) -> str:
+    engine, name = replica.engine, directory.identity.name
+    if replica.catching_up.lacks_room:
+        return f"It has too little disk space to catch up. {_what_to_free(replica, directory)}"
+    if engine.leader is None:
+        return "It is not in touch with a leader that has a majority."
+    if engine.needs_snapshot:
+        return "It is catching up from a snapshot."
+    if machine.lacking:
+        return f"It is catching up: {machine.lacking:,} messages are still to be copied."
+    if engine.in_step and all(each.name != name for each in engine.members):
+        return f"It is not a member. To add it: quorumq member add {name}={address}"
+    if not engine.can_commit:
+        return "The leader cannot commit: no majority of the members is up and has caught up."
+    if replica.is_stalled:
+        return f"It has applied nothing for over {STALLED_S:.0f} s. Check the members' disks."
+    return f"It is catching up: {replica.lag_entries:,} entries behind."
+
+
+def _what_to_free(replica: Replica, directory: DataDirectory) -> str:
+    short_mib = (replica.catching_up.receiver.short_bytes >> 20) + 1
+    advice = f"Free at least {short_mib:,} MiB" if short_mib > 1 else "Free some"
+    if folders := directory.set_aside_folders():
+        return f"{advice}, for instance by moving or deleting {', '.join(map(str, folders))}."
+    return f"{advice} on the disk of {directory.path}, or enlarge it."

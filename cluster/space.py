@@ -1,0 +1,30 @@
+"""What a node gives up as its disk fills. Sends stop first, so the rest can use the reserve."""
+
+import sys
+from dataclasses import dataclass
+
+
+@dataclass
+class Space:
+    reserve_bytes: int = 0
+    free_bytes: int = sys.maxsize  # whoever runs the replica keeps this up to date
+
+    @property
+    def is_tight(self) -> bool:
+        """The checkpoint returns its free pages to the disk."""
+        return self.free_bytes < 2 * self.reserve_bytes
+
+    @property
+    def is_low(self) -> bool:
+        """Sends are refused."""
+        return self.free_bytes < self.reserve_bytes
+
+    @property
+    def is_scarce(self) -> bool:
+        """No log is kept for others, no payload is fetched, and a backup is broken off."""
+        return self.free_bytes < self.reserve_bytes // 2
+
+    @property
+    def usable_bytes(self) -> int:
+        """A node that is behind writes no more than this, rather than fill its disk and stop."""
+        return self.free_bytes - self.reserve_bytes // 4

@@ -1,0 +1,150 @@
+"""Reads a checkpoint, and verifies all that it reads.
+
+Beside a busy loop, a thread waits for the GIL after each row, so many rows are fetched as one.
+"""
+
+import sqlite3
+from binascii import a2b_hex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from quorumq.node.storage.database import (
+    IN_LIST,
+    INCOMPLETE,
+    SUM_MASK,
+    WHOLE,
+    Corrupt,
+    checksum_of,
+    connect,
+    explained,
+    listed,
+    verified,
+)
+
+_ROWS_PER_READ_MAX = 8192
+BYTES_PER_READ = 2 << 20
+
+Values = dict[int, bytes]  # by key
+_decode_list = msgspec.json.Decoder(list[int]).decode
+
+
+class Summary(NamedTuple):
+    position: bytes
+    state_sum: int
+    payloads_sum: int
+    lacking: int
+
+
+@contextmanager
+def one_moment_of(path: Path) -> Iterator[sqlite3.Connection]:
+    """What is written meanwhile stays in the write-ahead log until this ends."""
+    with explained(path), closing(connect(path, "ro")) as connection:
+        connection.execute("BEGIN")
+        yield connection
+
+
+def summary(connection: sqlite3.Connection) -> Summary:
+    for position, checksum, state, payloads in connection.execute("SELECT * FROM checkpoint"):
+        if not (isinstance(state, int) and isinstance(payloads, int)):
+            break
+        if isinstance(position, bytes) and checksum == checksum_of(INCOMPLETE, position):
+            [(lacking,)] = connection.execute("SELECT count(*) FROM lacking")
+            return Summary(position, state, payloads, lacking)
+        return Summary(verified(WHOLE, checksum, position), state, payloads, 0)
+    raise Corrupt("it does not say where it ends")
+
+
+def whole_table(
+    connection: sqlite3.Connection, table: str, part_bytes: int = BYTES_PER_READ
+) -> Iterator[Values]:
+    """In the order of the keys."""
+    [(expected,)] = connection.execute(f"SELECT {table} FROM checkpoint")
+    total, after, count = 0, -1, 64
+    while (part := next_part(connection, table, after, part_bytes, 2 * count)).values:
+        yield part.values
+        total, after, count = total + part.sum, part.last_key, len(part.values)
+    require_sum(table, total, expected)
+
+
+def require_sum(table: str, total: int, expected: int) -> None:
+    if total & SUM_MASK != expected:
+        raise Corrupt(f"rows of {table} are missing or out of date")
+
+
+class Part(NamedTuple):
+    values: Values
+    sum: int  # of the checksums
+
+    @property
+    def last_key(self) -> int:
+        return next(reversed(self.values))
+
+
+def next_part(
+    connection: sqlite3.Connection, table: str, after: int, bytes_max: int, count_max: int
+) -> Part:
+    rows = f"SELECT * FROM {table} WHERE key > ? ORDER BY key LIMIT ?"
+    sizes = _sizes(connection, rows, (after, min(count_max, _ROWS_PER_READ_MAX)))
+    part = _gather(connection, rows, (after, _fitting(list(sizes.values()), bytes_max)))
+    if part.values and (first := next(iter(part.values))) <= after:
+        raise Corrupt(f"row {first} is out of order")
+    return part
+
+
+def some_payloads(
+    connection: sqlite3.Connection, keys: list[int], unsaved: Mapping[int, bytes], bytes_max: int
+) -> tuple[int, Values]:
+    """How many of the keys fit, and of those the ones that exist."""
+    rows = f"SELECT * FROM payloads WHERE key {IN_LIST}"
+    sizes = _sizes(connection, rows, listed(keys))
+    sizes |= {key: len(payload) for key, payload in unsaved.items()}
+    keys = keys[: _fitting([sizes.get(key, 0) for key in keys], bytes_max)]
+    found = _gather(connection, rows, listed(keys)).values
+    return len(keys), found | {key: unsaved[key] for key in unsaved.keys() & keys}
+
+
+def few_payloads(connection: sqlite3.Connection, keys: Sequence[int]) -> Values:
+    """For the loop itself, which has the GIL."""
+    rows = connection.execute(
+        f"SELECT * FROM payloads WHERE key IN ({','.join('?' * len(keys))})", keys
+    )
+    found = {key: verified(key, checksum, value) for key, checksum, value in rows}
+    if missing := set(keys) - found.keys():
+        raise Corrupt(f"the payload of message {min(missing)} is missing")
+    return found
+
+
+def lacking_keys(connection: sqlite3.Connection, after: int, count: int) -> list[int]:
+    keys = "SELECT key FROM lacking WHERE key > ? ORDER BY key LIMIT ?"
+    [(text,)] = connection.execute(f"SELECT json_group_array(key) FROM ({keys})", (after, count))
+    return sorted(_decode_list(text))
+
+
+def _fitting(sizes: list[int], bytes_max: int) -> int:
+    return max(sum(total <= bytes_max for total in accumulate(sizes)), 1)
+
+
+def _sizes(connection: sqlite3.Connection, rows: str, given: Sequence[object]) -> dict[int, int]:
+    columns = "json_group_array(key), json_group_array(ifnull(length(value), 0))"
+    [(keys, sizes)] = connection.execute(f"SELECT {columns} FROM ({rows})", given)
+    return dict(sorted(zip(_decode_list(keys), _decode_list(sizes), strict=True)))
+
+
+def _gather(connection: sqlite3.Connection, rows: str, given: Sequence[object]) -> Part:
+    # The cast keeps a damaged row from failing the statement, which would not show as damage.
+    columns = (
+        "json_group_array(key), json_group_array(ifnull(CAST(checksum AS INTEGER), -1)), "
+        "group_concat(hex(value))"
+    )
+    [(keys, checksums, digits)] = connection.execute(f"SELECT {columns} FROM ({rows})", given)
+    if digits is None:
+        return Part({}, 0)
+    checksums = _decode_list(checksums)
+    found = sorted(zip(_decode_list(keys), checksums, digits.split(","), strict=True))
+    values = {key: verified(key, checksum, a2b_hex(value)) for key, checksum, value in found}
+    return Part(values, sum(checksums))

@@ -1,0 +1,116 @@
+"""Replaces a checkpoint's state by another node's, in place, keeping the payloads both name."""
+
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+
+import msgspec
+
+from quorumq.node.queues import waiting
+from quorumq.node.queues.rows import Message, Page, Row
+from quorumq.node.queues.state import QueueState
+from quorumq.node.storage import reading
+from quorumq.node.storage.database import listed
+from quorumq.node.storage.reading import Values
+from quorumq.node.storage.writer import Writer
+
+_KEYS_PER_STEP = 4096
+_LACKING_ROW_BYTES = 16
+
+decode_row = msgspec.msgpack.Decoder(Row).decode
+_decode_values = msgspec.msgpack.Decoder(Values).decode
+
+
+def export(connection: sqlite3.Connection, chunk_bytes: int) -> list[bytes]:
+    """The position, and then the rows."""
+    parts = reading.whole_table(connection, "state", chunk_bytes)
+    return [reading.summary(connection).position, *map(msgspec.msgpack.encode, parts)]
+
+
+def rows_in(parts: Iterable[Values]) -> Iterator[Row]:
+    for part in parts:
+        yield from map(decode_row, part.values())
+
+
+def payload_keys(rows: Iterable[Row]) -> Iterator[int]:
+    for row in rows:
+        if isinstance(row, Message):
+            yield row.payload
+        elif isinstance(row, Page):
+            yield from (fields[1] for fields in waiting.FIELDS.iter_unpack(row.data))
+
+
+class StateSnapshot:
+    """Millions of keys are compared in temporary tables, since sets of them would hold the GIL."""
+
+    def __init__(self, chunks: list[bytes], writer: Writer, shrink: Callable[[], bool]) -> None:
+        self.position, self._chunks = chunks[0], chunks[1:]
+        self.state = QueueState(rows_in(self._parts()))
+        self._writer, self._shrink = writer, shrink
+        self._changed: Values = {}
+        self._removed: list[int] = []
+
+    def make_room(self, reuse_payloads: bool) -> int:
+        with self._writer.connection() as connection:
+            old: Values = {}
+            _collect_keys(
+                connection, "old_keys", _noted(reading.whole_table(connection, "state"), old)
+            )
+            _collect_keys(connection, "new_keys", self._parts())
+        for part in self._parts():
+            self._changed |= {key: row for key, row in part.items() if old.pop(key, b"") != row}
+        self._removed = list(old)
+
+        # What is freed counts as lacking, so the old state stays sound if this goes no further.
+        unwanted = "AND key NOT IN temp.new_keys" if reuse_payloads else ""
+        step = f"SELECT key FROM temp.old_keys WHERE key > ? {unwanted} ORDER BY key LIMIT ?"
+        keys = [-1]
+        while keys:
+            with self._writer.transaction() as transaction:
+                listing = f"SELECT json_group_array(key) FROM ({step})"
+                [(text,)] = transaction.execute(listing, (max(keys), _KEYS_PER_STEP))
+                transaction.remove_payloads(keys := msgspec.json.decode(text))
+                transaction.mark_lacking(keys)
+        while self._shrink():
+            pass
+
+        with self._writer.connection() as connection:
+            [(added,)] = connection.execute(
+                "SELECT count(*) FROM temp.new_keys WHERE key NOT IN temp.old_keys"
+            )
+        # It is written twice: to the write-ahead log, and from there to the file.
+        return 2 * (sum(map(len, self._changed.values())) + int(added) * _LACKING_ROW_BYTES)
+
+    def store(self) -> None:
+        with self._writer.transaction() as transaction:
+            transaction.position = self.position
+            transaction.put_rows(self._changed, self._removed)
+            transaction.execute("DELETE FROM lacking WHERE key NOT IN temp.new_keys")
+            transaction.execute(
+                "INSERT INTO lacking SELECT key FROM temp.new_keys WHERE key NOT IN temp.old_keys"
+            )
+            [(transaction.lacking,)] = transaction.execute("SELECT count(*) FROM lacking")
+        with self._writer.connection() as connection:
+            # Changing where temporary tables are kept drops them, and frees their memory.
+            connection.executescript("PRAGMA temp_store = DEFAULT; PRAGMA temp_store = MEMORY;")
+
+    def adopt(self) -> None:
+        self._chunks, self._changed = [], {}
+
+    def _parts(self) -> Iterator[Values]:
+        return map(_decode_values, self._chunks)
+
+
+def _noted(parts: Iterable[Values], into: Values) -> Iterator[Values]:
+    for part in parts:
+        into |= part
+        yield part
+
+
+def _collect_keys(connection: sqlite3.Connection, table: str, parts: Iterable[Values]) -> None:
+    connection.execute(f"DROP TABLE IF EXISTS temp.{table}")
+    connection.execute(f"CREATE TABLE temp.{table} (key INTEGER PRIMARY KEY)")
+    for part in parts:
+        keys = listed(payload_keys(rows_in([part])))
+        connection.execute(
+            f"INSERT OR IGNORE INTO temp.{table} SELECT value FROM json_each(?)", keys
+        )

@@ -1,0 +1,171 @@
+"""Changes a checkpoint, one transaction at a time, from any thread.
+
+Each payload that the state names is either in `payloads` or, while the node catches up, in
+`lacking`.
+"""
+
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import msgspec
+
+from quorumq.node.storage import database, reading
+from quorumq.node.storage.database import IN_LIST, SUM_MASK, checksum_of, listed
+from quorumq.node.storage.reading import Summary, Values
+
+# Beside a busy loop, a thread waits for the GIL after every statement, so statements are large.
+_ROWS_PER_STATEMENT = 4096
+_FREE_PAGES_KEPT = 256
+_PAGES_PER_SHRINK = 128
+
+
+@dataclass
+class _ScrubPass:
+    after: int = -1
+    sum: int = 0  # of the payloads up to there, as they are now
+
+
+class Transaction:
+    def __init__(self, connection: sqlite3.Connection, before: Summary, scrub: _ScrubPass) -> None:
+        self.position, self.lacking = before.position, before.lacking
+        self.execute = connection.execute
+        self._sums = {"state": before.state_sum, "payloads": before.payloads_sum}
+        self._scrub = scrub
+        variables_max = connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)  # once 999
+        self._rows_max = min(_ROWS_PER_STATEMENT, variables_max // 3)
+
+    @property
+    def summary(self) -> Summary:
+        state, payloads = self._sums["state"] & SUM_MASK, self._sums["payloads"] & SUM_MASK
+        return Summary(self.position, state, payloads, self.lacking)
+
+    def put_rows(self, rows: Values, removed: Iterable[int]) -> None:
+        self._delete("state", [*rows, *removed])
+        self._insert("state", rows)
+
+    def add_payloads(self, payloads: Values) -> None:
+        self._insert("payloads", payloads)
+
+    def remove_payloads(self, keys: list[int]) -> None:
+        self._scrub.sum -= self._delete("payloads", keys)
+        self._unmark(keys)
+
+    def mark_lacking(self, keys: Iterable[int]) -> None:
+        marking = "INSERT OR IGNORE INTO lacking SELECT value FROM json_each(?)"
+        self.lacking += self.execute(marking, listed(keys)).rowcount
+
+    def fill_in(self, payloads: Values) -> None:
+        """One that is not lacking any more has been deleted meanwhile."""
+        wanted = f"SELECT json_group_array(key) FROM lacking WHERE key {IN_LIST}"
+        [(text,)] = self.execute(wanted, listed(payloads))
+        keys = sorted(msgspec.json.decode(text))
+        self._insert("payloads", {key: payloads[key] for key in keys})
+        self._unmark(keys)
+
+    def _unmark(self, keys: list[int]) -> None:
+        if self.lacking:
+            deleting = f"DELETE FROM lacking WHERE key {IN_LIST}"
+            self.lacking -= self.execute(deleting, listed(keys)).rowcount
+
+    def _delete(self, table: str, keys: list[int]) -> int:
+        """Return the sum of the checksums that the scrub has passed."""
+        sums = "total(checksum), total(checksum * (key <= ?))"
+        where, given = f"FROM {table} WHERE key {IN_LIST}", listed(keys)
+        [(total, passed)] = self.execute(f"SELECT {sums} {where}", (self._scrub.after, *given))
+        self.execute(f"DELETE {where}", given)
+        self._sums[table] -= int(total)
+        return int(passed)
+
+    def _insert(self, table: str, values: Values) -> None:
+        rows = [(key, checksum_of(key, value), value) for key, value in values.items()]
+        start = 0
+        while start < len(rows):
+            # Powers of two, because the connection caches each statement that it has compiled.
+            count = 1 << min(self._rows_max, len(rows) - start).bit_length() - 1
+            self.execute(
+                f"INSERT INTO {table} VALUES {','.join(['(?,?,?)'] * count)}",
+                list(chain.from_iterable(rows[start : start + count])),
+            )
+            start += count
+        self._sums[table] += sum(row[1] for row in rows)
+
+
+class Writer:
+    def __init__(self, path: Path) -> None:
+        self._path, self._lock, self._scrub = path, threading.Lock(), _ScrubPass()
+        self._free_pages = self._used_pages = 0
+        with database.explained(path):
+            self._connection = database.connect(path, "rw")
+            database.add_lacking_table(self._connection)
+            self.summary = reading.summary(self._connection)  # only ever of what is durable
+
+    @contextmanager
+    def connection(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, database.explained(self._path):
+            yield self._connection
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        with self.connection() as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            with connection:  # commits, or rolls back
+                transaction = Transaction(connection, self.summary, self._scrub)
+                yield transaction
+                position, state, payloads, lacking = transaction.summary
+                seed = database.INCOMPLETE if lacking else database.WHOLE
+                connection.execute(
+                    "UPDATE checkpoint SET position = ?, checksum = ?, state = ?, payloads = ?",
+                    (position, checksum_of(seed, position), state, payloads),
+                )
+            if lacking or self.summary.lacking:  # payloads may then arrive behind the scrub
+                self._scrub = _ScrubPass()
+            self.summary = transaction.summary
+            self._count_pages()
+
+    def excess_pages(self, is_tight: bool) -> int:
+        """Free pages are used again, so as a rule they stay until they are most of the file."""
+        return self._free_pages - max(0 if is_tight else self._used_pages, _FREE_PAGES_KEPT)
+
+    def shrink(self, is_tight: bool) -> bool:
+        """Return a few free pages to the disk, if there are too many. Say whether there were.
+
+        Moving pages and cutting the file hold up the log's fsync, so it is done in small steps.
+        """
+        with self.connection() as connection:
+            if (excess := self.excess_pages(is_tight)) <= 0:
+                return False
+            # The file shrinks only as the write-ahead log is emptied. Never wait for a reader.
+            mode = "PASSIVE" if excess > _PAGES_PER_SHRINK else "TRUNCATE"
+            connection.executescript(
+                f"PRAGMA incremental_vacuum({_PAGES_PER_SHRINK}); PRAGMA busy_timeout = 0;"
+                f"PRAGMA wal_checkpoint({mode}); PRAGMA busy_timeout = 5000;"
+            )
+            self._count_pages()
+        return True
+
+    def scrub_payloads(self, bytes_max: int) -> bool:
+        """Verify the next few. Say whether the pass has ended, with none missing."""
+        with self.connection() as connection:
+            scrub = self._scrub
+            connection.execute("PRAGMA shrink_memory")  # or it would verify its own cache
+            part = reading.next_part(connection, "payloads", scrub.after, bytes_max, 4096)
+            if part.values:
+                scrub.after, scrub.sum = part.last_key, scrub.sum + part.sum
+                return False
+            reading.require_sum("payloads", scrub.sum, self.summary.payloads_sum)
+            self._scrub = _ScrubPass()
+            return True
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _count_pages(self) -> None:
+        [(self._free_pages, self._used_pages)] = self._connection.execute(
+            "SELECT freelist_count, page_count - freelist_count "
+            "FROM pragma_freelist_count, pragma_page_count"
+        )
