@@ -77,14 +77,7 @@ def test_the_compose_services_form_a_cluster_behind_the_balancer(network, tmp_pa
         hosts[name] = network.host(name).plug("lan", f"10.77.0.{number}")
         network.name(name, f"10.77.0.{number}")
 
-    # There is no name server here, so the balancer looks names up only as it starts.
-    config = (
-        (DEPLOY / "haproxy.cfg")
-        .read_text()
-        .replace("default-server resolvers system", "default-server")
-    )
-    (tmp_path / "haproxy.cfg").write_text(config)
-    haproxy = ["haproxy", "-db", "-f", tmp_path / "haproxy.cfg"]
+    haproxy = ["haproxy", "-db", "-f", DEPLOY / "haproxy.cfg"]
     hosts["balancer"].start(haproxy, tmp_path / "log", **services.pop("balancer")["environment"])
     for name, service in services.items():
         start_container(hosts[name], tmp_path, service["environment"])

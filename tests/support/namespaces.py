@@ -53,9 +53,17 @@ class Host:
         self._set_port(switch, "master", switch, "up")
 
     def start(self, command, log, **environment):
-        """The process is killed with the network. It looks names up in `Network.name`'s table."""
-        script = 'mount --bind "$0" /etc/hosts && exec "$@"'  # `ip` has unshared the mounts
-        inside = ["ip", "netns", "exec", self.namespace, "sh", "-c", script, self._network.hosts]
+        """The process is killed with the network. It looks names up in `Network.name`'s table,
+        and then asks the name server on its own host's loopback, if there is one."""
+        script = 'mount --bind "$0" /etc/hosts && mount --bind "$1" /etc/resolv.conf && shift'
+        inside = ["ip", "netns", "exec", self.namespace]  # which unshares the mounts
+        inside += [
+            "sh",
+            "-c",
+            f'{script} && exec "$@"',
+            self._network.hosts,
+            self._network.resolver,
+        ]
         with log.open("ab") as file:
             process = subprocess.Popen(
                 [*inside, *map(str, command)],
@@ -93,6 +101,8 @@ class Network:
             pytest.skip("only root can make network namespaces")
         require_tools("ip", "mount")
         self.cleanup, self.hosts = ExitStack(), folder / "hosts"
+        self.resolver = folder / "resolv.conf"
+        self.resolver.write_text("nameserver 127.0.0.1\n")
         self._prefix, self._bridges, self._names = f"qq-{secrets.token_hex(4)}", set(), {}
         self.name("localhost", "127.0.0.1")
 
@@ -110,9 +120,10 @@ class Network:
         """A host's and a switch's names may have 14 characters between them."""
         return Host(name, self)
 
-    def name(self, name, address):
-        self._names[name] = address
-        self.hosts.write_text("".join(f"{at} {each}\n" for each, at in self._names.items()))
+    def name(self, name, *addresses):
+        self._names[name] = addresses
+        lines = [f"{at} {each}\n" for each, found in self._names.items() for at in found]
+        self.hosts.write_text("".join(lines))
 
     def namespace(self, name):
         namespace = f"{self._prefix}-{name}"
