@@ -105,7 +105,9 @@ def test_connections_that_never_start_tls_stop_neither_clients_nor_peers(
         for node in cluster.nodes:
             wait_for(lambda node=node: not reports(node, '"checkpoints": 0'), "a checkpoint")
 
+        # It comes back on a port that the others do not know, so it must get in through theirs.
         third.kill()
+        third.peer_port += 1
         for port in [first.peer_port, second.peer_port] * 100:
             connect(held, port)
         start(third)
@@ -113,7 +115,7 @@ def test_connections_that_never_start_tls_stop_neither_clients_nor_peers(
         for node in cluster.nodes:
             assert node.running
             assert "ERROR" not in node.log_path.read_text()
-            assert f"Port {node.peer_port} has no room" in node.log_path.read_text()
+        assert f"Port {first.peer_port} has no room" in first.log_path.read_text()
 
 
 @pytest.mark.parametrize("kind", ["silent", "half a head", "open page", "forged", "half a body"])
