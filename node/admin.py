@@ -14,6 +14,7 @@ from quorumq.cluster.host import Host
 from quorumq.cluster.messages import Change
 from quorumq.node import backup_file, status
 from quorumq.node.broker import Broker
+from quorumq.node.certificate import Certificate
 from quorumq.node.metrics import Metrics
 from quorumq.node.page_access import PageAccess
 from quorumq.node.replicated import ReplicatedQueues
@@ -64,8 +65,9 @@ class AdminPages:
         metrics: Metrics,
         access: PageAccess,
         prepared: asyncio.Event,
+        certificate: Certificate | None,
     ) -> None:
-        self._prepared = prepared
+        self._prepared, self._certificate = prepared, certificate
         self._host, self._queues, self._broker = host, queues, broker
         self._metrics, self._access = metrics, access
         self.by_path: dict[str, Page] = {
@@ -90,6 +92,7 @@ class AdminPages:
     async def _status(self, request: web.BaseRequest) -> web.Response:
         self._access.monitor(request)
         report = status.describe(self._host)
+        report["certificate"] = status.describe_certificate(self._certificate)
         if report["ready"] and not self._prepared.is_set():
             reason = "It is creating the declared queues, or taking on a new cluster secret."
             report |= {"ready": False, "why_not_ready": reason}

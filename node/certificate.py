@@ -4,11 +4,14 @@ import asyncio
 import contextlib
 import logging
 import ssl
+import time
 from pathlib import Path
 
 from quorumq.cluster.errors import CannotRun
+from quorumq.node.certificate_expiry import Expiry
 
 CHECK_S = 1.0
+WARN_EVERY_S = 24 * 3600
 
 logger = logging.getLogger(__name__)
 
@@ -16,17 +19,27 @@ logger = logging.getLogger(__name__)
 class Certificate:
     def __init__(self, chain: Path, key: Path) -> None:
         self._paths = chain, key
-        self._seen = self._contents()
-        self.context = self._current = self._load()
+        self.reload()
+        self.context = self._current
         self.context.sni_callback = self._use_current
 
+    def reload(self) -> None:
+        """If this raises, the certificate in use stays."""
+        self._seen = self._contents()
+        self._current = self._load()
+        self.expiry = Expiry.of_chain(self._seen[0] if self._seen else b"")
+
     async def keep_current(self) -> None:
+        warned, warned_at = None, 0.0
         while True:
+            warning = self.expiry and self.expiry.warning()
+            if warning and (warning != warned or time.monotonic() > warned_at + WARN_EVERY_S):
+                logger.warning("%s", warning)
+                warned, warned_at = warning, time.monotonic()
             await asyncio.sleep(CHECK_S)
-            if (contents := self._contents()) != self._seen:
-                self._seen = contents
+            if self._contents() != self._seen:
                 try:
-                    self._current = self._load()
+                    self.reload()
                     logger.info("Loaded the new certificate in %s.", self._paths[0])
                 except CannotRun as error:  # perhaps only one of the two has been replaced yet
                     logger.warning("%s Keeping the old certificate.", error)

@@ -17,6 +17,7 @@ from prometheus_client.core import (
 )
 
 from quorumq.cluster.host import Host
+from quorumq.node.certificate import Certificate
 from quorumq.node.queues.queue import Queue
 
 _BOUNDS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25)
@@ -35,6 +36,7 @@ _QUEUE_SERIES = {  # by name: the type, where to read it, and the help text
     "redelivered_total": ("counter", "row.totals.redelivered", "Deliveries after the first."),
     "deleted_total": ("counter", "row.totals.deleted", "Messages deleted by a consumer."),
     "dead_lettered_total": ("counter", "row.totals.dead_lettered", "Messages moved out as dead."),
+    "expired_total": ("counter", "row.totals.expired", "Messages dropped by retention."),
 }
 
 
@@ -50,7 +52,8 @@ class _Histogram:
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, certificate: Certificate | None) -> None:
+        self._certificate = certificate
         self._events = {event: _Histogram() for event in _EVENTS}
         self._requests: defaultdict[str, _Histogram] = defaultdict(_Histogram)
         self._errors: Counter[tuple[str, str]] = Counter()
@@ -66,7 +69,7 @@ class Metrics:
     async def render(self, host: Host, queues: list[Queue]) -> bytes:
         registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        registry.register(_Fixed([*self._timings(), *_cluster_metrics(host)]))
+        registry.register(_Fixed([*self._timings(), *self._expiry(), *_cluster_metrics(host)]))
         return generate_latest(registry) + await _queue_metrics(host, queues)
 
     def _timings(self) -> Iterator[Metric]:
@@ -81,6 +84,19 @@ class Metrics:
         for labels, count in self._errors.items():
             errors.add_metric(labels, count)
         yield errors
+
+    def _expiry(self) -> Iterator[Metric]:
+        if self._certificate and (expiry := self._certificate.expiry):
+            yield GaugeMetricFamily(
+                "quorumq_certificate_expiry_timestamp_seconds",
+                "When the first certificate of the served chain expires.",
+                expiry.at.timestamp(),
+            )
+            yield GaugeMetricFamily(
+                "quorumq_certificate_expiring",
+                "1 while a certificate of the served chain is due for renewal.",
+                bool(expiry.warning()),
+            )
 
 
 class _Fixed:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from quorumq.cluster import open_files, operations
 from quorumq.cluster.directory import DataDirectory
+from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.host import Host
 from quorumq.cluster.secret import ClusterSecret
 from quorumq.node import declared_queues
@@ -51,13 +52,15 @@ class Node:
         secrets = [ClusterSecret(text) for text in settings.cluster_secrets]
         directory = DataDirectory(settings.data, settings.name, secrets)
         self.queues = queues = ReplicatedQueues.in_folder(directory.group)
-        metrics, gate = Metrics(), QueueGate(lambda: queues.state)
+        metrics, gate = Metrics(settings.certificate), QueueGate(lambda: queues.state)
         self.host = Host(directory, secrets, settings.host, queues, gate, metrics.observe_event)
         self._broker = Broker(self.host, queues, secrets)
         site = Site(self._broker, settings.account, settings.public_url, settings.keys)
         self._prepared, access = asyncio.Event(), PageAccess(settings.keys)
         endpoint = Endpoint(site, metrics.observe_request)
-        admin = AdminPages(self.host, queues, self._broker, metrics, access, self._prepared)
+        admin = AdminPages(
+            self.host, queues, self._broker, metrics, access, self._prepared, settings.certificate
+        )
         pages = admin.by_path | ConsolePages(endpoint, access).by_path
         self._server = HttpServer(endpoint, pages, access)
 
@@ -68,6 +71,8 @@ class Node:
         loop, told_to_stop = asyncio.get_running_loop(), asyncio.Event()
         for signal_number in signal.SIGINT, signal.SIGTERM:
             loop.add_signal_handler(signal_number, told_to_stop.set)
+        loop.add_signal_handler(signal.SIGHUP, self._reload)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])  # `serve` has held it back
         if self._supervisor:
             loop.add_reader(self._supervisor.line, os._exit, 0)
 
@@ -84,6 +89,16 @@ class Node:
         except ExceptionGroup as failures:
             await self._server.close(0.01)
             raise failures.exceptions[0] from None
+
+    def _reload(self) -> None:
+        level, outcome = logging.INFO, "There is no certificate to reload."
+        if self._settings.certificate:
+            try:
+                self._settings.certificate.reload()
+                outcome = "Reloaded the certificate."
+            except CannotRun as error:
+                level, outcome = logging.WARNING, f"{error} Keeping the old certificate."
+        logger.log(level, "Got SIGHUP. %s Other settings need a restart.", outcome)
 
     async def _announce_when_ready(self) -> None:
         # In a rotation, whoever sees a node ready may restart it without the previous secret.

@@ -7,6 +7,7 @@ from quorumq.cluster.directory import cluster_id
 from quorumq.cluster.entries import VACANT, Member
 from quorumq.cluster.host import Host
 from quorumq.cluster.replica import Replica
+from quorumq.node.certificate import Certificate
 
 
 def describe(host: Host) -> dict[str, Any]:
@@ -38,6 +39,12 @@ def describe(host: Host) -> dict[str, Any]:
         "checkpoints": replica.checkpoints.count,
         "snapshots_installed": replica.snapshots_installed,
     }
+
+
+def describe_certificate(certificate: Certificate | None) -> dict[str, Any] | None:
+    if certificate is None or (expiry := certificate.expiry) is None:
+        return None
+    return {"expires": expiry.at.isoformat(), "warning": expiry.warning()}
 
 
 def _describe_member(host: Host, replica: Replica, member: Member) -> dict[str, Any]:

@@ -1,14 +1,18 @@
-# Each cluster needs a `job` of its own. Every node reports every queue, hence the `max`.
+# Each cluster needs a `job` of its own, of any name. Every node reports every queue, hence the `max`.
 groups:
   - name: quorumq
     rules:
+      # A node that is down has only `up`, so a job is known by what it has served lately. Its name
+      # helps only with a cluster that has never been scraped, or not for a week.
+      - record: quorumq:up
+        expr: up and on (job) (last_over_time(quorumq_ready[7d]) or up{job=~".*quorumq.*"})
       - alert: QuorumqNodeDown
-        expr: up{job="quorumq"} == 0
+        expr: quorumq:up == 0
         for: 2m
         labels: { severity: warning }
         annotations: { summary: "{{ $labels.instance }} cannot be scraped." }
       - alert: QuorumqNoLeader
-        expr: max by (job) (up{job="quorumq"})
+        expr: max by (job) (quorumq:up)
           unless on (job) (quorumq_role{role="leader"} == 1)
         for: 1m
         labels: { severity: critical }
@@ -53,6 +57,16 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations: { summary: "{{ $labels.instance }} takes over 50 ms to sync its log." }
+      - alert: QuorumqCertificateExpiring
+        expr: quorumq_certificate_expiring == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "A certificate that {{ $labels.instance }} serves expires soon." }
+      - alert: QuorumqMessagesExpired
+        expr: max by (job, queue) (increase(quorumq_queue_expired_total[15m])) > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations: { summary: "Retention is dropping messages of {{ $labels.queue }}." }
       - alert: QuorumqOldMessages
         expr: max by (job, queue) (quorumq_queue_oldest_message_age_seconds) > 3600
         for: 10m

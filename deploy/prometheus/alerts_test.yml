@@ -1,129 +1,162 @@
 # promtool test rules alerts_test.yml
-# In each test, job `quorumq` has the fault and job `sound` does not.
+# In each test, job `faulty` has the fault and job `sound` does not.
 rule_files: [alerts.yml]
 tests:
   - interval: 1m
     input_series:
-      - { series: 'up{job="quorumq",instance="n1"}', values: 0x30 }
+      - { series: 'up{job="faulty",instance="n1"}', values: 1 0x30 }
+      - { series: 'up{job="faulty",instance="never-up"}', values: 0x30 }
       - { series: 'up{job="sound",instance="n1"}', values: 1x30 }
+      - { series: 'up{job="quorumq-never-up",instance="n1"}', values: 0x30 }
+      - { series: 'up{job="another-product",instance="n1"}', values: 0x30 }
+      - { series: 'quorumq_ready{job="faulty",instance="n1"}', values: 1 stale }
+      - { series: 'quorumq_ready{job="sound",instance="n1"}', values: 1x30 }
     alert_rule_test:
       - eval_time: 25m
         alertname: QuorumqNodeDown
         exp_alerts:
-          - exp_labels: { severity: warning, job: quorumq, instance: n1 }
+          - exp_labels: { severity: warning, job: faulty, instance: n1 }
+            exp_annotations: { summary: "n1 cannot be scraped." }
+          - exp_labels: { severity: warning, job: faulty, instance: never-up }
+            exp_annotations: { summary: "never-up cannot be scraped." }
+          - exp_labels: { severity: warning, job: quorumq-never-up, instance: n1 }
             exp_annotations: { summary: "n1 cannot be scraped." }
   - interval: 1m
     input_series:
-      - { series: 'up{job="quorumq",instance="n1"}', values: 1x30 }
-      - { series: 'quorumq_role{job="quorumq",instance="n1",role="leader"}', values: 0x30 }
+      - { series: 'up{job="faulty",instance="n1"}', values: 1x30 }
+      - { series: 'up{job="sound",instance="n1"}', values: 1x30 }
+      - { series: 'up{job="another-product",instance="n1"}', values: 1x30 }
+      - { series: 'quorumq_ready{job="faulty",instance="n1"}', values: 0x30 }
+      - { series: 'quorumq_ready{job="sound",instance="n1"}', values: 1x30 }
+      - { series: 'quorumq_role{job="faulty",instance="n1",role="leader"}', values: 0x30 }
       - { series: 'quorumq_role{job="sound",instance="n1",role="leader"}', values: 1x30 }
     alert_rule_test:
       - eval_time: 25m
         alertname: QuorumqNoLeader
         exp_alerts:
-          - exp_labels: { severity: critical, job: quorumq }
+          - exp_labels: { severity: critical, job: faulty }
             exp_annotations: { summary: "No node leads, so no request succeeds." }
   - interval: 1m
     input_series:
-      - { series: 'quorumq_ready{job="quorumq",instance="n1"}', values: 0x30 }
+      - { series: 'quorumq_ready{job="faulty",instance="n1"}', values: 0x30 }
       - { series: 'quorumq_ready{job="sound",instance="n1"}', values: 1x30 }
     alert_rule_test:
       - eval_time: 25m
         alertname: QuorumqNodeNotReady
         exp_alerts:
-          - exp_labels: { severity: warning, job: quorumq, instance: n1 }
+          - exp_labels: { severity: warning, job: faulty, instance: n1 }
             exp_annotations: { summary: "n1 is not ready. Its log says why." }
   - interval: 1m
     input_series:
-      - { series: 'quorumq_damaged{job="quorumq",instance="n1"}', values: 1x30 }
+      - { series: 'quorumq_damaged{job="faulty",instance="n1"}', values: 1x30 }
       - { series: 'quorumq_damaged{job="sound",instance="n1"}', values: 0x30 }
     alert_rule_test:
       - eval_time: 25m
         alertname: QuorumqNodeDamaged
         exp_alerts:
-          - exp_labels: { severity: critical, job: quorumq, instance: n1 }
+          - exp_labels: { severity: critical, job: faulty, instance: n1 }
             exp_annotations: { summary: "n1 has damaged files and cannot rebuild." }
   - interval: 1m
     input_series:
-      - { series: 'quorumq_members_connected{job="quorumq",instance="n1"}', values: 2x30 }
+      - { series: 'quorumq_members_connected{job="faulty",instance="n1"}', values: 2x30 }
       - { series: 'quorumq_members_connected{job="sound",instance="n1"}', values: 3x30 }
-      - { series: 'quorumq_members{job="quorumq",instance="n1"}', values: 3x30 }
+      - { series: 'quorumq_members{job="faulty",instance="n1"}', values: 3x30 }
       - { series: 'quorumq_members{job="sound",instance="n1"}', values: 3x30 }
     alert_rule_test:
       - eval_time: 25m
         alertname: QuorumqMemberUnreachable
         exp_alerts:
-          - exp_labels: { severity: warning, job: quorumq, instance: n1 }
+          - exp_labels: { severity: warning, job: faulty, instance: n1 }
             exp_annotations: { summary: "n1 cannot reach every member." }
   - interval: 1m
     input_series:
-      - { series: 'quorumq_disk_free_bytes{job="quorumq",instance="n1"}', values: 1000000000x30 }
+      - { series: 'quorumq_disk_free_bytes{job="faulty",instance="n1"}', values: 1000000000x30 }
       - { series: 'quorumq_disk_free_bytes{job="sound",instance="n1"}', values: 9000000000x30 }
     alert_rule_test:
       - eval_time: 25m
         alertname: QuorumqDiskLow
         exp_alerts:
-          - exp_labels: { severity: warning, job: quorumq, instance: n1 }
+          - exp_labels: { severity: warning, job: faulty, instance: n1 }
             exp_annotations: { summary: "n1 has under 2 GiB free." }
   - interval: 1m
     input_series:
-      - { series: 'quorumq_sends_refused{job="quorumq",instance="n1"}', values: 1x30 }
+      - { series: 'quorumq_sends_refused{job="faulty",instance="n1"}', values: 1x30 }
       - { series: 'quorumq_sends_refused{job="sound",instance="n1"}', values: 0x30 }
     alert_rule_test:
       - eval_time: 25m
         alertname: QuorumqSendsRefused
         exp_alerts:
-          - exp_labels: { severity: critical, job: quorumq }
+          - exp_labels: { severity: critical, job: faulty }
             exp_annotations: { summary: "Sends are refused because a disk is nearly full." }
   - interval: 1m
     input_series:
-      - { series: 'quorumq_elections_total{job="quorumq",instance="n1"}', values: 0+2x30 }
+      - { series: 'quorumq_elections_total{job="faulty",instance="n1"}', values: 0+2x30 }
       - { series: 'quorumq_elections_total{job="sound",instance="n1"}', values: 7x30 }
     alert_rule_test:
       - eval_time: 25m
         alertname: QuorumqFrequentElections
         exp_alerts:
-          - exp_labels: { severity: warning, job: quorumq }
+          - exp_labels: { severity: warning, job: faulty }
             exp_annotations: { summary: "The leader keeps changing. Check the network and the disks." }
   - interval: 1m
     input_series:
-      - { series: 'quorumq_follower_lag_entries{job="quorumq",instance="n1"}', values: 50000x30 }
+      - { series: 'quorumq_follower_lag_entries{job="faulty",instance="n1"}', values: 50000x30 }
       - { series: 'quorumq_follower_lag_entries{job="sound",instance="n1"}', values: 2x30 }
     alert_rule_test:
       - eval_time: 25m
         alertname: QuorumqFollowerBehind
         exp_alerts:
-          - exp_labels: { severity: warning, job: quorumq, instance: n1 }
+          - exp_labels: { severity: warning, job: faulty, instance: n1 }
             exp_annotations: { summary: "A follower of n1 is far behind." }
   - interval: 1m
     input_series:
-      - { series: 'quorumq_fsync_seconds_sum{job="quorumq",instance="n1"}', values: 0+10x30 }
+      - { series: 'quorumq_fsync_seconds_sum{job="faulty",instance="n1"}', values: 0+10x30 }
       - { series: 'quorumq_fsync_seconds_sum{job="sound",instance="n1"}', values: 0+0.1x30 }
-      - { series: 'quorumq_fsync_seconds_count{job="quorumq",instance="n1"}', values: 0+100x30 }
+      - { series: 'quorumq_fsync_seconds_count{job="faulty",instance="n1"}', values: 0+100x30 }
       - { series: 'quorumq_fsync_seconds_count{job="sound",instance="n1"}', values: 0+100x30 }
     alert_rule_test:
       - eval_time: 25m
         alertname: QuorumqSlowDisk
         exp_alerts:
-          - exp_labels: { severity: warning, job: quorumq, instance: n1 }
+          - exp_labels: { severity: warning, job: faulty, instance: n1 }
             exp_annotations: { summary: "n1 takes over 50 ms to sync its log." }
   - interval: 1m
     input_series:
-      - { series: 'quorumq_queue_oldest_message_age_seconds{job="quorumq",instance="n1",queue="jobs"}', values: 4000x30 }
+      - { series: 'quorumq_certificate_expiring{job="faulty",instance="n1"}', values: 1x30 }
+      - { series: 'quorumq_certificate_expiring{job="sound",instance="n1"}', values: 0x30 }
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: QuorumqCertificateExpiring
+        exp_alerts:
+          - exp_labels: { severity: warning, job: faulty, instance: n1 }
+            exp_annotations: { summary: "A certificate that n1 serves expires soon." }
+  - interval: 1m
+    input_series:
+      - { series: 'quorumq_queue_expired_total{job="faulty",instance="n1",queue="jobs"}', values: 0x20 1x10 }
+      - { series: 'quorumq_queue_expired_total{job="sound",instance="n1",queue="jobs"}', values: 4x30 }
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: QuorumqMessagesExpired
+        exp_alerts:
+          - exp_labels: { severity: warning, job: faulty, queue: jobs }
+            exp_annotations: { summary: "Retention is dropping messages of jobs." }
+  - interval: 1m
+    input_series:
+      - { series: 'quorumq_queue_oldest_message_age_seconds{job="faulty",instance="n1",queue="jobs"}', values: 4000x30 }
       - { series: 'quorumq_queue_oldest_message_age_seconds{job="sound",instance="n1",queue="jobs"}', values: 5x30 }
     alert_rule_test:
       - eval_time: 25m
         alertname: QuorumqOldMessages
         exp_alerts:
-          - exp_labels: { severity: warning, job: quorumq, queue: jobs }
+          - exp_labels: { severity: warning, job: faulty, queue: jobs }
             exp_annotations: { summary: "A message has been in jobs for over an hour." }
   - interval: 1m
     input_series:
-      - { series: 'quorumq_queue_dead_lettered_total{job="quorumq",instance="n1",queue="jobs"}', values: 0+1x30 }
+      - { series: 'quorumq_queue_dead_lettered_total{job="faulty",instance="n1",queue="jobs"}', values: 0+1x30 }
       - { series: 'quorumq_queue_dead_lettered_total{job="sound",instance="n1",queue="jobs"}', values: 4x30 }
     alert_rule_test:
       - eval_time: 25m
         alertname: QuorumqDeadLetters
         exp_alerts:
-          - exp_labels: { severity: warning, job: quorumq, queue: jobs }
+          - exp_labels: { severity: warning, job: faulty, queue: jobs }
             exp_annotations: { summary: "Messages of jobs are being dead-lettered." }

@@ -1,6 +1,7 @@
 # Put ca.crt and monitor.secret, from `quorumq init`, beside this file, and list your nodes.
 global:
   scrape_interval: 15s
+  evaluation_interval: 15s
 
 rule_files: [alerts.yml]
 

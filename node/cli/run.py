@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import socket
 from pathlib import Path
 from typing import Any
@@ -93,6 +94,8 @@ def serve(context: click.Context, /, **given: Any) -> None:
     Secrets come from the config file or from QUORUMQ_CLUSTER_SECRET, QUORUMQ_ACCESS_KEY_ID and
     QUORUMQ_SECRET_ACCESS_KEY.
     """
+    # Loading the data can take long. A SIGHUP meanwhile waits until the node can handle it.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     checked = _settings_of(context)
     logs.configure(checked.name, as_json=given["log_format"] == "json")
     sockets = [socket.socket(fileno=descriptor) for descriptor in given["supervisor"] or ()]

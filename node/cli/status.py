@@ -67,4 +67,7 @@ def _summary(report: dict[str, Any]) -> str:
     leader = f"{report['leader']} leads" if report["leader"] else "No node leads"
     state = "ready." if report["ready"] else f"not ready. {report['why_not_ready']}"
     headline = f"{leader} in term {report['term']}, says {report['name']}, which is {state}"
-    return f"{escaped(headline)}\n\n{members_table(report)}"
+    parts = [escaped(headline), members_table(report)]
+    if warning := (report.get("certificate") or {}).get("warning"):  # an older node has no such key
+        parts.append(f"Warning: {escaped(warning)}")
+    return "\n\n".join(parts)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import re
 import shlex
 import signal
@@ -16,7 +17,7 @@ import pytest
 from quorumq.chaos.processes import get, reserved_ports, wait_for
 from support import sdk
 from support.system import is_running
-from support.up import quorumq, up
+from support.up import QUORUMQ, quorumq, up
 
 
 def test_up_prints_a_line_that_works_and_keeps_its_data_between_runs(tmp_path):
@@ -41,6 +42,35 @@ def test_up_leaves_no_process_behind_not_even_a_frozen_one(tmp_path, how):
         os.kill(pids[0], signal.SIGSTOP)
         cluster.stop(how)
         wait_for(lambda: not any(map(is_running, pids)), "the nodes to end")
+
+
+def test_the_nodes_of_up_survive_a_hangup_of_their_own_but_not_its_terminal(tmp_path):
+    def pids():
+        answers = [get(port + number, "/status") for number in (1, 2, 3)]
+        return all(code == 200 for code, _ in answers) and [
+            json.loads(b)["pid"] for _, b in answers
+        ]
+
+    window, terminal = pty.openpty()
+    with reserved_ports() as port, os.fdopen(window, "rb", buffering=0) as screen:
+        command = ["setsid", "--ctty", QUORUMQ, "up", "--port", str(port)]
+        process = subprocess.Popen(
+            command, cwd=tmp_path, stdin=terminal, stdout=terminal, stderr=terminal
+        )
+        os.close(terminal)
+        try:
+            before = wait_for(pids, "the nodes")
+            os.kill(before[0], signal.SIGHUP)
+            line = next(line for line in screen if b"SIGHUP" in line or b"ended" in line)
+            assert b"n1 INFO Got SIGHUP. There is no certificate to reload." in line
+            assert pids() == before
+
+            screen.close()
+            process.wait(60)
+            wait_for(lambda: not any(map(is_running, before)), "the nodes to end")
+        finally:
+            process.kill()
+            process.wait()
 
 
 def test_up_ends_with_the_message_of_a_node_that_refuses_to_start(tmp_path):

@@ -10,7 +10,7 @@ from operations.load import Load
 from operations.sites import Site
 from operations.tools import DEPLOY, fetch, quorumq, stop
 
-from quorumq.chaos.processes import wait_for
+from quorumq.chaos.processes import Cluster, wait_for
 from support import sdk
 from support.system import require_tools
 
@@ -72,6 +72,7 @@ def test_an_application_sees_no_error_while_a_host_dies_and_the_rest_restart(
         sent = f"quorumq_queue_sent_total == {len(load.sent)}"
         wait_for(lambda: len(query(sent)) == 3, "Prometheus to have each node's count")
         assert "QuorumqNoLeader" in fetch("http://127.0.0.1:9090/api/v1/rules")[1]
+        wait_for(lambda: len(query("quorumq:up")) == 3, "the rules to know the nodes")
 
         def has_data(panel):
             with pytest.raises(sqs.exceptions.QueueDoesNotExist):  # for the panel of errors
@@ -132,3 +133,20 @@ def test_a_cluster_runs_on_ipv6_and_replaces_a_host(network, tmp_path, monkeypat
 
         processes[1].kill()
         assert sdk.drain(sqs, url) == ["kept"]
+
+
+def test_expired_messages_are_counted_in_the_metrics(tmp_path):
+    (tmp_path / "forgetful_node.py").write_text(
+        "from quorumq.node import cli\n"
+        "from quorumq.node.sqs import queue_attributes\n"
+        "queue_attributes._RANGES['MessageRetentionPeriod'] = (1, 60)\n"
+        "cli.main()\n"
+    )
+    with Cluster(tmp_path, 1, environment={"PYTHONPATH": str(tmp_path)}) as cluster:
+        [node] = cluster.nodes
+        node.module = "forgetful_node"
+        sqs = sdk.client(cluster.start().leader().url)
+        sqs.create_queue(QueueName="brief", Attributes={"MessageRetentionPeriod": "1"})
+        sdk.send_all(sqs, "brief", ["one", "two"])
+        line = 'quorumq_queue_expired_total{queue="brief"} 2\n'
+        wait_for(lambda: line in fetch(f"{node.url}/metrics")[1], "the count")
