@@ -5,17 +5,24 @@ import contextlib
 
 from quorumq.cluster import operations
 from quorumq.cluster.directory import cluster_id
-from quorumq.cluster.errors import Damaged
 from quorumq.cluster.host import Host
 from quorumq.cluster.secret import Secrets
 from quorumq.node.calls import Calls
 from quorumq.node.expiry_log import ExpiryLog
 from quorumq.node.keys import WrappedKeys
+from quorumq.node.payloads import PayloadReader
 from quorumq.node.queues import receiving
 from quorumq.node.queues.commands import Call, Receive, Send, Tend
 from quorumq.node.queues.state import QueueState
 from quorumq.node.replicated import ReplicatedQueues
-from quorumq.node.sqs.backend import HOLD_S, Answer, Unavailable, UpgradeUnfinished
+from quorumq.node.sqs.backend import (
+    HOLD_S,
+    Answer,
+    Delivered,
+    Delivery,
+    Unavailable,
+    UpgradeUnfinished,
+)
 from quorumq.node.sqs.keyring import Keyring
 
 KEY_CHECK_S = 1.0
@@ -25,6 +32,7 @@ class Broker:
     def __init__(self, host: Host, queues: ReplicatedQueues, secrets: Secrets) -> None:
         self._host, self._queues = host, queues
         self._calls = Calls(host)
+        self._payloads = PayloadReader(host, queues)
         self._keys = WrappedKeys(secrets, lambda: self.state.ledger.header.wrapped_keys)
         self._keyring: Keyring | None = None
 
@@ -36,12 +44,14 @@ class Broker:
     def ready(self) -> bool:
         return self._host.ready
 
-    def payloads(self, keys: list[int]) -> list[bytes]:
-        try:
-            return self._queues.payloads(keys)
-        except Damaged as error:
-            self._host.fail(error)
-            raise Unavailable("This node has found damage, and will rebuild") from error
+    def small_payloads(self, keys: list[int]) -> list[bytes] | None:
+        return self._payloads.small(keys)
+
+    async def with_payloads(self, queue_name: str, deliveries: list[Delivery]) -> list[Delivery]:
+        return await self._payloads.fill_in(queue_name, deliveries)
+
+    def take_back(self, queue_name: str, delivered: Delivered) -> None:
+        self._calls.take_back(queue_name, delivered)
 
     async def keyring(self) -> Keyring:
         if self._keyring is None:

@@ -47,7 +47,7 @@ class Calls:
             if future.cancelled():
                 self._log.abandon(request)
             else:
-                self._take_back(call, future.result())
+                self.take_back(call.command.queue, future.result())
             raise
         finally:
             del due_together[request]
@@ -56,6 +56,11 @@ class Calls:
         if result is NoResult.UNKNOWN:
             raise Unavailable("This node could not reach a leader with a majority in time")
         return None
+
+    def take_back(self, queue_name: str, result: object) -> None:
+        if isinstance(result, Delivered) and result.deliveries and self._log.taking_part.is_set():
+            receipts = [delivery.receipt(result.queue_id) for delivery in result.deliveries]
+            self._log.submit(encode_call(Call(Unreceive(queue_name, receipts))), lambda _: None)
 
     def end_long_polls(self) -> None:
         for requests in self._open.values():
@@ -73,12 +78,6 @@ class Calls:
 
     def _settle(self, call: Call, future: asyncio.Future[Any], result: object) -> None:
         if future.done():
-            self._take_back(call, result)
+            self.take_back(call.command.queue, result)
         else:
             future.set_result(result)
-
-    def _take_back(self, call: Call, result: object) -> None:
-        if isinstance(result, Delivered) and result.deliveries and self._log.taking_part.is_set():
-            receipts = [delivery.receipt(result.queue_id) for delivery in result.deliveries]
-            undo = Call(Unreceive(call.command.queue, receipts))
-            self._log.submit(encode_call(undo), lambda _: None)

@@ -33,6 +33,25 @@ _silent = logging.Logger("aiohttp", logging.CRITICAL + 1)
 
 class _DiscreetHandler(RequestHandler):
     accepted: Connection
+    _unread_timer: asyncio.TimerHandle | None = None
+
+    def pause_writing(self) -> None:
+        """aiohttp would wait for ever for a client that does not read."""
+        super().pause_writing()
+        if self.transport:
+            self._unread_timer = self._loop.call_later(IDLE_S_MAX, self.transport.abort)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._cancel_unread_timer()
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        super().connection_lost(exc)
+        self._cancel_unread_timer()
+
+    def _cancel_unread_timer(self) -> None:
+        if self._unread_timer:
+            self._unread_timer.cancel()
 
     def handle_error(
         self,

@@ -12,6 +12,7 @@ from functools import lru_cache
 from http import HTTPStatus
 from typing import cast
 
+from quorumq.node.sqs.answers import LargeAnswer
 from quorumq.node.sqs.endpoint import Endpoint
 from quorumq.node.sqs.plain_request import BODY_BYTES_MAX, HEAD_BYTES_MAX, read_head
 
@@ -81,16 +82,34 @@ class PlainConnection(asyncio.Protocol):
                 self._hand_over()
                 return
             request.body, self._buffer = self._buffer[start:end], self._buffer[end:]
-            self._respond(*await self._endpoint.answer(request, None, self._on_verified))
-            del request
+            status, headers, content = await self._endpoint.answer(request, None, self._on_verified)
+            if isinstance(content, bytes):
+                answer = self._head(status, headers, len(content)) + content
+                # Answers come in bursts. Written between them, each costs the next its CPU caches.
+                self._loop.call_soon(self._send, answer, self.leaving)
+                del answer
+            else:
+                await self._send_large(self._head(status, headers, content.size), content)
+            del request, headers, content
 
-    def _respond(self, status: int, headers: dict[str, str], content: bytes) -> None:
+    def _head(self, status: int, headers: dict[str, str], size: int) -> bytes:
         if self.leaving:
             headers["Connection"] = "close"
         lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
-        head = f"{_opening(status, int(time.time()))}{lines}Content-Length: {len(content)}\r\n\r\n"
-        # Answers come in bursts. Written between them, each costs the next its CPU caches.
-        self._loop.call_soon(self._send, head.encode() + content, self.leaving)
+        return f"{_opening(status, int(time.time()))}{lines}Content-Length: {size}\r\n\r\n".encode()
+
+    async def _send_large(self, head: bytes, answer: LargeAnswer) -> None:
+        is_last = self.leaving
+        if not self.transport.is_closing():
+            self.transport.write(head)
+        with contextlib.suppress(ConnectionResetError):  # `connection_lost` is about to end this
+            await answer.send(self.transport, self._write_piece)
+        self._send(b"", is_last)
+
+    async def _write_piece(self, piece: bytes) -> None:
+        self.transport.write(piece)
+        while not self._has_room:
+            await self._wait()
 
     def _send(self, data: bytes, is_last: bool) -> None:
         if not self.transport.is_closing():

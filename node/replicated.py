@@ -16,7 +16,7 @@ from quorumq.node.queues.replies import Received
 from quorumq.node.queues.state import QueueState
 from quorumq.node.sqs.backend import Delivered, Delivery
 from quorumq.node.storage.database import Corrupt, Unusable
-from quorumq.node.storage.reading import Values
+from quorumq.node.storage.reading import SMALL_BYTES, Values
 from quorumq.node.storage.store import Store
 
 UNSAVED_ROWS_MAX = 10_000  # they are encoded on the loop
@@ -47,7 +47,7 @@ class Storage(Protocol):
     def is_shrinking(self) -> bool: ...
     def create(self, position: bytes) -> None: ...
     def load(self) -> tuple[bytes, QueueState]: ...
-    def payloads(self, keys: list[int], unsaved: Mapping[int, bytes]) -> list[bytes]: ...
+    def payloads(self, keys: list[int], unsaved: Mapping[int, bytes]) -> list[bytes] | None: ...
     def read_payloads(
         self, keys: list[int], unsaved: Mapping[int, bytes], bytes_max: int
     ) -> Callable[[], tuple[int, Values]]: ...
@@ -201,15 +201,24 @@ class ReplicatedQueues:
     def scrub(self, bytes_max: int) -> bool:
         return self._store.scrub(bytes_max)
 
-    def payloads(self, keys: list[int]) -> list[bytes]:
+    def payloads(self, keys: list[int]) -> list[bytes] | None:
+        """None if the loop cannot get them cheaply, or if a missing one would not mean damage."""
+        if self._store.lacking:
+            return None
         try:  # not the context manager, which is slow enough to show on every receive
             return self._store.payloads(keys, self.state.ledger.payloads)
         except (Corrupt, Unusable) as error:
             raise _as_reason_to_stop(error) from error
 
+    def small_payloads(self, keys: list[int]) -> list[bytes] | None:
+        """None unless they make a small answer."""
+        payloads = self.payloads(keys)
+        return None if payloads is None or sum(map(len, payloads)) > SMALL_BYTES else payloads
+
     def _with_payloads(self, queue_name: str, reply: Received) -> Delivered:
         """Done at once, since the very next command may change or delete these messages."""
-        payloads = self.payloads([message.payload for message in reply.messages])
+        keys = [message.payload for message in reply.messages]
+        payloads = self.small_payloads(keys) or [b""] * len(keys)
         group_of = self.state.queues[queue_name].backlog.group_of
         deliveries = [
             Delivery(msgspec.structs.replace(message), group_of(message), payload)

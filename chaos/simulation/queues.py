@@ -47,6 +47,8 @@ class SimulatedQueues:
 
     async def receive(self, queue: QueueRole, count: int) -> list[Received]:
         answer, _ = await self._call(commands.Receive(_name(queue), count, wait_ms=WAIT_MS))
+        lacks_payloads = isinstance(answer, Delivered) and answer.lacks_payloads
+        assert not lacks_payloads, "a node that lacks payloads must not serve"
         return [
             Received(
                 each.payload.decode(),

@@ -24,7 +24,7 @@ class UpgradeUnfinished(Exception):
 class Delivery(Struct, gc=False):
     message: Message
     group: str
-    payload: bytes
+    payload: bytes  # empty if it is yet to be read
 
     def receipt(self, queue_id: int) -> Receipt:
         message = self.message
@@ -35,6 +35,11 @@ class Delivered(Struct):
     queue_id: int
     deliveries: list[Delivery]
     wait_ms: int
+
+    @property
+    def lacks_payloads(self) -> bool:
+        """Only a small answer comes with them."""
+        return bool(self.deliveries) and not self.deliveries[0].payload
 
 
 Answer = Refused | Done | Results | Delivered | Again
@@ -48,8 +53,14 @@ class Backend(Protocol):
     @property
     def ready(self) -> bool: ...
 
-    def payloads(self, keys: list[int]) -> list[bytes]:
-        """Of messages that are in `state` now. May raise `Unavailable`."""
+    def small_payloads(self, keys: list[int]) -> list[bytes] | None:
+        """Of messages that are in `state` now, unless they are large. May raise `Unavailable`."""
+
+    async def with_payloads(self, queue_name: str, deliveries: list[Delivery]) -> list[Delivery]:
+        """Leaves out the messages that are gone by now. May raise `Unavailable`."""
+
+    def take_back(self, queue_name: str, delivered: Delivered) -> None:
+        """Undo a receive whose messages have not reached the client."""
 
     async def keyring(self) -> Keyring: ...
 

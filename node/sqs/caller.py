@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from msgspec import Struct
@@ -12,6 +12,7 @@ from quorumq.node.queues.commands import UNCHECKED, Call, Command, Tend
 from quorumq.node.queues.queue import Queue
 from quorumq.node.queues.replies import NO_QUEUE, Again, Done, Refused
 from quorumq.node.sqs import policy
+from quorumq.node.sqs.answers import Answers, LargeAnswer
 from quorumq.node.sqs.backend import HOLD_S, Answer, Backend, Unavailable
 from quorumq.node.sqs.errors import Kind, SqsError, from_refusal, missing
 from quorumq.node.sqs.keyring import Keyring
@@ -34,6 +35,7 @@ class Site:
     account: Account
     public_url: str | None
     keys: Mapping[str, Key]  # empty with --no-auth
+    answers: Answers = field(default_factory=Answers)
 
 
 class Caller(Struct):
@@ -45,6 +47,7 @@ class Caller(Struct):
     keyring: Keyring
     body_sha256: str
     queue_name: str = ""  # the queue that the request is about, once it is known
+    large_answer: LargeAnswer | None = None  # the endpoint fills it and ends its turn
 
     @property
     def id(self) -> str:

@@ -1,5 +1,6 @@
 """Takes an SQS request from HTTP to its action, and the result or error back."""
 
+import asyncio
 import logging
 import random
 import re
@@ -10,8 +11,8 @@ from aiohttp import web
 
 from quorumq.node.sqs import authentication
 from quorumq.node.sqs.actions import ACTIONS
+from quorumq.node.sqs.answers import LargeAnswer
 from quorumq.node.sqs.backend import Unavailable, UpgradeUnfinished
-from quorumq.node.sqs.batches import Result
 from quorumq.node.sqs.bodies import LARGE_BYTES, Bodies
 from quorumq.node.sqs.caller import Caller, Site
 from quorumq.node.sqs.errors import Kind, SqsError, shown
@@ -28,6 +29,19 @@ _NOT_ON_A_QUEUE = ("CreateQueue", "ListQueues")
 logger = logging.getLogger(__name__)
 
 
+class _LargeResponse(web.StreamResponse):
+    def __init__(
+        self, headers: dict[str, str], answer: LargeAnswer, transport: asyncio.Transport
+    ) -> None:
+        super().__init__(headers=headers)
+        self.content_length = answer.size
+        self._answer, self._transport = answer, transport
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        await self._answer.send(self._transport, self.write)
+        await super().write_eof(data)
+
+
 class Endpoint:
     def __init__(self, site: Site, observe: Callable[[str, str, float], None]) -> None:
         """`observe` gets each request's action, its error code if any, and its seconds."""
@@ -39,14 +53,19 @@ class Endpoint:
         http: web.BaseRequest,
         signed_in: Key | None = None,
         on_verified: Callable[[], None] = lambda: None,
-    ) -> web.Response:
+    ) -> web.StreamResponse:
         """`signed_in` is a key that the caller has already shown in another way."""
         status, headers, content = await self.answer(http, signed_in, on_verified)
-        return web.Response(status=status, body=content, headers=headers)
+        if isinstance(content, bytes):
+            return web.Response(status=status, body=content, headers=headers)
+        if http.transport is None or http.transport.is_closing():
+            content.take_back()
+            return web.Response(status=Kind.UNAVAILABLE.status)  # nobody is left to read it
+        return _LargeResponse(headers, content, http.transport)
 
     async def answer(
         self, http: HttpRequest, signed_in: Key | None, on_verified: Callable[[], None]
-    ) -> tuple[int, dict[str, str], bytes]:
+    ) -> tuple[int, dict[str, str], bytes | LargeAnswer]:
         """The status, headers and content. No header holds any of the caller's text."""
         request_id = as_uuid(random.randbytes(16).hex())
         headers = {"x-amzn-RequestId": request_id}
@@ -65,8 +84,9 @@ class Endpoint:
             elif not (request := QueryRequest(query + parse_form(body), wants_json)).action:
                 headers["Content-Type"] = "text/xml"
                 return 404, headers, b"<UnknownOperationException/>"
-            result = await self._carry_out(http, request, key, body_sha256)
-            content, headers["Content-Type"] = request.success(result, request_id)
+            content, headers["Content-Type"] = await self._carry_out(
+                http, request, key, body_sha256, request_id
+            )
         except Exception as exception:
             error = _as_error(exception, request_id)
             status, code = error.kind.status, error.kind.code
@@ -108,7 +128,9 @@ class Endpoint:
         request: JsonRequest | QueryRequest,
         key: Key | None,
         body_sha256: str,
-    ) -> Result | None:
+        request_id: str,
+    ) -> tuple[bytes | LargeAnswer, str]:
+        """The content and its type."""
         name, backend = request.action, self._site.backend
         action = ACTIONS.get(name)
         misplaced = isinstance(request, QueryRequest) and (
@@ -123,7 +145,11 @@ class Endpoint:
             self._site, http, key, action.counts_as or name, action.right, keyring, body_sha256
         )
         try:
-            return await action.carry_out(caller, parameters)
+            result = await action.carry_out(caller, parameters)
+            content, content_type = request.success(result, request_id)
+            if caller.large_answer:
+                caller.large_answer.fill(content)
+            return caller.large_answer or content, content_type
         except SqsError as error:
             # SQS reports a missing queue before anything else that is wrong with a request.
             unknown = caller.queue_name and caller.queue_name not in backend.state.queues
@@ -131,6 +157,9 @@ class Endpoint:
             if unknown and by_url and error.kind not in (Kind.NO_QUEUE, Kind.ACCESS_DENIED):
                 await caller.read_queue()
             raise
+        finally:
+            if caller.large_answer:
+                caller.large_answer.end_turn()
 
 
 def _as_error(exception: Exception, request_id: str) -> SqsError:

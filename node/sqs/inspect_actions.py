@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable
 from itertools import islice
 
+from msgspec import structs
+
 from quorumq.node.queues import limits
 from quorumq.node.queues.backlog import Backlog
 from quorumq.node.queues.commands import RemoveMessage
@@ -13,7 +15,8 @@ from quorumq.node.queues.queue import Queue
 from quorumq.node.queues.replies import Done
 from quorumq.node.queues.rows import Message, State
 from quorumq.node.sqs import content, parameters
-from quorumq.node.sqs.backend import Delivery
+from quorumq.node.sqs.answers import LargeAnswer
+from quorumq.node.sqs.backend import HOLD_S, Delivery
 from quorumq.node.sqs.batches import Result
 from quorumq.node.sqs.caller import Caller
 from quorumq.node.sqs.errors import check_range, invalid, required
@@ -53,16 +56,13 @@ async def peek(caller: Caller, request: parameters.PeekMessages) -> Result:
     backlog = (await caller.read_queue()).backlog
     groups, keys = await _where_to_look(backlog, after, count + 1)
 
-    queue = await caller.read_queue()  # from here on, nothing can change under us
+    queue = await caller.read_queue()  # nothing changes until the page is chosen
     found = [each for key in keys if (each := queue.backlog.messages.get(key))]
     for group in groups:
         found += islice(queue.backlog.waiting_after(group, after), count + 1)
     page = sorted(found, key=lambda message: message.key)[:count]
-    payloads = caller.site.backend.payloads([message.payload for message in page])
-    described = [
-        _describe(caller, queue, message, payload, request.max_body_characters)
-        for message, payload in zip(page, payloads, strict=True)
-    ]
+    deliveries = await _with_payloads(caller, queue.backlog, page)
+    described = [_describe(caller, each, request.max_body_characters) for each in deliveries]
     return {"Messages": described} | ({"Next": str(page[-1].key)} if len(found) > count else {})
 
 
@@ -90,18 +90,30 @@ async def _where_to_look(backlog: Backlog, after: int, count: int) -> tuple[list
     return [group for _, group in heads], first_keys
 
 
+async def _with_payloads(caller: Caller, backlog: Backlog, page: list[Message]) -> list[Delivery]:
+    backend = caller.site.backend
+    small = backend.small_payloads([message.payload for message in page])
+    deliveries = [
+        Delivery(structs.replace(message), backlog.group_of(message), payload)
+        for message, payload in zip(page, small or [b""] * len(page), strict=True)
+    ]
+    if small is not None:
+        return deliveries
+    caller.large_answer = LargeAnswer(caller.site.answers)
+    await caller.large_answer.wait_for_turn(HOLD_S)
+    return await backend.with_payloads(caller.queue_name, deliveries)
+
+
 def _position(parameter: str, text: str) -> int:
     if not re.fullmatch("[0-9]{1,19}", text) or int(text) >= 1 << 63:
         raise invalid(parameter, text, "It must be the Position of a message")
     return int(text)
 
 
-def _describe(
-    caller: Caller, queue: Queue, message: Message, payload: bytes, characters_max: int | None
-) -> Result:
-    plain = content.decode_content(caller.keyring.unseal(payload))
+def _describe(caller: Caller, delivery: Delivery, characters_max: int | None) -> Result:
+    message = delivery.message
+    plain = content.decode_content(caller.keyring.unseal(delivery.payload))
     message_id = caller.keyring.uuid(message.identity)
-    delivery = Delivery(message, queue.backlog.group_of(message), payload)
     attributes = system_attributes(caller, delivery, plain, message_id)
     if not message.receive_count:
         del attributes["ApproximateFirstReceiveTimestamp"]

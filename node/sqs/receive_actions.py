@@ -1,12 +1,17 @@
 """ReceiveMessage, and the actions that present its receipt handles."""
 
+import asyncio
 import time
+from functools import partial
+
+from msgspec import structs
 
 from quorumq.node.queues import limits
 from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.commands import ChangeVisibility, Delete, Receipt, Receive
 from quorumq.node.queues.replies import Refused, Results
 from quorumq.node.sqs import content, parameters
+from quorumq.node.sqs.answers import LargeAnswer
 from quorumq.node.sqs.backend import HOLD_S, Delivered, Delivery, Unavailable
 from quorumq.node.sqs.batches import (
     Result,
@@ -28,6 +33,9 @@ from quorumq.node.sqs.errors import (
 from quorumq.node.sqs.send_actions import sequence_number
 
 LONG_POLL_GRACE_S = 5.0  # with the longest wait, still inside Celery's limit of 30 s
+# How long messages stay leased while their answer waits for its turn.
+LEASED_WAIT_S_MAX = 2.0
+LEASED_WAIT_SHARE_MAX = 0.1  # of the visibility timeout
 FILTERS_MAX = 1000
 UNSTARTED = "Unstarted"
 
@@ -111,6 +119,8 @@ async def _poll(caller: Caller, command: Receive) -> Delivered | None:
     while True:
         try:
             answer = await caller.ask(command, True, deadline - time.monotonic())
+            if isinstance(answer, Delivered) and answer.lacks_payloads:
+                answer = await _in_turn(caller, command, answer, deadline)
         except Unavailable:
             queue = caller.site.backend.state.queues.get(command.queue)
             if wait_ms or (command.wait_ms is None and queue and queue.wait_ms):
@@ -125,6 +135,48 @@ async def _poll(caller: Caller, command: Receive) -> Delivered | None:
         command.wait_ms = wait_ms - int((time.monotonic() - began) * 1000)
         if command.wait_ms <= 0:
             return None
+
+
+async def _in_turn(
+    caller: Caller, command: Receive, leased: Delivered, deadline: float
+) -> Delivered:
+    """Wait for a large answer's turn, and then read the payloads.
+
+    If that takes long, the messages go back uncounted, and the receive is made anew in its turn.
+    """
+    backend, large = caller.site.backend, LargeAnswer(caller.site.answers)
+    large.undo = partial(backend.take_back, command.queue, leased)
+    lease_s = (leased.deliveries[0].message.visible_ms - backend.state.time.now_ms) / 1000
+    patience_s = min(lease_s * LEASED_WAIT_SHARE_MAX, LEASED_WAIT_S_MAX)
+    impatience = asyncio.get_running_loop().call_later(patience_s, large.take_back)
+    try:
+        await large.wait_for_turn(deadline - time.monotonic())
+        impatience.cancel()
+        queue_id = leased.queue_id
+        found = await backend.with_payloads(command.queue, leased.deliveries) if large.undo else []
+        while not found and (again := await _receive_at_once(caller, command)):
+            large.undo = partial(backend.take_back, command.queue, again)
+            found = await backend.with_payloads(command.queue, again.deliveries)
+            queue_id = again.queue_id
+        if found:
+            caller.large_answer = large
+        return Delivered(queue_id, found, leased.wait_ms)
+    finally:
+        impatience.cancel()
+        if caller.large_answer is None:
+            large.take_back()
+            large.end_turn()
+
+
+async def _receive_at_once(caller: Caller, command: Receive) -> Delivered | None:
+    """A poll must not be parked while it has the turn."""
+    try:
+        answer = await caller.ask(structs.replace(command, wait_ms=0), True, LONG_POLL_GRACE_S)
+    except SqsError as error:
+        if error.kind is Kind.OVER_LIMIT:  # a long poll must not be told this
+            return None
+        raise
+    return answer if isinstance(answer, Delivered) and answer.deliveries else None
 
 
 def _render(

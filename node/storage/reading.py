@@ -28,6 +28,7 @@ from quorumq.node.storage.database import (
 
 _ROWS_PER_READ_MAX = 8192
 BYTES_PER_READ = 2 << 20
+SMALL_BYTES = 64 << 10  # this much is read on the loop, and answered at once
 
 Values = dict[int, bytes]  # by key
 _decode_list = msgspec.json.Decoder(list[int]).decode
@@ -108,12 +109,20 @@ def some_payloads(
     return len(keys), found | {key: unsaved[key] for key in unsaved.keys() & keys}
 
 
-def few_payloads(connection: sqlite3.Connection, keys: Sequence[int]) -> Values:
-    """For the loop itself, which has the GIL."""
+def few_payloads(connection: sqlite3.Connection, keys: Sequence[int]) -> Values | None:
+    """For the loop itself, which has the GIL. None if they come to more than it should read."""
+    # SQLite knows a value's length without reading the value.
     rows = connection.execute(
-        f"SELECT * FROM payloads WHERE key IN ({','.join('?' * len(keys))})", keys
+        f"SELECT key, checksum, CASE WHEN length(value) > {SMALL_BYTES} THEN 0 ELSE value END "
+        f"FROM payloads WHERE key IN ({','.join('?' * len(keys))})",
+        keys,
     )
-    found = {key: verified(key, checksum, value) for key, checksum, value in rows}
+    found, size = {}, 0
+    for key, checksum, value in rows:
+        if value == 0 or (size := size + len(verified(key, checksum, value))) > SMALL_BYTES:
+            rows.close()
+            return None
+        found[key] = value
     if missing := set(keys) - found.keys():
         raise Corrupt(f"the payload of message {min(missing)} is missing")
     return found

@@ -87,7 +87,8 @@ class Store:
         self._loaded, state = _load(self.path)
         return self._loaded.position, state
 
-    def payloads(self, keys: list[int], unsaved: Mapping[int, bytes]) -> list[bytes]:
+    def payloads(self, keys: list[int], unsaved: Mapping[int, bytes]) -> list[bytes] | None:
+        """None if too much of them is on disk, which makes it a job for `read_payloads`."""
         found = [unsaved.get(key) or self._being_saved.get(key, b"") for key in keys]
         if all(found):
             return found
@@ -95,6 +96,8 @@ class Store:
         with database.explained(self.path):
             self._reader = self._reader or database.connect(self.path, "ro")
             read = reading.few_payloads(self._reader, on_disk)
+        if read is None:
+            return None
         return [payload or read[key] for key, payload in zip(keys, found, strict=True)]
 
     def read_payloads(
