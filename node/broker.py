@@ -83,8 +83,7 @@ class Broker:
     def end_long_polls(self) -> None:
         self._calls.end_long_polls()
 
-    async def keep_keys_current(self) -> None:
-        """The broker's background work, which also includes the warnings about expiry."""
+    async def run_background_jobs(self) -> None:
         await asyncio.gather(self._watch_keys(), ExpiryLog().watch(self._host, self._queues))
 
     async def _watch_keys(self) -> None:

@@ -77,7 +77,7 @@ class Node:
             loop.add_reader(self._supervisor.line, os._exit, 0)
 
         self._server.listen(self._listening, self._tls)
-        jobs = [self.host.run(self._peer_listening), self._broker.keep_keys_current()]
+        jobs = [self.host.run(self._peer_listening), self._broker.run_background_jobs()]
         jobs += [self._settings.certificate.keep_current()] if self._settings.certificate else []
         try:
             async with asyncio.TaskGroup() as group:
