@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from quorumq.client.messages import MESSAGE_BYTES_MAX
 
-_KEPT_BYTES_MAX = MESSAGE_BYTES_MAX + len(codecs.BOM_UTF8 + b"\r") + 1
+_SPARE_BYTES = len(codecs.BOM_UTF8 + b"\r") + 1
 
 
 class Line(NamedTuple):
@@ -15,7 +15,8 @@ class Line(NamedTuple):
 
 
 class LineSplitter:
-    def __init__(self) -> None:
+    def __init__(self, line_bytes_max: int = MESSAGE_BYTES_MAX) -> None:
+        self._line_bytes_max = line_bytes_max
         self._partial = bytearray()
         self._number = 0
 
@@ -31,7 +32,7 @@ class LineSplitter:
         return lines
 
     def _keep(self, piece: bytes) -> None:
-        self._partial += piece[: _KEPT_BYTES_MAX - len(self._partial)]
+        self._partial += piece[: self._line_bytes_max + _SPARE_BYTES - len(self._partial)]
 
     def _finish(self) -> Line | None:
         raw, self._partial = self._partial, bytearray()
@@ -39,8 +40,8 @@ class LineSplitter:
         if self._number == 1 and raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise UnicodeError("The input is UTF-16. Convert it with `iconv -f UTF-16 -t UTF-8`.")
         raw = raw.removeprefix(codecs.BOM_UTF8).removesuffix(b"\r")
-        if len(raw) > MESSAGE_BYTES_MAX:
-            return Line(self._number, "", f"It is longer than {MESSAGE_BYTES_MAX} bytes.")
+        if len(raw) > self._line_bytes_max:
+            return Line(self._number, "", f"It is longer than {self._line_bytes_max} bytes.")
         try:
             return Line(self._number, raw.decode()) if raw.strip() else None
         except UnicodeDecodeError as error:

@@ -16,10 +16,18 @@ VISIBILITY_S_MAX = 43_200
 
 COUNT_NAMES = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")]
 
-AttributeValue = str | bytes | int | float | Decimal
-
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _FORBIDDEN_ASCII = bytes(set(range(32)) - set(b"\t\n\r"))
+
+
+class Typed(NamedTuple):
+    """An attribute's value with its SQS data type spelled out, such as `Binary.png`."""
+
+    data_type: str
+    value: str | bytes
+
+
+AttributeValue = str | bytes | int | float | Decimal | Typed
 
 
 class Sent(NamedTuple):
@@ -86,7 +94,7 @@ def content_entry(
         wire = entry["MessageAttributes"] = {}
         for name, value in attributes.items():
             wire[name], value_size = _to_wire(name, value)
-            size += len(name.encode()) + len(wire[name]["DataType"]) + value_size
+            size += len(name.encode()) + len(wire[name]["DataType"].encode()) + value_size
     if size > MESSAGE_BYTES_MAX:
         reason = f"The message has {size} bytes, and SQS takes at most {MESSAGE_BYTES_MAX}."
         raise Refused("InvalidParameterValue", reason)
@@ -107,6 +115,9 @@ def _checked_body_size(body: str) -> int:
 
 
 def _to_wire(name: str, value: AttributeValue) -> tuple[dict[str, str], int]:
+    if isinstance(value, Typed):
+        wire, size = _to_wire(name, value.value)
+        return wire | {"DataType": value.data_type}, size
     if isinstance(value, bytes):
         return {"DataType": "Binary", "BinaryValue": base64.b64encode(value).decode()}, len(value)
     if isinstance(value, str):

@@ -12,6 +12,7 @@ from quorumq.client.errors import Refused, Unreachable
 from quorumq.client.lines import Line, LineSplitter
 from quorumq.client.messages import BATCH_ENTRIES_MAX, Sent
 from quorumq.client.queues import Client, Queue
+from quorumq.node.cli.json_lines import LINE_BYTES_MAX, JsonLine, read_line
 from quorumq.node.cli.named_queue import create_option, find_queue, queue_argument
 from quorumq.node.cli.options import endpoint_option, matching
 from quorumq.node.cli.terminal import escaped
@@ -31,6 +32,9 @@ _Send = Callable[[str], Awaitable[Sent]]
 @click.option("--group", type=_FIFO_ID, help="The message group.  [default on FIFO: default]")
 @click.option("--deduplication-id", type=_FIFO_ID, help="For BODY.  [default on FIFO: random]")
 @click.option("--delay-seconds", type=click.IntRange(0, 900), help="Hide it for this long first.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Take the JSON that `salvage` and `peek --json` print."
+)
 def send(
     queue: str,
     body: str | None,
@@ -39,6 +43,7 @@ def send(
     group: str | None,
     deduplication_id: str | None,
     delay_seconds: int | None,
+    as_json: bool,
 ) -> None:
     """Send BODY and print its id, or send each line of standard input as it arrives.
 
@@ -54,11 +59,13 @@ def send(
         target = runner.run(client.queue(runner.run(find_queue(endpoint, queue, create))))
 
         async def send_one(text: str) -> Sent:
+            line = read_line(text, target.name) if as_json else JsonLine(text)
             # A random id, or content-based deduplication would drop a log's repeated lines.
             return await target.send(
-                text,
+                line.body,
+                attributes=line.typed_attributes,
                 delay_s=delay_seconds,
-                group_id=group or ("default" if target.fifo else None),
+                group_id=line.group or group or ("default" if target.fifo else None),
                 deduplication_id=deduplication_id or (uuid.uuid4().hex if target.fifo else None),
             )
 
@@ -67,7 +74,8 @@ def send(
                 click.echo(runner.run(send_one(body)).id)
                 return
             runner.run(_check_that_it_takes_sends(client, target))
-            if _send_input(runner, send_one):
+            splitter = LineSplitter(LINE_BYTES_MAX) if as_json else LineSplitter()
+            if _send_input(runner, splitter, send_one):
                 raise SystemExit(1)
         finally:
             runner.run(client.close())
@@ -82,9 +90,9 @@ async def _check_that_it_takes_sends(client: Client, queue: Queue) -> None:
     await client.call("SendMessageBatch", QueueUrl=queue.url, Entries=[entry])
 
 
-def _send_input(runner: asyncio.Runner, send_one: _Send) -> int:
+def _send_input(runner: asyncio.Runner, splitter: LineSplitter, send_one: _Send) -> int:
     """Returns how many lines were refused."""
-    splitter, refused, reading, interrupted = LineSplitter(), 0, False, False
+    refused, reading, interrupted = 0, False, False
 
     def interrupt(*_: object) -> None:
         nonlocal interrupted
