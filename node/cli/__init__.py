@@ -27,6 +27,7 @@ _MODULES = {
     "backup": "rescue",
     "restore": "rescue",
     "recover": "rescue",
+    "salvage": "salvage",
 }
 _RESTORE = "Nothing was changed. With no other node to rebuild from, restore a backup."
 
