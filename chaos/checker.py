@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import accumulate, pairwise, permutations
 
-from quorumq.chaos.history import Call, Crash, End, Event, Fault, Item
+from quorumq.chaos.history import BacklogRead, Call, Crash, Divergence, End, Event, Fault, Item
 
 LEASE_TOLERANCE_S = 0.25  # a new leader's clock is behind the old one's by a message's travel time
 RETRY_WINDOW_S = 110
@@ -99,6 +99,11 @@ def _of_the_cluster(events: Sequence[Event]) -> Iterator[Violation]:
     for event in events:
         if isinstance(event, Crash):
             yield Violation(Kind.CRASHED, f"at {event.at:.2f} s", event.detail)
+        elif isinstance(event, Divergence):
+            yield Violation(Kind.DIVERGED, event.node, event.line)
+        elif isinstance(event, BacklogRead):
+            for kind, tokens in (Kind.LOST, event.lost), (Kind.ALTERED, event.altered):
+                yield from (Violation(kind, token, "in the backlog") for token in tokens)
         elif isinstance(event, End) and event.stuck:
             yield Violation(Kind.STUCK, "the cluster", event.stuck)
         elif isinstance(event, End) and len(set(event.digests.values())) > 1:

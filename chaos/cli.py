@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 import click
 
 from quorumq.chaos import checker, history, report
-from quorumq.chaos.real import sqlite_syncs
+from quorumq.chaos.real import descriptor_faults, mounts, space_faults, sqlite_syncs
 from quorumq.chaos.real.cluster import Stuck
 from quorumq.chaos.real.faults import KINDS
 from quorumq.chaos.real.run import Plan, run_existing_cluster, run_own_cluster
@@ -54,6 +54,13 @@ def main() -> None:
 @click.option("--seed", type=int, help="Picks the faults. Real timing never repeats exactly.")
 @click.option("--faults", type=Parsed("A,B", _parse_faults), help="Only these.  [default: all]")
 @click.option("--each-once", is_flag=True, help="Go on past --seconds until each fault has run.")
+@click.option(
+    "--backlog-mb",
+    default=0,
+    type=click.IntRange(0),
+    help="MiB to keep in a further queue through the faults, and then read back. With small-disk, "
+    f"at least {space_faults.SMALL_DISK_BACKLOG_MB}.",
+)
 @click.option("--out", type=_FOLDER, help="For the history and the report.  [default: chaos-SEED]")
 @click.option(
     "--endpoint",
@@ -66,6 +73,7 @@ def run(
     seed: int | None,
     faults: list[str] | None,
     each_once: bool,
+    backlog_mb: int,
     out: Path | None,
     endpoint: list[str] | None,
 ) -> None:
@@ -74,8 +82,13 @@ def run(
     possible = [name for name, kind in KINDS.items() if nodes != "1" or not kind.needs_peers]
     if endpoint and faults:
         raise click.UsageError("With --endpoint you cause the faults, so leave out --faults.")
+    if endpoint and backlog_mb:
+        raise click.UsageError("--backlog-mb is for the run's own nodes, so not for --endpoint.")
     if impossible := [name for name in faults or () if name not in possible]:
         raise click.UsageError(f"The fault {impossible[0]} needs more than one node.")
+    kinds = [] if endpoint else _prepare_for(faults or possible, int(nodes))
+    if "small-disk" in kinds:
+        backlog_mb = max(backlog_mb, space_faults.SMALL_DISK_BACKLOG_MB)
     out = _make_folder(out or Path(f"chaos-{seed}"))
     description = f"{', '.join(endpoint) if endpoint else nodes + ' real nodes'}, seed {seed}"
     click.echo(description)
@@ -87,7 +100,7 @@ def run(
         # Not the system's temporary folder, which may be in memory.
         with tempfile.TemporaryDirectory(prefix="nodes-", dir=out) as name:
             folder = Path(name).absolute()
-            plan = Plan(int(nodes), seconds, faults or possible, each_once, seed)
+            plan = Plan(int(nodes), seconds, kinds, each_once, seed, backlog_mb)
             try:
                 events = _carry_out(run_own_cluster(folder, plan, click.echo))
             finally:
@@ -145,6 +158,21 @@ def simulate(seeds: tuple[int, int], jobs: int | None, out: Path | None) -> None
         f"had a violation. {totals['sent']:,} messages acknowledged, {totals['faults']:,} faults."
     )
     raise SystemExit(int(totals["failed"] > 0))
+
+
+def _prepare_for(kinds: list[str], node_count: int) -> list[str]:
+    """Return those that this machine allows. The program may start anew, so call this early."""
+    obstacles = {}
+    if "small-disk" in kinds and not mounts.enter_own_namespace():
+        obstacles["small-disk"] = "it mounts disks, which takes root or a working `unshare -rm`"
+    if "descriptors" in kinds and not descriptor_faults.raise_own_limit(node_count):
+        needed = descriptor_faults.files_needed(node_count)
+        obstacles["descriptors"] = f"it needs `ulimit -Hn` to be {needed} or more"
+    for name, obstacle in obstacles.items():
+        click.echo(f"Leaving out {name}: {obstacle}.")
+    if not (allowed := [name for name in kinds if name not in obstacles]):
+        raise _CannotJudge("No fault is left to inject.")
+    return allowed
 
 
 def _judge_seed(seed: int) -> tuple[str, dict[str, int]]:

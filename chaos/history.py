@@ -64,13 +64,28 @@ class Crash(_Event):
     detail: str
 
 
+class Divergence(_Event):
+    """A node logged that replicas differ, when nothing had been done to the data of either."""
+
+    node: str
+    line: str
+
+
+class BacklogRead(_Event):
+    """The queue that was kept full through the faults has been read to its end."""
+
+    count: int
+    lost: list[str]  # tokens
+    altered: list[str]
+
+
 class End(_Event):
     at: float
     stuck: str = ""  # what the cluster failed to do once it was healed
     digests: dict[str, str] = {}  # of each replica's state
 
 
-Event = Start | Call | Fault | Leader | Crash | End
+Event = Start | Call | Fault | Leader | Crash | Divergence | BacklogRead | End
 
 
 class BadHistory(Exception):

@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from quorumq.chaos.processes import HOST, Cluster, Node
 from quorumq.chaos.real.proxy import PeerProxy
-from quorumq.chaos.real.rigged_node import Orders
+from quorumq.chaos.real.rigged_node import RESERVE_BYTES, Orders
+from quorumq.cluster.directory import SET_ASIDE_PREFIX
 
 CHECKPOINT_BYTES = 128 << 10  # small, so that checkpoints, trims and snapshots are frequent
 HEAL_S = 90
@@ -32,11 +33,44 @@ async def until(condition: Callable[[], T | None], what: str, seconds: float = H
     return result
 
 
+def set_aside_by(node: Node) -> list[Path]:
+    return list(node.data.glob(f"{SET_ASIDE_PREFIX}*"))
+
+
+class LogTail:
+    """What a node logs from now on."""
+
+    def __init__(self, node: Node) -> None:
+        self._path, self._start = node.log_path, node.log_path.stat().st_size
+
+    def lines_with(self, text: str) -> list[str]:
+        with self._path.open("rb") as log:
+            log.seek(self._start)
+            lines = log.read().decode(errors="replace").splitlines()
+        return [line for line in lines if text in line]
+
+    def shows_damage(self) -> bool:
+        return bool(self.lines_with("is damaged") or self.lines_with("Moved the damaged files"))
+
+
+def _last_words(node: Node) -> str:
+    lines = node.log_path.read_text(errors="replace").strip().splitlines()
+    return lines[-1] if lines else "it left no log"
+
+
+class Ended(Stuck):
+    """Nodes have ended that nobody had stopped."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        self.last_words = [f"{node.name}: {_last_words(node)}" for node in nodes]
+        super().__init__(f"A node is not running. {self.last_words[0]}")
+
+
 class RiggedCluster:
     def __init__(self, nodes: list[Node], proxy: PeerProxy) -> None:
         self.nodes, self.proxy = nodes, proxy
 
-    def ended_by_themselves(self) -> list[Node]:
+    def _ended_by_themselves(self) -> list[Node]:
         return [node for node in self.nodes if node.process and not node.running]
 
     async def leader(self) -> Node:
@@ -53,9 +87,14 @@ class RiggedCluster:
             Orders().give(node.data)
             if node.process is None:
                 node.start()
+        await self.wait_until_whole()
+
+    async def wait_until_whole(self) -> None:
         await until(
-            lambda: self.ended_by_themselves() or self._is_whole(), "every node to be ready"
+            lambda: self._ended_by_themselves() or self._is_whole(), "every node to be ready"
         )
+        if ended := self._ended_by_themselves():
+            raise Ended(ended)
 
     async def digests(self) -> dict[str, str]:
         def at_one_index() -> dict[str, str] | None:
@@ -81,7 +120,9 @@ class RiggedCluster:
 @asynccontextmanager
 async def rigged_cluster(folder: Path, size: int) -> AsyncIterator[RiggedCluster]:
     proxy = PeerProxy()
-    with Cluster(folder, size, ["--checkpoint-bytes", str(CHECKPOINT_BYTES)]) as cluster:
+    flags = ["--checkpoint-bytes", str(CHECKPOINT_BYTES)]
+    flags += ["--disk-reserve-bytes", str(RESERVE_BYTES)]
+    with Cluster(folder, size, flags) as cluster:
         try:
             seen_from = {node: {node.name: node.peer_port} for node in cluster.nodes}
             first_port = cluster.first_port + _FIRST_PROXY_PORT

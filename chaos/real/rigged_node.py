@@ -8,6 +8,7 @@ import errno
 import functools
 import os
 import random
+import resource
 import shutil
 import signal
 import sys
@@ -20,18 +21,27 @@ from typing import Any, Literal
 import msgspec
 
 from quorumq.chaos.real import sqlite_syncs
-from quorumq.chaos.real.power import SyncedCopies
+from quorumq.chaos.real.power import UndoLogs
 from quorumq.cluster.files import DiskFile, DiskFolder
 from quorumq.node import cli
 from quorumq.node.serve import Node
 from quorumq.node.storage.snapshots import StateSnapshot
 from quorumq.node.storage.store import Store
 
+RESERVE_BYTES = 32 << 20  # small, so that little data outweighs what a small disk has free
+CATCH_UP_STEPS = {
+    "making room": (StateSnapshot, "make_room"),
+    "storing the state": (StateSnapshot, "store"),
+    "storing payloads": (Store, "store_payloads"),
+}
+
 
 class Orders(msgspec.Struct):
     clock_offset_s: float = 0
     disk: Literal["roomy", "nearly full", "full"] = "roomy"
-    die_in: Literal["", "checkpoint", "install"] = ""
+    sync_delay_s: float = 0
+    die_in: str = ""  # "checkpoint", or one of CATCH_UP_STEPS
+    open_files_max: int = 0  # read only at the start
     write_digest: bool = False
 
     def give(self, data: Path) -> None:
@@ -53,28 +63,27 @@ def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
 
 class _Rig:
     def __init__(self, data: Path) -> None:
-        self._data, self._copies = data, SyncedCopies(data)
+        self._data, self._undo_logs = data, UndoLogs(data)
         self._paths: dict[int, Path] = {}
         self._fuse = threading.local()  # syncs left until the process dies, in this thread
         self._read_orders()
 
     def install(self) -> None:
+        if limit := self._orders.open_files_max:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
         _wrap(time, "time", lambda real: real() + self._orders.clock_offset_s)
         _wrap(shutil, "disk_usage", self._disk_usage)
         _wrap(DiskFile, "__init__", self._open)
         _wrap(DiskFile, "write", self._write)
+        _wrap(DiskFile, "truncate", self._truncate)
         _wrap(DiskFile, "sync", self._sync_file)
         _wrap(DiskFolder, "sync", self._sync_folder)
         _wrap(Store, "freeze", self._freeze)
-        for owner, step in (
-            (StateSnapshot, "make_room"),
-            (StateSnapshot, "store"),
-            (Store, "store_payloads"),
-        ):
-            _wrap(owner, step, functools.partial(self._maybe_die_in, "install", 0.5))
+        for step, (owner, method) in CATCH_UP_STEPS.items():
+            _wrap(owner, method, functools.partial(self._maybe_die_in, step))
         _wrap(Node, "run", self._run)
         if sqlite_syncs.can_watch():
-            sqlite_syncs.watch(self._burn_fuse, self._copies.note_sync)
+            sqlite_syncs.watch(self._before_sync, self._undo_logs.note_sync, self._undo_logs)
 
     def _read_orders(self) -> None:
         self._orders = msgspec.json.decode(
@@ -82,13 +91,16 @@ class _Rig:
         )
 
     def _disk_usage(self, real: Callable[..., Any], path: Path) -> Any:
-        return real(path) if self._orders.disk == "roomy" else real(path)._replace(free=100 << 20)
+        usage = real(path)
+        return usage if self._orders.disk == "roomy" else usage._replace(free=RESERVE_BYTES // 3)
 
     def _open(self, real: Callable[..., None], file: DiskFile, path: Path) -> None:
         real(file, path)
         self._paths[id(file)] = path
+        self._undo_logs.note_open(path)
 
     def _write(self, real: Callable[..., None], file: DiskFile, offset: int, data: bytes) -> None:
+        self._undo_logs.before_change(self._paths[id(file)], offset, offset + len(data))
         # A copy-on-write disk needs space even where the log has been padded.
         needs_space = self._paths[id(file)].suffix == ".log" or offset + len(data) > file.size()
         if self._orders.disk == "full" and needs_space:
@@ -96,29 +108,33 @@ class _Rig:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         real(file, offset, data)
 
+    def _truncate(self, real: Callable[..., None], file: DiskFile, size: int) -> None:
+        self._undo_logs.before_change(self._paths[id(file)], size, sys.maxsize)
+        real(file, size)
+
     def _sync_file(self, real: Callable[..., None], file: DiskFile) -> None:
-        self._burn_fuse()
+        self._before_sync()
         real(file)
-        self._copies.note_sync(self._paths[id(file)])
+        self._undo_logs.note_sync(self._paths[id(file)])
 
     def _sync_folder(self, real: Callable[..., None], folder: DiskFolder) -> None:
-        self._burn_fuse()
+        self._before_sync()
         real(folder)
 
     def _freeze(self, real: Callable[..., Any], *arguments: object) -> Callable[[], object]:
-        return functools.partial(self._maybe_die_in, "checkpoint", 1, real(*arguments))
+        return functools.partial(self._maybe_die_in, "checkpoint", real(*arguments))
 
-    def _maybe_die_in(
-        self, step: str, chance: float, real: Callable[..., object], *arguments: object
-    ) -> object:
-        if self._orders.die_in != step or random.random() >= chance:
+    def _maybe_die_in(self, step: str, real: Callable[..., object], *arguments: object) -> object:
+        if self._orders.die_in != step:
             return real(*arguments)
         self._fuse.left = random.randint(0, 1)
         real(*arguments)
         os.kill(os.getpid(), signal.SIGKILL)  # it is saved, but the node will never know
         return None
 
-    def _burn_fuse(self) -> None:
+    def _before_sync(self) -> None:
+        if self._orders.sync_delay_s:
+            time.sleep(self._orders.sync_delay_s)
         if hasattr(self._fuse, "left"):
             self._fuse.left -= 1
             if self._fuse.left < 0:
@@ -133,12 +149,15 @@ class _Rig:
             obeying.cancel()
 
     async def _obey(self, node: Node) -> None:
+        digested_index = 0
         while True:
             await asyncio.sleep(0.1)
             self._read_orders()
-            self._copies.forget_deleted()
-            if self._orders.write_digest and (replica := node.host.replica):
-                digest = f"{replica.applied.index} {node.queues.state.digest()}"
+            self._undo_logs.forget_deleted()
+            replica = node.host.replica if self._orders.write_digest else None
+            if replica and replica.applied.index != digested_index:  # it reads the whole state
+                digested_index = replica.applied.index
+                digest = f"{digested_index} {node.queues.state.digest()}"
                 self._data.with_suffix(".digest-draft").write_text(digest)
                 self._data.with_suffix(".digest-draft").replace(self._data.with_suffix(".digest"))
 

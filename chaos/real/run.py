@@ -2,16 +2,18 @@
 
 import asyncio
 import contextlib
-import shutil
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
 from quorumq.chaos.history import Call, Crash, End, Event, Fault, Leader
-from quorumq.chaos.real.cluster import HEAL_S, RiggedCluster, Stuck, rigged_cluster
-from quorumq.chaos.real.faults import KINDS, Faults
+from quorumq.chaos.real.backlog import Backlog
+from quorumq.chaos.real.cluster import HEAL_S, Ended, LogTail, Stuck, rigged_cluster
+from quorumq.chaos.real.faults import KINDS, Kind
 from quorumq.chaos.real.queues import HttpQueues
+from quorumq.chaos.real.stage import Stage
+from quorumq.chaos.real.watch import Watch
 from quorumq.chaos.workload import Workload
 from quorumq.client.errors import QuorumqError
 from quorumq.client.transport import Transport
@@ -29,24 +31,40 @@ class Plan:
     kinds: list[str]
     each_once: bool
     seed: int
+    backlog_mb: int
 
 
 async def run_own_cluster(folder: Path, plan: Plan, say: Say) -> list[Event]:
-    async with rigged_cluster(folder, plan.nodes) as cluster:
+    async with contextlib.AsyncExitStack() as cleanup:
+        cluster = await cleanup.enter_async_context(rigged_cluster(folder, plan.nodes))
         await cluster.heal()
-        if dead := cluster.ended_by_themselves():
-            raise Stuck(f"{dead[0].name} could not start: {_last_words(dead[0].log_path)}")
-        async with _load([node.url for node in cluster.nodes], plan.seed) as (workload, _):
-            end = End(0)
-            try:
-                await _inject(cluster, workload, plan, say)
-                say("Healed. Draining.")
-                end.stuck = await workload.drain(HEAL_S)
-                await _heal(cluster, workload)
-                end.digests = await cluster.digests()
-            except Stuck as error:
-                end.stuck = str(error)
-            end.at = workload.now()
+        endpoints = [node.url for node in cluster.nodes]
+        backlog = Backlog(endpoints, Random(plan.seed))
+        cleanup.push_async_callback(backlog.close)
+        stage = Stage(cluster, backlog, Random(plan.seed))
+        watch = Watch(stage)
+        if plan.backlog_mb:
+            say(f"Filling a backlog of {plan.backlog_mb:,} MiB.")
+        await backlog.create(plan.backlog_mb << 20)
+        workload, _ = await cleanup.enter_async_context(_load(endpoints, plan.seed))
+        end = End(0)
+        try:
+            await _inject(stage, watch, workload, plan, say)
+            say("Healed. Draining.")
+            end.stuck = await workload.drain(HEAL_S)
+            await watch.heal(workload)
+            end.digests = await cluster.digests()
+            await watch.heal(workload)
+            workload.events.append(read := await backlog.read_back())
+            if plan.backlog_mb:
+                say(f"Read back {read.count:,} messages of the backlog.")
+            await watch.heal(workload)
+        except Stuck as error:
+            end.stuck = str(error)
+            if isinstance(error, Ended):
+                workload.events += [Crash(workload.now(), each) for each in error.last_words]
+            watch.note_differences(workload)
+        end.at = workload.now()
     return [*workload.events, end]
 
 
@@ -85,8 +103,7 @@ async def _load(endpoints: list[str], seed: int) -> AsyncIterator[tuple[Workload
             raise
 
 
-async def _inject(cluster: RiggedCluster, workload: Workload, plan: Plan, say: Say) -> None:
-    faults = Faults(cluster, Random(plan.seed))
+async def _inject(stage: Stage, watch: Watch, workload: Workload, plan: Plan, say: Say) -> None:
     count_min = len(plan.kinds) if plan.each_once else 0
     for count, name in enumerate(_shuffled_for_ever(plan.kinds, Random(plan.seed))):
         await asyncio.sleep(0.5)
@@ -96,34 +113,24 @@ async def _inject(cluster: RiggedCluster, workload: Workload, plan: Plan, say: S
         fault = Fault(name, "", began, began, kind.restarts, kind.wrong_clock)
         workload.events.append(fault)
         try:
-            fault.detail = await kind.inject(faults)
-            await _heal(cluster, workload)
+            fault.detail = await _try_fault(kind, stage)
+            await watch.heal(workload)
         finally:
             fault.ended = workload.now()
-        _note_rebuilds(cluster, workload, faults)
         say(f"{_progress(workload)}  {name}: {fault.detail}")
 
 
-async def _heal(cluster: RiggedCluster, workload: Workload) -> None:
-    await cluster.heal()
-    if dead := cluster.ended_by_themselves():
-        for node in dead:
-            workload.events.append(
-                Crash(workload.now(), f"{node.name}: {_last_words(node.log_path)}")
-            )
-        raise Stuck(f"{dead[0].name} is not running.")
-
-
-def _note_rebuilds(cluster: RiggedCluster, workload: Workload, faults: Faults) -> None:
-    """Rebuilding hides damage from the clients, but a node that was not harmed must find none."""
-    for node in cluster.nodes:
-        for aside in list(node.data.glob("set-aside-*")):
-            if node is not faults.suspect:
-                workload.events.append(
-                    Crash(workload.now(), f"{node.name} found damage; see its log")
-                )
-            shutil.rmtree(aside)
-            faults.suspect = None if node is faults.suspect else faults.suspect
+async def _try_fault(kind: Kind, stage: Stage) -> str:
+    """Damage that no read shows, as in SQLite's list of free pages, may come out at any time.
+    That is a second fault, under which the first one's promise need not hold."""
+    suspect = stage.suspect
+    log = suspect and LogTail(suspect)
+    try:
+        return await kind.inject(stage)
+    except Stuck as error:
+        if isinstance(error, Ended) or not (suspect and log and log.shows_damage()):
+            raise
+        return f"cut short, as {suspect.name} found its earlier damage"
 
 
 async def _watch_leader(endpoint: str, workload: Workload, terms: set[int]) -> None:
@@ -146,7 +153,3 @@ def _progress(workload: Workload) -> str:
     sends = (each for each in workload.events if isinstance(each, Call) and each.action == "send")
     sent = sum(len(call.items) for call in sends if call.outcome == "ok")
     return f"{workload.now():6.0f} s {sent:9,} sent"
-
-
-def _last_words(log: Path) -> str:
-    return (log.read_text(errors="replace").strip().splitlines() or ["it left no log"])[-1]

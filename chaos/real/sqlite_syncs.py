@@ -1,14 +1,21 @@
-"""Sees SQLite's fsyncs, by wrapping its default file system from Python. See sqlite3_vfs in
-sqlite3.h for the layout of these structures."""
+"""Sees SQLite's fsyncs and writes, by wrapping its default file system from Python. See
+sqlite3_vfs in sqlite3.h for the layout of these structures."""
 
 import _sqlite3
 import ctypes
 import os
+import sys
 from collections.abc import Callable
-from ctypes import CFUNCTYPE, POINTER, Structure, c_char_p, c_int, c_void_p
+from ctypes import CFUNCTYPE, POINTER, PYFUNCTYPE, Structure, c_char_p, c_int, c_int64, c_void_p
 from pathlib import Path
+from typing import Any
+
+from quorumq.chaos.real.power import UndoLogs
 
 _Sync = CFUNCTYPE(c_int, c_void_p, c_int)
+# Writes are many and quick, so they keep the GIL rather than wait for it a second time.
+_Write = PYFUNCTYPE(c_int, c_void_p, c_void_p, c_int, c_int64)
+_Truncate = CFUNCTYPE(c_int, c_void_p, c_int64)
 # The name must stay the very pointer that SQLite passed, since more data lies behind it.
 _Open = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_int, c_void_p)
 
@@ -24,7 +31,9 @@ class _FileSystem(Structure):
 class _Methods(Structure):
     _fields_ = (
         ("version", c_int),
-        ("close_read_write_truncate", c_void_p * 4),
+        ("close_and_read", c_void_p * 2),
+        ("write", c_void_p),
+        ("truncate", c_void_p),
         ("sync", c_void_p),
         ("rest", c_void_p * 13),
     )
@@ -42,7 +51,29 @@ def can_watch() -> bool:
     return hasattr(_library(), "sqlite3_vfs_find")
 
 
-def watch(before: Callable[[], None], after: Callable[[Path], None]) -> None:
+def _pointer_to(callback: Any) -> c_void_p:
+    _kept_alive.append(callback)
+    return ctypes.cast(callback, c_void_p)
+
+
+def _watch_changes(methods: _Methods, paths: dict[int, Path], undo_logs: UndoLogs) -> None:
+    real_write, real_truncate = _Write(methods.write), _Truncate(methods.truncate)
+
+    def write(file: int, data: int, size: int, offset: int) -> int:
+        undo_logs.before_change(paths[file], offset, offset + size)
+        return int(real_write(file, data, size, offset))
+
+    def truncate(file: int, size: int) -> int:
+        undo_logs.before_change(paths[file], size, sys.maxsize)
+        return int(real_truncate(file, size))
+
+    methods.write, methods.truncate = _pointer_to(_Write(write)), _pointer_to(_Truncate(truncate))
+
+
+def watch(
+    before: Callable[[], None], after: Callable[[Path], None], undo_logs: UndoLogs | None = None
+) -> None:
+    """`before` and `after` are called around each fsync. `undo_logs` hears of every change."""
     find = _library().sqlite3_vfs_find
     find.restype, find.argtypes = POINTER(_FileSystem), [c_char_p]
     file_system = find(None).contents
@@ -60,8 +91,9 @@ def watch(before: Callable[[], None], after: Callable[[Path], None]) -> None:
             return status
 
         methods = _Methods.from_buffer_copy(real)
-        _kept_alive.append(callback := _Sync(sync))
-        methods.sync = ctypes.cast(callback, c_void_p)
+        methods.sync = _pointer_to(_Sync(sync))
+        if undo_logs:
+            _watch_changes(methods, paths, undo_logs)
         return methods
 
     def open_file(system: int, name: int | None, file: int, flags: int, out: int | None) -> int:
@@ -69,10 +101,11 @@ def watch(before: Callable[[], None], after: Callable[[Path], None]) -> None:
         slot = c_void_p.from_address(file)
         if status == 0 and name and slot.value:
             paths[file] = Path(os.fsdecode(ctypes.string_at(name)))
+            if undo_logs:
+                undo_logs.note_open(paths[file])
             if slot.value not in wrapped:
                 wrapped[slot.value] = wrap(_Methods.from_address(slot.value))
             slot.value = ctypes.addressof(wrapped[slot.value])
         return status
 
-    _kept_alive.append(callback := _Open(open_file))
-    file_system.open = ctypes.cast(callback, c_void_p)
+    file_system.open = _pointer_to(_Open(open_file))

@@ -3,7 +3,7 @@
 import pytest
 
 from quorumq.chaos.checker import Kind, check
-from quorumq.chaos.history import Call, Crash, End, Fault, Item
+from quorumq.chaos.history import BacklogRead, Call, Crash, Divergence, End, Fault, Item
 
 
 def item(token, count=0, checksum=1, message_id=None, queue="standard"):
@@ -72,6 +72,9 @@ BAD = [
     ),
     (Kind.IN_NEITHER, "m", [send(0, **SOURCE), receive(1, **SOURCE)]),
     (Kind.DIVERGED, "n1, n2", [End(9, digests={"n1": "aa", "n2": "bb"})]),
+    (Kind.DIVERGED, "n1", [Divergence("n1", "The state of n2 at entry 9 differs from ours.")]),
+    (Kind.LOST, "backlog-7", [BacklogRead(9, lost=["backlog-7"], altered=[])]),
+    (Kind.ALTERED, "backlog-7", [BacklogRead(9, lost=[], altered=["backlog-7"])]),
     (Kind.STUCK, "the cluster", [send(0), End(9, stuck="It did not drain.")]),
     (Kind.CRASHED, "at 1.00 s", [Crash(1, "n1: KeyError")]),
 ]

@@ -1,5 +1,7 @@
 """`quorumq-chaos run` and `check`, on real processes."""
 
+import os
+import re
 import signal
 import subprocess
 import sys
@@ -33,7 +35,8 @@ def test_the_product_passes_every_fault(tmp_path, nodes, part):
     assert result.returncode == 0, result.stdout + result.stderr
 
     events = history.read(tmp_path / "history.jsonl")
-    assert {each.kind for each in events if isinstance(each, history.Fault)} == set(kinds)
+    injected = {each.kind for each in events if isinstance(each, history.Fault)}
+    assert injected == set(kinds) - set(re.findall(r"Leaving out (\S+):", result.stdout))
     assert len(events[-1].digests) == nodes
     assert "PASS" in (tmp_path / "report.html").read_text()
     assert not list(tmp_path.glob("nodes-*"))
@@ -59,6 +62,33 @@ def test_power_loss_catches_a_missing_fsync_that_a_kill_does_not(tmp_path, plant
     assert result.returncode == 1
     assert "FAIL" in (tmp_path / "out/report.html").read_text()
     assert chaos("check", tmp_path / "out").returncode == 1
+
+
+def test_a_gap_in_the_backlog_and_a_logged_difference_are_violations(tmp_path):
+    options = ["--nodes", "1", "--seconds", "3", "--faults", "clock-back", "--backlog-mb", "1"]
+    command = [CHAOS, "run", *options, "--out", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run:
+        assert any("Filling a backlog" in line for line in run.stdout)
+        [node] = node_processes(tmp_path)
+        sqs = sdk.client("http://" + re.search(r"--listen (\S+)", node)[1])
+        [url] = wait_for(
+            lambda: sqs.list_queues(QueueNamePrefix="quorumq-chaos-backlog").get("QueueUrls"),
+            "the backlog's queue",
+        )
+        [stolen] = sqs.receive_message(QueueUrl=url, WaitTimeSeconds=20)["Messages"]
+        sqs.delete_message(QueueUrl=url, ReceiptHandle=stolen["ReceiptHandle"])
+        with next(tmp_path.glob("nodes-*/n1.log")).open("a") as log:
+            log.write("The state of n2 at entry 9 differs from this node's.\n")
+        verdict = run.stdout.read()
+    assert f"{stolen['Body'].split()[0]}: in the backlog" in verdict
+    assert "n1: The state of n2" in verdict
+    assert (run.returncode, "FAIL: 2 violations" in verdict) == (1, True)
+
+
+def test_small_disks_are_left_out_where_nothing_can_be_mounted(tmp_path):
+    without_unshare = os.environ | {"PATH": str(tmp_path)}
+    result = chaos("run", "--faults", "small-disk", "--out", tmp_path, env=without_unshare)
+    assert (result.returncode, "Leaving out small-disk" in result.stdout) == (2, True)
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

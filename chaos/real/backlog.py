@@ -1,0 +1,110 @@
+"""A queue that is filled before the faults and read only after them, so that every snapshot,
+rebuild and scrub has data to carry."""
+
+import asyncio
+import base64
+import itertools
+import zlib
+from collections.abc import Iterator
+from random import Random
+from typing import Any
+
+from quorumq.chaos.history import BacklogRead
+from quorumq.chaos.real.cluster import HEAL_S, Stuck
+from quorumq.client.errors import QuorumqError
+from quorumq.client.messages import COUNT_NAMES
+from quorumq.client.transport import Transport
+
+SMALL_BYTES = 1 << 10
+LARGE_BYTES = (64 << 10, 1 << 20)
+SMALL_BATCHES_PER_LARGE = 3
+SENDERS = 4
+READERS_PER_NODE = 2
+ATTEMPT_S = 10
+
+
+class Backlog:
+    def __init__(self, endpoints: list[str], random: Random) -> None:
+        self._any_node = Transport(endpoints, attempt_s=ATTEMPT_S)
+        self._each_node = [Transport(each, attempt_s=ATTEMPT_S) for each in endpoints]
+        self._random, self._numbers, self._url = random, itertools.count(), ""
+        self._checksums: dict[str, int] = {}  # by token, of all that may have been stored
+        self._acknowledged: set[str] = set()
+
+    async def create(self, size_bytes: int) -> None:
+        async def keep_sending() -> None:
+            for sizes in batches:
+                await self.send(sizes)
+
+        answer = await self._any_node.call("CreateQueue", {"QueueName": "quorumq-chaos-backlog"})
+        self._url, batches = answer["QueueUrl"], self._mixed_batches(size_bytes)
+        await asyncio.gather(*(keep_sending() for _ in range(SENDERS)))
+
+    async def close(self) -> None:
+        for transport in self._any_node, *self._each_node:
+            await transport.close()
+
+    async def send(self, sizes: list[int]) -> None:
+        bodies = dict(map(self._new_message, sizes))
+        self._checksums |= {token: zlib.crc32(body.encode()) for token, body in bodies.items()}
+        entries = [{"Id": token, "MessageBody": body} for token, body in bodies.items()]
+        answer = await self._call(self._any_node, "SendMessageBatch", Entries=entries)
+        if failed := answer.get("Failed"):
+            raise Stuck(f"The backlog's queue refused a message: {failed[0]}")
+        self._acknowledged.update(bodies)
+
+    async def read_back(self) -> BacklogRead:
+        """Empty the queue. A node answers from its own copy, so each reads a share."""
+        seen: dict[str, bool] = {}  # by token: was it intact every time?
+
+        async def read(node: Transport) -> None:
+            while messages := await self._take(node):
+                for body in (message["Body"] for message in messages):
+                    token = body.partition(" ")[0][:40]
+                    is_intact = self._checksums.get(token) == zlib.crc32(body.encode())
+                    seen[token] = seen.get(token, True) and is_intact
+
+        clock = asyncio.get_running_loop().time
+        progress_at = clock()
+        while left := await self._size():
+            count = len(seen)
+            await asyncio.gather(*map(read, self._each_node * READERS_PER_NODE))
+            if len(seen) > count:
+                progress_at = clock()
+            elif clock() > progress_at + HEAL_S:
+                raise Stuck(f"The last {left:,} messages of the backlog could not be received.")
+            else:
+                await asyncio.sleep(0.2)
+        altered = sorted(token for token, is_intact in seen.items() if not is_intact)
+        return BacklogRead(len(seen), sorted(self._acknowledged - seen.keys()), altered)
+
+    async def _take(self, node: Transport) -> list[dict[str, Any]]:
+        answer = await self._call(node, "ReceiveMessage", MaxNumberOfMessages=10)
+        if messages := answer.get("Messages", []):
+            entries = [
+                {"Id": str(number), "ReceiptHandle": message["ReceiptHandle"]}
+                for number, message in enumerate(messages)
+            ]
+            await self._call(node, "DeleteMessageBatch", Entries=entries)
+        return list(messages)
+
+    async def _size(self) -> int:
+        answer = await self._call(self._any_node, "GetQueueAttributes", AttributeNames=COUNT_NAMES)
+        return sum(int(answer["Attributes"][name]) for name in COUNT_NAMES)
+
+    def _mixed_batches(self, size_bytes: int) -> Iterator[list[int]]:
+        while size_bytes > 0:
+            small = [[SMALL_BYTES] * 10] * SMALL_BATCHES_PER_LARGE
+            for sizes in *small, [self._random.randint(*LARGE_BYTES)]:
+                size_bytes -= sum(sizes)
+                yield sizes
+
+    def _new_message(self, size: int) -> tuple[str, str]:
+        token, filler = f"backlog-{next(self._numbers)}", self._random.randbytes(size * 3 // 4)
+        return token, f"{token} {base64.b64encode(filler).decode()}"[:size]
+
+    async def _call(self, node: Transport, action: str, **parameters: object) -> dict[str, Any]:
+        try:
+            return await node.call(action, {"QueueUrl": self._url, **parameters})
+        except QuorumqError as error:
+            raise Stuck(f"{action} failed on the backlog's queue: {error}") from error
