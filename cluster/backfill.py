@@ -9,7 +9,7 @@ from quorumq.cluster.machine import Machine, World
 from quorumq.cluster.messages import FetchPayloads, Payloads
 
 ANSWER_BYTES = 2 << 20
-STORE_BYTES = 8 << 20  # fetched ahead, while the last are being stored
+ANSWERS_AHEAD = 4  # are fetched while the last are being stored
 KEYS_PER_LISTING = 1 << 16
 KEYS_PER_REQUEST_MAX = 1 << 13
 ASK_AGAIN_S = 2.0
@@ -21,7 +21,7 @@ def answer_fetch(machine: Machine, world: World, peer: int, fetch: FetchPayloads
         world.network.send(peer, Payloads(fetch.ticket, *read))
 
     if world.network.has_room(peer):
-        world.background(machine.read_payloads(fetch.keys, ANSWER_BYTES), send)
+        world.background(machine.read_payloads(fetch.keys, fetch.bytes_max), send)
 
 
 class Backfill:
@@ -30,6 +30,8 @@ class Backfill:
         self._ticket = world.random.getrandbits(62)
         self._busy = False  # listing or storing
         self._source_number = 0
+        # What is on its way when space turns scarce must still fit.
+        self._answer_bytes = min(ANSWER_BYTES, world.space.reserve_bytes // 64 or ANSWER_BYTES)
         self.reset()
 
     def reset(self) -> None:
@@ -54,7 +56,7 @@ class Backfill:
         if is_scarce or not sources or self._world.monotonic() < self._next_step_at:
             return
         if self._keys:
-            if self._arrived_bytes < STORE_BYTES:
+            if self._arrived_bytes < ANSWERS_AHEAD * self._answer_bytes:
                 self._ask(sources)
         elif not self._busy:
             self._list()
@@ -73,7 +75,7 @@ class Backfill:
         self._source_number += self._asked
         self._ticket += not self._asked
         self._asked, self._next_step_at = True, self._world.monotonic() + ASK_AGAIN_S
-        fetch = FetchPayloads(self._ticket, self._keys[: self._request_size])
+        fetch = FetchPayloads(self._ticket, self._keys[: self._request_size], self._answer_bytes)
         self._world.network.send(sources[self._source_number % len(sources)], fetch)
 
     def _list(self) -> None:

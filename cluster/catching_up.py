@@ -79,7 +79,10 @@ class CatchingUp:
             self._notes_file.sync()
         engine.is_installing, engine.in_step = True, False
         self.backfill.reset()
-        self.receiver.install(self._lineage(snapshot.position) is Lineage.ANCESTOR, installed)
+        is_ancestor = self._lineage(snapshot.position) is Lineage.ANCESTOR
+        if not is_ancestor and engine.history.point(engine.committed).era.term:
+            logger.warning("The leader's history does not reach back to ours. Copying everything.")
+        self.receiver.install(is_ancestor, installed)
 
     def _can_use(self, snapshot: Position) -> bool:
         """The log may have caught up meanwhile, and hold entries that were acknowledged [13]."""

@@ -43,9 +43,11 @@ class Health:
         self._ready_at = self._reclaimed_at = time.monotonic()
         self._explained = ""
 
+    def measure_space(self) -> None:
+        self.space.free_bytes = shutil.disk_usage(self._data).free
+
     def update(self, replica: Replica | None, ready: bool, why_not: Callable[[], str]) -> bool:
         """Return whether the peers should be told at once."""
-        self.space.free_bytes = shutil.disk_usage(self._data).free
         before, self.own = self.own, self._ping(replica, ready, "" if ready else why_not())
         if self.own.low_on_space != before.low_on_space:
             state = "low" + ", so sends are refused" * _stops_sends(self.own)

@@ -145,6 +145,7 @@ class Host:
         def finish(future: asyncio.Future[T]) -> None:
             self._jobs.discard(future)
             if replica is self.replica:
+                self._guarded(self._measure_space)  # the job may have used or freed a lot
                 self._guarded(lambda: done(future.result()))
             else:
                 future.exception()  # nobody needs it now
@@ -337,12 +338,16 @@ class Host:
             await asyncio.sleep(pause_s)
             self._world.observe("stall", max(time.monotonic() - due, 0))
 
+    def _measure_space(self) -> None:
+        self.health.measure_space()
+        self._machine.conserve_space(self.health.space.is_tight)
+
     def look_around(self) -> None:
+        self._measure_space()
         if self.replica is None:
             self._try_to_take_part()
         else:
             self._require_full_list(self.replica)
-            self._machine.conserve_space(self.health.space.is_tight)
             self.scrub.step(self.replica)
         if self.health.update(self.replica, self.ready, self.why_not_ready):
             self.links.ping_all()

@@ -77,7 +77,8 @@ class Log:
         self.first = self.last = 0
         self._folder = folder
         self._segment_bytes = segment_bytes
-        self._files: dict[int, File] = {}
+        self._files: dict[int, File] = {}  # the newest segment, and the last other that was used
+        self._oldest = 0
         self._places: list[_Place] = []
         self._cache: dict[int, bytes] = {}
         self._cached: deque[tuple[int, int]] = deque()  # index and size, oldest first
@@ -107,7 +108,7 @@ class Log:
 
     def repair(self) -> None:
         """Cut off a torn tail, and sync what a killed process left in the page cache."""
-        self._files[self._segment].truncate(self._end)
+        self._file(self._segment).truncate(self._end)
         self._folder.sync()
         self.vote(self.term, self.voted_for)
 
@@ -137,7 +138,7 @@ class Log:
         if (data := self._cache.get(index)) is not None:
             return data
         _, segment, offset, size, _ = self._places[index - self.first]
-        record = self._files[segment].read(offset, size)
+        record = self._file(segment).read(offset, size)
         if not _intact(record):
             raise self._damage(f"{_segment_name(segment)} is unreadable at byte {offset}")
         return record[_DATA_AT:]
@@ -169,7 +170,7 @@ class Log:
         if full:
             self._segment += 1
             self._written = self._end = self._padded = 0
-            self._files[self._segment] = self._folder.open(_segment_name(self._segment))
+            self._file(self._segment)
             self._folder.sync()
             self._add_record(_Kind.VOTE, self.voted_for or 0, self.term)
             self._write()
@@ -180,7 +181,7 @@ class Log:
 
     def trim(self, index: int, spare_segments: int) -> bool:
         """Delete the oldest segment, if it is far enough before `index`. Say if one went."""
-        oldest = next(iter(self._files))
+        oldest = self._oldest
         needed = self._places[max(index - self.first, 0)].segment
         if oldest >= needed - spare_segments:
             return False
@@ -188,7 +189,9 @@ class Log:
         dropped = bisect_left(self._places, oldest + 1, key=lambda place: place.segment)
         del self._places[:dropped]
         self.first += dropped
-        self._files.pop(oldest).close()
+        self._oldest += 1
+        if file := self._files.pop(oldest, None):
+            file.close()
         self._folder.remove(_segment_name(oldest))
         self._folder.sync()  # or a power cut could bring this one back and not the next
         return True
@@ -196,6 +199,14 @@ class Log:
     def close(self) -> None:
         for file in (*self._files.values(), self._synced):
             file.close()
+
+    def _file(self, segment: int) -> File:
+        """A long log must not use up the process's descriptors."""
+        if segment not in self._files:
+            for other in self._files.keys() - {self._segment}:
+                self._files.pop(other).close()
+            self._files[segment] = self._folder.open(_segment_name(segment))
+        return self._files[segment]
 
     def _add_record(self, kind: _Kind, index: int, term: int, data: bytes = b"") -> _Place:
         head = _HEAD.pack(len(data), kind, index, term)
@@ -206,7 +217,7 @@ class Log:
         return place
 
     def _write(self) -> None:
-        file = self._files[self._segment]
+        file = self._file(self._segment)
         if self._end > self._padded and (size := self._end - self._written) <= PADDED_BYTES_MAX:
             self._padded = min(self._end + PAD_WRITES * size, self._segment_bytes)
             self._unwritten.append(bytes(max(self._padded - self._end, 0)))
@@ -242,12 +253,13 @@ class Log:
 
         numbers = [int(name[:12]) for name in names if _SEGMENT_NAME.fullmatch(name)]
         newest = max([synced[0], *numbers])
-        for number in range(min(numbers, default=newest), newest + 1):
+        self._oldest = min(numbers, default=newest)
+        for number in range(self._oldest, newest + 1):
             name = _segment_name(number)
             if name not in names:
                 raise self._damage(f"{name} is missing")
             self._segment = number
-            self._files[number] = file = self._folder.open(name)
+            file = self._file(number)
             content = file.read(0, file.size())
             self._written = self._end = self._load_segment(memoryview(content))
             # A segment is synced in full before the next one is created.

@@ -103,6 +103,7 @@ class FetchPayloads(_Tagged, frozen=True):
 
     ticket: int
     keys: list[int]
+    bytes_max: int  # unless the first alone is larger
 
 
 class Payloads(_Tagged, frozen=True):

@@ -24,8 +24,8 @@ class Pace:
         if len(syncs) > 1:
             self.sync_s = (sum(syncs) - max(syncs)) / (len(syncs) - 1)
 
-    def better_leader(self, followers: Iterable[Peer]) -> Peer | None:
-        """Ask it all the while. It names a follower once one has been far faster for a time."""
+    def better_leaders(self, followers: Iterable[Peer]) -> list[Peer]:
+        """Ask it all the while. Once some have been far faster for a time, it names them."""
         faster = [
             peer
             for peer in (followers if self.sync_s >= SLOW_SYNC_S else ())
@@ -36,6 +36,8 @@ class Pace:
         elif self._outpaced_since is None:
             self._outpaced_since = self._monotonic()
         elif self._monotonic() - self._outpaced_since >= PATIENCE_S:
-            self._outpaced_since = None
-            return min(faster, key=lambda peer: peer.sync_s)
-        return None
+            return sorted(faster, key=lambda peer: peer.sync_s)
+        return []
+
+    def start_over(self) -> None:
+        self._outpaced_since = None

@@ -145,7 +145,8 @@ class Replica:
         ids = {peer.name: peer.id for peer in self.peers.values()}
         for member in engine.members if engine.leads else ():
             node_id = ids.get(member.name, member.id)
-            if reached := max(engine.reached(node_id), self._witness.last_held_by(node_id)):
+            reached = max(engine.reached(node_id), self._witness.last_held_by(node_id))
+            if reached and node_id != self.id:
                 lags[member.name] = max(engine.committed - reached, 0)
         return lags
 
@@ -413,7 +414,9 @@ class Replica:
             self._moved_to, self._moved_at = self.applied.index, now
         if self.engine.leads:
             self.membership.update_addresses()
-        if peer := self.pace.better_leader(self.membership.fit_to_lead()):
+        faster = self.pace.better_leaders(self.peers.values() if self.engine.leads else ())
+        if peer := next((each for each in faster if each in self.membership.fit_to_lead()), None):
+            self.pace.start_over()
             logger.warning(
                 "This node takes %.0f ms to sync its log, and %s %.1f ms. Handing over the lead.",
                 self.pace.sync_s * 1000,

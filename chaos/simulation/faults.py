@@ -17,6 +17,7 @@ _RESTARTING = {
     "power-loss-all",
     "wipe",
     "roll-back",
+    "left-behind",
     "graceful-restart",
     "membership",
 }
@@ -39,6 +40,7 @@ class SimulatedFaults:
             "clock": self._set_clock,
             "wipe": self._wipe,
             "roll-back": self._roll_back,
+            "left-behind": self._leave_behind,
             "small-disk": self._fill_disk,
             "limping-disk": self._limp,
             "transfer": self._transfer,
@@ -167,6 +169,23 @@ class SimulatedFaults:
         target.is_rolled_back = False
         await self._until_whole(None)
 
+    async def _leave_behind(self, target: Machine, seconds: float) -> None:
+        """Until it needs a snapshot. While it then lacks payloads, it or the leader loses power."""
+        cluster, last = self._cluster, target.process.replica.log.last if target.process else 0
+        target.kill()
+        for _ in range(40):
+            if (leader := cluster.leader()) and leader.replica.log.first > last:
+                break
+            await self._stay_down([target], 0.1)
+        for _ in range(100):
+            await asyncio.sleep(0.02)
+            if target.process and target.process.queues.lacking:
+                leader = cluster.leader()
+                victim = leader.machine if leader and self._random.random() < 0.5 else target
+                victim.lose_power()
+                await self._stay_down([victim], seconds)
+                return
+
     async def _fill_disk(self, target: Machine, seconds: float) -> None:
         """While the node is behind, which is when it would have the most to write."""
         target.space.free_bytes = int(RESERVE_BYTES * self._random.choice([0.1, 0.4, 0.9]))
@@ -177,7 +196,7 @@ class SimulatedFaults:
 
     async def _limp(self, target: Machine, seconds: float) -> None:
         target.sync_s = self._random.choice([0.02, 0.3, 0.8])
-        await asyncio.sleep(3 * seconds)
+        await asyncio.sleep(self._random.choice([seconds, 5]))
         target.sync_s = QUICK_SYNC_S
 
     async def _change_members(self, target: Machine, _: float) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import msgspec
 
-SQLITE_VERSION_MIN = (3, 22)  # the first that can open a write-ahead log read-only
+SQLITE_VERSION_MIN = (3, 26)  # that of RHEL 8, and the oldest that has been tried
 SUM_MASK = (1 << 48) - 1
 # They seed the position's checksum. A release that knows nothing of lacking payloads thus takes
 # such a checkpoint for damaged, and rebuilds rather than serve it.

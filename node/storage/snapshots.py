@@ -42,7 +42,7 @@ def payload_keys(rows: Iterable[Row]) -> Iterator[int]:
 class StateSnapshot:
     """Millions of keys are compared in temporary tables, since sets of them would hold the GIL."""
 
-    def __init__(self, chunks: list[bytes], writer: Writer, shrink: Callable[[], bool]) -> None:
+    def __init__(self, chunks: list[bytes], writer: Writer, shrink: Callable[[], None]) -> None:
         self.position, self._chunks = chunks[0], chunks[1:]
         self.state = QueueState(rows_in(self._parts()))
         self._writer, self._shrink = writer, shrink
@@ -70,8 +70,7 @@ class StateSnapshot:
                 [(text,)] = transaction.execute(listing, (max(keys), _KEYS_PER_STEP))
                 transaction.remove_payloads(keys := msgspec.json.decode(text))
                 transaction.mark_lacking(keys)
-        while self._shrink():
-            pass
+        self._shrink()
 
         with self._writer.connection() as connection:
             [(added,)] = connection.execute(

@@ -75,7 +75,7 @@ class Store:
     def is_shrinking(self) -> bool:
         """It goes on with each checkpoint. Beside a long read, moving pages would take space."""
         writer = None if self._long_reads else self._writer
-        return writer is not None and writer.excess_pages(self.is_tight) > 0
+        return writer is not None and writer.can_shrink(self.is_tight)
 
     def create(self, position: bytes) -> None:
         with database.explained(self.path):
@@ -143,7 +143,7 @@ class Store:
             return snapshots.export(connection, chunk_bytes)
 
     def load_state(self, chunks: list[bytes]) -> StateSnapshot:
-        return StateSnapshot(chunks, self.writer(), lambda: self.is_tight and self._shrink())
+        return StateSnapshot(chunks, self.writer(), self._shrink_if_tight)
 
     def load_file(self, name: str) -> FileSnapshot:
         return FileSnapshot(self._folder / name, self._replace_by)
@@ -155,6 +155,7 @@ class Store:
     def store_payloads(self, payloads: Values) -> None:
         with self.writer().transaction() as transaction:
             transaction.fill_in(payloads)
+        self._shrink_if_tight()
 
     def dump(self) -> Iterator[tuple[str, Values]]:
         """All that one checkpoint holds, by table, verified. Later ones do not disturb it."""
@@ -202,7 +203,15 @@ class Store:
         return self._writer.summary if self._writer else self._loaded
 
     def _shrink(self) -> bool:
-        return self.is_shrinking and self.writer().shrink(self.is_tight)
+        """Take a step, if one is due. Say whether another is."""
+        if self.is_shrinking:
+            self.writer().shrink(self.is_tight)
+        return self.is_shrinking
+
+    def _shrink_if_tight(self) -> None:
+        """Without pauses, for a node that is catching up: nobody waits for its log."""
+        while self.is_tight and self._shrink():
+            pass
 
     def _replace_by(self, path: Path) -> None:
         # The old write-ahead log must never meet the new file, whenever the power fails.

@@ -20,7 +20,7 @@ from quorumq.node.storage.reading import Summary, Values
 
 # Beside a busy loop, a thread waits for the GIL after every statement, so statements are large.
 _ROWS_PER_STATEMENT = 4096
-_FREE_PAGES_KEPT = 256
+_FREE_PAGES_KEPT = 64
 _PAGES_PER_SHRINK = 128
 
 
@@ -99,6 +99,7 @@ class Writer:
     def __init__(self, path: Path) -> None:
         self._path, self._lock, self._scrub = path, threading.Lock(), _ScrubPass()
         self._free_pages = self._used_pages = 0
+        self._has_logged = True  # the write-ahead log may take space
         with database.explained(path):
             self._connection = database.connect(path, "rw")
             database.add_lacking_table(self._connection)
@@ -124,29 +125,27 @@ class Writer:
                 )
             if lacking or self.summary.lacking:  # payloads may then arrive behind the scrub
                 self._scrub = _ScrubPass()
-            self.summary = transaction.summary
+            self.summary, self._has_logged = transaction.summary, True
             self._count_pages()
 
-    def excess_pages(self, is_tight: bool) -> int:
-        """Free pages are used again, so as a rule they stay until they are most of the file."""
-        return self._free_pages - max(0 if is_tight else self._used_pages, _FREE_PAGES_KEPT)
+    def can_shrink(self, is_tight: bool) -> bool:
+        return self._excess_pages(is_tight) > 0 or (is_tight and self._has_logged)
 
-    def shrink(self, is_tight: bool) -> bool:
-        """Return a few free pages to the disk, if there are too many. Say whether there were.
+    def shrink(self, is_tight: bool) -> None:
+        """Return a few free pages to the disk and, after the last, the write-ahead log.
 
         Moving pages and cutting the file hold up the log's fsync, so it is done in small steps.
         """
         with self.connection() as connection:
-            if (excess := self.excess_pages(is_tight)) <= 0:
-                return False
+            if (excess := self._excess_pages(is_tight)) > 0:
+                connection.executescript(f"PRAGMA incremental_vacuum({_PAGES_PER_SHRINK})")
             # The file shrinks only as the write-ahead log is emptied. Never wait for a reader.
             mode = "PASSIVE" if excess > _PAGES_PER_SHRINK else "TRUNCATE"
-            connection.executescript(
-                f"PRAGMA incremental_vacuum({_PAGES_PER_SHRINK}); PRAGMA busy_timeout = 0;"
-                f"PRAGMA wal_checkpoint({mode}); PRAGMA busy_timeout = 5000;"
-            )
+            connection.execute("PRAGMA busy_timeout = 0")
+            [(is_busy, _, _)] = connection.execute(f"PRAGMA wal_checkpoint({mode})")
+            connection.execute("PRAGMA busy_timeout = 5000")
+            self._has_logged = is_busy or mode == "PASSIVE"
             self._count_pages()
-        return True
 
     def scrub_payloads(self, bytes_max: int) -> bool:
         """Verify the next few. Say whether the pass has ended, with none missing."""
@@ -156,13 +155,20 @@ class Writer:
             part = reading.next_part(connection, "payloads", scrub.after, bytes_max, 4096)
             if part.values:
                 scrub.after, scrub.sum = part.last_key, scrub.sum + part.sum
-                return False
+                if connection.execute("SELECT max(key) FROM payloads").fetchall() != [
+                    (scrub.after,)
+                ]:
+                    return False
             reading.require_sum("payloads", scrub.sum, self.summary.payloads_sum)
             self._scrub = _ScrubPass()
             return True
 
     def close(self) -> None:
         self._connection.close()
+
+    def _excess_pages(self, is_tight: bool) -> int:
+        """Free pages are used again, so as a rule they stay until they are most of the file."""
+        return self._free_pages - max(0 if is_tight else self._used_pages, _FREE_PAGES_KEPT)
 
     def _count_pages(self) -> None:
         [(self._free_pages, self._used_pages)] = self._connection.execute(
