@@ -131,6 +131,10 @@ def _cluster_metrics(host: Host) -> Iterator[Metric]:
     yield gauge(
         "sends_refused", "1 while a member's disk is nearly full.", bool(host.health.short_of_space)
     )
+    folders = host.directory.set_aside_folders()
+    yield gauge("set_aside_folders", "Folders of damaged or diverged files.", len(folders))
+    text = "Times that all stored data has been read and verified."
+    yield CounterMetricFamily("quorumq_scrub_passes", text, host.scrub.passes)
     replica = host.replica
     roles = GaugeMetricFamily("quorumq_role", "1 for this node's role.", labels=["role"])
     for role in "leader", "follower", "candidate":
@@ -143,12 +147,15 @@ def _cluster_metrics(host: Host) -> Iterator[Metric]:
     linked = engine.voters & {replica.id, *replica.peers}
     yield gauge("members_connected", "Of those, this node and the ones it reaches.", len(linked))
     yield CounterMetricFamily("quorumq_elections", "Elections so far: the Raft term.", engine.term)
+    text = "Peers whose state differed from this node's when last compared."
+    yield gauge("replicas_differing", text, len(replica.audit.differs_from))
     lag = GaugeMetricFamily(
         "quorumq_follower_lag_entries", "On the leader: log entries behind.", labels=["follower"]
     )
+    known = replica.follower_lags()
     for member in engine.members if engine.leads else ():
         if member.id != replica.id:
-            lag.add_metric([member.name], replica.log.last - engine.matched(member.id))
+            lag.add_metric([member.name], known.get(member.name, engine.committed))
     yield lag
 
 

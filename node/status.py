@@ -18,6 +18,7 @@ def describe(host: Host) -> dict[str, Any]:
         "why_not_ready": None if host.ready else host.why_not_ready(),
         "free_disk_bytes": host.health.own.free_bytes,
         "short_of_space": host.health.short_of_space,
+        "set_aside": list(map(str, host.directory.set_aside_folders())),
     }
     if (replica := host.replica) is None:
         return status | {"role": "follower", "leader": None, "term": 0, "members": []}
@@ -38,6 +39,9 @@ def describe(host: Host) -> dict[str, Any]:
         },
         "checkpoints": replica.checkpoints.count,
         "snapshots_installed": replica.snapshots_installed,
+        "scrub_passes": host.scrub.passes,
+        "compared_at": replica.audit.compared_index,
+        "differs_from": sorted(replica.peers[peer].name for peer in replica.audit.differs_from),
     }
 
 
@@ -53,10 +57,11 @@ def _describe_member(host: Host, replica: Replica, member: Member) -> dict[str, 
     return {
         "name": member.name,
         "id": member.id,
-        "address": member.address,
+        "address": str(host.addresses()[member.name]),
         "voter": member.id != VACANT,
         "connected": member.id == replica.id or bool({member.id, member.name} & linked),
         "ready": bool(ping and ping.ready),
-        "lag_entries": ping and ping.lag_entries,
+        "why_not_ready": (ping and ping.why_not_ready) or None,
+        "lag_entries": host.health.lag_of(member.name),
         "free_disk_bytes": ping and ping.free_bytes,
     }

@@ -27,6 +27,16 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.instance }} has damaged files and cannot rebuild." }
+      - alert: QuorumqFilesSetAside
+        expr: quorumq_set_aside_folders > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations: { summary: "{{ $labels.instance }} has set files aside. Its log says why." }
+      - alert: QuorumqReplicasDiffer
+        expr: quorumq_replicas_differing > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations: { summary: "The state of {{ $labels.instance }} differs from a peer's." }
       - alert: QuorumqMemberUnreachable
         expr: quorumq_members_connected < quorumq_members
         for: 5m

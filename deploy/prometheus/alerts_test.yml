@@ -58,6 +58,26 @@ tests:
             exp_annotations: { summary: "n1 has damaged files and cannot rebuild." }
   - interval: 1m
     input_series:
+      - { series: 'quorumq_set_aside_folders{job="faulty",instance="n1"}', values: 1x30 }
+      - { series: 'quorumq_set_aside_folders{job="sound",instance="n1"}', values: 0x30 }
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: QuorumqFilesSetAside
+        exp_alerts:
+          - exp_labels: { severity: critical, job: faulty, instance: n1 }
+            exp_annotations: { summary: "n1 has set files aside. Its log says why." }
+  - interval: 1m
+    input_series:
+      - { series: 'quorumq_replicas_differing{job="faulty",instance="n1"}', values: 1x30 }
+      - { series: 'quorumq_replicas_differing{job="sound",instance="n1"}', values: 0x30 }
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: QuorumqReplicasDiffer
+        exp_alerts:
+          - exp_labels: { severity: critical, job: faulty, instance: n1 }
+            exp_annotations: { summary: "The state of n1 differs from a peer's." }
+  - interval: 1m
+    input_series:
       - { series: 'quorumq_members_connected{job="faulty",instance="n1"}', values: 2x30 }
       - { series: 'quorumq_members_connected{job="sound",instance="n1"}', values: 3x30 }
       - { series: 'quorumq_members{job="faulty",instance="n1"}', values: 3x30 }

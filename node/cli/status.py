@@ -3,6 +3,7 @@
 import contextlib
 import json
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -55,9 +56,11 @@ def members_table(report: dict[str, Any]) -> str:
         return "leader" if member["name"] == report["leader"] else "follower"
 
     def health(member: dict[str, Any]) -> tuple[str, str]:
-        if member["free_disk_bytes"] is None:
-            return "-", "-"
-        return f"{member['lag_entries']:,}", f"{member['free_disk_bytes'] / 2**30:,.1f} GiB"
+        lag, free = member["lag_entries"], member["free_disk_bytes"]
+        return (
+            "-" if lag is None else f"{lag:,}",
+            "-" if free is None else f"{free / 2**30:,.1f} GiB",
+        )
 
     rows = [(m["name"], m["address"], state(m), *health(m)) for m in report["members"]]
     return table(("NODE", "PEER ADDRESS", "STATE", "LAG", "FREE DISK"), rows)
@@ -67,7 +70,18 @@ def _summary(report: dict[str, Any]) -> str:
     leader = f"{report['leader']} leads" if report["leader"] else "No node leads"
     state = "ready." if report["ready"] else f"not ready. {report['why_not_ready']}"
     headline = f"{leader} in term {report['term']}, says {report['name']}, which is {state}"
-    parts = [escaped(headline), members_table(report)]
-    if warning := (report.get("certificate") or {}).get("warning"):  # an older node has no such key
-        parts.append(f"Warning: {escaped(warning)}")
-    return "\n\n".join(parts)
+    remarks = "\n".join(map(escaped, _remarks(report)))
+    return "\n\n".join(filter(None, [escaped(headline), members_table(report), remarks]))
+
+
+def _remarks(report: dict[str, Any]) -> Iterator[str]:
+    """In an upgrade, the report may lack the newer keys."""
+    for member in report["members"]:
+        if member["name"] != report["name"] and (reason := member.get("why_not_ready")):
+            yield f"{member['name']} is not ready. {reason}"
+    for name in report.get("differs_from", ()):
+        yield f"Warning: The state of {name} differs from that of {report['name']}."
+    for folder in report.get("set_aside", ()):
+        yield f"Warning: {report['name']} has set files aside in {folder}. Its log says why."
+    if warning := (report.get("certificate") or {}).get("warning"):
+        yield f"Warning: {warning}"
