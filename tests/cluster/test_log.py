@@ -1,3 +1,4 @@
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -142,3 +143,12 @@ def test_a_power_cut_at_any_point_keeps_all_that_was_synced(seed, monkeypatch):
             ({index: entry for index, entry in model.items() if index > log.first}, vote)
             for model, vote in possible
         ]
+
+
+def test_a_long_log_holds_few_descriptors(folder):
+    before, log = len(list(Path("/dev/fd").iterdir())), open_log(folder)
+    for index in range(24, 124):
+        log.append(index, 3, bytes(2000))
+        log.sync()
+    assert len(entries(log)) == 122
+    assert len(list(Path("/dev/fd").iterdir())) <= before + 3

@@ -1,6 +1,9 @@
 """Backup, restore, and recovery from one survivor."""
 
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 from botocore.exceptions import ClientError
@@ -98,3 +101,28 @@ def test_one_survivor_becomes_a_cluster_that_the_old_members_cannot_rejoin(clust
     assert len(voters(survivor.status())) == 3
     survivor.kill()
     assert sorted(sdk.drain(sdk.client(others[0].url), url)) == ["one", "two"]
+
+
+@pytest.mark.parametrize(
+    "step", ["ReplicatedQueues.save_as_restored", "Log.create", "DataDirectory.write_identity"]
+)
+def test_a_recovery_that_was_cut_short_starts_no_node_and_can_be_run_again(tmp_path, step):
+    with Cluster(tmp_path, 1) as cluster:
+        [node] = cluster.start().nodes
+        url = sdk.new_queue(sqs := sdk.client(node.url))
+        sdk.send_all(sqs, url, ["one", "two"])
+        node.kill()
+
+        recover = ["recover", "--yes", "--data", str(node.data)]
+        dying = (
+            "import os; from quorumq.node import cli, rescue;"
+            f"rescue.{step} = lambda *_, **__: os._exit(9); cli.main()"
+        )
+        command = [sys.executable, "-P", "-c", dying, *recover]
+        assert subprocess.run(command, env=os.environ | node.environment).returncode == 9
+        node.start()
+        wait_for_log(node, "`quorumq recover` was interrupted")
+        node.kill()
+
+        assert "2 messages" in quorumq(*recover, **node.environment)
+        assert sorted(sdk.drain(sdk.client(cluster.start().nodes[0].url), url)) == ["one", "two"]

@@ -1,16 +1,14 @@
-"""Lost disks, damaged files and full disks."""
+"""Lost disks and damaged files."""
 
 import os
 import shutil
 import sqlite3
-import subprocess
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
-from botocore.exceptions import ClientError
-from operations.tools import fetch, quorumq, voters, wait_for_log
+from operations.tools import fetch, outrun, quorumq, set_aside, voters, wait_for_log
 
-from quorumq.chaos.processes import Cluster, wait_for
+from quorumq.chaos.processes import wait_for
 from support import sdk
 
 BODIES = [f"{number:03} " + "x" * 1000 for number in range(200)]
@@ -45,13 +43,13 @@ def damage_identity(node):
     flip_a_bit(node.data / "identity.json", 40)
 
 
-def damage_payloads(node):
+def edit_checkpoint(node, statement):
     with closing(sqlite3.connect(node.data / "group-0/checkpoint.db")) as database, database:
-        assert database.execute("UPDATE payloads SET value = zeroblob(length(value))").rowcount
+        assert database.execute(statement).rowcount
 
 
-def set_aside(node):
-    return list(node.data.glob("set-aside-*"))
+def damage_payloads(node):
+    edit_checkpoint(node, "UPDATE payloads SET value = zeroblob(length(value))")
 
 
 def test_a_node_rebuilds_under_a_new_id_whatever_it_has_lost(cluster, url):
@@ -96,9 +94,8 @@ def test_damaged_files_stay_in_place_until_the_others_are_healthy(cluster, url):
 
 def test_a_damaged_payload_is_never_served(cluster, url):
     node = cluster.nodes[0]
-    node.kill()
+    wait_for(lambda: node.status()["scrub_passes"], "the scrub to rest")
     damage_payloads(node)
-    cluster.start()
 
     sqs = sdk.client(node.url)
     received = sdk.receive(sqs, url, WaitTimeSeconds=5)
@@ -108,62 +105,34 @@ def test_a_damaged_payload_is_never_served(cluster, url):
 
 
 def test_a_damaged_payload_is_never_replicated(cluster, url):
-    damaged, sound, behind = cluster.nodes
-    behind.kill()
-    sqs = sdk.client(sound.url)
-    reached, filler = sound.status()["log"]["last"], sdk.new_queue(sqs)
-
-    def outrun():
-        sdk.send_all(sqs, filler, BODIES)
-        return min(node.status()["log"]["first"] for node in (damaged, sound)) > reached + 5
-
-    wait_for(outrun, "the logs to be trimmed")
-    damaged.kill()
+    damaged, _, wiped = cluster.nodes
+    wait_for(lambda: damaged.status()["scrub_passes"], "the scrub to rest")
+    quorumq("leader", "transfer", cluster.nodes[1].name, "--endpoint", damaged.url)
+    outrun(cluster, wiped)
+    shutil.rmtree(wiped.data)
     damage_payloads(damaged)
-    damaged.start()
-    wait_for(damaged.is_ready, "it to rejoin")
-    quorumq("leader", "transfer", damaged.name, "--endpoint", sound.url)
 
-    # The leader finds the damage as it copies its checkpoint for the node that is behind.
-    behind.start()
-    wait_for(lambda: set_aside(damaged), "the damage to be found")
-    cluster.start()
-    assert set(sdk.drain(sdk.client(behind.url), url)) == set(BODIES)
-    assert set_aside(behind) == []
-
-
-@contextmanager
-def small_disk(path):
-    path.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", path]).returncode:
-        pytest.skip("may not mount a tmpfs, which takes root")
-    try:
-        yield
-    finally:
-        subprocess.run(["umount", path], check=True)
+    # The follower finds the damage as it reads its payloads for the node that is behind.
+    wiped.start()
+    wait_for(lambda: not damaged.is_ready(), "the damage to be found")
+    wait_for_log(wiped, "This node has all its payloads")
+    assert "checkpoint.db is damaged" in damaged.log_path.read_text()
+    with closing(sqlite3.connect(wiped.data / "group-0/checkpoint.db")) as database:
+        assert all(any(value) for (value,) in database.execute("SELECT value FROM payloads"))
+    assert set_aside(wiped) == []
 
 
-def test_a_nearly_full_disk_refuses_sends_until_messages_are_consumed(tmp_path):
-    flags = ["--disk-reserve-bytes", str(20 << 20), "--checkpoint-bytes", "262144"]
-    with small_disk(tmp_path / "n3"), Cluster(tmp_path, flags=flags) as cluster:
-        roomy = cluster.start().nodes[0]
-        sqs = sdk.client(roomy.url, config=sdk.NO_RETRIES)
-        url, sent, errors = sdk.new_queue(sqs), [], []
-
-        def send():
-            body = f"{len(sent):04} " + "x" * 100_000
-            try:
-                sqs.send_message(QueueUrl=url, MessageBody=body)
-            except ClientError as error:
-                errors.append(error.response)
-                return False
-            sent.append(body)
-            return True
-
-        wait_for(lambda: not send(), "the disk to fill")
-        assert errors[0]["ResponseMetadata"]["HTTPStatusCode"] == 503
-        assert "n3 is nearly full" in errors[0]["Error"]["Message"]
-
-        assert sorted(sdk.drain(sqs, url)) == sent
-        wait_for(send, "sends to resume")
-        assert all(node.is_ready() for node in cluster.nodes)
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE payloads SET value = zeroblob(9) WHERE key = (SELECT max(key) FROM payloads)",
+        "DELETE FROM payloads WHERE key = (SELECT min(key) FROM payloads)",
+    ],
+)
+def test_the_scrub_finds_damage_that_nobody_has_read(cluster, url, statement):
+    node = cluster.nodes[0]
+    node.kill()
+    edit_checkpoint(node, statement)
+    node.start()
+    wait_for(lambda: set_aside(node) and node.is_ready(), "the node to rebuild")
+    assert set(sdk.drain(sdk.client(node.url), url)) == set(BODIES)

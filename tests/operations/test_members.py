@@ -2,10 +2,11 @@
 
 import json
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 from operations.load import Load
-from operations.tools import list_nodes, quorumq, refusal, seat, stop, voters, wait_for_log
+from operations.tools import list_nodes, quorumq, refusal, run, seat, stop, voters, wait_for_log
 
 from quorumq.chaos.processes import Cluster, wait_for
 from support import sdk
@@ -156,3 +157,24 @@ def test_sigterm_hands_over_and_ends_long_polls_with_an_empty_answer(cluster):
         stop(leader.process)
         assert poll.result() == []
         assert cluster.leader() is not leader
+
+
+def test_status_shows_the_lag_of_a_frozen_follower_and_why_a_member_is_not_ready(cluster):
+    leader, (frozen, other) = cluster.leader(), cluster.followers()
+    sqs = sdk.client(leader.url)
+    url = sdk.new_queue(sqs)
+    frozen.signal(signal.SIGSTOP)
+    for _ in range(100):
+        sqs.send_message(QueueUrl=url, MessageBody="missed")
+
+    def lag_seen_by(node):
+        return next(m for m in node.status()["members"] if m["name"] == frozen.name)["lag_entries"]
+
+    for node in leader, other:
+        wait_for(lambda node=node: (lag_seen_by(node) or 0) >= 100, "the lag to show")
+
+    other.kill()
+    (other.data / "group-0/synced").unlink()
+    other.start()
+    reason = f"{other.name} is not ready. The log in"
+    wait_for(lambda: reason in run("status", "--endpoint", leader.url)[1], "the reason to show")

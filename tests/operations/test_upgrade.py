@@ -98,6 +98,13 @@ def test_a_busy_cluster_is_upgraded_node_by_node_and_loses_nothing(old_cluster):
             load.carries_on()
             restart(old_cluster, node, install_working_tree_on)
 
+        # Files that began under the old release must compare as equal.
+        def all_compared():
+            return all(node.status()["compared_at"] for node in old_cluster.nodes)
+
+        wait_for(all_compared, "the replicas to be compared")
+        assert [node.status()["differs_from"] for node in old_cluster.nodes] == [[], [], []]
+
     # What the new code has made of the old files must also survive a crash.
     for node in old_cluster.nodes:
         node.kill()

@@ -10,6 +10,7 @@ import urllib.request
 from pathlib import Path
 
 from quorumq.chaos.processes import wait_for
+from support import sdk
 from support.keys import basic
 
 ROOT = Path(__file__).parents[2]
@@ -87,3 +88,23 @@ def voters(status):
 
 def wait_for_log(node, text):
     wait_for(lambda: text in node.log_path.read_text(), f"{node.name} to log {text!r}")
+
+
+def set_aside(node):
+    return list(node.data.glob("set-aside-*"))
+
+
+def outrun(cluster, node):
+    """Stop the node, and pass messages through the others until their logs have left it behind."""
+    node.kill()
+    others = [each for each in cluster.nodes if each.running]
+    sqs = sdk.client(cluster.leader().url)
+    reached, filler = cluster.leader().status()["log"]["last"], sdk.new_queue(sqs)
+
+    def is_behind():
+        sdk.send_all(sqs, filler, ["x" * 50_000] * 10)
+        sdk.delete_all(sqs, filler, sdk.receive(sqs, filler))
+        return min(each.status()["log"]["first"] for each in others) > reached + 5
+
+    wait_for(is_behind, "the logs to be trimmed")
+    sqs.delete_queue(QueueUrl=filler)

@@ -9,6 +9,7 @@ import msgspec
 
 from quorumq.chaos.simulation.disk import PowerCut, SimulatedFolder
 from quorumq.cluster.entries import Batch, Member, Position, Proposal, encode_entry
+from quorumq.cluster.errors import Diverged
 from quorumq.cluster.forwarding import NoResult
 from quorumq.cluster.log import Log
 from quorumq.cluster.machine import World
@@ -136,6 +137,7 @@ class Node:
         self.member = Member(node_id, name, name)
         self.folder = SimulatedFolder()
         self.replica = None
+        self.gave_way = ""  # why it found that it must rebuild
         self.wall_offset, self.version = 0, 1
         self.space = Space(reserve_bytes=1000)
 
@@ -194,6 +196,7 @@ class Bench:
         self.leaders = {}  # by term
         self.history = []  # every node's commands must be a prefix of this
         self.acknowledged = []
+        self.expects_forks = False  # with a disk that went back in time, Raft promises nothing
         self.start(*self.nodes)
         self.elect(*self.nodes)
         self.run(1, *self.nodes)
@@ -225,6 +228,11 @@ class Bench:
         node.id += 10
         node.member, node.folder = Member(node.id, node.name, node.name), SimulatedFolder()
         self.start(node)
+
+    def roll_back(self, node, copy):
+        self.expects_forks = True
+        self.crash(node)
+        node.folder = copy
 
     def connect(self, node, *peers):
         for peer in peers:
@@ -348,6 +356,14 @@ class Bench:
             action(*arguments)
         except PowerCut:
             self.power_cut(node)
+            return
+        except Diverged as error:
+            if not self.expects_forks:
+                raise
+            node.gave_way = str(error)
+            self.crash(node)
+            return
+        if self.expects_forks:
             return
         engine = node.engine
         if engine.leads:

@@ -1,0 +1,159 @@
+"""Disks that have no room for a second copy of the data."""
+
+import shutil
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+from botocore.exceptions import ClientError
+from operations.tools import outrun, quorumq, refusal, set_aside, wait_for_log
+
+from quorumq.chaos.processes import Cluster, wait_for
+from support import sdk
+
+DISK_MIB, RESERVE_MIB = 64, 20
+
+
+def mount(path, *options):
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", ",".join(options), "tmpfs", path]).returncode:
+        pytest.skip("may not mount a tmpfs, which takes root")
+
+
+@pytest.fixture
+def small(tmp_path):
+    flags = ["--disk-reserve-bytes", str(RESERVE_MIB << 20), "--checkpoint-bytes", "262144"]
+    with ExitStack() as cleanup:
+        cluster = Cluster(tmp_path, flags=flags)
+        for node in cluster.nodes:
+            node.data.mkdir()
+            mount(node.data, f"size={DISK_MIB}m")
+            cleanup.callback(subprocess.run, ["umount", node.data], check=True)
+        yield cleanup.enter_context(cluster).start()
+
+
+class Stock:
+    def __init__(self, node):
+        self.sqs = sdk.client(node.url, config=sdk.NO_RETRIES)
+        self.url, self.sent, self.refusal = sdk.new_queue(self.sqs), [], None
+
+    def send(self):
+        body = f"{len(self.sent):04} " + "x" * 200_000
+        try:
+            self.sqs.send_message(QueueUrl=self.url, MessageBody=body)
+        except ClientError as error:
+            self.refusal = error.response
+            return False
+        self.sent.append(body)
+        return True
+
+    def fill(self, count):
+        for _ in range(count):
+            wait_for(self.send, "a send to be taken")
+        return self
+
+    def fill_up(self):
+        wait_for(lambda: not all(self.send() for _ in range(10)), "the disks to fill")
+        return self
+
+    def check(self, node):
+        assert sorted(sdk.drain(sdk.client(node.url), self.url)) == self.sent
+
+
+def wipe(node):
+    node.kill()
+    shutil.rmtree(node.data / "group-0")
+    (node.data / "identity.json").unlink()
+
+
+def test_a_nearly_full_disk_refuses_sends_until_a_few_messages_are_consumed(small):
+    for node in small.nodes[:2]:
+        mount(node.data, "remount", "size=1g")
+    stock = Stock(small.nodes[0]).fill_up()
+    assert stock.refusal["ResponseMetadata"]["HTTPStatusCode"] == 503
+    assert "n3 is nearly full" in stock.refusal["Error"]["Message"]
+
+    # That frees far less than half of the file.
+    for _ in range(6):
+        messages = sdk.receive(stock.sqs, stock.url)
+        sdk.delete_all(stock.sqs, stock.url, messages)
+        consumed = {each["Body"] for each in messages}
+        stock.sent = [body for body in stock.sent if body not in consumed]
+    wait_for(lambda: not small.nodes[0].status()["short_of_space"], "sends to resume")
+    assert all(node.is_ready() for node in small.nodes)
+    stock.check(small.nodes[0])
+
+
+def test_a_follower_catches_up_and_then_carries_the_cluster(small):
+    leader, (behind, other) = small.leader(), small.followers()
+    stock = Stock(leader).fill(170)
+    outrun(small, behind)
+    other.kill()
+
+    behind.start()
+    wait_for(behind.is_ready, "it to catch up")
+    assert behind.status()["snapshots_installed"] == 1
+    stock.check(behind)
+
+
+def test_rebuild_backup_restore_and_recovery_work_when_sends_are_already_refused(small, tmp_path):
+    leader, (follower, other) = small.leader(), small.followers()
+    stock, secret = Stock(leader).fill_up(), leader.environment
+    wipe(follower)
+    small.start()
+    quorumq("backup", "--endpoint", follower.url, tmp_path / "backup")
+
+    for node in leader, other:
+        wipe(node)
+    follower.kill()
+    quorumq("restore", "--data", leader.data, tmp_path / "backup", **secret)
+    shown = quorumq("recover", "--yes", "--data", follower.data, **secret)
+    assert f"{len(stock.sent)} messages" in shown
+    follower.start()
+    wait_for(follower.is_ready, "the survivor")
+    stock.check(follower)
+
+
+def test_a_stale_follower_at_its_reserve_frees_what_was_deleted(small):
+    leader, (stale, _) = small.leader(), small.followers()
+    old = Stock(leader).fill_up()
+    stale.kill()
+    old.sqs.delete_queue(QueueUrl=old.url)
+    new = Stock(leader).fill(170)
+
+    small.start()
+    wait_for(new.send, "a send to be taken")
+    new.check(stale)
+
+
+def test_set_aside_files_stay_and_the_node_says_what_to_free(small, tmp_path):
+    leader, (node, _) = small.leader(), small.followers()
+    stock = Stock(leader).fill(170)
+    node.kill()
+    (node.data / "group-0/synced").unlink()
+    node.start()
+    wait_for_log(node, "too little disk space to catch up")
+    [aside] = set_aside(node)
+    assert str(aside) in node.status()["why_not_ready"]
+    wait_for(stock.send, "a send to be taken")
+
+    # It has no whole copy, and recovering from it says so.
+    node.kill()
+    shown = refusal("recover", "--data", node.data, typed="n\n", **node.environment)
+    assert "lacks the bodies of" in shown
+
+    shutil.copytree(
+        node.data, copy := tmp_path / "copy", ignore=shutil.ignore_patterns("set-aside-*")
+    )
+    shutil.rmtree(aside)
+    small.start()
+    stock.check(node)
+
+    # As a last resort, it gives the messages that it does have.
+    for each in small.nodes:
+        each.kill()
+    node.data = copy
+    quorumq("recover", "--yes", "--data", copy, **node.environment)
+    node.start()
+    wait_for(node.is_ready, "the survivor")
+    recovered = sdk.drain(sdk.client(node.url), stock.url)
+    assert set() < set(recovered) < set(stock.sent)

@@ -1,0 +1,195 @@
+"""The checkpoint in real SQLite: snapshots in place, long reads, and what is not damage."""
+
+import os
+import resource
+import sqlite3
+from contextlib import closing, contextmanager
+from random import Random
+
+import pytest
+
+from quorumq.cluster.errors import CannotRun, Damaged
+from quorumq.cluster.files import DiskFolder
+from quorumq.node.queues import commands as c
+from quorumq.node.replicated import ReplicatedQueues
+from quorumq.node.storage import database
+from quorumq.node.storage.database import Corrupt, Unusable
+from quorumq.node.storage.store import Store
+from support.queue_machine import Machine, new_message
+
+
+class Node(Machine):
+    def __init__(self, folder):
+        super().__init__()
+        folder.mkdir()
+        self.store = Store(folder, sync_folder=lambda: None)
+        self.store.create(b"")
+        self.create("q")
+
+    def checkpoint(self):
+        self.store.freeze(b"%d" % self.now_ms, self.state.ledger.take_changes())()
+        self.store.saved()
+
+    def restart(self):
+        self.store.close()
+        _, self.state = self.store.load()
+
+    def work(self, seed, sends, deletes):
+        random = Random(seed)
+        self.advance(1)
+        bodies = [random.randbytes(random.randint(1, 900)) for _ in range(sends)]
+        delays = [5 if random.random() < 0.1 else None for _ in bodies]
+        self.run(
+            c.Send(
+                "q", [new_message(*each) for each in zip(bodies, [""] * sends, delays, strict=True)]
+            )
+        )
+        self.run(c.Delete("q", self.receive("q", deletes + 3)[:deletes]))
+
+    def take_state(self, source, reuse):
+        snapshot = self.store.load_state(source.store.export_state(2000))
+        snapshot.make_room(reuse)
+        snapshot.store()
+        self.state, self.now_ms, self.uptime_ms = snapshot.state, source.now_ms, source.uptime_ms
+
+    def fetch(self, source, bytes_max):
+        keys = self.store.lacking_keys(0, 1000)
+        _, found = source.store.read_payloads(keys, source.state.ledger.payloads, bytes_max)()
+        self.store.store_payloads(found)
+
+    def stored(self):
+        tables = {}
+        for table, values in self.store.dump():
+            tables.setdefault(table, {}).update(values)
+        return tables
+
+
+@pytest.fixture
+def pair(tmp_path):
+    nodes = Node(tmp_path / "leader"), Node(tmp_path / "follower")
+    for node in nodes:
+        node.work(0, sends=600, deletes=0)
+        node.checkpoint()
+    yield nodes
+    for node in nodes:
+        node.store.close()
+
+
+@pytest.mark.parametrize(("reuse", "lacking"), [(True, 50), (False, 550)])
+def test_a_snapshot_keeps_the_payloads_that_both_states_name(pair, reuse, lacking):
+    leader, follower = pair
+    leader.work(1, sends=50, deletes=100)
+    leader.checkpoint()
+
+    follower.take_state(leader, reuse)
+    follower.restart()
+    assert follower.store.lacking == lacking
+    assert len(follower.stored().get("payloads", ())) == 550 - lacking
+    follower.fetch(leader, 1 << 20)
+    assert (follower.store.lacking, follower.store.digest) == (0, leader.store.digest)
+    assert follower.stored() == leader.stored()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_follower_ends_up_the_same_however_fetches_and_entries_interleave(pair, seed):
+    (leader, follower), random = pair, Random(seed)
+    leader.work(1, sends=300, deletes=20)
+    leader.checkpoint()
+    follower.take_state(leader, reuse=seed % 2)
+
+    for step in range(2, 30):
+        work = step, random.randrange(30), random.randrange(40)
+        leader.work(*work)
+        follower.fetch(leader, 5000)
+        follower.work(*work)
+        follower.store.defers_payloads = random.random() < 0.5
+        random.choice(pair).checkpoint()
+    for node in pair:
+        node.checkpoint()
+    follower.fetch(leader, 1 << 20)
+    assert (follower.store.lacking, follower.stored()) == (0, leader.stored())
+
+
+def test_an_install_that_goes_no_further_than_making_room_leaves_a_sound_checkpoint(pair):
+    leader, follower = pair
+    digest = follower.state.digest()
+    leader.work(1, sends=0, deletes=100)
+    leader.checkpoint()
+
+    follower.store.load_state(leader.store.export_state(2000)).make_room(True)
+    follower.restart()
+    assert (follower.state.digest(), follower.store.lacking) == (digest, 100)
+    follower.work(1, sends=0, deletes=100)
+    follower.checkpoint()
+    assert (follower.store.lacking, follower.stored()) == (0, leader.stored())
+
+
+def test_a_dump_is_of_one_checkpoint_whatever_follows(pair):
+    busy, still = pair
+    next(dump := busy.store.dump())
+    busy.work(1, sends=100, deletes=500)
+    busy.checkpoint()
+    payloads = {
+        key: each for table, part in dump if table == "payloads" for key, each in part.items()
+    }
+    assert payloads == still.stored()["payloads"]
+
+
+def test_the_scrub_takes_no_delete_for_a_missing_row(pair):
+    node, passes = pair[0], 0
+    for step in range(1, 40):
+        passes += node.store.scrub(60_000)
+        node.work(step, sends=5, deletes=12)
+        node.checkpoint()
+    assert passes > 1
+
+
+def test_an_sqlite_that_takes_only_999_variables_is_enough(tmp_path, monkeypatch):
+    def as_before_3_32(*arguments, connect=sqlite3.connect, **named):
+        connection = connect(*arguments, **named)
+        connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", as_before_3_32)
+    node = Node(tmp_path / "node")
+    with closing(node.store):
+        node.work(0, sends=3000, deletes=0)
+        node.checkpoint()
+        assert len(node.stored()["payloads"]) == 3000
+
+
+def test_an_sqlite_that_is_too_old_is_refused_at_the_start(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 7, 17))
+    with pytest.raises(CannotRun, match=r"needs 3\.26 or later") as refusal:
+        ReplicatedQueues.in_folder(tmp_path)
+    assert not isinstance(refusal.value, Damaged)
+
+
+def test_a_statement_that_sqlite_does_not_know_is_no_damage_but_a_wrong_table_is(pair):
+    path = pair[0].store.path
+    with closing(database.connect(path, "rw")) as connection:
+        with pytest.raises(Unusable, match="no such function"), database.explained(path):
+            connection.execute("SELECT from_a_later_sqlite()")
+        connection.execute("ALTER TABLE state RENAME COLUMN value TO walue")
+    with pytest.raises(Corrupt, match="no such column"):
+        pair[0].store.load()
+
+
+@contextmanager
+def no_descriptors_left():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    os.close(lowest_free := os.dup(0))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (lowest_free, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def test_a_lack_of_descriptors_is_no_damage(pair):
+    store = pair[0].store
+    store.close()
+    with pytest.raises(Unusable, match="unable to open"), no_descriptors_left():
+        store.load()
+    with pytest.raises(OSError, match="Too many open files"), no_descriptors_left():
+        DiskFolder(store.path.parent).names()
