@@ -27,14 +27,14 @@ CACHE_BYTES = 8 << 20  # of the newest entries; older ones are read back from th
 PADDED_BYTES_MAX = 48 << 10
 PAD_WRITES = 32
 
-_SEGMENT_NAME = re.compile(r"[0-9]{12}\.log")
+SEGMENT_NAME = re.compile(r"[0-9]{12}\.log")
 _CHECKSUM = struct.Struct("<I")
 _HEAD = struct.Struct("<IBQQ")  # size of the data, kind, index (or the node voted for), term
 _SYNCED = struct.Struct("<QQ")  # segment, offset
 _DATA_AT = _CHECKSUM.size + _HEAD.size
 
 
-class _Kind(IntEnum):
+class Kind(IntEnum):
     ENTRY = 1
     VOTE = 2
     RESTART = 3  # an entry that replaces the whole log
@@ -49,6 +49,26 @@ class _Place(NamedTuple):
     mark: int  # see history.py
 
 
+class Record(NamedTuple):
+    kind: int
+    number: int  # an entry's index, or the node voted for
+    term: int
+    mark: int
+    data_at: int
+    end: int
+
+
+def record_at(segment: memoryview, offset: int) -> Record | None:
+    """None unless an intact record starts there."""
+    if (data_at := offset + _DATA_AT) > len(segment):
+        return None
+    size, kind, number, term = _HEAD.unpack_from(segment, offset + _CHECKSUM.size)
+    if (end := data_at + size) > len(segment) or not _intact(segment[offset:end]):
+        return None
+    mark = segment[data_at:end] if kind == Kind.RESTART else segment[offset:][: _CHECKSUM.size]
+    return Record(kind, number, term, int.from_bytes(mark, "little"), data_at, end)
+
+
 def _checksummed(content: bytes) -> bytes:
     return _CHECKSUM.pack(zlib.crc32(content)) + content
 
@@ -59,14 +79,14 @@ def _intact(record: bytes | memoryview) -> bool:
 
 def mark_of(index: int, term: int, data: bytes) -> int:
     """The checksum of the entry's record."""
-    return zlib.crc32(data, zlib.crc32(_HEAD.pack(len(data), _Kind.ENTRY, index, term)))
+    return zlib.crc32(data, zlib.crc32(_HEAD.pack(len(data), Kind.ENTRY, index, term)))
 
 
 def _segment_name(number: int) -> str:
     return f"{number:012}.log"
 
 
-_END = _checksummed(_HEAD.pack(0, _Kind.END, 0, 0))
+_END = _checksummed(_HEAD.pack(0, Kind.END, 0, 0))
 
 
 class Log:
@@ -95,9 +115,9 @@ class Log:
     @staticmethod
     def create(folder: Folder, index: int = 1) -> None:
         """Replace any log here by one of a single entry, of term 0."""
-        for name in *filter(_SEGMENT_NAME.fullmatch, folder.names()), NOTES_NAME:
+        for name in *filter(SEGMENT_NAME.fullmatch, folder.names()), NOTES_NAME:
             folder.remove(name)
-        first_record = _checksummed(_HEAD.pack(0, _Kind.RESTART, index, 0))
+        first_record = _checksummed(_HEAD.pack(0, Kind.RESTART, index, 0))
         synced = _checksummed(_SYNCED.pack(1, len(first_record)))
         for name, content in (_segment_name(1), first_record), (SYNCED_NAME, synced):
             file = folder.open(name)
@@ -145,19 +165,19 @@ class Log:
 
     def append(self, index: int, term: int, data: bytes) -> None:
         assert self.first < index <= self.last + 1
-        self._place(_Kind.ENTRY, index, self._add_record(_Kind.ENTRY, index, term, data))
+        self._place(Kind.ENTRY, index, self._add_record(Kind.ENTRY, index, term, data))
         self._cache[index] = data
         self._cached.append((index, len(data) + 200))  # 200: about what the bookkeeping takes
         self._cached_bytes += self._cached[-1][1]
 
     def restart(self, index: int, term: int, mark: int) -> None:
         """Replace the whole log by the last entry that a snapshot covers."""
-        place = self._add_record(_Kind.RESTART, index, term, _CHECKSUM.pack(mark))
-        self._place(_Kind.RESTART, index, place._replace(mark=mark))
+        place = self._add_record(Kind.RESTART, index, term, _CHECKSUM.pack(mark))
+        self._place(Kind.RESTART, index, place._replace(mark=mark))
 
     def vote(self, term: int, voted_for: int | None) -> None:
         self.term, self.voted_for = term, voted_for
-        self._add_record(_Kind.VOTE, voted_for or 0, term)
+        self._add_record(Kind.VOTE, voted_for or 0, term)
         self.sync()
 
     def sync(self) -> None:
@@ -165,14 +185,14 @@ class Log:
         if not self._unwritten:
             return
         if full := self._end >= self._segment_bytes:
-            self._add_record(_Kind.END, 0, 0)
+            self._add_record(Kind.END, 0, 0)
         self._write()
         if full:
             self._segment += 1
             self._written = self._end = self._padded = 0
             self._file(self._segment)
             self._folder.sync()
-            self._add_record(_Kind.VOTE, self.voted_for or 0, self.term)
+            self._add_record(Kind.VOTE, self.voted_for or 0, self.term)
             self._write()
         while self._cached_bytes > CACHE_BYTES:
             index, size = self._cached.popleft()
@@ -208,7 +228,7 @@ class Log:
             self._files[segment] = self._folder.open(_segment_name(segment))
         return self._files[segment]
 
-    def _add_record(self, kind: _Kind, index: int, term: int, data: bytes = b"") -> _Place:
+    def _add_record(self, kind: Kind, index: int, term: int, data: bytes = b"") -> _Place:
         head = _HEAD.pack(len(data), kind, index, term)
         checksum = zlib.crc32(data, zlib.crc32(head))
         self._unwritten += (_CHECKSUM.pack(checksum), head, data)
@@ -229,7 +249,7 @@ class Log:
 
     def _place(self, kind: int, index: int, place: _Place) -> None:
         # An entry can replace ones whose segment has since been trimmed.
-        if kind == _Kind.RESTART or not self._places or index <= self.first:
+        if kind == Kind.RESTART or not self._places or index <= self.first:
             self._places.clear()
             self._cache.clear()
             self.first = index
@@ -251,7 +271,7 @@ class Log:
             raise self._damage(f"the file {SYNCED_NAME!r} is unreadable")
         synced = _SYNCED.unpack_from(note, _CHECKSUM.size)
 
-        numbers = [int(name[:12]) for name in names if _SEGMENT_NAME.fullmatch(name)]
+        numbers = [int(name[:12]) for name in names if SEGMENT_NAME.fullmatch(name)]
         newest = max([synced[0], *numbers])
         self._oldest = min(numbers, default=newest)
         for number in range(self._oldest, newest + 1):
@@ -272,19 +292,13 @@ class Log:
     def _load_segment(self, content: memoryview) -> int:
         """Take in the segment's records, and return where the readable ones end."""
         offset = 0
-        while offset + _DATA_AT <= len(content):
-            size, kind, index, term = _HEAD.unpack_from(content, offset + _CHECKSUM.size)
-            size += _DATA_AT
-            if offset + size > len(content) or not _intact(content[offset : offset + size]):
-                break
-            if kind == _Kind.VOTE:
+        while record := record_at(content, offset):
+            kind, index, term, mark, _, end = record
+            if kind == Kind.VOTE:
                 self.term, self.voted_for = term, index or None
-            elif kind != _Kind.END:
-                record = content[offset : offset + size]
-                mark = record[_DATA_AT:] if kind == _Kind.RESTART else record[: _CHECKSUM.size]
-                place = _Place(term, self._segment, offset, size, int.from_bytes(mark, "little"))
-                self._place(kind, index, place)
-            offset += size
+            elif kind != Kind.END:
+                self._place(kind, index, _Place(term, self._segment, offset, end - offset, mark))
+            offset = end
         return offset
 
     def _damage(self, what: str) -> Damaged:

@@ -19,9 +19,9 @@ from quorumq.cluster.directory import GROUP_NAME, SET_ASIDE_PREFIX, DataDirector
 from quorumq.cluster.entries import Batch, Position, Stamp, batch_in, marks_agree
 from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.cluster.forwarding import FENCE
+from quorumq.cluster.log_remains import Entry, LogRemains, Span
 from quorumq.cluster.secret import Secrets
 from quorumq.node.keys import WrappedKeys
-from quorumq.node.log_remains import Entry, LogRemains, Span
 from quorumq.node.queues import machine
 from quorumq.node.queues.backlog import Backlog
 from quorumq.node.queues.commands import Call, InstallKeys, Send

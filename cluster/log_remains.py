@@ -5,19 +5,15 @@
 
 import os
 import re
-import struct
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from quorumq.cluster.errors import Damaged
 from quorumq.cluster.files import DiskFile, DiskFolder
-from quorumq.cluster.log import Log
+from quorumq.cluster.log import SEGMENT_NAME, Kind, Log, record_at
 
-_HEAD = struct.Struct("<IIBQQ")  # checksum, size of the data, kind, index, term
-_CHECKSUM_BYTES, _KIND_AT = 4, 8
-_RESTART = 3
+_KIND_AT = 8  # in a record
 # The kind, index and term of what may be an entry. This also finds the next one after damage.
 _LIKELY_ENTRY = re.compile(rb"[\x01\x03].{6}\0\0.{6}\0\0", re.DOTALL)
 
@@ -48,11 +44,13 @@ class _ReadOnlyFolder(DiskFolder):
 class LogRemains:
     def __init__(self, folder: Path) -> None:
         self.entries: list[Entry] = []  # in order, but some may be missing
-        self._segments = sorted(folder.glob("[0-9]" * 12 + ".log"))
+        self._segments = [
+            folder / name for name in DiskFolder(folder).names() if SEGMENT_NAME.fullmatch(name)
+        ]
         self._folder = folder
         for segment, path in enumerate(self._segments):
             for kind, entry in _entries_in(path.read_bytes(), segment):
-                if kind == _RESTART:
+                if kind == Kind.RESTART:
                     self.entries.clear()
                 while self.entries and self.entries[-1].number >= entry.number:
                     self.entries.pop()
@@ -75,12 +73,7 @@ def _entries_in(content: bytes, segment: int) -> Iterator[tuple[int, Entry]]:
     start = 0
     while match := _LIKELY_ENTRY.search(content, start + _KIND_AT):
         start = match.start() - _KIND_AT
-        checksum, size, kind, index, term = _HEAD.unpack_from(content, start)
-        data_at = start + _HEAD.size
-        end = data_at + size
-        if end > len(content) or zlib.crc32(content[start + _CHECKSUM_BYTES : end]) != checksum:
-            start += 1
-            continue
-        mark = int.from_bytes(content[data_at:end], "little") if kind == _RESTART else checksum
-        yield kind, Entry(index, term, mark, Span(segment, data_at, size))
-        start = end
+        if record := record_at(memoryview(content), start):
+            data = Span(segment, record.data_at, record.end - record.data_at)
+            yield record.kind, Entry(record.number, record.term, record.mark, data)
+        start = record.end if record else start + 1
