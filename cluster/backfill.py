@@ -5,10 +5,14 @@ One that the peer no longer has was deleted, which the log will say here too. So
 anything for this node's sake, and the keys are simply asked for until none is lacking.
 """
 
+from functools import partial
+from itertools import count
+
 from quorumq.cluster.machine import Machine, World
 from quorumq.cluster.messages import FetchPayloads, Payloads
 
 ANSWER_BYTES = 2 << 20
+REQUESTS_AT_ONCE = 2  # so that the source reads while its last answer travels
 ANSWERS_AHEAD = 4  # are fetched while the last are being stored
 KEYS_PER_LISTING = 1 << 16
 KEYS_PER_REQUEST_MAX = 1 << 13
@@ -27,7 +31,7 @@ def answer_fetch(machine: Machine, world: World, peer: int, fetch: FetchPayloads
 class Backfill:
     def __init__(self, machine: Machine, world: World) -> None:
         self._machine, self._world = machine, world
-        self._ticket = world.random.getrandbits(62)
+        self._tickets = count(world.random.getrandbits(62))
         self._busy = False  # listing or storing
         self._source_number = 0
         # What is on its way when space turns scarce must still fit.
@@ -36,67 +40,85 @@ class Backfill:
 
     def reset(self) -> None:
         """Forget what was asked for, which may belong to another history than the next state."""
-        self._keys: list[int] = []
+        self._keys: list[int] = []  # listed, and not yet asked for
         self._listed_through = 0
         self._is_last_listing = self._reached_end = False
+        self._list_at = self._ask_again_at = float("-inf")
         self._request_size = 64
+        self._requests: dict[int, FetchPayloads] = {}  # unanswered, by ticket
         self._arrived: dict[int, bytes] = {}
         self._arrived_bytes = 0
-        self._ticket += 1
-        self._asked = False
-        self._next_step_at = float("-inf")
 
     def step(self, sources: list[int]) -> None:
         # Payloads are stored in the order of their keys, which packs them as tightly as on the
         # source. So the log's new ones wait their turn, until the end is in sight.
         is_scarce = self._world.space.is_scarce
         self._machine.defer_payloads(is_scarce or not self._reached_end)
+        may_fetch = bool(sources) and not is_scarce
+        if may_fetch:
+            self._list_if_due()
         if self._arrived and not self._busy:
             self._store()
-        if is_scarce or not sources or self._world.monotonic() < self._next_step_at:
-            return
-        if self._keys:
-            if self._arrived_bytes < ANSWERS_AHEAD * self._answer_bytes:
-                self._ask(sources)
-        elif not self._busy:
-            self._list()
+        if may_fetch:
+            self._ask(sources)
 
     def take(self, answer: Payloads) -> None:
-        if answer.ticket != self._ticket or not self._asked:
+        if (request := self._requests.pop(answer.ticket, None)) is None:
             return
-        self._asked, self._next_step_at = False, float("-inf")
-        del self._keys[: answer.covered]
-        self._request_size = min(answer.covered * 5 // 4 + 8, KEYS_PER_REQUEST_MAX)
+        size = sum(map(len, answer.found.values()))
         self._arrived |= answer.found
-        self._arrived_bytes += sum(map(len, answer.found.values()))
+        self._arrived_bytes += size
+        if left_over := request.keys[answer.covered :]:
+            self._keys = sorted(left_over + self._keys)
+        # A little less than would fit, since keys that are left over hold up the storing.
+        fitting = answer.covered * self._answer_bytes * 9 // (10 * size + 1)
+        self._request_size = min(max(fitting, 1), KEYS_PER_REQUEST_MAX)
 
     def _ask(self, sources: list[int]) -> None:
-        # A repeat keeps its ticket, so that an answer counts however slow it is.
-        self._source_number += self._asked
-        self._ticket += not self._asked
-        self._asked, self._next_step_at = True, self._world.monotonic() + ASK_AGAIN_S
-        fetch = FetchPayloads(self._ticket, self._keys[: self._request_size], self._answer_bytes)
-        self._world.network.send(sources[self._source_number % len(sources)], fetch)
+        now, due = self._world.monotonic(), []
+        if self._requests and now >= self._ask_again_at:  # the first answer to either will do
+            self._source_number += 1
+            due += self._requests.values()
+        # When enough has arrived, only a request that the storing is waiting for may go.
+        is_full = self._arrived_bytes >= ANSWERS_AHEAD * self._answer_bytes
+        requests_max = REQUESTS_AT_ONCE if not is_full else 0 if self._busy else 1
+        while self._keys and len(self._requests) < requests_max:
+            keys = self._keys[: self._request_size]
+            del self._keys[: self._request_size]
+            due.append(FetchPayloads(next(self._tickets), keys, self._answer_bytes))
+            self._requests[due[-1].ticket] = due[-1]
+        for request in due:
+            self._ask_again_at = now + ASK_AGAIN_S
+            self._world.network.send(sources[self._source_number % len(sources)], request)
 
-    def _list(self) -> None:
+    def _list_if_due(self) -> None:
         def listed(keys: list[int]) -> None:
-            self._busy, self._keys = False, keys
+            self._busy = False
+            self._keys += keys
             self._listed_through = keys[-1] if keys else 0
             self._is_last_listing = len(keys) < KEYS_PER_LISTING
             self._reached_end |= self._is_last_listing
 
-        if self._is_last_listing:  # what is still lacking, another source may have
-            self._is_last_listing, self._listed_through = False, 0
-            self._source_number += 1
-            self._next_step_at = self._world.monotonic() + REST_S
+        now = self._world.monotonic()
+        if self._busy or len(self._keys) >= KEYS_PER_LISTING // 2 or now < self._list_at:
             return
-        self._busy, after = True, self._listed_through
-        self._world.background(lambda: self._machine.lacking_keys(after, KEYS_PER_LISTING), listed)
+        if not self._is_last_listing:
+            self._busy, after = True, self._listed_through
+            listing = partial(self._machine.lacking_keys, after, KEYS_PER_LISTING)
+            self._world.background(listing, listed)
+        elif not (self._keys or self._requests or self._arrived):
+            self._is_last_listing, self._listed_through, self._list_at = False, 0, now + REST_S
+            self._source_number += 1  # what is still lacking, another source may have
 
     def _store(self) -> None:
         def stored(_: None) -> None:
             self._busy = False
 
-        payloads, self._arrived, self._arrived_bytes = self._arrived, {}, 0
-        self._busy = True
-        self._world.background(lambda: self._machine.store_payloads(payloads), stored)
+        awaited = [*(each.keys[0] for each in self._requests.values()), *self._keys[:1]]
+        first_awaited = min(awaited, default=float("inf"))
+        if payloads := {key: each for key, each in self._arrived.items() if key < first_awaited}:
+            self._arrived = {
+                key: each for key, each in self._arrived.items() if key not in payloads
+            }
+            self._arrived_bytes, self._busy = sum(map(len, self._arrived.values())), True
+            self._world.background(lambda: self._machine.store_payloads(payloads), stored)

@@ -75,11 +75,11 @@ def connect(path: Path, mode: str) -> sqlite3.Connection:
         isolation_level=None,
         check_same_thread=False,  # one thread at a time, but not always the same one
     )
+    connection.execute("PRAGMA cache_size = -8192")
     if mode != "ro":
         connection.executescript(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = OFF;"
-            "PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -8192;"
-            "PRAGMA temp_store = MEMORY;"
+            "PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY;"
         )
     return connection
 

@@ -7,7 +7,8 @@ import sqlite3
 from binascii import a2b_hex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from itertools import accumulate
+from functools import cache
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -144,16 +145,24 @@ def _sizes(connection: sqlite3.Connection, rows: str, given: Sequence[object]) -
     return dict(sorted(zip(_decode_list(keys), _decode_list(sizes), strict=True)))
 
 
+@cache
+def _can_join_blobs() -> bool:
+    """An older SQLite cuts them at the first zero. They then go as hex, at four times the cost."""
+    with closing(sqlite3.connect(":memory:")) as connection:
+        [(joined,)] = connection.execute("SELECT CAST(group_concat(x'0001', '') AS BLOB)")
+    return bool(joined == b"\0\1")
+
+
 def _gather(connection: sqlite3.Connection, rows: str, given: Sequence[object]) -> Part:
     # The cast keeps a damaged row from failing the statement, which would not show as damage.
     columns = (
         "json_group_array(key), json_group_array(ifnull(CAST(checksum AS INTEGER), -1)), "
-        "group_concat(hex(value))"
+        "json_group_array(ifnull(length(value), 0)), "
+        f"CAST(group_concat({'value' if _can_join_blobs() else 'hex(value)'}, '') AS BLOB)"
     )
-    [(keys, checksums, digits)] = connection.execute(f"SELECT {columns} FROM ({rows})", given)
-    if digits is None:
-        return Part({}, 0)
-    checksums = _decode_list(checksums)
-    found = sorted(zip(_decode_list(keys), checksums, digits.split(","), strict=True))
-    values = {key: verified(key, checksum, a2b_hex(value)) for key, checksum, value in found}
+    [(*lists, joined)] = connection.execute(f"SELECT {columns} FROM ({rows})", given)
+    keys, checksums, sizes = map(_decode_list, lists)
+    joined = (joined or b"") if _can_join_blobs() else a2b_hex(joined or b"")
+    found = sorted(zip(keys, checksums, pairwise(accumulate(sizes, initial=0)), strict=True))
+    values = {key: verified(key, checksum, joined[at:end]) for key, checksum, (at, end) in found}
     return Part(values, sum(checksums))

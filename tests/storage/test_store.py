@@ -12,7 +12,7 @@ from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.cluster.files import DiskFolder
 from quorumq.node.queues import commands as c
 from quorumq.node.replicated import ReplicatedQueues
-from quorumq.node.storage import database
+from quorumq.node.storage import database, reading
 from quorumq.node.storage.database import Corrupt, Unusable
 from quorumq.node.storage.store import Store
 from support.queue_machine import Machine, new_message
@@ -144,13 +144,16 @@ def test_the_scrub_takes_no_delete_for_a_missing_row(pair):
     assert passes > 1
 
 
-def test_an_sqlite_that_takes_only_999_variables_is_enough(tmp_path, monkeypatch):
+def test_an_sqlite_that_takes_only_999_variables_and_joins_no_blobs_is_enough(
+    tmp_path, monkeypatch
+):
     def as_before_3_32(*arguments, connect=sqlite3.connect, **named):
         connection = connect(*arguments, **named)
         connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
         return connection
 
     monkeypatch.setattr(sqlite3, "connect", as_before_3_32)
+    monkeypatch.setattr(reading, "_can_join_blobs", lambda: False)
     node = Node(tmp_path / "node")
     with closing(node.store):
         node.work(0, sends=3000, deletes=0)
