@@ -75,7 +75,7 @@ class Backfill:
         self._request_size = min(max(fitting, 1), KEYS_PER_REQUEST_MAX)
 
     def _ask(self, sources: list[int]) -> None:
-        now, due = self._world.monotonic(), []
+        now, due = self._world.monotonic(), list[FetchPayloads]()
         if self._requests and now >= self._ask_again_at:  # the first answer to either will do
             self._source_number += 1
             due += self._requests.values()
