@@ -48,8 +48,8 @@ class CatchingUp:
 
     @property
     def lacks_room(self) -> bool:
-        scarce = self._world.space.is_scarce
-        return bool(self.receiver.short_bytes or (self._machine.lacking and scarce))
+        cannot_fetch = self._machine.lacking and self._world.space.is_scarce
+        return bool(cannot_fetch or self.receiver.short_bytes or self._engine.is_cramped)
 
     def step(self) -> None:
         engine, receiver = self._engine, self.receiver

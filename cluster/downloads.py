@@ -20,8 +20,6 @@ def remove_leftovers(folder: Folder) -> None:
 class StateDownload:
     """The state alone, in memory."""
 
-    needed_bytes = 0
-
     def __init__(self, machine: Machine) -> None:
         self.is_complete = False
         self._machine = machine

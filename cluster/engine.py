@@ -124,6 +124,7 @@ class Engine(SyncObj):  # type: ignore[misc]
         self.leader_committed = 0
         self.needs_snapshot = False
         self.is_installing = False  # a snapshot is about to replace the log, so take no entries
+        self.is_cramped = False  # too little disk space to catch up through the log
         # While we lack payloads: the term and index up to which we had acknowledged the log.
         self.vouched_for: tuple[int, int] | None = None
         self.history = History(log, checkpoint)
@@ -140,7 +141,7 @@ class Engine(SyncObj):  # type: ignore[misc]
         self._awaited_by: dict[int, set[int]] = {}  # by index; only the last entry is kept
         self._follower_lags = False
         self._acked = (0, 0, 0)
-        self._leader_can_commit = self._is_cramped = False
+        self._leader_can_commit = False
         self._reached: dict[int, int] = {}  # by follower: where its log ends, counted or not
         self._uncounted: set[int] = set()  # followers whose last answer vouched for nothing
 
@@ -343,9 +344,9 @@ class Engine(SyncObj):  # type: ignore[misc]
         entries = body.get("entries", ())
         verified = previous + len(entries)
         # A long way through the log might fill the disk, where a snapshot frees what was deleted.
-        self._is_cramped |= bool(entries) and verified < self.leader_committed
-        self._is_cramped &= self._world.space.usable_bytes < 0
-        if self.is_installing or self._is_cramped:
+        self.is_cramped |= bool(entries) and verified < self.leader_committed
+        self.is_cramped &= self._world.space.usable_bytes < 0
+        if self.is_installing or self.is_cramped:
             self.needs_snapshot = True
             self._ack(leader, 0, success=True, reached=self.committed)  # only to show life
             return

@@ -68,7 +68,9 @@ class SnapshotReceiver:
         download = self._download
         if peer != self._source or self._step is not _Step.DOWNLOADING:
             return
-        if not (download and download.take(chunk) and self._has_room(download.needed_bytes)):
+        if not (download and download.take(chunk)):
+            return
+        if isinstance(download, FileDownload) and not self._has_room(download.needed_bytes):
             return
         if not download.is_complete:
             self._ask()

@@ -13,7 +13,7 @@ from quorumq.node.storage.database import listed
 from quorumq.node.storage.reading import Values
 from quorumq.node.storage.writer import Writer
 
-_KEYS_PER_STEP = 4096
+_KEYS_PER_STEP = 1024  # each may rewrite a page, and the disk may be all but full
 _LACKING_ROW_BYTES = 16
 
 decode_row = msgspec.msgpack.Decoder(Row).decode
@@ -70,7 +70,7 @@ class StateSnapshot:
                 [(text,)] = transaction.execute(listing, (max(keys), _KEYS_PER_STEP))
                 transaction.remove_payloads(keys := msgspec.json.decode(text))
                 transaction.mark_lacking(keys)
-        self._shrink()
+            self._shrink()
 
         with self._writer.connection() as connection:
             [(added,)] = connection.execute(

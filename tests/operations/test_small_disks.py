@@ -113,12 +113,15 @@ def test_rebuild_backup_restore_and_recovery_work_when_sends_are_already_refused
     stock.check(follower)
 
 
-def test_a_stale_follower_at_its_reserve_frees_what_was_deleted(small):
+@pytest.mark.parametrize("free_mib", [RESERVE_MIB, 3])
+def test_a_stale_follower_on_a_full_disk_frees_what_was_deleted(small, free_mib):
     leader, (stale, _) = small.leader(), small.followers()
     old = Stock(leader).fill_up()
     stale.kill()
+    mount(stale.data, "remount", f"size={shutil.disk_usage(stale.data).used + (free_mib << 20)}")
     old.sqs.delete_queue(QueueUrl=old.url)
-    new = Stock(leader).fill(170)
+    new = Stock(leader).fill(20)
+    outrun(small, stale)
 
     small.start()
     wait_for(new.send, "a send to be taken")
