@@ -24,6 +24,7 @@ IDENTITY_NAME = "identity.json"
 RECOVERING_NAME = "recovering.json"  # the old identity, while `recover` is at work
 GROUP_NAME = "group-0"
 SET_ASIDE_PREFIX = "set-aside-"
+REASON_NAME = "reason.txt"  # in a set-aside folder
 _NOT_DATA = {"lost+found", ".DS_Store", "identity.new"}
 
 
@@ -57,7 +58,7 @@ def lock(path: Path) -> int:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         raise CannotRun(
-            f"{path} is in use by another quorumq process. Stop it, or choose another --data."
+            f"{path} is in use by another quorumq process. Stop it, or use another directory."
         ) from None
     except OSError as error:
         raise CannotRun(f"Cannot use {path} as a data directory: {error.strerror}.") from error
@@ -71,6 +72,13 @@ def require_empty(path: Path, wanted: str) -> None:
             f"{path} is not empty (it holds {strangers[0]!r}) and has no {wanted}. Point --data "
             "at an empty directory or at quorumq's own. Nothing was changed."
         )
+
+
+def reason_for(set_aside: Path) -> str:
+    try:
+        return (set_aside / REASON_NAME).read_text(encoding="utf-8", errors="replace").strip()
+    except OSError:
+        return "Its log says why."
 
 
 def new_node_id() -> int:
@@ -131,10 +139,11 @@ class DataDirectory:
         """Call it once the data can be opened without the previous one."""
         self.write_identity(secret_check=self._secret_checks[0])
 
-    def set_aside(self) -> Path:
+    def set_aside(self, reason: str) -> Path:
         """Move the data out of the way, and start over under a new id. Nothing is deleted."""
         prefix = SET_ASIDE_PREFIX + time.strftime("%Y%m%dT%H%M%SZ-", time.gmtime())
         aside = Path(tempfile.mkdtemp(prefix=prefix, dir=self.path))
+        replace_file(aside / REASON_NAME, f"{reason}\n".encode(errors="replace"))
         for name in GROUP_NAME, IDENTITY_NAME:
             if (self.path / name).exists():
                 (self.path / name).rename(aside / name)

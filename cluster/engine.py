@@ -201,6 +201,11 @@ class Engine(SyncObj):  # type: ignore[misc]
         }
         return self.is_majority({self.id, *helpers})
 
+    @property
+    def is_disputed(self) -> bool:
+        """Has a peer shown another history, with no majority yet on this node's side?"""
+        return self.forks.disputed_term == self.term and not (self.leads or self.in_step)
+
     def is_majority(self, node_ids: set[int]) -> bool:
         return 2 * len(node_ids & self.voters) > len(self.voters)
 
@@ -324,7 +329,12 @@ class Engine(SyncObj):  # type: ignore[misc]
             is_removal = self.id in voters_in(before) - voters_in(after)
             if is_removal and self.id not in self.voters and index > self.committed:
                 counted = min(counted, (self._log.term_at(index - 1), index - 1))
-        return last >= counted and not self.forks.leaves_out(self.committed, body)
+        if last < counted:
+            return False
+        is_foreign = self.forks.leaves_out(self.committed, body)
+        if is_foreign and self.vouched_for is None:  # or the candidate may simply be behind
+            self.forks.disputed_term = self.term
+        return not is_foreign
 
     def _answer_pre_vote(self, peer: int, body: Body) -> None:
         last, ours = tuple(body["last"]), self.last_term_and_index()

@@ -30,6 +30,7 @@ class _Refusal:
 
 class ForkWatch:
     def __init__(self, log: Log, history: History, monotonic: Callable[[], float]) -> None:
+        self.disputed_term: int | None = None  # the last in which a peer showed another history
         self._log, self._history, self._monotonic = log, history, monotonic
         self._refusals: dict[int, _Refusal] = {}  # by leader
 
@@ -49,7 +50,7 @@ class ForkWatch:
                 "node's data has gone back in time. This node will not follow it.",
                 refusal.term,
             )
-        refusal.appends += 1
+        refusal.appends, self.disputed_term = refusal.appends + 1, refusal.term
         lasted_s = self._monotonic() - refusal.since
         if refusal.appends > OUTVOTED_AFTER_APPENDS and lasted_s > OUTVOTED_AFTER_S:
             raise Diverged(

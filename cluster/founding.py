@@ -32,7 +32,10 @@ def obstacle_to_founding(ours: Hello, peers: Mapping[str, Hello]) -> str | None:
         if hello.name in ours.listed and hello.listed != ours.listed:
             return f"{hello.name} lists other nodes. Give every node the same --cluster."
         if hello.name in ours.listed and hello.restored != ours.restored:
-            return f"{hello.name} and {ours.name} do not hold the same backup. Restore it on each."
+            return (
+                f"{hello.name} and {ours.name} do not hold the same backup. Stop the one that "
+                "lacks it, empty its --data, and restore it there."
+            )
     return None
 
 

@@ -94,7 +94,7 @@ class Health:
         self.short_of_space = [
             name for name in names if (ping := self.of(name)) and _stops_sends(ping)
         ]
-        if self.own.low_on_space and time.monotonic() > self._reclaimed_at + RECLAIM_S:
+        if self.space.is_tight and time.monotonic() > self._reclaimed_at + RECLAIM_S:
             replica.checkpoints.requested, self._reclaimed_at = True, time.monotonic()
 
     def _note_election(self, replica: Replica) -> None:

@@ -18,7 +18,7 @@ from quorumq.cluster import founding
 from quorumq.cluster.address import Address
 from quorumq.cluster.directory import DataDirectory, cluster_id
 from quorumq.cluster.entries import Members, Position
-from quorumq.cluster.errors import CannotRun, Damaged
+from quorumq.cluster.errors import CannotRun, Damaged, Diverged
 from quorumq.cluster.files import DiskFolder
 from quorumq.cluster.forwarding import Request
 from quorumq.cluster.health import Health
@@ -303,10 +303,11 @@ class Host:
         healthy = [hellos[name] for name, ping in self.health.peers.items() if ping.ready]
         if not self._abandoned and any(2 * len(healthy) > len(peer.seats) for peer in healthy):
             self._machine.close()
-            aside = self.directory.set_aside()
+            aside = self.directory.set_aside(str(self.damage))
             logger.warning(
-                "Moved the damaged files to %s. Rebuilding from the other nodes. To get the "
+                "Moved the %s files to %s. Rebuilding from the other nodes. To get the "
                 "messages out of that folder, use `quorumq salvage`.",
+                "diverged" if isinstance(self.damage, Diverged) else "damaged",
                 aside,
             )
             self.damage = None

@@ -12,6 +12,11 @@ def why_not_ready(
     engine, name = replica.engine, directory.identity.name
     if replica.catching_up.lacks_room:
         return f"It has too little disk space to catch up. {_what_to_free(replica, directory)}"
+    if engine.is_disputed:
+        return (
+            "Its history differs from a peer's, so some node's data has gone back in time. Start "
+            "every member. The minority will set its files aside, for `quorumq salvage`."
+        )
     if engine.leader is None:
         return "It is not in touch with a leader that has a majority."
     if engine.needs_snapshot:
@@ -24,12 +29,14 @@ def why_not_ready(
         return "The leader cannot commit: no majority of the members is up and has caught up."
     if replica.is_stalled:
         return f"It has applied nothing for over {STALLED_S:.0f} s. Check the members' disks."
-    return f"It is catching up: {replica.lag_entries:,} entries behind."
+    lag = replica.lag_entries
+    return f"It is catching up: {lag:,} entries behind." if lag else "It is joining the leader."
 
 
 def _what_to_free(replica: Replica, directory: DataDirectory) -> str:
     short_mib = (replica.catching_up.receiver.short_bytes >> 20) + 1
     advice = f"Free at least {short_mib:,} MiB" if short_mib > 1 else "Free some"
     if folders := directory.set_aside_folders():
-        return f"{advice}, for instance by moving or deleting {', '.join(map(str, folders))}."
+        listed = ", ".join(map(str, folders))
+        return f"{advice}, for instance by moving {listed} to another disk. See `quorumq salvage`."
     return f"{advice} on the disk of {directory.path}, or enlarge it."

@@ -140,14 +140,14 @@ class Replica:
         return in_touch and caught_up and settled and self.id in engine.voters
 
     def follower_lags(self) -> dict[str, int]:
-        """On the leader: how many committed entries each follower lacks, where that is known."""
+        """On the leader: the committed entries that each follower has not vouched for, if known."""
         engine, lags = self.engine, {}
         ids = {peer.name: peer.id for peer in self.peers.values()}
         for member in engine.members if engine.leads else ():
             node_id = ids.get(member.name, member.id)
-            reached = max(engine.reached(node_id), self._witness.last_held_by(node_id))
-            if reached and node_id != self.id:
-                lags[member.name] = max(engine.committed - reached, 0)
+            held = max(engine.matched(node_id), self._witness.last_held_by(node_id))
+            if (held or engine.reached(node_id)) and node_id != self.id:
+                lags[member.name] = max(engine.committed - held, 0)
         return lags
 
     def in_background(self, job: Callable[[], T], done: Callable[[T], Any]) -> None:

@@ -44,6 +44,11 @@ class Broker:
     def ready(self) -> bool:
         return self._host.ready
 
+    @property
+    def is_suspect(self) -> bool:
+        replica = self._host.replica
+        return replica.engine.is_disputed if replica else self._host.damage is not None
+
     def small_payloads(self, keys: list[int]) -> list[bytes] | None:
         return self._payloads.small(keys)
 

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from quorumq.cluster.directory import cluster_id
+from quorumq.cluster.directory import cluster_id, reason_for
 from quorumq.cluster.entries import VACANT, Member
 from quorumq.cluster.host import Host
 from quorumq.cluster.replica import Replica
@@ -18,7 +18,7 @@ def describe(host: Host) -> dict[str, Any]:
         "why_not_ready": None if host.ready else host.why_not_ready(),
         "free_disk_bytes": host.health.own.free_bytes,
         "short_of_space": host.health.short_of_space,
-        "set_aside": list(map(str, host.directory.set_aside_folders())),
+        "set_aside": {str(each): reason_for(each) for each in host.directory.set_aside_folders()},
     }
     if (replica := host.replica) is None:
         return status | {"role": "follower", "leader": None, "term": 0, "members": []}

@@ -50,7 +50,7 @@ class LogTail:
         return [line for line in lines if text in line]
 
     def shows_damage(self) -> bool:
-        return bool(self.lines_with("is damaged") or self.lines_with("Moved the damaged files"))
+        return bool(self.lines_with("is damaged") or self.lines_with("Rebuilding from the other"))
 
 
 def _last_words(node: Node) -> str:

@@ -208,6 +208,12 @@ def _next_steps(
     new = {name: address for name, address in nodes.items() if name not in kept}
     environment = f". {shlex.quote(str(out.resolve() / 'client.env'))}"
     steps = []
+    if outdated:
+        where = ", ".join(outdated)
+        restart = ", and restart it" if len(kept) == 1 else ""  # or it refuses to grow
+        steps += [
+            [f"Put this in the config of {where}, here and there{restart}:", _cluster_line(nodes)]
+        ]
     if new:
         steps += [
             ["Copy what is in each folder to /etc/quorumq on its host:"]
@@ -220,9 +226,7 @@ def _next_steps(
     if new and kept:
         adds = [f"quorumq member add {shlex.quote(_seat(*node))}" for node in new.items()]
         steps += [["Give each a seat:", environment, *adds]]
-    if outdated:
-        where = ", ".join(outdated)
-        steps += [[f"Put this in the config of {where}, here and there:", _cluster_line(nodes)]]
+        steps += [["To add them to client.env, delete it and run this command again."]]
     steps += [
         ["Check:", environment, "quorumq status"],
         [f"Keep {out} safe. A backup opens only with the cluster secret in it."],

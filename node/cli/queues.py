@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
@@ -59,8 +60,15 @@ def list_queues(search: str, endpoint: list[str], as_json: bool) -> None:
     found: list[dict[str, Any]] = []
     with connect(endpoint) as client:
         request = {"Search": search, "MaxResults": _PAGE_SIZE}
-        while page := client.call("QuorumQ.DescribeQueues", Offset=len(found), **request)["Queues"]:
-            found += page
+        describe, is_current = partial(client.call, "QuorumQ.DescribeQueues", **request), True
+        while True:
+            page = describe(Offset=len(found))
+            found += page["Queues"]
+            is_current &= page["Current"]
+            if not page["Queues"]:
+                break
+    if not is_current:
+        click.echo("Warning: The node is not ready, so this may be out of date.", err=True)
     rows = [
         (
             each["Name"],

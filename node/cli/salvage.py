@@ -32,6 +32,8 @@ def salvage(context: click.Context, folder: Path, queue: str | None, config: Pat
     """
     if sys.stdout is None:
         raise click.ClickException("Standard output is closed.")
+    if not settings.secret("cluster_secret", config_of(context)):
+        raise CannotRun("Give the cluster secret, with --config or QUORUMQ_CLUSTER_SECRET.")
     secrets = [ClusterSecret(text) for text in settings.cluster_secrets(config_of(context))]
     try:
         found = Salvage(folder, secrets)

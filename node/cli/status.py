@@ -51,6 +51,8 @@ def members_table(report: dict[str, Any]) -> str:
     def state(member: dict[str, Any]) -> str:
         if not member["voter"]:
             return "catching up" if member["connected"] else "awaited"
+        if member.get("why_not_ready") and member["name"] != report["leader"]:
+            return "not ready"
         if not member["connected"]:
             return "down"
         return "leader" if member["name"] == report["leader"] else "follower"
@@ -81,7 +83,9 @@ def _remarks(report: dict[str, Any]) -> Iterator[str]:
             yield f"{member['name']} is not ready. {reason}"
     for name in report.get("differs_from", ()):
         yield f"Warning: The state of {name} differs from that of {report['name']}."
-    for folder in report.get("set_aside", ()):
-        yield f"Warning: {report['name']} has set files aside in {folder}. Its log says why."
+    for folder, reason in report.get("set_aside", {}).items():
+        yield f"Warning: {report['name']} has set files aside in {folder}. {reason}"
+    if short := report["short_of_space"]:
+        yield f"Warning: Sends are refused, as the disk of {' and '.join(short)} is nearly full."
     if warning := (report.get("certificate") or {}).get("warning"):
         yield f"Warning: {warning}"

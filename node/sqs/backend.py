@@ -53,6 +53,10 @@ class Backend(Protocol):
     @property
     def ready(self) -> bool: ...
 
+    @property
+    def is_suspect(self) -> bool:
+        """May `state` be wrong, rather than only old?"""
+
     def small_payloads(self, keys: list[int]) -> list[bytes] | None:
         """Of messages that are in `state` now, unless they are large. May raise `Unavailable`."""
 

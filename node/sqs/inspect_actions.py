@@ -16,7 +16,7 @@ from quorumq.node.queues.replies import Done
 from quorumq.node.queues.rows import Message, State
 from quorumq.node.sqs import content, parameters
 from quorumq.node.sqs.answers import LargeAnswer
-from quorumq.node.sqs.backend import HOLD_S, Delivery
+from quorumq.node.sqs.backend import HOLD_S, Delivery, Unavailable
 from quorumq.node.sqs.batches import Result
 from quorumq.node.sqs.caller import Caller
 from quorumq.node.sqs.errors import check_range, invalid, required
@@ -35,6 +35,8 @@ async def describe_queues(caller: Caller, request: parameters.DescribeQueues) ->
         raise invalid("Sort", request.sort, f"It must be one of {', '.join(_ORDERS)}")
     if current := caller.site.backend.ready:
         await caller.catch_up()
+    elif caller.site.backend.is_suspect:
+        raise Unavailable("This node's copy is damaged or differs from another's")
     state, search = caller.site.backend.state, (request.search or "").strip().lower()
     names = state.queues.keys() & {request.queue_name} if request.queue_name else state.queues
     found = [

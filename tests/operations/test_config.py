@@ -100,7 +100,7 @@ def test_init_writes_private_files_and_keeps_them_when_the_cluster_grows(tmp_pat
     status, output = invoke("init", *hosts, "--out", out)
     assert status == 0
     assert "quorumq member add 'n3=[fd00::3]:9325'" in output
-    assert "config of n1" in output
+    assert output.index("config of n1, here and there, and restart it") < output.index("member add")
     assert before.items() <= files_in(out).items()
     assert all(path.stat().st_mode & 0o077 == 0 for path in out.rglob("*"))
     configs = sorted(out.glob("*/quorumq.toml"))

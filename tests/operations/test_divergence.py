@@ -1,9 +1,11 @@
 """Directories that go back in time, and replicas that come to differ."""
 
 import shutil
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
 import pytest
-from operations.tools import fetch, set_aside, stop, voters, wait_for_log
+from operations.tools import fetch, quorumq, set_aside, stop, voters, wait_for_log
 
 from quorumq.chaos.processes import wait_for
 from support import sdk
@@ -56,10 +58,25 @@ def test_a_node_with_another_history_sets_it_aside_and_rebuilds(cluster, later_s
     sdk.send_all(
         sqs, url, later := [f"later {number} {'x' * 500}" for number in range(later_sends)]
     )
-    start(a)
-    assert "ACKNOWLEDGED MESSAGES MAY EXIST ONLY HERE" in a.log_path.read_text()
+    c.kill()
+    wait_for(lambda: b.status()["role"] != "leader", "B to step down")
+    assert "may be out of date" in quorumq("queue", "list", "--endpoint", b.url)
+
+    # One against one settles nothing, and whichever node sees the dispute shows no counts.
+    a.start()
+    sees_it = wait_for(
+        lambda: [n for n in (a, b) if "history differs" in n.status().get("why_not_ready", "")],
+        "the dispute to show",
+    )
+    target = {"X-Amz-Target": "QuorumQ.DescribeQueues"}
+    with pytest.raises(HTTPError, match="503"):
+        urlopen(Request(sees_it[0].url, b"{}", target))
+
+    cluster.start()
+    assert "ACKNOWLEDGED MESSAGES MAY EXIST ONLY HERE" in quorumq("status", "--endpoint", a.url)
     assert [len(set_aside(node)) for node in (a, b, c)] == [1, 0, 0]
     assert sorted(sdk.drain(sdk.client(a.url), url)) == sorted(shared + later)
+    assert quorumq("salvage", *set_aside(a), **a.environment).count('"Body":"forgotten') == 500
 
 
 def test_a_node_that_is_seen_to_have_gone_back_has_lost_its_disk(cluster):

@@ -1,5 +1,6 @@
 """Disks that have no room for a second copy of the data."""
 
+import re
 import shutil
 import subprocess
 from contextlib import ExitStack
@@ -71,6 +72,7 @@ def test_a_nearly_full_disk_refuses_sends_until_a_few_messages_are_consumed(smal
     stock = Stock(small.nodes[0]).fill_up()
     assert stock.refusal["ResponseMetadata"]["HTTPStatusCode"] == 503
     assert "n3 is nearly full" in stock.refusal["Error"]["Message"]
+    assert "Sends are refused" in quorumq("status", "--endpoint", small.nodes[0].url)
 
     # That frees far less than half of the file.
     for _ in range(6):
@@ -138,6 +140,12 @@ def test_set_aside_files_stay_and_the_node_says_what_to_free(small, tmp_path):
     [aside] = set_aside(node)
     assert str(aside) in node.status()["why_not_ready"]
     wait_for(stock.send, "a send to be taken")
+    row = next(
+        line
+        for line in quorumq("status", "--endpoint", leader.url).splitlines()
+        if line.startswith(f"{node.name}  ")
+    )
+    assert re.search("not ready +[1-9]", row)
 
     # It has no whole copy, and recovering from it says so.
     node.kill()
