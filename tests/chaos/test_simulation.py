@@ -8,10 +8,15 @@ import sys
 import pytest
 
 from quorumq.chaos.checker import Kind, check
+from quorumq.chaos.simulation.faults import SimulatedFaults
 from quorumq.chaos.simulation.run import simulate
 from quorumq.cluster import replica
+from quorumq.cluster.audit import Audit
+from quorumq.cluster.checkpoints import Checkpoints
 from quorumq.cluster.engine import Engine
+from quorumq.cluster.forks import ForkWatch
 from quorumq.cluster.log import Log
+from quorumq.cluster.witness import Witness
 from quorumq.node.queues.ledger import Ledger
 from quorumq.node.queues.rows import RecentPage, State
 
@@ -35,7 +40,21 @@ def test_a_seed_replays_exactly_in_another_process(tmp_path):
     assert first.count('"type":"fault"') > 0
 
 
+def only_faults(monkeypatch, *kinds):
+    """Among all the others, and checkpoints that outlive the log, a loss is slow to show."""
+    init = SimulatedFaults.__init__
+
+    def narrowed(faults, *arguments):
+        init(faults, *arguments)
+        faults._kinds = {kind: faults._kinds[kind] for kind in kinds}
+
+    monkeypatch.setattr(SimulatedFaults, "__init__", narrowed)
+    monkeypatch.setattr(Checkpoints, "begin", lambda *_: None)
+
+
 def ack_before_fsync(monkeypatch):
+    only_faults(monkeypatch, "power-loss-all", "transfer", "slow-links")
+
     def only_now_and_then(log):
         return log._end - log._written > 3000
 
@@ -43,6 +62,7 @@ def ack_before_fsync(monkeypatch):
 
 
 def ack_before_a_majority(monkeypatch):
+    only_faults(monkeypatch, "partition", "slow-links")
     tick = Engine.tick
 
     def commit_alone(engine):
@@ -81,6 +101,14 @@ def retry_table_left_out_of_the_checkpoint(monkeypatch):
     monkeypatch.setattr(Ledger, "take_changes", without_retries)
 
 
+def without_the_nodes_own_checks(monkeypatch):
+    """They would stop a node before the harm shows, and it is the checker that is on trial."""
+    monkeypatch.setattr(Witness, "note_commit", lambda _: None)
+    monkeypatch.setattr(ForkWatch, "refuses", lambda *_: False)
+    monkeypatch.setattr(ForkWatch, "leaves_out", lambda *_: False)
+    monkeypatch.setattr(Audit, "take", lambda *_: None)
+
+
 @pytest.mark.parametrize(
     ("plant", "expected"),
     [
@@ -93,7 +121,20 @@ def retry_table_left_out_of_the_checkpoint(monkeypatch):
 )
 def test_a_planted_bug_is_caught_by_the_harm_it_does(monkeypatch, plant, expected):
     plant(monkeypatch)
+    without_the_nodes_own_checks(monkeypatch)
     assert any(each.kind is expected for seed in range(150) for each in check(simulate(seed)))
+
+
+@pytest.mark.parametrize(
+    ("plant", "words"),
+    [
+        (ack_before_fsync, "gone back in time"),
+        (retry_table_left_out_of_the_checkpoint, "differs from"),
+    ],
+)
+def test_the_nodes_notice_a_planted_bug_themselves(monkeypatch, plant, words):
+    plant(monkeypatch)
+    assert any(words in each.detail for seed in range(50) for each in check(simulate(seed)))
 
 
 def test_a_failure_prints_the_command_that_replays_it(planted):
