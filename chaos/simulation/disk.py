@@ -11,7 +11,8 @@ class PowerCut(BaseException):
 
 
 def _write(content: bytearray, offset: int, data: bytes) -> None:
-    content.extend(bytes(max(offset - len(content), 0)))
+    if offset > len(content):
+        content.extend(bytes(offset - len(content)))
     content[offset : offset + len(data)] = data
 
 

@@ -43,7 +43,7 @@ class Pipe:
             due += direction.delay_s * self._random.random()
         self._queue.append((due, message))
         if len(self._queue) == 1:
-            self._loop.call_at(due, self._arrive)
+            self._loop.run_at(due, self._arrive)
 
     def lose_tail(self) -> None:
         """What a dying process had written may or may not have left its machine."""
@@ -54,6 +54,6 @@ class Pipe:
         while self._queue:
             due = max(self._queue[0][0], self._direction.blocked_until, self._frozen_until())
             if due > self._loop.time() + 1e-9:
-                self._loop.call_at(due, self._arrive)
+                self._loop.run_at(due, self._arrive)
                 return
             self._deliver(self._queue.popleft()[1])

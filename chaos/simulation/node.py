@@ -189,11 +189,11 @@ class Process:
     def _when_thawed(self, action: Callable[[], None], delay_s: float) -> None:
         def run() -> None:
             if self.machine.frozen_until > self._loop.time() + 1e-9:
-                self._loop.call_at(self.machine.frozen_until, run)
+                self._loop.run_at(self.machine.frozen_until, run)
             elif self.alive:
                 action()
 
-        self._loop.call_later(delay_s, run)
+        self._loop.run_at(self._loop.time() + delay_s, run)
 
     def _guarded(self, action: Callable[..., T], *arguments: object) -> T | None:
         try:
