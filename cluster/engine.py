@@ -195,11 +195,9 @@ class Engine(SyncObj):  # type: ignore[misc]
         if not self.leads:
             return self.leader is not None and self._leader_can_commit
         near = self.committed - NEAR_ENTRIES
-        helpers = self.voters - self._uncounted
-        helpers = {
-            each for each in helpers if self.is_responsive(each) and self.matched(each) > near
-        }
-        return self.is_majority({self.id, *helpers})
+        able = self.voters - self._uncounted
+        able = {each for each in able if self.is_responsive(each) and self.matched(each) > near}
+        return self.is_majority({self.id, *able})
 
     @property
     def is_disputed(self) -> bool:

@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 from botocore.config import Config
+from botocore.exceptions import ClientError
 from operations.load import Load
 from operations.tools import quorumq, run, stop, voters, wait_for_log
 
@@ -181,3 +182,29 @@ def test_a_node_goes_back_to_the_release_while_a_member_still_runs_it(old_cluste
     # A node that could not read its files would have rebuilt them, under another id.
     assert voters(old_cluster.leader().status()) == members
     stock.check(sdk.client(upgraded[0].url))
+
+
+# The working tree, as it would be if tagging were a command that the release cannot decode.
+WITH_A_NEW_COMMAND = """
+from quorumq.node.queues import commands, machine
+commands.SetTags.since = machine.VERSION
+from quorumq.node.cli import main
+main()
+"""
+
+
+def test_a_new_command_is_held_back_until_every_member_has_it(old_cluster, tmp_path):
+    def install(node):
+        node.module, node.environment["PYTHONPATH"] = "with_a_new_command", str(tmp_path)
+
+    (tmp_path / "with_a_new_command.py").write_text(WITH_A_NEW_COMMAND)
+    n1, n2, n3 = old_cluster.nodes
+    for node in n1, n2:
+        restart(old_cluster, node, install)
+    url = sdk.new_queue(sqs := sdk.client(n1.url))
+    with pytest.raises(ClientError, match=r"UnsupportedOperation.*Upgrade or start n3\."):
+        sqs.tag_queue(QueueUrl=url, Tags={"too": "soon"})
+
+    restart(old_cluster, n3, install)
+    sqs.tag_queue(QueueUrl=url, Tags={"now": "fine"})
+    assert sqs.list_queue_tags(QueueUrl=url)["Tags"] == {"now": "fine"}
