@@ -375,8 +375,14 @@ class Engine(SyncObj):  # type: ignore[misc]
         # An append that only brings the commit index needs no answer, unless one is due anyway.
         if entries or not self.in_step or self._acked != (self.term, verified, self._beat()):
             self._acked = (self.term, verified, self._beat())
-            counted = verified if self.vouched_for is None else 0
-            self._ack(leader, counted, success=True, reached=max(verified, self.committed))
+            reached = max(verified, self.committed)
+            if self.vouched_for is None:
+                self._ack(leader, verified, success=True, reached=reached)
+            else:
+                # A new leader may be unable to commit without us, and so to learn what was
+                # committed before. Until it has applied that, it cannot supply our payloads.
+                committed = min(verified, self.committed)
+                self._ack(leader, 0, success=True, reached=reached, committed=committed)
 
     def _beat(self) -> int:
         return int(self._world.monotonic() / HEARTBEAT_S)
@@ -386,6 +392,7 @@ class Engine(SyncObj):  # type: ignore[misc]
         if self.leads and node in next_indexes:
             before = next_indexes[node]
             self._SyncObj__onMessageReceived(node, body)
+            self._SyncObj__raftCommitIndex = max(self.committed, body.get("committed", 0))
             counted = body["next_node_idx"] - 1
             self._reached[node.id] = reached = min(body.get("reached", counted), self._log.last)
             (self._uncounted.discard if body["success"] and counted else self._uncounted.add)(node)

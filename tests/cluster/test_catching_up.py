@@ -152,3 +152,27 @@ def test_a_follower_with_almost_no_room_takes_no_long_run_of_entries(three):
     assert (c.replica.log.last, c.replica.catching_up.lacks_room) == (last, True)
     c.space.free_bytes = 10_000
     bench.heal()
+
+
+def test_it_tells_a_leader_that_cannot_commit_how_far_the_log_is_committed(three):
+    """Or the leader would never apply the entries whose payloads this node is waiting for."""
+    bench, a, b, c = three
+    bench.cut(c, a, b)
+    bench.write(a, 6)
+    while a.engine.committed < a.replica.log.last:
+        bench.deliver(a, b)
+        bench.deliver(b, a)
+        bench.tick(a)
+    bench.crash(b)
+    bench.compact(a)
+    bench.connect(a, c)
+    c.space.free_bytes = 400
+    bench.run(1, a, c)
+
+    bench.crash(a)
+    bench.start(b)
+    assert b.engine.committed < c.engine.committed
+    c.space.free_bytes = 10_000
+    bench.run(5, b, c)
+    assert (b.replica.ready, c.replica.ready) == (True, True)
+    bench.heal()
