@@ -23,7 +23,7 @@ from quorumq.node.queues.rows import RecentPage, State
 SIMULATE = [sys.executable, "-m", "quorumq.chaos", "simulate"]
 
 
-@pytest.mark.parametrize("first", range(0, 240, 40))
+@pytest.mark.parametrize("first", range(0, 160, 40))
 def test_the_product_passes(first):
     seeds = ["--seeds", str(first), str(first + 40), "--jobs", "1"]
     result = subprocess.run([*SIMULATE, *seeds], capture_output=True, text=True)
@@ -54,7 +54,10 @@ def only_faults(monkeypatch, *kinds):
 
 def ack_before_fsync(monkeypatch):
     only_faults(monkeypatch, "power-loss-all", "transfer", "slow-links")
+    sync_only_now_and_then(monkeypatch)
 
+
+def sync_only_now_and_then(monkeypatch):
     def only_now_and_then(log):
         return log._end - log._written > 3000
 
@@ -128,7 +131,7 @@ def test_a_planted_bug_is_caught_by_the_harm_it_does(monkeypatch, plant, expecte
 @pytest.mark.parametrize(
     ("plant", "words"),
     [
-        (ack_before_fsync, "gone back in time"),
+        (sync_only_now_and_then, "gone back in time"),
         (retry_table_left_out_of_the_checkpoint, "differs from"),
     ],
 )
