@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from quorumq.cluster.messages import Ping
-from quorumq.cluster.replica import Replica
+from quorumq.cluster.peers.messages import Ping
+from quorumq.cluster.raft.replica import Replica
 from quorumq.cluster.space import Space
 
 ELECTIONS_KEPT = 10

@@ -14,23 +14,23 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from quorumq.cluster import founding
-from quorumq.cluster.address import Address
-from quorumq.cluster.directory import DataDirectory, cluster_id
+from quorumq.cluster.disk.directory import DataDirectory, cluster_id
+from quorumq.cluster.disk.files import DiskFolder
+from quorumq.cluster.disk.log import Log
 from quorumq.cluster.entries import Members, Position
 from quorumq.cluster.errors import CannotRun, Damaged, Diverged
-from quorumq.cluster.files import DiskFolder
-from quorumq.cluster.forwarding import Request
 from quorumq.cluster.health import Health
-from quorumq.cluster.links import Links
-from quorumq.cluster.log import Log
 from quorumq.cluster.machine import Gate, Machine, World
-from quorumq.cluster.membership import Peer
-from quorumq.cluster.messages import WIRE_VERSION, WIRE_VERSION_MIN, Hello, Message, Ping
+from quorumq.cluster.peers import founding
+from quorumq.cluster.peers.address import Address
+from quorumq.cluster.peers.links import Links
+from quorumq.cluster.peers.messages import WIRE_VERSION, WIRE_VERSION_MIN, Hello, Message, Ping
+from quorumq.cluster.peers.secret import Secrets
+from quorumq.cluster.raft.forwarding import Request
+from quorumq.cluster.raft.membership import Peer
+from quorumq.cluster.raft.replica import Replica
 from quorumq.cluster.readiness import why_not_ready
-from quorumq.cluster.replica import Replica
 from quorumq.cluster.scrub import Scrub
-from quorumq.cluster.secret import Secrets
 
 TICK_S = 0.05
 

@@ -6,7 +6,7 @@ from random import Random
 from typing import Any, Protocol, TypeVar
 
 from quorumq.cluster.entries import Position, Proposal, Stamp
-from quorumq.cluster.messages import Message
+from quorumq.cluster.peers.messages import Message
 from quorumq.cluster.space import Space
 
 T = TypeVar("T")

@@ -8,8 +8,8 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from quorumq.cluster.entries import Member
 from quorumq.cluster.errors import Damaged
 from quorumq.cluster.host import Host
-from quorumq.cluster.messages import Change
-from quorumq.cluster.replica import Replica
+from quorumq.cluster.peers.messages import Change
+from quorumq.cluster.raft.replica import Replica
 
 CHANGE_S_MAX = 10.0
 RETIRE_S_MAX = 2.0

@@ -1,9 +1,9 @@
 """Tells an operator why a node that takes part in a cluster is not ready."""
 
-from quorumq.cluster.address import Address
-from quorumq.cluster.directory import DataDirectory
+from quorumq.cluster.disk.directory import DataDirectory
 from quorumq.cluster.machine import Machine
-from quorumq.cluster.replica import STALLED_S, Replica
+from quorumq.cluster.peers.address import Address
+from quorumq.cluster.raft.replica import STALLED_S, Replica
 
 
 def why_not_ready(

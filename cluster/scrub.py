@@ -4,7 +4,7 @@ copies are still sound."""
 import time
 from collections.abc import Callable
 
-from quorumq.cluster.replica import Replica
+from quorumq.cluster.raft.replica import Replica
 
 STEP_BYTES = 1 << 20
 STEP_S = 0.5

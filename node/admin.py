@@ -9,9 +9,9 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from quorumq.cluster import operations
-from quorumq.cluster.address import Address
 from quorumq.cluster.host import Host
-from quorumq.cluster.messages import Change
+from quorumq.cluster.peers.address import Address
+from quorumq.cluster.peers.messages import Change
 from quorumq.node import backup_file, status
 from quorumq.node.broker import Broker
 from quorumq.node.certificate import Certificate

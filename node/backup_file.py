@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from quorumq.cluster.directory import FORMAT
+from quorumq.cluster.disk.directory import FORMAT
 from quorumq.cluster.errors import CannotRun
 
 _HEAD = b"quorumq backup %d\n" % FORMAT

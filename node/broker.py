@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 
 from quorumq.cluster import operations
-from quorumq.cluster.directory import cluster_id
+from quorumq.cluster.disk.directory import cluster_id
 from quorumq.cluster.host import Host
-from quorumq.cluster.secret import Secrets
+from quorumq.cluster.peers.secret import Secrets
 from quorumq.node.calls import Calls
 from quorumq.node.expiry_log import ExpiryLog
 from quorumq.node.keys import WrappedKeys

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
-from quorumq.cluster.forwarding import NoResult, Request
+from quorumq.cluster.raft.forwarding import NoResult, Request
 from quorumq.node.queues.commands import Call, Unreceive
 from quorumq.node.queues.machine import encode_call
 from quorumq.node.sqs.backend import Answer, Delivered, Unavailable

@@ -11,7 +11,7 @@ from itertools import count, islice
 from msgspec import Struct
 
 from quorumq.cluster.entries import Proposal, Stamp
-from quorumq.cluster.forwarding import FENCE
+from quorumq.cluster.raft.forwarding import FENCE
 from quorumq.node.queues import limits, receiving, retries
 from quorumq.node.queues.agenda import Agenda
 from quorumq.node.queues.commands import Call, Receive, Send, Tend

@@ -14,7 +14,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from quorumq.cluster.errors import CannotRun
-from quorumq.cluster.secret import Secrets
+from quorumq.cluster.peers.secret import Secrets
 from quorumq.node.queues.commands import InstallKeys
 from quorumq.node.sqs.keyring import Keys
 

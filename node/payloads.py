@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from quorumq.cluster.errors import Damaged
 from quorumq.cluster.host import Host
-from quorumq.cluster.replica import Replica
+from quorumq.cluster.raft.replica import Replica
 from quorumq.node.replicated import ReplicatedQueues
 from quorumq.node.sqs.backend import HOLD_S, Delivery, Unavailable
 from quorumq.node.storage.reading import BYTES_PER_READ, Values

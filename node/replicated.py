@@ -7,9 +7,9 @@ from typing import Protocol
 
 import msgspec
 
+from quorumq.cluster.disk.files import DiskFolder
 from quorumq.cluster.entries import Members, Position, Stamp
 from quorumq.cluster.errors import CannotRun, Damaged
-from quorumq.cluster.files import DiskFolder
 from quorumq.node.queues import machine
 from quorumq.node.queues.ledger import Changes
 from quorumq.node.queues.replies import Received

@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from quorumq.cluster.applying import apply_entry, require_known_version
-from quorumq.cluster.directory import (
+from quorumq.cluster.disk.directory import (
     IDENTITY_NAME,
     RECOVERING_NAME,
     DataDirectory,
@@ -18,11 +17,12 @@ from quorumq.cluster.directory import (
     cluster_id,
     new_node_id,
 )
+from quorumq.cluster.disk.files import DiskFile, DiskFolder, make_folder
+from quorumq.cluster.disk.log import Log
 from quorumq.cluster.entries import Member, Position
 from quorumq.cluster.errors import CannotRun, Damaged
-from quorumq.cluster.files import DiskFile, DiskFolder, make_folder
-from quorumq.cluster.log import Log
-from quorumq.cluster.secret import Secrets
+from quorumq.cluster.peers.secret import Secrets
+from quorumq.cluster.raft.applying import apply_entry, require_known_version
 from quorumq.node import backup_file
 from quorumq.node.keys import WrappedKeys
 from quorumq.node.queues.state import QueueState

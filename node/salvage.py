@@ -14,13 +14,13 @@ from typing import NamedTuple
 import msgspec
 from cryptography.exceptions import InvalidTag
 
-from quorumq.cluster.applying import require_known_version
-from quorumq.cluster.directory import GROUP_NAME, SET_ASIDE_PREFIX, DataDirectory
+from quorumq.cluster.disk.directory import GROUP_NAME, SET_ASIDE_PREFIX, DataDirectory
+from quorumq.cluster.disk.log_remains import Entry, LogRemains, Span
 from quorumq.cluster.entries import Batch, Position, Stamp, batch_in, marks_agree
 from quorumq.cluster.errors import CannotRun, Damaged
-from quorumq.cluster.forwarding import FENCE
-from quorumq.cluster.log_remains import Entry, LogRemains, Span
-from quorumq.cluster.secret import Secrets
+from quorumq.cluster.peers.secret import Secrets
+from quorumq.cluster.raft.applying import require_known_version
+from quorumq.cluster.raft.forwarding import FENCE
 from quorumq.node.keys import WrappedKeys
 from quorumq.node.queues import machine
 from quorumq.node.queues.backlog import Backlog

@@ -10,10 +10,10 @@ import socket
 from dataclasses import dataclass
 
 from quorumq.cluster import open_files, operations
-from quorumq.cluster.directory import DataDirectory
+from quorumq.cluster.disk.directory import DataDirectory
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.host import Host
-from quorumq.cluster.secret import ClusterSecret
+from quorumq.cluster.peers.secret import ClusterSecret
 from quorumq.node import declared_queues
 from quorumq.node.admin import AdminPages
 from quorumq.node.broker import Broker

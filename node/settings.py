@@ -11,10 +11,10 @@ from typing import Any
 
 import msgspec
 
-from quorumq.cluster.address import Address
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.host import HostSettings
-from quorumq.cluster.secret import SECRET_LENGTH_MIN
+from quorumq.cluster.peers.address import Address
+from quorumq.cluster.peers.secret import SECRET_LENGTH_MIN
 from quorumq.node.certificate import Certificate
 from quorumq.node.queues.commands import CreateQueue
 from quorumq.node.sqs.authentication import HOW_TO_MAKE_A_KEY

@@ -3,10 +3,10 @@
 import os
 from typing import Any
 
-from quorumq.cluster.directory import cluster_id, reason_for
+from quorumq.cluster.disk.directory import cluster_id, reason_for
 from quorumq.cluster.entries import VACANT, Member
 from quorumq.cluster.host import Host
-from quorumq.cluster.replica import Replica
+from quorumq.cluster.raft.replica import Replica
 from quorumq.node.certificate import Certificate
 
 

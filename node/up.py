@@ -10,10 +10,10 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from quorumq.cluster import directory
-from quorumq.cluster.address import Address
+from quorumq.cluster.disk import directory
+from quorumq.cluster.disk.files import make_folder, replace_file
 from quorumq.cluster.errors import CannotRun
-from quorumq.cluster.files import make_folder, replace_file
+from quorumq.cluster.peers.address import Address
 
 HOST = "127.0.0.1"
 PEER_PORT_OFFSET = 50

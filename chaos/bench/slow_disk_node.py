@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from quorumq.chaos.real import sqlite_syncs
-from quorumq.cluster.files import DiskFile
+from quorumq.cluster.disk.files import DiskFile
 from quorumq.node import cli
 
 DELAY_S = 0.01

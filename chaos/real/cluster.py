@@ -10,7 +10,7 @@ from typing import TypeVar
 from quorumq.chaos.processes import HOST, Cluster, Node
 from quorumq.chaos.real.proxy import PeerProxy
 from quorumq.chaos.real.rigged_node import RESERVE_BYTES, Orders
-from quorumq.cluster.directory import SET_ASIDE_PREFIX
+from quorumq.cluster.disk.directory import SET_ASIDE_PREFIX
 
 CHECKPOINT_BYTES = 128 << 10  # small, so that checkpoints, trims and snapshots are frequent
 HEAL_S = 90

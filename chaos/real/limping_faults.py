@@ -9,7 +9,7 @@ from quorumq.chaos.processes import Node, get
 from quorumq.chaos.real.cluster import LogTail, Stuck, until
 from quorumq.chaos.real.rigged_node import Orders
 from quorumq.chaos.real.stage import Stage, names
-from quorumq.cluster.pace import PATIENCE_S
+from quorumq.cluster.raft.pace import PATIENCE_S
 
 SYNC_S = 0.3
 HAND_OVER_S_MAX = 10

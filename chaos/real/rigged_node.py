@@ -22,7 +22,7 @@ import msgspec
 
 from quorumq.chaos.real import sqlite_syncs
 from quorumq.chaos.real.power import UndoLogs
-from quorumq.cluster.files import DiskFile, DiskFolder
+from quorumq.cluster.disk.files import DiskFile, DiskFolder
 from quorumq.node import cli
 from quorumq.node.serve import Node
 from quorumq.node.storage.snapshots import StateSnapshot

@@ -13,7 +13,7 @@ from quorumq.chaos.real.power import UndoLogs
 from quorumq.chaos.real.rigged_node import Orders
 from quorumq.client.errors import QuorumqError
 from quorumq.client.transport import Transport
-from quorumq.cluster.replica import SPARE_SEGMENTS
+from quorumq.cluster.raft.replica import SPARE_SEGMENTS
 
 
 def names(nodes: Iterable[Node]) -> str:

@@ -9,7 +9,7 @@ from quorumq.chaos.history import Fault
 from quorumq.chaos.simulation.cluster import SimulatedCluster
 from quorumq.chaos.simulation.node import QUICK_SYNC_S, RESERVE_BYTES, Machine
 from quorumq.chaos.workload import Workload
-from quorumq.cluster.messages import Change
+from quorumq.cluster.peers.messages import Change
 
 _RESTARTING = {
     "kill",

@@ -12,14 +12,14 @@ from quorumq.chaos.simulation.disk import PowerCut, SimulatedFolder
 from quorumq.chaos.simulation.loop import running_loop
 from quorumq.chaos.simulation.network import Direction, Pipe
 from quorumq.chaos.simulation.store import SimulatedStore
+from quorumq.cluster.disk.log import Log
 from quorumq.cluster.entries import Members, Position
 from quorumq.cluster.errors import Diverged
-from quorumq.cluster.forwarding import Request
-from quorumq.cluster.log import Log
 from quorumq.cluster.machine import World
-from quorumq.cluster.membership import Peer
-from quorumq.cluster.messages import Message, Ping
-from quorumq.cluster.replica import Replica
+from quorumq.cluster.peers.messages import Message, Ping
+from quorumq.cluster.raft.forwarding import Request
+from quorumq.cluster.raft.membership import Peer
+from quorumq.cluster.raft.replica import Replica
 from quorumq.cluster.space import Space
 from quorumq.node.calls import Calls
 from quorumq.node.gate import QueueGate

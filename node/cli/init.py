@@ -10,8 +10,8 @@ from pathlib import Path
 
 import click
 
-from quorumq.cluster.address import Address
 from quorumq.cluster.errors import CannotRun
+from quorumq.cluster.peers.address import Address
 from quorumq.node import settings
 from quorumq.node.cli.authority import Authority
 from quorumq.node.cli.options import PATH, Parsed

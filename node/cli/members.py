@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from quorumq.cluster.address import Address
+from quorumq.cluster.peers.address import Address
 from quorumq.node.cli.options import NAME, Parsed, endpoint_option, json_option
 from quorumq.node.cli.remote import page
 from quorumq.node.cli.status import members_table

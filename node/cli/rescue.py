@@ -11,10 +11,10 @@ import click
 
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.client.transport import Transport
+from quorumq.cluster.disk.files import DiskFile, DiskFolder
 from quorumq.cluster.entries import Position
 from quorumq.cluster.errors import CannotRun, Damaged
-from quorumq.cluster.files import DiskFile, DiskFolder
-from quorumq.cluster.secret import ClusterSecret
+from quorumq.cluster.peers.secret import ClusterSecret
 from quorumq.node import backup_file, rescue, settings
 from quorumq.node.cli.options import PATH, config_of, config_option, endpoint_option, setting
 from quorumq.node.queues.state import QueueState

@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from quorumq.cluster.errors import CannotRun
-from quorumq.cluster.secret import ClusterSecret
+from quorumq.cluster.peers.secret import ClusterSecret
 from quorumq.node import settings
 from quorumq.node.cli.options import config_of, config_option
 from quorumq.node.cli.remote import table

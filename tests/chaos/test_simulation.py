@@ -10,13 +10,13 @@ import pytest
 from quorumq.chaos.checker import Kind, check
 from quorumq.chaos.simulation.faults import SimulatedFaults
 from quorumq.chaos.simulation.run import simulate
-from quorumq.cluster import replica
-from quorumq.cluster.audit import Audit
-from quorumq.cluster.checkpoints import Checkpoints
-from quorumq.cluster.engine import Engine
-from quorumq.cluster.forks import ForkWatch
-from quorumq.cluster.log import Log
-from quorumq.cluster.witness import Witness
+from quorumq.cluster.disk.log import Log
+from quorumq.cluster.raft import replica
+from quorumq.cluster.raft.audit import Audit
+from quorumq.cluster.raft.checkpoints import Checkpoints
+from quorumq.cluster.raft.engine import Engine
+from quorumq.cluster.raft.forks import ForkWatch
+from quorumq.cluster.raft.witness import Witness
 from quorumq.node.queues.ledger import Ledger
 from quorumq.node.queues.rows import RecentPage, State
 

@@ -1,6 +1,6 @@
 import pytest
 
-from quorumq.cluster import engine
+from quorumq.cluster.raft import engine
 from support.bench import Bench
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from quorumq.cluster import snapshot_sender
-from quorumq.cluster.messages import FetchState
+from quorumq.cluster.peers.messages import FetchState
+from quorumq.cluster.raft import snapshot_sender
 
 
 def leave_behind(bench, node, leader, other, count=6):
@@ -44,7 +44,7 @@ def test_it_reuses_nothing_when_the_leader_cannot_show_a_common_history(three, m
     bench.start(a)
     bench.elect(b, a)
 
-    monkeypatch.setattr("quorumq.cluster.history.ERAS_MAX", 1)
+    monkeypatch.setattr("quorumq.cluster.raft.history.ERAS_MAX", 1)
     leave_behind(bench, c, b, a)
     bench.heal()
     assert c.machine.fetched == 26

@@ -2,7 +2,7 @@
 
 import pytest
 
-from quorumq.cluster import checkpoints
+from quorumq.cluster.raft import checkpoints
 
 
 def fork(bench, a, b, c, later_writes):

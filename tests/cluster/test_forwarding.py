@@ -1,6 +1,6 @@
 """A command applies once, whatever happens to the leader or the link on its way."""
 
-from quorumq.cluster.forwarding import NoResult
+from quorumq.cluster.raft.forwarding import NoResult
 
 
 def test_a_command_is_held_through_an_election(three):

@@ -1,11 +1,11 @@
 import pytest
 from msgspec import structs
 
-from quorumq.cluster import founding
-from quorumq.cluster.address import Address
-from quorumq.cluster.directory import cluster_id
+from quorumq.cluster.disk.directory import cluster_id
 from quorumq.cluster.entries import Member
-from quorumq.cluster.messages import Hello
+from quorumq.cluster.peers import founding
+from quorumq.cluster.peers.address import Address
+from quorumq.cluster.peers.messages import Hello
 
 LISTED = {name: Address("localhost", port) for port, name in enumerate("abc", 1)}
 FOUNDERS = tuple(Member(n, name, f"localhost:{n}") for n, name in enumerate("abc", 1))

@@ -4,10 +4,10 @@ from random import Random
 import pytest
 
 from quorumq.chaos.simulation.disk import PowerCut, SimulatedFolder
-from quorumq.cluster import log as log_module
+from quorumq.cluster.disk import log as log_module
+from quorumq.cluster.disk.files import DiskFolder
+from quorumq.cluster.disk.log import Log
 from quorumq.cluster.errors import Damaged
-from quorumq.cluster.files import DiskFolder
-from quorumq.cluster.log import Log
 
 
 def open_log(folder):

@@ -3,7 +3,7 @@
 import pytest
 
 from quorumq.cluster.errors import CannotRun
-from quorumq.cluster.messages import Change
+from quorumq.cluster.peers.messages import Change
 from support.bench import Node
 
 

@@ -1,7 +1,7 @@
 """Slow is a failure too: who leads, who is ready, and who is behind."""
 
-from quorumq.cluster.messages import Ping
-from quorumq.cluster.replica import STALLED_S
+from quorumq.cluster.peers.messages import Ping
+from quorumq.cluster.raft.replica import STALLED_S
 
 
 def run_with_disks(bench, seconds, **sync_s):

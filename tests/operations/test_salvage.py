@@ -13,7 +13,7 @@ import pytest
 from operations.tools import QUORUMQ, quorumq, refusal
 
 from quorumq.chaos.processes import Cluster, wait_for
-from quorumq.cluster.log_remains import LogRemains
+from quorumq.cluster.disk.log_remains import LogRemains
 from quorumq.node.storage.database import INCOMPLETE, add_lacking_table, checksum_of
 from support import sdk
 

@@ -7,7 +7,7 @@ from fixtures.make_format import SECRET
 from operations.tools import ROOT, quorumq
 
 from quorumq.chaos.processes import Cluster, wait_for
-from quorumq.cluster.directory import FORMAT
+from quorumq.cluster.disk.directory import FORMAT
 from support import sdk
 
 # A node whose wall clock is a year ahead: past every delay, lease and retention period.

@@ -8,8 +8,8 @@ from random import Random
 
 import pytest
 
+from quorumq.cluster.disk.files import DiskFolder
 from quorumq.cluster.errors import CannotRun, Damaged
-from quorumq.cluster.files import DiskFolder
 from quorumq.node.queues import commands as c
 from quorumq.node.replicated import ReplicatedQueues
 from quorumq.node.storage import database, reading

@@ -8,14 +8,14 @@ from random import Random
 import msgspec
 
 from quorumq.chaos.simulation.disk import PowerCut, SimulatedFolder
+from quorumq.cluster.disk.log import Log
 from quorumq.cluster.entries import Batch, Member, Position, Proposal, encode_entry
 from quorumq.cluster.errors import Diverged
-from quorumq.cluster.forwarding import NoResult
-from quorumq.cluster.log import Log
 from quorumq.cluster.machine import World
-from quorumq.cluster.membership import Peer
-from quorumq.cluster.messages import Message
-from quorumq.cluster.replica import Replica
+from quorumq.cluster.peers.messages import Message
+from quorumq.cluster.raft.forwarding import NoResult
+from quorumq.cluster.raft.membership import Peer
+from quorumq.cluster.raft.replica import Replica
 from quorumq.cluster.space import Space
 
 

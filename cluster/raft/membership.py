@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
-from quorumq.cluster.engine import Engine
+from quorumq.cluster.disk.log import Log
 from quorumq.cluster.entries import VACANT, Member, voters_in
-from quorumq.cluster.log import Log
 from quorumq.cluster.machine import World
-from quorumq.cluster.messages import WIRE_VERSION, Change
+from quorumq.cluster.peers.messages import WIRE_VERSION, Change
+from quorumq.cluster.raft.engine import Engine
 
 SEATS_MAX = 7
 CAUGHT_UP_ENTRIES = 3

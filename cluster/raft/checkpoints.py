@@ -4,8 +4,8 @@ Every node also saves at the first entry of each audit period, so that their dig
 """
 
 from quorumq.cluster.entries import Position
-from quorumq.cluster.history import History
 from quorumq.cluster.machine import Machine, World
+from quorumq.cluster.raft.history import History
 
 INTERVAL_MAX_S = 30  # so that a quiet node also returns the space of what was deleted
 AUDIT_PERIOD_MS = 10_000

@@ -11,8 +11,8 @@ from enum import Enum, auto
 
 from msgspec import structs
 
+from quorumq.cluster.disk.log import Log
 from quorumq.cluster.entries import UNKNOWN_MARK, Era, Point, Position, marks_agree
-from quorumq.cluster.log import Log
 
 ERAS_MAX = 1000
 

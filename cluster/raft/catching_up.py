@@ -8,17 +8,17 @@ leads or serves. It votes by the log that it had vouched for, since only that wa
 import logging
 from collections.abc import Callable
 
-from quorumq.cluster.applying import require_known_version
-from quorumq.cluster.backfill import Backfill
-from quorumq.cluster.engine import Engine
+from quorumq.cluster.disk.files import Folder
+from quorumq.cluster.disk.notes import Notes, NotesFile
 from quorumq.cluster.entries import Position
-from quorumq.cluster.files import Folder
-from quorumq.cluster.history import Lineage, lineage
 from quorumq.cluster.machine import Machine, World
-from quorumq.cluster.membership import Peer
-from quorumq.cluster.messages import FetchPayloads
-from quorumq.cluster.notes import Notes, NotesFile
-from quorumq.cluster.snapshot_receiver import SnapshotReceiver
+from quorumq.cluster.peers.messages import FetchPayloads
+from quorumq.cluster.raft.applying import require_known_version
+from quorumq.cluster.raft.backfill import Backfill
+from quorumq.cluster.raft.engine import Engine
+from quorumq.cluster.raft.history import Lineage, lineage
+from quorumq.cluster.raft.membership import Peer
+from quorumq.cluster.raft.snapshot_receiver import SnapshotReceiver
 
 logger = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ A checkpoint has a digest of all that it stores. Every node takes one at the sam
 import logging
 from collections import Counter
 
-from quorumq.cluster.engine import Engine
 from quorumq.cluster.errors import Diverged
-from quorumq.cluster.membership import Peer
-from quorumq.cluster.messages import Digests
+from quorumq.cluster.peers.messages import Digests
+from quorumq.cluster.raft.engine import Engine
+from quorumq.cluster.raft.membership import Peer
 
 DIGESTS_KEPT = 32
 

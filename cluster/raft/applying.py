@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from quorumq.cluster.entries import Position, Proposal, batch_in, members_in
 from quorumq.cluster.errors import CannotRun
-from quorumq.cluster.forwarding import FENCE
 from quorumq.cluster.machine import Machine
+from quorumq.cluster.raft.forwarding import FENCE
 
 Deliver = Callable[[object], None] | None
 Claim = Callable[[Proposal], Deliver]

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import count
 
 from quorumq.cluster.machine import Machine, World
-from quorumq.cluster.messages import FetchPayloads, Payloads
+from quorumq.cluster.peers.messages import FetchPayloads, Payloads
 
 ANSWER_BYTES = 2 << 20
 REQUESTS_AT_ONCE = 2  # so that the source reads while its last answer travels

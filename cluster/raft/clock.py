@@ -7,7 +7,7 @@ outage was, which starts a new timeline. An outage counts toward `now_ms` but ne
 
 from quorumq.cluster.entries import Stamp
 from quorumq.cluster.machine import World
-from quorumq.cluster.messages import ClockReading
+from quorumq.cluster.peers.messages import ClockReading
 
 _DRIFT_MAX = 0.01
 

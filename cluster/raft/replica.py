@@ -9,22 +9,13 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from quorumq.cluster.applying import Deliver, apply_entry, require_known_version
-from quorumq.cluster.audit import Audit
-from quorumq.cluster.backfill import answer_fetch
-from quorumq.cluster.catching_up import CatchingUp
-from quorumq.cluster.checkpoints import Checkpoints
-from quorumq.cluster.clock import ClusterClock
-from quorumq.cluster.downloads import remove_leftovers
-from quorumq.cluster.engine import Body, Engine
+from quorumq.cluster.disk.files import Folder
+from quorumq.cluster.disk.log import Log
+from quorumq.cluster.disk.notes import NotesFile
 from quorumq.cluster.entries import VACANT, Batch, Position, Proposal, encode_entry
 from quorumq.cluster.errors import Damaged
-from quorumq.cluster.files import Folder
-from quorumq.cluster.forwarding import Forwarder, Request
-from quorumq.cluster.log import Log
 from quorumq.cluster.machine import Gate, Machine, World
-from quorumq.cluster.membership import Membership, Peer
-from quorumq.cluster.messages import (
+from quorumq.cluster.peers.messages import (
     Change,
     ChangeRefused,
     Chunk,
@@ -43,11 +34,20 @@ from quorumq.cluster.messages import (
     WentBack,
     Withdraw,
 )
-from quorumq.cluster.notes import NotesFile
-from quorumq.cluster.pace import Pace
-from quorumq.cluster.proposer import Proposer
-from quorumq.cluster.snapshot_sender import SnapshotSender
-from quorumq.cluster.witness import Witness
+from quorumq.cluster.raft.applying import Deliver, apply_entry, require_known_version
+from quorumq.cluster.raft.audit import Audit
+from quorumq.cluster.raft.backfill import answer_fetch
+from quorumq.cluster.raft.catching_up import CatchingUp
+from quorumq.cluster.raft.checkpoints import Checkpoints
+from quorumq.cluster.raft.clock import ClusterClock
+from quorumq.cluster.raft.downloads import remove_leftovers
+from quorumq.cluster.raft.engine import Body, Engine
+from quorumq.cluster.raft.forwarding import Forwarder, Request
+from quorumq.cluster.raft.membership import Membership, Peer
+from quorumq.cluster.raft.pace import Pace
+from quorumq.cluster.raft.proposer import Proposer
+from quorumq.cluster.raft.snapshot_sender import SnapshotSender
+from quorumq.cluster.raft.witness import Witness
 
 APPLY_BYTES_PER_TURN = 1 << 20
 APPLY_ENTRIES_PER_TURN = 200

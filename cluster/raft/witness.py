@@ -4,12 +4,12 @@ Such a node has forgotten votes and acknowledgements, which is as bad as a lost 
 notes how much of the committed log the others have had, and compares when their links open.
 """
 
-from quorumq.cluster.engine import Engine
+from quorumq.cluster.disk.log import Log
+from quorumq.cluster.disk.notes import Notes, NotesFile
 from quorumq.cluster.errors import Diverged
-from quorumq.cluster.history import Lineage, lineage
-from quorumq.cluster.log import Log
-from quorumq.cluster.messages import Introduction, WentBack
-from quorumq.cluster.notes import Notes, NotesFile
+from quorumq.cluster.peers.messages import Introduction, WentBack
+from quorumq.cluster.raft.engine import Engine
+from quorumq.cluster.raft.history import Lineage, lineage
 
 
 class Witness:

@@ -17,6 +17,7 @@ from pysyncobj import SyncObj, SyncObjConf, syncobj
 from pysyncobj.journal import Journal
 from pysyncobj.transport import Transport
 
+from quorumq.cluster.disk.log import Log, mark_of
 from quorumq.cluster.entries import (
     ENTRY_BYTES_MAX,
     UNKNOWN_MARK,
@@ -27,10 +28,9 @@ from quorumq.cluster.entries import (
     opening_entry,
     voters_in,
 )
-from quorumq.cluster.forks import ForkWatch
-from quorumq.cluster.history import History
-from quorumq.cluster.log import Log, mark_of
 from quorumq.cluster.machine import World
+from quorumq.cluster.raft.forks import ForkWatch
+from quorumq.cluster.raft.history import History
 
 HEARTBEAT_S = 0.1
 ELECTION_MIN_S = 0.7

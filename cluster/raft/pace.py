@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from quorumq.cluster.membership import Peer
+from quorumq.cluster.raft.membership import Peer
 
 SYNCS_KEPT = 10
 SLOW_SYNC_S = 0.05

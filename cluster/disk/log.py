@@ -16,10 +16,10 @@ from collections import deque
 from enum import IntEnum
 from typing import NamedTuple
 
+from quorumq.cluster.disk.files import File, Folder
+from quorumq.cluster.disk.notes import NOTES_NAME
 from quorumq.cluster.entries import UNKNOWN_MARK, marks_agree
 from quorumq.cluster.errors import Damaged
-from quorumq.cluster.files import File, Folder
-from quorumq.cluster.notes import NOTES_NAME
 
 SYNCED_NAME = "synced"
 CACHE_BYTES = 8 << 20  # of the newest entries; older ones are read back from their segment

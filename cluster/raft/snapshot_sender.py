@@ -7,9 +7,9 @@ kept for it for a limited time. Only a chunk that it has not had before extends 
 
 from dataclasses import dataclass, field
 
-from quorumq.cluster.engine import Engine
 from quorumq.cluster.machine import Machine, World
-from quorumq.cluster.messages import FetchState, StateChunk
+from quorumq.cluster.peers.messages import FetchState, StateChunk
+from quorumq.cluster.raft.engine import Engine
 
 CHUNK_BYTES = 1 << 20
 KEEP_S = 20

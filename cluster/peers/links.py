@@ -14,9 +14,9 @@ from typing import Protocol, cast
 import msgspec
 
 from quorumq.cluster.acceptor import Acceptor, Connection
-from quorumq.cluster.address import Address
-from quorumq.cluster.messages import Hello, Message, Ping
-from quorumq.cluster.secret import Secrets, server_context
+from quorumq.cluster.peers.address import Address
+from quorumq.cluster.peers.messages import Hello, Message, Ping
+from quorumq.cluster.peers.secret import Secrets, server_context
 
 FRAME_BYTES_MAX = 16 << 20
 BUFFER_BYTES_FULL = 4 << 20

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from quorumq.cluster.disk.files import DiskFile, DiskFolder
+from quorumq.cluster.disk.log import SEGMENT_NAME, Kind, Log, record_at
 from quorumq.cluster.errors import Damaged
-from quorumq.cluster.files import DiskFile, DiskFolder
-from quorumq.cluster.log import SEGMENT_NAME, Kind, Log, record_at
 
 _KIND_AT = 8  # in a record
 # The kind, index and term of what may be an entry. This also finds the next one after damage.

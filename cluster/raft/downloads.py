@@ -3,9 +3,9 @@
 import hashlib
 from contextlib import closing
 
-from quorumq.cluster.files import File, Folder
+from quorumq.cluster.disk.files import File, Folder
 from quorumq.cluster.machine import Machine, Snapshot
-from quorumq.cluster.messages import Chunk, Fetch, FetchState, Message, StateChunk
+from quorumq.cluster.peers.messages import Chunk, Fetch, FetchState, Message, StateChunk
 
 INCOMING = "incoming.snapshot"
 _STEP_BYTES = 8 << 20

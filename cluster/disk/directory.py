@@ -14,10 +14,10 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, structs
 
+from quorumq.cluster.disk.files import DiskFolder, make_folder, replace_file
 from quorumq.cluster.entries import Members
 from quorumq.cluster.errors import CannotRun, Damaged
-from quorumq.cluster.files import DiskFolder, make_folder, replace_file
-from quorumq.cluster.secret import ClusterSecret, Secrets
+from quorumq.cluster.peers.secret import ClusterSecret, Secrets
 
 FORMAT = 2
 IDENTITY_NAME = "identity.json"

@@ -8,10 +8,10 @@ that is not among the founders has no vote until the leader gives it a seat.
 
 from collections.abc import Collection, Mapping
 
-from quorumq.cluster.address import Address
-from quorumq.cluster.directory import cluster_id
+from quorumq.cluster.disk.directory import cluster_id
 from quorumq.cluster.entries import Member, Members
-from quorumq.cluster.messages import Hello
+from quorumq.cluster.peers.address import Address
+from quorumq.cluster.peers.messages import Hello
 
 
 def sponsor_among(peers: Collection[Hello]) -> Hello | None:

@@ -10,12 +10,12 @@ import logging
 from collections.abc import Callable
 from enum import Enum, auto
 
-from quorumq.cluster.downloads import FileDownload, StateDownload
+from quorumq.cluster.disk.files import Folder
 from quorumq.cluster.entries import Position
-from quorumq.cluster.files import Folder
 from quorumq.cluster.machine import Machine, Snapshot, World
-from quorumq.cluster.membership import Peer
-from quorumq.cluster.messages import FetchState, Message
+from quorumq.cluster.peers.messages import FetchState, Message
+from quorumq.cluster.raft.downloads import FileDownload, StateDownload
+from quorumq.cluster.raft.membership import Peer
 
 ASK_AGAIN_S = 0.5
 REST_S = 5.0  # after a snapshot that was of no use, since the next may be no better

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from quorumq.cluster.disk.log import Log, mark_of
 from quorumq.cluster.entries import UNKNOWN_MARK
 from quorumq.cluster.errors import Diverged
-from quorumq.cluster.history import History, Lineage, lineage
-from quorumq.cluster.log import Log, mark_of
+from quorumq.cluster.raft.history import History, Lineage, lineage
 
 # Both are twice what a leader without a majority manages before it steps down.
 OUTVOTED_AFTER_S = 3.0

@@ -1,0 +1,1 @@
+"""How nodes find, trust and talk to each other."""
