@@ -15,13 +15,13 @@ from typing import Any, NoReturn
 
 import click
 
-from quorumq.chaos import checker, history, report
+from quorumq.chaos.judge import checker, history, report
+from quorumq.chaos.judge.summary import Summary
 from quorumq.chaos.real import descriptor_faults, mounts, space_faults, sqlite_syncs
 from quorumq.chaos.real.cluster import Stuck
 from quorumq.chaos.real.faults import KINDS
 from quorumq.chaos.real.run import Plan, run_existing_cluster, run_own_cluster
 from quorumq.chaos.simulation.run import simulate as simulate_seed
-from quorumq.chaos.summary import Summary
 from quorumq.client.errors import QuorumqError
 from quorumq.client.transport import parse_endpoints
 from quorumq.node.cli.options import Parsed

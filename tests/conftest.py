@@ -4,7 +4,7 @@ import signal
 import pytest
 from hypothesis import settings
 
-from quorumq.chaos.processes import Cluster
+from quorumq.chaos.harness.processes import Cluster
 
 # No client may reach for real credentials, a metadata service or a proxy.
 for name in list(os.environ):

@@ -13,7 +13,7 @@ from quorumq.chaos.bench import usage
 from quorumq.chaos.bench.rig import Rig
 from quorumq.chaos.bench.run import Figures, Run, now, until
 from quorumq.chaos.bench.sqs import Sqs
-from quorumq.chaos.processes import Cluster, Node, wait_for
+from quorumq.chaos.harness.processes import Cluster, Node, wait_for
 
 Scenario = Callable[[Cluster, float], AsyncIterator[Figures]]
 

@@ -14,7 +14,7 @@ from quorumq.chaos.bench.link import SEQ_DIGITS, Refused
 from quorumq.chaos.bench.run import Figures, body, now
 from quorumq.chaos.bench.sqs import Sqs
 from quorumq.chaos.bench.systems import as_system
-from quorumq.chaos.processes import Cluster, get
+from quorumq.chaos.harness.processes import Cluster, get
 from quorumq.client.messages import COUNT_NAMES
 from quorumq.client.transport import Transport
 

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from quorumq.chaos.bench.link import Load
 from quorumq.chaos.bench.run import Fault
-from quorumq.chaos.processes import Cluster
+from quorumq.chaos.harness.processes import Cluster
 from quorumq.client.transport import Credentials
 
 PEERS = ("rabbitmq", "nats-sync", "nats", "fauxqs", "ceiling")

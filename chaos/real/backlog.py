@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
-from quorumq.chaos.history import BacklogRead
+from quorumq.chaos.judge.history import BacklogRead
 from quorumq.chaos.real.cluster import HEAL_S, Stuck
 from quorumq.client.errors import QuorumqError
 from quorumq.client.messages import COUNT_NAMES

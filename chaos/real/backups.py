@@ -4,7 +4,7 @@ import http.client
 import shutil
 from contextlib import closing
 
-from quorumq.chaos.processes import HOST, Node
+from quorumq.chaos.harness.processes import HOST, Node
 from quorumq.chaos.real.cluster import HEAL_S, Stuck
 from quorumq.cluster.errors import CannotRun
 from quorumq.node import backup_file

@@ -7,7 +7,7 @@ from itertools import permutations
 from pathlib import Path
 from typing import TypeVar
 
-from quorumq.chaos.processes import HOST, Cluster, Node
+from quorumq.chaos.harness.processes import HOST, Cluster, Node
 from quorumq.chaos.real.proxy import PeerProxy
 from quorumq.chaos.real.rigged_node import RESERVE_BYTES, Orders
 from quorumq.cluster.disk.directory import SET_ASIDE_PREFIX

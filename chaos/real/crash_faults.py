@@ -3,7 +3,7 @@
 import asyncio
 import signal
 
-from quorumq.chaos.processes import Node
+from quorumq.chaos.harness.processes import Node
 from quorumq.chaos.real import sqlite_syncs
 from quorumq.chaos.real.cluster import Stuck, until
 from quorumq.chaos.real.power import UndoLogs

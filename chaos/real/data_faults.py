@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from quorumq.chaos.processes import Node
+from quorumq.chaos.harness.processes import Node
 from quorumq.chaos.real.backups import NoBackup, take_backup
 from quorumq.chaos.real.cluster import CHECKPOINT_BYTES, LogTail, Stuck, set_aside_by, until
 from quorumq.chaos.real.power import UndoLogs

@@ -5,7 +5,7 @@ import resource
 import socket
 from contextlib import ExitStack
 
-from quorumq.chaos.processes import HOST, Node
+from quorumq.chaos.harness.processes import HOST, Node
 from quorumq.chaos.real.cluster import LogTail, Stuck, until
 from quorumq.chaos.real.rigged_node import Orders
 from quorumq.chaos.real.stage import Stage, log_indexes, names

@@ -5,7 +5,7 @@ import re
 import time
 from functools import partial
 
-from quorumq.chaos.processes import Node, get
+from quorumq.chaos.harness.processes import Node, get
 from quorumq.chaos.real.cluster import LogTail, Stuck, until
 from quorumq.chaos.real.rigged_node import Orders
 from quorumq.chaos.real.stage import Stage, names

@@ -3,7 +3,7 @@
 import asyncio
 from itertools import product
 
-from quorumq.chaos.processes import Node
+from quorumq.chaos.harness.processes import Node
 from quorumq.chaos.real.stage import Stage, names
 
 

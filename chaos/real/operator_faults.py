@@ -2,7 +2,7 @@
 
 import asyncio
 
-from quorumq.chaos.processes import HOST
+from quorumq.chaos.harness.processes import HOST
 from quorumq.chaos.real.cluster import until
 from quorumq.chaos.real.stage import Stage, expect_no_error
 

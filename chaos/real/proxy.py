@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections import defaultdict
 
-from quorumq.chaos.processes import HOST
+from quorumq.chaos.harness.processes import HOST
 
 
 class _Direction:

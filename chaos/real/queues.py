@@ -7,8 +7,8 @@ import secrets
 from random import Random
 from typing import Any
 
-from quorumq.chaos.history import QueueRole
-from quorumq.chaos.workload import RECEIVE_COUNT_MAX, VISIBILITY_S, Received
+from quorumq.chaos.harness.workload import RECEIVE_COUNT_MAX, VISIBILITY_S, Received
+from quorumq.chaos.judge.history import QueueRole
 from quorumq.client.errors import QuorumqError, Refused
 from quorumq.client.messages import COUNT_NAMES
 from quorumq.client.transport import Transport

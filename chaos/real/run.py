@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
-from quorumq.chaos.history import Call, Crash, End, Event, Fault, Leader
+from quorumq.chaos.harness.workload import Workload
+from quorumq.chaos.judge.history import Call, Crash, End, Event, Fault, Leader
 from quorumq.chaos.real.backlog import Backlog
 from quorumq.chaos.real.cluster import HEAL_S, Ended, LogTail, Stuck, rigged_cluster
 from quorumq.chaos.real.faults import KINDS, Kind
 from quorumq.chaos.real.queues import HttpQueues
 from quorumq.chaos.real.stage import Stage
 from quorumq.chaos.real.watch import Watch
-from quorumq.chaos.workload import Workload
 from quorumq.client.errors import QuorumqError
 from quorumq.client.transport import Transport
 

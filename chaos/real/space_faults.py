@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from quorumq.chaos.processes import Node
+from quorumq.chaos.harness.processes import Node
 from quorumq.chaos.real import mounts
 from quorumq.chaos.real.backups import take_backup
 from quorumq.chaos.real.cluster import Stuck, until

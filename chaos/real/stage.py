@@ -6,7 +6,7 @@ import signal
 from collections.abc import Iterable
 from random import Random
 
-from quorumq.chaos.processes import Node
+from quorumq.chaos.harness.processes import Node
 from quorumq.chaos.real.backlog import Backlog
 from quorumq.chaos.real.cluster import CHECKPOINT_BYTES, RiggedCluster, Stuck, until
 from quorumq.chaos.real.power import UndoLogs

@@ -5,10 +5,10 @@ Both are violations, unless they concern a node whose data a fault has harmed.
 
 import shutil
 
-from quorumq.chaos.history import Crash, Divergence
+from quorumq.chaos.harness.workload import Workload
+from quorumq.chaos.judge.history import Crash, Divergence
 from quorumq.chaos.real.cluster import LogTail, set_aside_by
 from quorumq.chaos.real.stage import Stage
-from quorumq.chaos.workload import Workload
 
 
 class Watch:

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Awaitable, Callable
 from itertools import product
 
-from quorumq.chaos.history import Fault
+from quorumq.chaos.harness.workload import Workload
+from quorumq.chaos.judge.history import Fault
 from quorumq.chaos.simulation.cluster import SimulatedCluster
 from quorumq.chaos.simulation.node import QUICK_SYNC_S, RESERVE_BYTES, Machine
-from quorumq.chaos.workload import Workload
 from quorumq.cluster.peers.messages import Change
 
 _RESTARTING = {

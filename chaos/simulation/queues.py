@@ -7,9 +7,9 @@ from collections.abc import Callable
 from random import Random
 from typing import Any, TypeVar
 
-from quorumq.chaos.history import QueueRole
+from quorumq.chaos.harness.workload import RECEIVE_COUNT_MAX, VISIBILITY_S, Received
+from quorumq.chaos.judge.history import QueueRole
 from quorumq.chaos.simulation.node import Machine
-from quorumq.chaos.workload import RECEIVE_COUNT_MAX, VISIBILITY_S, Received
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.node.queues import commands, replies
 from quorumq.node.queues.state import QueueState

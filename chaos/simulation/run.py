@@ -4,12 +4,12 @@ import asyncio
 import logging
 from random import Random
 
-from quorumq.chaos.history import Crash, End, Event, Start
+from quorumq.chaos.harness.workload import Workload
+from quorumq.chaos.judge.history import Crash, End, Event, Start
 from quorumq.chaos.simulation.cluster import SimulatedCluster
 from quorumq.chaos.simulation.faults import SimulatedFaults
 from quorumq.chaos.simulation.loop import SimulatedLoop
 from quorumq.chaos.simulation.queues import SimulatedQueues
-from quorumq.chaos.workload import Workload
 
 FAULTS_S = 7
 HEAL_S = 40

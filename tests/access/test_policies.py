@@ -4,7 +4,7 @@ import signal
 import pytest
 from botocore.exceptions import ClientError
 
-from quorumq.chaos.processes import Cluster
+from quorumq.chaos.harness.processes import Cluster
 from support.keys import ADMIN, ADMIN_ENVIRONMENT, as_json, key, keyed_cluster, outcome
 from support.protocols import arn_of
 from support.sdk import client, counts, new_queue

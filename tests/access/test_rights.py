@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from quorumq.chaos.processes import wait_for
+from quorumq.chaos.harness.processes import wait_for
 from quorumq.node.sqs import policy
 from quorumq.node.sqs.actions import SQS_ACTIONS
 from support.keys import FORMS, key, outcome

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from quorumq.chaos.processes import wait_for
+from quorumq.chaos.harness.processes import wait_for
 from support.keys import ADMIN, FORMS, Request, as_get, as_json, key, keyed_cluster
 from support.sdk import client, new_queue, receive, send_all
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from quorumq.chaos.processes import clean_environment
+from quorumq.chaos.harness.processes import clean_environment
 from support.keys import ADMIN, ADMIN_ENVIRONMENT
 
 SECRET = "a/secret+of-enough-length"

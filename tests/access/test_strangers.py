@@ -9,7 +9,7 @@ import pytest
 from operations.sites import Site
 from operations.tools import fetch, wait_for_log
 
-from quorumq.chaos.processes import HOST, Cluster, get, wait_for
+from quorumq.chaos.harness.processes import HOST, Cluster, get, wait_for
 from support import sdk
 from support.keys import ADMIN, ADMIN_ENVIRONMENT, as_json, basic
 from support.protocols import read_response

@@ -13,7 +13,7 @@ import pytest
 from quorumq.chaos.bench import run
 from quorumq.chaos.bench.link import Load
 from quorumq.chaos.bench.sqs import Sqs
-from quorumq.chaos.processes import Cluster
+from quorumq.chaos.harness.processes import Cluster
 
 BENCH = str(Path(sys.executable).with_name("quorumq-bench"))
 

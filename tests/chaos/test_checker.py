@@ -2,8 +2,8 @@
 
 import pytest
 
-from quorumq.chaos.checker import Kind, check
-from quorumq.chaos.history import BacklogRead, Call, Crash, Divergence, End, Fault, Item
+from quorumq.chaos.judge.checker import Kind, check
+from quorumq.chaos.judge.history import BacklogRead, Call, Crash, Divergence, End, Fault, Item
 
 
 def item(token, count=0, checksum=1, message_id=None, queue="standard"):

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from quorumq.chaos import history
-from quorumq.chaos.processes import wait_for
+from quorumq.chaos.harness.processes import wait_for
+from quorumq.chaos.judge import history
 from quorumq.chaos.real.faults import KINDS
 from support import sdk
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from quorumq.chaos.checker import Kind, check
+from quorumq.chaos.judge.checker import Kind, check
 from quorumq.chaos.simulation.faults import SimulatedFaults
 from quorumq.chaos.simulation.run import simulate
 from quorumq.cluster.disk.log import Log

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from quorumq.chaos.processes import HOST, Cluster, get, reserved_ports, wait_for
+from quorumq.chaos.harness.processes import HOST, Cluster, get, reserved_ports, wait_for
 from quorumq.client import BlockingClient, Client
 from support.up import QUORUMQ
 

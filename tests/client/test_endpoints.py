@@ -8,7 +8,7 @@ import pytest
 from aiohttp import ClientSession, web
 from aiohttp.test_utils import TestServer
 
-from quorumq.chaos.processes import HOST, reserved_ports
+from quorumq.chaos.harness.processes import HOST, reserved_ports
 from quorumq.client import Client, Unreachable
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from quorumq.chaos.bench.client_speed import measure
-from quorumq.chaos.processes import wait_for
+from quorumq.chaos.harness.processes import wait_for
 
 PAGE = Path(__file__).parents[2].joinpath("docs/client.md").read_text()
 BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
@@ -64,7 +64,7 @@ def test_the_fixtures_load_nothing_in_a_run_that_does_not_use_them():
         "import sys\n"
         "def test_modules():\n"
         "    loaded = {name for name in sys.modules if name.startswith(('quorumq.', 'aiohttp'))}\n"
-        "    assert loaded == {'quorumq.chaos', 'quorumq.chaos.pytest_plugin'}\n"
+        "    assert loaded == {'quorumq.chaos', 'quorumq.chaos.harness.pytest_plugin'}\n"
     )
     assert "1 passed" in run("pytest", "-q", "test_other.py")
 

@@ -10,7 +10,7 @@ from decimal import Decimal
 
 import pytest
 
-from quorumq.chaos.processes import wait_for
+from quorumq.chaos.harness.processes import wait_for
 from quorumq.client import BlockingClient, BlockingQueue, Client, Queue, Refused, Sent
 from quorumq.client.transport import Transport
 

@@ -13,7 +13,7 @@ from subprocess import PIPE
 
 import pytest
 
-from quorumq.chaos.processes import wait_for
+from quorumq.chaos.harness.processes import wait_for
 from quorumq.client import BlockingClient, Credentials
 from support import keys
 from support.up import quorumq

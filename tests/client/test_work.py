@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from quorumq.chaos.processes import wait_for
+from quorumq.chaos.harness.processes import wait_for
 from quorumq.client import BlockingClient
 from support.system import is_running, require_tools, unavailable
 from support.up import QUORUMQ, quorumq

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 from urllib.parse import quote
 
-from quorumq.chaos.processes import HOST, wait_for
+from quorumq.chaos.harness.processes import HOST, wait_for
 from support.keys import ADMIN
 from support.sdk import client, counts
 

@@ -7,7 +7,7 @@ import secrets
 import pytest
 from playwright.sync_api import Error, expect
 
-from quorumq.chaos.processes import Cluster
+from quorumq.chaos.harness.processes import Cluster
 from support import sdk
 from support.protocols import name_of, redrive_to
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from quorumq.chaos.processes import wait_for
+from quorumq.chaos.harness.processes import wait_for
 from support import sdk
 from support.up import QUORUMQ, quorumq
 

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from botocore.exceptions import BotoCoreError, ClientError
 
-from quorumq.chaos.processes import Cluster, get, wait_for
+from quorumq.chaos.harness.processes import Cluster, get, wait_for
 from support import sdk
 from support.up import up
 

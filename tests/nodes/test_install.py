@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from quorumq.chaos.processes import get
+from quorumq.chaos.harness.processes import get
 from support import sdk
 from support.up import up
 

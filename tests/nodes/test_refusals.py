@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from quorumq.chaos.processes import Cluster, wait_for
+from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from quorumq.chaos.processes import get, reserved_ports, wait_for
+from quorumq.chaos.harness.processes import get, reserved_ports, wait_for
 from support import sdk
 from support.system import is_running
 from support.up import QUORUMQ, quorumq, up

@@ -4,7 +4,7 @@ import shlex
 import boto3
 from operations.tools import QUORUMQ, fetch, quorumq
 
-from quorumq.chaos.processes import wait_for
+from quorumq.chaos.harness.processes import wait_for
 
 
 class Site:

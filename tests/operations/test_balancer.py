@@ -6,7 +6,7 @@ import sys
 import pytest
 from operations.tools import DEPLOY, fetch
 
-from quorumq.chaos.processes import wait_for
+from quorumq.chaos.harness.processes import wait_for
 from support import dns
 from support.system import require_tools
 

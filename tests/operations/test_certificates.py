@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from operations.tools import fetch, quorumq, wait_for_log
 
-from quorumq.chaos.processes import HOST, Cluster, wait_for
+from quorumq.chaos.harness.processes import HOST, Cluster, wait_for
 from quorumq.node.certificate_expiry import Expiry
 from quorumq.node.cli.authority import Authority
 

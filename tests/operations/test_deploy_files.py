@@ -11,7 +11,7 @@ import yaml
 from operations.sites import Site
 from operations.tools import DEPLOY, fetch
 
-from quorumq.chaos.processes import wait_for
+from quorumq.chaos.harness.processes import wait_for
 from support import sdk
 from support.system import require_tools
 

@@ -7,7 +7,7 @@ from urllib.request import Request, urlopen
 import pytest
 from operations.tools import fetch, quorumq, set_aside, stop, voters, wait_for_log
 
-from quorumq.chaos.processes import wait_for
+from quorumq.chaos.harness.processes import wait_for
 from support import sdk
 
 # A fault in our own apply: it stores one payload wrongly, with a sound checksum.

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 from operations.tools import fetch, outrun, quorumq, set_aside, voters, wait_for_log
 
-from quorumq.chaos.processes import wait_for
+from quorumq.chaos.harness.processes import wait_for
 from support import sdk
 
 BODIES = [f"{number:03} " + "x" * 1000 for number in range(200)]

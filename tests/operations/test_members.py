@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from operations.load import Load
 from operations.tools import list_nodes, quorumq, refusal, run, seat, stop, voters, wait_for_log
 
-from quorumq.chaos.processes import Cluster, wait_for
+from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
 
 SMALL_LOG = ["--checkpoint-bytes", "65536"]

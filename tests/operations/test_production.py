@@ -10,7 +10,7 @@ from operations.load import Load
 from operations.sites import Site
 from operations.tools import DEPLOY, fetch, quorumq, stop
 
-from quorumq.chaos.processes import Cluster, wait_for
+from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
 from support.system import require_tools
 

@@ -4,7 +4,7 @@ import sys
 
 from operations.tools import QUORUMQ, fetch
 
-from quorumq.chaos.processes import wait_for
+from quorumq.chaos.harness.processes import wait_for
 
 KEY = ("admin", "k" * 20)
 NUMBERS = {"n1": 1, "n2": 2, "n3": 3}

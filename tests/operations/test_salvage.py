@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 from operations.tools import QUORUMQ, quorumq, refusal
 
-from quorumq.chaos.processes import Cluster, wait_for
+from quorumq.chaos.harness.processes import Cluster, wait_for
 from quorumq.cluster.disk.log_remains import LogRemains
 from quorumq.node.storage.database import INCOMPLETE, add_lacking_table, checksum_of
 from support import sdk

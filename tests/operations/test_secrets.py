@@ -8,7 +8,7 @@ from botocore.exceptions import ClientError
 from operations.sites import Site
 from operations.tools import fetch, quorumq, refusal, restart_in_turn, stop, wait_for_log
 
-from quorumq.chaos.processes import Cluster, reserved_ports, wait_for
+from quorumq.chaos.harness.processes import Cluster, reserved_ports, wait_for
 from support import sdk
 
 OLD, NEW, MONITOR = ("admin", "a" * 20), ("admin-2", "b" * 20), ("watcher", "c" * 20)

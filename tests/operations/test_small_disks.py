@@ -9,7 +9,7 @@ import pytest
 from botocore.exceptions import ClientError
 from operations.tools import outrun, quorumq, refusal, set_aside, wait_for_log
 
-from quorumq.chaos.processes import Cluster, wait_for
+from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
 
 DISK_MIB, RESERVE_MIB = 64, 20

@@ -6,7 +6,7 @@ import pytest
 from fixtures.make_format import SECRET
 from operations.tools import ROOT, quorumq
 
-from quorumq.chaos.processes import Cluster, wait_for
+from quorumq.chaos.harness.processes import Cluster, wait_for
 from quorumq.cluster.disk.directory import FORMAT
 from support import sdk
 

@@ -8,7 +8,7 @@ from botocore.exceptions import ClientError
 from operations.load import Load
 from operations.tools import quorumq, run, stop, voters, wait_for_log
 
-from quorumq.chaos.processes import Cluster, wait_for
+from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
 from support.release import Release, install_working_tree_on
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import msgspec
 
-from quorumq.chaos.processes import Cluster, wait_for
+from quorumq.chaos.harness.processes import Cluster, wait_for
 from quorumq.client import BlockingClient
 from quorumq.node.expiry_log import ExpiryLog
 from quorumq.node.queues import commands as c

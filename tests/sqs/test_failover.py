@@ -2,7 +2,7 @@
 
 import pytest
 
-from quorumq.chaos.processes import wait_for
+from quorumq.chaos.harness.processes import wait_for
 from support import protocols
 from support.protocols import arn_of, bodies, delete, redrive_to, send
 from support.sdk import counts, drain, new_queue, receive, send_all

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from quorumq.chaos.processes import Cluster
+from quorumq.chaos.harness.processes import Cluster
 from quorumq.node.sqs import json_protocol
 from quorumq.node.sqs.actions import SQS_ACTIONS
 from quorumq.node.sqs.errors import SqsError

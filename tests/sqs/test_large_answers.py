@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from quorumq.chaos.processes import HOST, Cluster, wait_for
+from quorumq.chaos.harness.processes import HOST, Cluster, wait_for
 from support import protocols, sdk
 from support.protocols import read_response
 

@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from quorumq.chaos.processes import wait_for
+from quorumq.chaos.harness.processes import wait_for
 from support.protocols import INVALID, arn_of, bodies, delete, redrive_to, refused, result, send
 from support.sdk import counts, new_queue, receive, send_all
 

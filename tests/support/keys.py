@@ -11,7 +11,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from botocore.exceptions import ClientError
 
-from quorumq.chaos.processes import HOST, Cluster
+from quorumq.chaos.harness.processes import HOST, Cluster
 from support.protocols import Response
 
 

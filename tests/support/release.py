@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from quorumq.chaos.processes import clean_environment
+from quorumq.chaos.harness.processes import clean_environment
 from support.system import require_tools, unavailable
 
 RELEASED = "659bdd5"  # 0.1.0

@@ -7,7 +7,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from quorumq.chaos.processes import get, reserved_ports, wait_for
+from quorumq.chaos.harness.processes import get, reserved_ports, wait_for
 
 QUORUMQ = str(Path(sys.executable).with_name("quorumq"))
 

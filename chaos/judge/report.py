@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from html import escape
 
-from quorumq.chaos.history import Call
-from quorumq.chaos.summary import Summary
+from quorumq.chaos.judge.history import Call
+from quorumq.chaos.judge.summary import Summary
 
 _LISTED_MAX = 200
 _HEIGHT, _TOP, _LEFT, _BOTTOM = 190, 96, 56, 24

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
-from quorumq.chaos.checker import Kind, Violation
-from quorumq.chaos.history import Call, End, Event, Fault, Leader, Start
+from quorumq.chaos.judge.checker import Kind, Violation
+from quorumq.chaos.judge.history import Call, End, Event, Fault, Leader, Start
 
 EXAMPLES_MAX = 10
 

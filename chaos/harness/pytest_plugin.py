@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from quorumq.chaos.processes import Cluster
+    from quorumq.chaos.harness.processes import Cluster
 
 
 class QuorumqCluster:
@@ -31,7 +31,7 @@ class QuorumqCluster:
 
 @pytest.fixture(scope="session")
 def _quorumq_node(tmp_path_factory: pytest.TempPathFactory) -> Iterator["Cluster"]:
-    from quorumq.chaos.processes import Cluster
+    from quorumq.chaos.harness.processes import Cluster
 
     with Cluster(tmp_path_factory.mktemp("quorumq"), size=1) as cluster:
         yield cluster
@@ -50,7 +50,7 @@ def quorumq_endpoint(_quorumq_node: "Cluster") -> str:
 @pytest.fixture
 def quorumq_cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[QuorumqCluster]:
     """Three new quorumq nodes, with `endpoints`, `leader()`, `kill_leader()` and `restart()`."""
-    from quorumq.chaos.processes import Cluster
+    from quorumq.chaos.harness.processes import Cluster
 
     with Cluster(tmp_path_factory.mktemp("quorumq"), size=3) as cluster:
         yield QuorumqCluster(cluster.start())

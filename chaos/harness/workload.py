@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any, Literal, Protocol, TypeVar, get_args
 
-from quorumq.chaos.history import Call, Event, Item, Outcome, QueueRole
+from quorumq.chaos.judge.history import Call, Event, Item, Outcome, QueueRole
 from quorumq.client.errors import Refused, Unreachable
 
 VISIBILITY_S = 2

@@ -8,7 +8,16 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import accumulate, pairwise, permutations
 
-from quorumq.chaos.history import BacklogRead, Call, Crash, Divergence, End, Event, Fault, Item
+from quorumq.chaos.judge.history import (
+    BacklogRead,
+    Call,
+    Crash,
+    Divergence,
+    End,
+    Event,
+    Fault,
+    Item,
+)
 
 LEASE_TOLERANCE_S = 0.25  # a new leader's clock is behind the old one's by a message's travel time
 RETRY_WINDOW_S = 110

@@ -1,0 +1,1 @@
+"""Records what the clients saw, and says whether the promise held."""
