@@ -14,18 +14,18 @@ from quorumq.cluster.disk.directory import DataDirectory
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.host import Host
 from quorumq.cluster.peers.secret import ClusterSecret
-from quorumq.node import declared_queues
-from quorumq.node.admin import AdminPages
-from quorumq.node.broker import Broker
-from quorumq.node.console import ConsolePages
-from quorumq.node.gate import QueueGate
-from quorumq.node.http_server import HttpServer
-from quorumq.node.metrics import Metrics
-from quorumq.node.page_access import PageAccess
-from quorumq.node.replicated import ReplicatedQueues
-from quorumq.node.settings import Settings
-from quorumq.node.sqs.caller import Site
-from quorumq.node.sqs.endpoint import Endpoint
+from quorumq.node.admin.console import ConsolePages
+from quorumq.node.admin.metrics import Metrics
+from quorumq.node.admin.pages import AdminPages
+from quorumq.node.config import declared_queues
+from quorumq.node.config.settings import Settings
+from quorumq.node.core.broker import Broker
+from quorumq.node.core.gate import QueueGate
+from quorumq.node.core.replicated import ReplicatedQueues
+from quorumq.node.front.access.pages import PageAccess
+from quorumq.node.front.endpoint import Endpoint
+from quorumq.node.front.http.server import HttpServer
+from quorumq.node.front.sqs.caller import Site
 
 FINISH_S = 3.0  # for the requests that are under way at SIGTERM
 

@@ -7,7 +7,7 @@ from contextlib import closing
 from quorumq.chaos.harness.processes import HOST, Node
 from quorumq.chaos.real.cluster import HEAL_S, Stuck
 from quorumq.cluster.errors import CannotRun
-from quorumq.node import backup_file
+from quorumq.node.core import backup_file
 
 
 class NoBackup(Stuck):

@@ -21,9 +21,9 @@ from quorumq.cluster.raft.forwarding import Request
 from quorumq.cluster.raft.membership import Peer
 from quorumq.cluster.raft.replica import Replica
 from quorumq.cluster.space import Space
-from quorumq.node.calls import Calls
-from quorumq.node.gate import QueueGate
-from quorumq.node.replicated import ReplicatedQueues
+from quorumq.node.core.calls import Calls
+from quorumq.node.core.gate import QueueGate
+from quorumq.node.core.replicated import ReplicatedQueues
 
 EPOCH_S = 1.8e9
 RESERVE_BYTES = 1 << 20

@@ -13,7 +13,7 @@ from quorumq.chaos.simulation.node import Machine
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.node.queues import commands, replies
 from quorumq.node.queues.state import QueueState
-from quorumq.node.sqs.backend import Delivered, Unavailable
+from quorumq.node.seam import Delivered, Unavailable
 
 ATTEMPTS = 8
 ATTEMPT_S = 1.5

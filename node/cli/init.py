@@ -12,9 +12,9 @@ import click
 
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.peers.address import Address
-from quorumq.node import settings
 from quorumq.node.cli.authority import Authority
 from quorumq.node.cli.options import PATH, Parsed
+from quorumq.node.config import settings
 
 PORT = 9324
 CONFIG_NAME = "quorumq.toml"

@@ -10,7 +10,7 @@ from quorumq.cluster.peers.address import Address
 from quorumq.node.cli.options import NAME, Parsed, endpoint_option, json_option
 from quorumq.node.cli.remote import page
 from quorumq.node.cli.status import members_table
-from quorumq.node.settings import parse_seat
+from quorumq.node.config.settings import parse_seat
 
 _UPDATE_LISTS = "Now put the same nodes in every node's --cluster; it is read at the next start."
 

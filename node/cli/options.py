@@ -11,7 +11,7 @@ import click
 from quorumq.client.transport import DEFAULT_ENDPOINT, parse_endpoints
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.peers.address import Address
-from quorumq.node.settings import NODE_NAME, Config, read_config
+from quorumq.node.config.settings import NODE_NAME, Config, read_config
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -15,8 +15,9 @@ from quorumq.cluster.disk.files import DiskFile, DiskFolder
 from quorumq.cluster.entries import Position
 from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.cluster.peers.secret import ClusterSecret
-from quorumq.node import backup_file, rescue, settings
 from quorumq.node.cli.options import PATH, config_of, config_option, endpoint_option, setting
+from quorumq.node.config import settings
+from quorumq.node.core import backup_file, rescue
 from quorumq.node.queues.state import QueueState
 
 SILENCE_S_MAX = 1800  # a node of the first release makes its whole copy before it sends any

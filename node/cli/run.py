@@ -12,8 +12,7 @@ import uvloop
 
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.host import HostSettings
-from quorumq.node import declared_queues, logs, settings
-from quorumq.node.certificate import Certificate
+from quorumq.node.admin import logs
 from quorumq.node.cli.options import (
     ADDRESS,
     NAME,
@@ -24,8 +23,10 @@ from quorumq.node.cli.options import (
     matching,
     setting,
 )
+from quorumq.node.config import declared_queues, settings
+from quorumq.node.config.certificate import Certificate
+from quorumq.node.front.sqs.names import Account
 from quorumq.node.serve import Node, Supervisor
-from quorumq.node.sqs.names import Account
 from quorumq.node.up import HOST, LocalCluster
 
 

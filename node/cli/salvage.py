@@ -10,13 +10,13 @@ import msgspec
 
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.peers.secret import ClusterSecret
-from quorumq.node import settings
 from quorumq.node.cli.options import config_of, config_option
 from quorumq.node.cli.remote import table
 from quorumq.node.cli.terminal import escaped
-from quorumq.node.salvage import Salvage, Salvaged
-from quorumq.node.sqs import content
-from quorumq.node.sqs.batches import without_empty
+from quorumq.node.config import settings
+from quorumq.node.core.salvage import Salvage, Salvaged
+from quorumq.node.front.sqs import content
+from quorumq.node.front.sqs.batches import without_empty
 
 
 @click.command()

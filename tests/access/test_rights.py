@@ -3,8 +3,8 @@ import json
 import pytest
 
 from quorumq.chaos.harness.processes import wait_for
-from quorumq.node.sqs import policy
-from quorumq.node.sqs.actions import SQS_ACTIONS
+from quorumq.node.front.access import policy
+from quorumq.node.front.sqs.actions import SQS_ACTIONS
 from support.keys import FORMS, key, outcome
 from support.protocols import arn_of, name_of, redrive_to
 from support.sdk import counts, receive, send_all

@@ -46,7 +46,7 @@ def test_installed_into_a_clean_environment_it_runs_a_cluster_the_console_and_ch
         url = sdk.new_queue(sqs)
         sqs.send_message(QueueUrl=url, MessageBody="installed")
         assert sdk.drain(sqs, url) == ["installed"]
-        for file in (ROOT / "node/console/static").iterdir():
+        for file in (ROOT / "node/admin/console/static").iterdir():
             assert get(cluster.port, f"/console/{file.name}") == (200, file.read_bytes())
     chaos = "run", "--nodes", "1", "--seconds", "1", "--faults", "power-loss"
     assert "PASS" in run(environment / "bin/quorumq-chaos", *chaos, cwd=tmp_path)

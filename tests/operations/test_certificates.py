@@ -11,8 +11,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from operations.tools import fetch, quorumq, wait_for_log
 
 from quorumq.chaos.harness.processes import HOST, Cluster, wait_for
-from quorumq.node.certificate_expiry import Expiry
 from quorumq.node.cli.authority import Authority
+from quorumq.node.config.certificate_expiry import Expiry
 
 
 def pem_of(name, age_days, days_left):

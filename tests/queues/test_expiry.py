@@ -6,14 +6,14 @@ import msgspec
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from quorumq.client import BlockingClient
-from quorumq.node.expiry_log import ExpiryLog
+from quorumq.node.core.expiry_log import ExpiryLog
 from quorumq.node.queues import commands as c
 from quorumq.node.queues.rows import QueueRow, Row
 from quorumq.node.queues.state import QueueState
 
 NODE_WITH_SHORT_RETENTION = """
 from quorumq.node import cli
-from quorumq.node.sqs import queue_attributes
+from quorumq.node.front.sqs import queue_attributes
 
 queue_attributes._RANGES["MessageRetentionPeriod"] = (1, 60)
 cli.main()

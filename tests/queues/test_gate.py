@@ -4,7 +4,7 @@ import pytest
 
 from quorumq.cluster.entries import Proposal
 from quorumq.cluster.raft.proposer import Proposer
-from quorumq.node.gate import QueueGate
+from quorumq.node.core.gate import QueueGate
 from quorumq.node.queues import commands as c
 from quorumq.node.queues.machine import decode_call, encode_call
 from support.queue_machine import new_message

@@ -9,7 +9,7 @@ from random import Random
 import pytest
 
 from quorumq.chaos.harness.processes import Cluster, get, wait_for
-from quorumq.node.sqs.plain_request import read_head
+from quorumq.node.front.http.plain_request import read_head
 from support.protocols import bodies, client, post_json, read_response
 from support.sdk import counts, receive
 

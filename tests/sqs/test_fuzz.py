@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from quorumq.chaos.harness.processes import Cluster
-from quorumq.node.sqs import json_protocol
-from quorumq.node.sqs.actions import SQS_ACTIONS
-from quorumq.node.sqs.errors import SqsError
-from quorumq.node.sqs.json_protocol import JsonRequest
-from quorumq.node.sqs.query_protocol import QueryRequest, parse_form
+from quorumq.node.front.errors import SqsError
+from quorumq.node.front.protocols import json_protocol
+from quorumq.node.front.protocols.json_protocol import JsonRequest
+from quorumq.node.front.protocols.query_protocol import QueryRequest, parse_form
+from quorumq.node.front.sqs.actions import SQS_ACTIONS
 from support import protocols
 from support import sqs_fuzz as fuzz
 from support.protocols import post_form, post_json

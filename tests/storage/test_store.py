@@ -10,8 +10,8 @@ import pytest
 
 from quorumq.cluster.disk.files import DiskFolder
 from quorumq.cluster.errors import CannotRun, Damaged
+from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.queues import commands as c
-from quorumq.node.replicated import ReplicatedQueues
 from quorumq.node.storage import database, reading
 from quorumq.node.storage.database import Corrupt, Unusable
 from quorumq.node.storage.store import Store

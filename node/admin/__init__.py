@@ -1,0 +1,1 @@
+"""What operators see: status, metrics, logs and the console."""

@@ -1,0 +1,190 @@
+"""Who is calling: a key that signed the request or, with no keys, a program on this machine."""
+
+import base64
+import calendar
+import hashlib
+import hmac
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+from aiohttp import web
+
+from quorumq.client import sigv4
+from quorumq.node.front.access.rights import Key
+from quorumq.node.front.errors import Kind, SqsError, shown
+from quorumq.node.front.http.plain_request import HttpRequest
+from quorumq.node.front.protocols.query_protocol import Query, query_of
+
+SKEW_S_MAX = 900
+
+_AUTHORIZATION = re.compile(
+    rf"{sigv4.ALGORITHM} +Credential=([^, ]+), *SignedHeaders=([^, ]+), *Signature=([^, ]+)"
+)
+_CREDENTIAL = re.compile(r"([^/]+)/(([0-9]{8})/[\w-]{0,64}/([\w-]{1,64})/aws4_request)", re.ASCII)
+_SIGNED_HEADERS = re.compile(r"[!-:<-~]++(?:;[!-:<-~]++)*+")
+_TIMESTAMP = re.compile("[0-9]{8}T[0-9]{6}Z")
+_LOCAL_HOST = re.compile(
+    r"(?:(?:[a-z0-9-]+\.)*localhost\.?|127(?:\.[0-9]{1,3}){3}|\[::1\])(?::[0-9]{1,5})?",
+    re.ASCII | re.IGNORECASE,
+)
+_PROXY_HEADER = re.compile(
+    r"via|cdn-loop|(?:x-)?forwarded(?:-.*)?|x-(?:original|envoy)-.*"
+    r"|.*-(?:real|client|connecting)-ip",
+    re.IGNORECASE,
+)
+HOW_TO_MAKE_A_KEY = (
+    "To make one, set QUORUMQ_ACCESS_KEY_ID to a name and QUORUMQ_SECRET_ACCESS_KEY to the output "
+    "of `openssl rand -hex 20`, on every node."
+)
+
+
+def require_local(request: HttpRequest) -> None:
+    """With no keys, neither a web page nor a proxy in front may open the node to others."""
+    headers = request.headers
+    hosts = [headers.get("host", "localhost")]
+    if not request.raw_path.startswith("/"):  # a whole URL, which overrides the header
+        hosts += request.raw_path.split("/")[2:3]
+    reason = None
+    if foreign := [host for host in hosts if not _LOCAL_HOST.fullmatch(host)]:
+        reason = f"is addressed to {shown(foreign[0])}"
+    elif any(map(_is_proxy_header, headers)):
+        reason = "came through a proxy"
+    elif is_cross_origin(request):
+        reason = "came from a web page"
+    if reason:
+        raise SqsError(
+            Kind.ACCESS_DENIED,
+            f"This node has no access keys, so it serves only programs on its own machine, and "
+            f"the request {reason}. Anything else needs a key. {HOW_TO_MAKE_A_KEY}",
+        )
+
+
+@lru_cache(maxsize=256)
+def _is_proxy_header(name: str) -> bool:
+    return bool(_PROXY_HEADER.fullmatch(name))
+
+
+def is_cross_origin(request: HttpRequest) -> bool:
+    headers = request.headers
+    if headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
+        return True
+    page = headers.get("origin") or headers.get("referer")
+    return page is not None and page.split("/")[2:3] != [headers.get("host")]
+
+
+def key_from_basic(request: HttpRequest, keys: Mapping[str, Key]) -> Key | None:
+    scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
+    try:
+        key_id, _, secret = base64.b64decode(encoded.strip(), validate=True).decode().partition(":")
+    except ValueError:
+        return None
+    if scheme.lower() != "basic" or (key := keys.get(key_id)) is None:
+        return None
+    # Digests have one length, so the time taken does not give away the secret's.
+    matches = hmac.compare_digest(
+        *(hashlib.sha256(text.encode()).digest() for text in (key.secret, secret))
+    )
+    return key if matches else None
+
+
+def key_from_signature(request: HttpRequest, keys: Mapping[str, Key]) -> Key:
+    """For a request with no body."""
+    query = query_of(request)
+    return claim_of(request, query, keys).verify(request, query, hashlib.sha256().hexdigest())
+
+
+@dataclass(slots=True)
+class Claim:
+    """A signature that is well formed, recent and by a known key. It may still be wrong."""
+
+    key: Key
+    scope: str
+    timestamp: str
+    signed_headers: list[str]
+    signature: str
+    presigned: bool
+
+    def verify(self, request: HttpRequest, query: Query, body_sha256: str) -> Key:
+        values = request.headers.getall
+        canonical = sigv4.canonical_request(
+            request.method,
+            request.rel_url.raw_path if isinstance(request, web.BaseRequest) else request.path,
+            [pair for pair in query if not (self.presigned and pair[0] == "X-Amz-Signature")],
+            [(name, ",".join(values(name, ()))) for name in self.signed_headers],
+            body_sha256,
+        )
+        expected = sigv4.signature(self.key.secret, self.scope, self.timestamp, canonical)
+        if not (self.signature.isascii() and hmac.compare_digest(expected, self.signature)):
+            raise SqsError(
+                Kind.BAD_SIGNATURE,
+                "The request signature we calculated does not match the signature you provided. "
+                "Check your secret access key, and that no proxy changes the Host header.",
+            )
+        return self.key
+
+
+def claim_of(request: HttpRequest, query: Query, keys: Mapping[str, Key]) -> Claim:
+    """Needs no body, so that a stranger cannot make the node read one."""
+    life_s = SKEW_S_MAX
+    if (authorization := request.headers.get("authorization")) is not None:
+        if not (match := _AUTHORIZATION.fullmatch(authorization)):
+            raise _incomplete(
+                f"The Authorization header must be {sigv4.ALGORITHM} with Credential, "
+                "SignedHeaders and Signature."
+            )
+        credential, signed, signature = match.groups()
+        timestamp = request.headers.get("x-amz-date", "")
+    elif "X-Amz-Signature" in (presigned := dict(query)):
+        credential, signed, signature, timestamp = (
+            presigned.get(f"X-Amz-{name}", "")
+            for name in ("Credential", "SignedHeaders", "Signature", "Date")
+        )
+        expires = presigned.get("X-Amz-Expires", str(SKEW_S_MAX))
+        if presigned.get("X-Amz-Algorithm") != sigv4.ALGORITHM:
+            raise _incomplete(f"X-Amz-Algorithm must be {sigv4.ALGORITHM}.")
+        if not re.fullmatch("[0-9]{1,9}", expires):
+            raise _incomplete("X-Amz-Expires must be a number of seconds.")
+        life_s = min(int(expires), SKEW_S_MAX)
+    else:
+        raise SqsError(Kind.UNSIGNED, "The request must be signed with an access key (SigV4).")
+
+    if not (parts := _CREDENTIAL.fullmatch(credential)):
+        raise _incomplete("Credential must be KEY/DATE/REGION/sqs/aws4_request.")
+    if not _SIGNED_HEADERS.fullmatch(signed):
+        raise _incomplete("SignedHeaders must be the names of headers, with ; between them.")
+    signed_headers = signed.split(";")
+    # Unsigned, the target could be swapped for another action that takes the same body.
+    for name in "host", "x-amz-target":
+        if name not in signed_headers and (name == "host" or name in request.headers):
+            raise _incomplete(f"'{name}' must be among the SignedHeaders.")
+    signed_at = _epoch_seconds(timestamp)
+    if (key := keys.get(parts[1])) is None:
+        # Not quoted: a caller that has swapped the id and the secret would log its secret.
+        raise SqsError(Kind.UNKNOWN_KEY, "This node has no access key with the id in Credential.")
+    if parts[4] != "sqs" or parts[3] != timestamp[:8]:
+        message = "Credential should be scoped to the service 'sqs' and the date of X-Amz-Date."
+        raise SqsError(Kind.BAD_SIGNATURE, message)
+    if not -SKEW_S_MAX <= time.time() - signed_at <= life_s:
+        raise SqsError(
+            Kind.BAD_SIGNATURE,
+            f"Signature expired: it is dated {timestamp} and lasts {life_s} seconds, and the "
+            f"time here is {time.strftime(sigv4.TIME_FORMAT, time.gmtime())}.",
+        )
+    return Claim(key, parts[2], timestamp, signed_headers, signature, authorization is None)
+
+
+@lru_cache(maxsize=64)
+def _epoch_seconds(timestamp: str) -> int:
+    try:
+        if _TIMESTAMP.fullmatch(timestamp):
+            return calendar.timegm(time.strptime(timestamp, sigv4.TIME_FORMAT))
+    except ValueError:
+        pass
+    raise _incomplete(f"X-Amz-Date must be like 20260131T235959Z, not '{shown(timestamp)}'.")
+
+
+def _incomplete(message: str) -> SqsError:
+    return SqsError(Kind.INCOMPLETE_SIGNATURE, message)

@@ -1,0 +1,213 @@
+"""The Deny statements of a queue's policy. Its Allow statements grant nothing here."""
+
+import fnmatch
+import ipaddress
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from quorumq.node.front.access.rights import KEY_ID
+from quorumq.node.front.errors import shown
+from quorumq.node.queues.attributes import statements_in
+
+ACTION_NAMES = [
+    *("SendMessage", "SendMessageBatch", "ReceiveMessage", "DeleteMessage", "DeleteMessageBatch"),
+    *("ChangeMessageVisibility", "ChangeMessageVisibilityBatch"),
+    *("CreateQueue", "DeleteQueue", "PurgeQueue", "GetQueueUrl", "ListQueues"),
+    *("GetQueueAttributes", "SetQueueAttributes", "AddPermission", "RemovePermission"),
+    *("TagQueue", "UntagQueue", "ListQueueTags", "ListDeadLetterSourceQueues"),
+    *("StartMessageMoveTask", "CancelMessageMoveTask", "ListMessageMoveTasks"),
+]
+_POLICY_KEYS = {"Version", "Id", "Statement"}
+_STATEMENT_KEYS = {"Sid", "Effect", "Condition"} | {
+    prefix + name for name in ("Principal", "Action", "Resource") for prefix in ("", "Not")
+}
+_PRINCIPAL = re.compile(r"([0-9]{12})|arn:[a-z-]+:(?:iam|sts)::([0-9]{12}):(.+)")
+_NEGATED = {
+    "StringNotEquals": "StringEquals",
+    "StringNotLike": "StringLike",
+    "ArnNotEquals": "ArnEquals",
+    "ArnNotLike": "ArnLike",
+    "NotIpAddress": "IpAddress",
+}
+
+
+class CannotEvaluate(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    account: str
+    key_id: str
+    by_administrator: bool
+    action: str
+    queue_arn: str
+    source_ip: str
+    secure: bool
+
+    @property
+    def principal_arn(self) -> str:
+        return f"arn:aws:iam::{self.account}:user/{self.key_id}"
+
+
+Test = Callable[[Attempt], bool]
+_TEXT_KEYS: dict[str, Callable[[Attempt], str]] = {
+    "aws:principalarn": lambda attempt: attempt.principal_arn,
+    "aws:principalaccount": lambda attempt: attempt.account,
+    "aws:username": lambda attempt: attempt.key_id,
+}
+
+
+def denies(policy: str, attempt: Attempt) -> bool:
+    try:
+        denials = compile_denials(policy, attempt.account)
+    except CannotEvaluate:  # it was set while the cluster ran without keys
+        return True
+    return any(all(test(attempt) for test in tests) for tests in denials)
+
+
+@lru_cache(maxsize=16384)
+def compile_denials(policy: str, account: str) -> list[list[Test]]:
+    denials = []
+    document = json.loads(policy, object_pairs_hook=_without_repeats)
+    if unknown := document.keys() - _POLICY_KEYS:  # a misspelt Statement could hide a Deny
+        raise CannotEvaluate(f"the element {shown(min(unknown))}")
+    for statement in statements_in(document):
+        if (effect := statement.get("Effect")) == "Deny":
+            denials.append(_compile(statement, account))
+        elif effect != "Allow":
+            raise CannotEvaluate(f"the Effect {shown(effect)}")
+    return denials
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """The parser would keep only the last of two members with one name."""
+    members: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in members:
+            raise CannotEvaluate(f"two elements named {shown(name)} in one object")
+        members[name] = value
+    return members
+
+
+def _compile(statement: dict[str, Any], account: str) -> list[Test]:
+    if unknown := statement.keys() - _STATEMENT_KEYS:
+        raise CannotEvaluate(f"the element {shown(min(unknown))}")
+    sparing = "NotPrincipal" in statement
+    tests = [
+        _element(statement, "Principal", lambda value: _principal(value, account, sparing)),
+        _element(statement, "Action", _action),
+        _element(statement, "Resource", _resource),
+    ]
+    conditions = statement.get("Condition", {})
+    for operator, comparisons in _mapping(conditions).items() if conditions != {} else ():
+        for key, values in _mapping(comparisons).items():
+            plain = operator.removesuffix("IfExists")  # every key that we know always exists
+            test = _condition(_NEGATED.get(plain, plain), key, _texts(values))
+            tests.append(_negated(test) if plain in _NEGATED else test)
+    return tests
+
+
+def _element(statement: dict[str, Any], name: str, compile_test: Callable[[Any], Test]) -> Test:
+    if f"Not{name}" not in statement:
+        return compile_test(statement.get(name, "*"))
+    if name in statement:
+        raise CannotEvaluate(f"both {name} and Not{name}")
+    return _negated(compile_test(statement[f"Not{name}"]))
+
+
+def _negated(test: Test) -> Test:
+    return lambda attempt: not test(attempt)
+
+
+def _principal(value: Any, account: str, sparing: bool) -> Test:
+    """Services and other accounts never call here, so naming them matches nobody."""
+    principals = {"AWS": "*"} if value == "*" else _mapping(value)
+    if unknown := principals.keys() - {"AWS", "Service", "Federated", "CanonicalUser"}:
+        raise CannotEvaluate(f"the kind of principal {shown(min(unknown))}")
+    everyone, administrator, key_ids = False, False, set()
+    for principal in _texts(principals["AWS"]) if "AWS" in principals else ():
+        match = _PRINCIPAL.fullmatch(principal)
+        if principal == "*" or (match and (match[1] or match[2]) == account):
+            if not match:
+                everyone = True
+            elif match[3] in (None, "root"):
+                # On AWS, NotPrincipal must list the account beside each user that it spares.
+                # That spares the account's root, not its other users.
+                everyone, administrator = everyone or not sparing, True
+            elif match[3].startswith("user/") and KEY_ID.fullmatch(match[3].rpartition("/")[2]):
+                key_ids.add(match[3].rpartition("/")[2])
+            else:
+                raise CannotEvaluate(f"the principal {shown(principal)}")
+        elif not match:
+            raise CannotEvaluate(f"the principal {shown(principal)}")
+    return lambda attempt: (
+        everyone or attempt.key_id in key_ids or (administrator and attempt.by_administrator)
+    )
+
+
+def _action(value: Any) -> Test:
+    named: set[str] = set()
+    for text in _texts(value):
+        matches = _wildcards([text.lower()])
+        if not (found := [name for name in ACTION_NAMES if matches(f"sqs:{name.lower()}")]):
+            raise CannotEvaluate(f"the action {shown(text)}")
+        named.update(found)
+    return lambda attempt: attempt.action in named or attempt.action.removesuffix("Batch") in named
+
+
+def _resource(value: Any) -> Test:
+    patterns = []
+    for text in _texts(value):
+        if not text.startswith(("arn:", "*")):
+            raise CannotEvaluate(f"the resource {shown(text)}")
+        # A cluster answers for every partition and region, so those of an ARN do not count.
+        patterns.append(re.sub("^arn:[^:]*:([^:]*):[^:]*:", r"arn:*:\1:*:", text))
+    matches = _wildcards(patterns)
+    return lambda attempt: matches(attempt.queue_arn)
+
+
+def _condition(operator: str, key: str, values: list[str]) -> Test:
+    if operator == "Bool" and key.lower() == "aws:securetransport":
+        wanted = {value.lower() for value in values}
+        if wanted <= {"true", "false"}:
+            return lambda attempt: str(attempt.secure).lower() in wanted
+    elif operator == "IpAddress" and key.lower() == "aws:sourceip":
+        try:
+            networks = [ipaddress.ip_network(value, strict=False) for value in values]
+        except ValueError as error:
+            raise CannotEvaluate(f"an address: {shown(error)}") from None
+        return lambda attempt: any(
+            ipaddress.ip_address(attempt.source_ip) in network for network in networks
+        )
+    elif read := _TEXT_KEYS.get(key.lower()):
+        if operator == "StringEquals":
+            return lambda attempt: read(attempt) in values
+        if operator in ("StringLike", "ArnLike", "ArnEquals"):
+            matches = _wildcards(values)
+            return lambda attempt: matches(read(attempt))
+    raise CannotEvaluate(f"this condition on {shown(key)}")
+
+
+def _wildcards(patterns: list[str]) -> Callable[[str], bool]:
+    literal_brackets = [pattern.replace("[", "[[]") for pattern in patterns]
+    return lambda text: any(fnmatch.fnmatchcase(text, pattern) for pattern in literal_brackets)
+
+
+def _texts(value: Any) -> list[str]:
+    texts = []
+    for item in value if isinstance(value, list) and value else [value]:
+        if not isinstance(item, str | int) or "${" in str(item):
+            raise CannotEvaluate(f"the value {shown(item)}")
+        texts.append(str(item))
+    return texts
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    if not (isinstance(value, dict) and value):
+        raise CannotEvaluate(f"the value {shown(value)}")
+    return value

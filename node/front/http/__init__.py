@@ -1,0 +1,1 @@
+"""Connections, requests and responses, within limits on time and memory."""

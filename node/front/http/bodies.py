@@ -1,0 +1,128 @@
+"""Reads request bodies, within limits on size, time and the memory that all of them take.
+
+A signature covers the body, so a body that is still arriving may be anybody's. It keeps its memory
+only until a later body needs that. Stalled uploads therefore keep nobody out, and a body that has
+arrived and been verified is never dropped.
+"""
+
+import asyncio
+import hashlib
+from collections import OrderedDict
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from quorumq.node.front.errors import Kind, SqsError
+from quorumq.node.front.http.plain_request import HttpRequest, PlainRequest
+
+REQUEST_BYTES_MAX = 8 << 20  # escaping can make a message of 1 MiB six times as long
+HELD_BYTES_MAX = 256 << 20
+SMALL_BYTES = 4096  # receives and deletes fit, so consumers get in however many senders wait
+LARGE_BYTES = 256 << 10
+BODY_S_MAX = 30
+SILENCE_S_MAX = 10
+
+
+class _Upload:
+    """A body that did not come with its headers."""
+
+    def __init__(self) -> None:
+        self.body = bytearray()
+        self.timeout = asyncio.timeout(SILENCE_S_MAX)
+        self.dropped = False
+
+    def drop(self) -> None:
+        """Free the memory now, and wake the reader to say so."""
+        self.body.clear()
+        self.dropped = True
+        if not self.timeout.expired():
+            self.timeout.reschedule(0)
+
+
+class Bodies:
+    def __init__(self) -> None:
+        self._held_bytes = 0
+        self._droppable: OrderedDict[_Upload, None] = OrderedDict()  # the oldest first
+        self._turnstile = asyncio.Lock()
+
+    async def read(self, request: HttpRequest) -> tuple[bytes, str]:
+        """The body and its SHA-256. Give the body to `release` when the request is over."""
+        if isinstance(request, PlainRequest):
+            body = request.body
+        else:
+            _check_size(request.content_length or 0)
+            if request.headers.get("content-encoding", "identity") != "identity":
+                raise SqsError(Kind.MALFORMED, "The request must not have a Content-Encoding.")
+            if not request.content.is_eof():  # as a rule it came with the headers
+                return await self._read_slowly(request)
+            body = request.content.read_nowait()
+        self._hold(len(body), None)
+        return body, hashlib.sha256(body).hexdigest()
+
+    def release(self, body: bytes) -> None:
+        self._held_bytes -= len(body)
+
+    async def wait_for_turn(self) -> None:
+        """Decoded back to back, large bodies would keep the node from its peers for too long."""
+        async with self._turnstile:
+            await asyncio.sleep(0.001)
+
+    async def _read_slowly(self, request: web.BaseRequest) -> tuple[bytes, str]:
+        if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
+            request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        upload = _Upload()
+        try:
+            sha256 = await self._receive(request, upload)
+        except BaseException:
+            self._held_bytes -= len(upload.body)
+            raise
+        finally:
+            self._droppable.pop(upload, None)
+        return bytes(upload.body), sha256
+
+    async def _receive(self, request: web.BaseRequest, upload: _Upload) -> str:
+        loop, digest = asyncio.get_running_loop(), hashlib.sha256()
+        deadline = loop.time() + BODY_S_MAX
+        try:
+            async with upload.timeout:
+                while (chunk := await request.content.readany()) and not upload.dropped:
+                    _check_size(request.content.total_bytes)
+                    self._hold(len(chunk), upload)
+                    upload.body += chunk
+                    digest.update(chunk)
+                    if len(upload.body) > SMALL_BYTES:
+                        self._droppable.setdefault(upload)
+                    upload.timeout.reschedule(min(loop.time() + SILENCE_S_MAX, deadline))
+        except TimeoutError:
+            if not upload.dropped:
+                raise SqsError(
+                    Kind.TOO_SLOW,
+                    f"The request's body must arrive within {BODY_S_MAX} seconds, with no pause "
+                    f"of {SILENCE_S_MAX}.",
+                ) from None
+        except (HttpProcessingError, web.RequestPayloadError):
+            raise SqsError(Kind.MALFORMED, "The request's body is not valid HTTP.") from None
+        if upload.dropped:
+            raise _no_room()
+        return digest.hexdigest()
+
+    def _hold(self, size: int, upload: _Upload | None) -> None:
+        while self._held_bytes + size > HELD_BYTES_MAX:
+            if size + (len(upload.body) if upload else 0) <= SMALL_BYTES:
+                break
+            oldest = next(iter(self._droppable), None)
+            if oldest is None or oldest is upload:
+                raise _no_room()
+            del self._droppable[oldest]
+            self._held_bytes -= len(oldest.body)
+            oldest.drop()
+        self._held_bytes += size
+
+
+def _no_room() -> SqsError:
+    return SqsError(Kind.UNAVAILABLE, "This node has too many large requests under way.")
+
+
+def _check_size(size: int) -> None:
+    if size > REQUEST_BYTES_MAX:
+        raise SqsError(Kind.TOO_LARGE, f"A request can be at most {REQUEST_BYTES_MAX} bytes long.")

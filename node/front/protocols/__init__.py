@@ -1,0 +1,1 @@
+"""AWS's two ways to write parameters and results, for any of its APIs."""

@@ -1,0 +1,200 @@
+"""The Query protocol of older SDKs and hand-written clients: forms in, XML out."""
+
+import base64
+import binascii
+import codecs
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from quorumq.node.front.errors import Kind, SqsError, invalid, shown
+from quorumq.node.front.http.plain_request import HttpRequest
+
+FIELDS_MAX = 2000
+_NAME_PARTS_MAX = 8
+_OPENING = '<?xml version="1.0"?><{} xmlns="http://queue.amazonaws.com/doc/2012-11-05/">'
+_INTEGER = re.compile(r"[+-]?[0-9]{1,30}")
+
+# Lists and maps are flattened under a singular name: usually the plural without its "s".
+_SINGULAR = {
+    "Actions": "ActionName",
+    "tags": "Tag",
+    "queueUrls": "QueueUrl",
+    "Failed": "BatchResultErrorEntry",
+    "Entries": "{action}RequestEntry",
+    "Successful": "{action}ResultEntry",
+    "Results": "{action}ResultEntry",
+}
+
+T = TypeVar("T")
+Query = list[tuple[str, str]]
+Tree = dict[str, Any]  # by the parts of a dotted name; a parameter's own value is under ""
+
+_type_info: Callable[[type], inspect.Type] = cache(inspect.type_info)
+
+
+def query_of(request: HttpRequest) -> Query:
+    _, _, raw = request.raw_path.partition("?")
+    return parse_form(raw.encode(errors="surrogateescape")) if raw else []
+
+
+def parse_form(form: bytes) -> Query:
+    if form.count(b"&") >= FIELDS_MAX:
+        raise SqsError(Kind.MALFORMED, f"The request has more than {FIELDS_MAX} parameters.")
+    pairs = (field.partition(b"=") for field in form.split(b"&") if field)
+    try:
+        return [(_unquote(name), _unquote(value)) for name, _, value in pairs]
+    except UnicodeDecodeError:
+        message = "The request has a % that starts no escape. Write it %25."
+        raise SqsError(Kind.MALFORMED, message) from None
+
+
+def _unquote(text: bytes) -> str:
+    # urllib takes a second over a large message, as it handles each escape in Python.
+    escaped = text.replace(b"+", b" ").replace(b"\\", b"\\\\").replace(b"%", b"\\x")
+    raw = codecs.decode(escaped, "unicode_escape").encode("latin-1")
+    return raw.decode(errors="surrogateescape")  # refused later, by the rule for that parameter
+
+
+def _singular(plural: str, action: str) -> str:
+    return _SINGULAR.get(plural, plural.removesuffix("s")).format(action=action)
+
+
+def _key_name(plural: str) -> str:
+    return "Key" if plural.lower() == "tags" else "Name"
+
+
+class QueryRequest:
+    def __init__(self, pairs: Query, wants_json: bool) -> None:
+        self._wants_json = wants_json
+        self._tree: Tree = {}
+        for name, value in pairs:
+            node = self._tree
+            for part in filter(None, name.split(".", _NAME_PARTS_MAX)):
+                node = node.setdefault(part, {})
+            node.setdefault("", []).append(value)
+        self.action: str = self._tree.get("Action", {}).get("", [""])[0]
+
+    def parameters(self, kind: type[T]) -> T:
+        parameters: T = self._read(self._tree, _type_info(kind), "")
+        return parameters
+
+    def success(self, result: dict[str, Any] | None, request_id: str) -> tuple[bytes, str]:
+        envelope: dict[str, Any] = {} if result is None else {f"{self.action}Result": result}
+        envelope["ResponseMetadata"] = {"RequestId": request_id}
+        name = f"{self.action}Response"
+        if self._wants_json:
+            return msgspec.json.encode({name: _as_listed(envelope)}), "application/json"
+        return _document(name, self._elements(envelope)), "text/xml"
+
+    def failure(self, error: SqsError, request_id: str) -> tuple[bytes, str]:
+        message = error.message
+        if error.kind is Kind.NO_QUEUE:
+            message = message.removesuffix(".") + " for this wsdl version."
+        fields = {"Type": error.kind.fault, "Code": error.kind.code, "Message": message}
+        if self._wants_json:
+            document = {"Error": fields, "RequestId": request_id}
+            return msgspec.json.encode(document), "application/json"
+        content = self._elements({"Error": fields | {"Detail": ""}, "RequestId": request_id})
+        return _document("ErrorResponse", content), "text/xml"
+
+    def _read(self, node: Tree, kind: inspect.Type, name: str) -> Any:
+        if isinstance(kind, inspect.StructType):
+            fields = {field.name: self._read_field(node, field) for field in kind.fields}
+            return kind.cls(**fields)
+        values = node.get("", [""])
+        if len(set(values)) > 1:
+            raise SqsError(Kind.MALFORMED, f"The parameter {name} is given twice.")
+        text = values[0]
+        if isinstance(kind, inspect.IntType):
+            if not _INTEGER.fullmatch(text):
+                raise SqsError(Kind.MALFORMED, f"{name} must be an integer, not '{shown(text)}'.")
+            return int(text)
+        if isinstance(kind, inspect.BytesType):
+            try:
+                return binascii.a2b_base64(text, strict_mode=True)
+            except ValueError:
+                raise SqsError(Kind.MALFORMED, f"{name} must be base64.") from None
+        return text
+
+    def _read_field(self, parent: Tree, field: inspect.Field) -> Any:
+        assert isinstance(field.type, inspect.UnionType)  # every parameter may be None
+        name, kind = field.encode_name, field.type.types[0]
+        if not isinstance(kind, inspect.ListType | inspect.DictType):
+            return self._read(parent[name], kind, name) if name in parent else None
+        # botocore writes the plural where the model gives no other name, and for an empty list.
+        items = _items(parent.get(_singular(name, self.action), {}))
+        items += _items({key: item for key, item in parent.get(name, {}).items() if key})
+        if not items:
+            return None
+        if isinstance(kind, inspect.ListType):
+            return [self._read(item, kind.item_type, name) for item in items]
+        mapping = {}
+        for item in items:
+            key = self._read(item.get(_key_name(name), {}), kind.key_type, name)
+            if key in mapping:
+                raise invalid(name, key, "Names must be unique")
+            mapping[key] = self._read(item.get("Value", {}), kind.value_type, name)
+        return mapping
+
+    def _elements(self, members: dict[str, Any]) -> Iterator[bytes]:
+        """In pieces that are joined once, as ten escaped messages can come to 50 MiB."""
+        for name, value in members.items():
+            items = [value]
+            if name in ("Attributes", "MessageAttributes", "Tags"):
+                items, name = _as_pairs(name, value), _singular(name, self.action)
+            elif isinstance(value, list):
+                items, name = value, _singular(name, self.action)
+            for item in items:
+                content = list(self._elements(item)) if isinstance(item, dict) else [_text(item)]
+                if any(content):
+                    yield from (f"<{name}>".encode(), *content, f"</{name}>".encode())
+                else:
+                    yield f"<{name}/>".encode()
+
+
+def _document(root: str, content: Iterable[bytes]) -> bytes:
+    return b"".join([_OPENING.format(root).encode(), *content, f"</{root}>".encode()])
+
+
+def _items(node: Tree) -> list[Tree]:
+    """The numbered items in order, then any that has no number."""
+    numbered = {key: item for key, item in node.items() if key.isascii() and key.isdigit()}
+    order = sorted(numbered, key=lambda key: (len(key.lstrip("0")), key.lstrip("0")))
+    items = [numbered[key] for key in order]
+    items += [{"": [value]} for value in node.get("", ()) if value]  # blank, it is an empty list
+    rest = {key: item for key, item in node.items() if key and key not in numbered}
+    return [*items, rest] if rest else items
+
+
+def _as_pairs(name: str, mapping: dict[str, Any]) -> list[dict[str, Any]]:
+    return [{_key_name(name): key, "Value": value} for key, value in mapping.items()]
+
+
+def _as_listed(value: Any) -> Any:
+    """The JSON that a Query request can ask for, which is not the JSON protocol's."""
+    if isinstance(value, list):
+        return [_as_listed(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        name.lower() if name == "Messages" else name: (
+            _as_pairs(name, member)
+            if name in ("Attributes", "MessageAttributes", "Tags")
+            else _as_listed(member)
+        )
+        for name, member in value.items()
+    }
+
+
+def _text(value: object) -> bytes:
+    if isinstance(value, bytes):
+        return base64.b64encode(value)
+    if isinstance(value, bool):
+        return b"true" if value else b"false"
+    text = str(value).encode().replace(b"&", b"&amp;").replace(b"<", b"&lt;").replace(b">", b"&gt;")
+    return text.replace(b"\r", b"&#xD;")  # a parser would turn a raw CR into LF

@@ -1,0 +1,1 @@
+"""SQS's actions, and the rules for their parameters."""

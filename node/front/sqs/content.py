@@ -1,0 +1,184 @@
+"""What a message holds, the rules for it, and its digests. Sealed, it is the payload."""
+
+import hashlib
+import re
+from decimal import Decimal
+
+import msgspec
+
+from quorumq.node.front.errors import Kind, SqsError, invalid, shown
+from quorumq.node.front.sqs.parameters import AttributeValue
+from quorumq.node.queues import limits
+
+TRACE_HEADER = "AWSTraceHeader"
+TRACE_BYTES_MAX = 8192
+
+_NOT_CONTROLS = b"\t\n\r" + bytes(range(0x20, 0x100))
+_NAME_PART = "[A-Za-z0-9_\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f-]+"
+_ATTRIBUTE_NAME = re.compile(rf"(?!(?i:aws|amazon)\.){_NAME_PART}(\.{_NAME_PART})*")
+_DATA_TYPE = re.compile(r"(String|Number|Binary)(\..+)?", re.DOTALL)
+_NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]{1,6})?")
+_FIFO_ID = re.compile("[!-~]{1,128}")
+
+Attributes = dict[str, tuple[str, bytes]]  # by name: the data type and the value
+
+
+class Content(msgspec.Struct, array_like=True, gc=False):
+    """Field order is on disk: add only at the end, with a default."""
+
+    body: str
+    body_md5: str
+    sender: str
+    attributes: Attributes
+    trace: str
+    deduplication_id: str
+
+
+encode_content = msgspec.msgpack.Encoder().encode
+decode_content = msgspec.msgpack.Decoder(Content).decode
+
+
+def allowed_bytes(text: str) -> bytes | None:
+    """The text in UTF-8, or None if XML could not carry it. Ten times faster than a regex."""
+    try:
+        encoded = text.encode()
+    except UnicodeEncodeError:
+        return None
+    forbidden = encoded.translate(None, _NOT_CONTROLS) or "\ufffe" in text or "\uffff" in text
+    return None if forbidden else encoded
+
+
+def body_bytes(body: str) -> bytes:
+    if (encoded := allowed_bytes(body)) is None:
+        character = _forbidden_character(body)
+        raise SqsError(
+            Kind.MESSAGE_CONTENTS,
+            f"Invalid binary character '#x{character:X}' was found in the message body, the set "
+            "of allowed characters is #x9 | #xA | #xD | #x20 to #xD7FF | #xE000 to #xFFFD | "
+            "#x10000 to #x10FFFF",
+        )
+    return encoded
+
+
+def md5(data: bytes) -> str:
+    return hashlib.md5(data, usedforsecurity=False).hexdigest()
+
+
+def attributes_md5(attributes: Attributes) -> str:
+    def sized(data: bytes) -> bytes:
+        return len(data).to_bytes(4) + data
+
+    return md5(
+        b"".join(
+            sized(name.encode())
+            + sized(data_type.encode())
+            + (b"\2" if data_type.startswith("Binary") else b"\1")
+            + sized(value)
+            for name, (data_type, value) in sorted(attributes.items())
+        )
+    )
+
+
+def attributes_size(attributes: Attributes) -> int:
+    return sum(
+        len(name.encode()) + len(data_type.encode()) + len(value)
+        for name, (data_type, value) in attributes.items()
+    )
+
+
+def check_fifo_id(parameter: str, value: str | None) -> None:
+    if value is not None and not _FIFO_ID.fullmatch(value):
+        rule = f"{parameter} can only include alphanumeric and punctuation characters. 1 to 128 in"
+        raise invalid(parameter, value, rule + " length")
+
+
+def checked_attributes(given: dict[str, AttributeValue]) -> Attributes:
+    if len(given) > limits.MESSAGE_ATTRIBUTES_MAX:
+        raise SqsError(
+            Kind.PARAMETER_VALUE,
+            f"Number of message attributes [{len(given)}] exceeds the allowed maximum "
+            f"[{limits.MESSAGE_ATTRIBUTES_MAX}].",
+        )
+    for name in given:
+        if len(name) > 256 or not _ATTRIBUTE_NAME.fullmatch(name):
+            raise _bad_attribute(
+                name,
+                "must be named with 1 to 256 letters, digits, hyphens, underscores and single "
+                "inner periods, and not start with 'AWS.' or 'Amazon.'",
+            )
+    return {name: _checked_value(name, value) for name, value in given.items()}
+
+
+def checked_system_attributes(given: dict[str, AttributeValue]) -> Attributes:
+    for name, value in given.items():
+        if name != TRACE_HEADER or value.data_type != "String":
+            reason = f"Only {TRACE_HEADER}, of type String, can be sent"
+            raise invalid("MessageSystemAttributes", name, reason)
+        if len(value.string_value or "") > TRACE_BYTES_MAX:
+            raise _bad_attribute(name, f"must be at most {TRACE_BYTES_MAX} characters long")
+    return {name: _checked_value(name, value) for name, value in given.items()}
+
+
+def select_attributes(attributes: Attributes, patterns: list[str]) -> Attributes:
+    if not {"All", "*"}.isdisjoint(patterns):
+        return attributes
+    prefixes = tuple(pattern[:-2] for pattern in patterns if pattern.endswith(".*"))
+    return {
+        name: value
+        for name, value in attributes.items()
+        if name in patterns or name.startswith(prefixes)
+    }
+
+
+def as_wire(attributes: Attributes) -> dict[str, dict[str, str | bytes]]:
+    return {
+        name: {"BinaryValue": value, "DataType": data_type}
+        if data_type.startswith("Binary")
+        else {"StringValue": value.decode(), "DataType": data_type}
+        for name, (data_type, value) in attributes.items()
+    }
+
+
+def _forbidden_character(text: str) -> int:
+    try:
+        controls = text.encode().translate(None, _NOT_CONTROLS)
+    except UnicodeEncodeError as error:
+        return ord(text[error.start])
+    return controls[0] if controls else 0xFFFE if "\ufffe" in text else 0xFFFF
+
+
+def _checked_value(name: str, given: AttributeValue) -> tuple[str, bytes]:
+    data_type = given.data_type or ""
+    match = _DATA_TYPE.fullmatch(data_type)
+    if not match or len(data_type) > 256 or allowed_bytes(data_type) is None:
+        raise _bad_attribute(
+            name,
+            f"has the type '{shown(data_type)}', but must have String, Number or Binary, with an "
+            "optional .label, in at most 256 characters",
+        )
+    if given.string_list_values or given.binary_list_values:
+        raise _bad_attribute(name, "has a list of values, which SQS does not support")
+    binary = match[1] == "Binary"
+    if not (given.binary_value if binary else given.string_value):
+        raise _bad_attribute(name, f"must contain a non-empty value of type '{match[1]}'")
+    if given.binary_value and given.string_value:
+        raise _bad_attribute(name, "must not have both a StringValue and a BinaryValue")
+    value = given.binary_value or allowed_bytes(given.string_value or "")
+    if value is None:
+        raise _bad_attribute(name, "contains a character that is not allowed in a message")
+    if match[1] == "Number" and not _is_number(given.string_value or ""):
+        raise _bad_attribute(name, "must be a number of at most 38 digits, from 1e-128 to 1e126")
+    return data_type, value
+
+
+def _is_number(text: str) -> bool:
+    if len(text) > 1000 or not _NUMBER.fullmatch(text):
+        return False
+    number = Decimal(text).copy_abs()
+    digits = "".join(map(str, number.as_tuple().digits)).strip("0")
+    return not digits or (len(digits) <= 38 and Decimal("1e-128") <= number <= Decimal("1e126"))
+
+
+def _bad_attribute(name: str, problem: str) -> SqsError:
+    """Never quotes the value, which is part of the message."""
+    return SqsError(Kind.PARAMETER_VALUE, f"Message attribute '{shown(name)}' {problem}.")

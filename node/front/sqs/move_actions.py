@@ -1,0 +1,108 @@
+"""Message move tasks, which redrive messages out of a dead-letter queue."""
+
+import base64
+
+import msgspec
+
+from quorumq.node.front.access.rights import Right
+from quorumq.node.front.errors import Kind, SqsError, check_range, from_refusal, invalid, required
+from quorumq.node.front.sqs import parameters
+from quorumq.node.front.sqs.batches import Result, without_empty
+from quorumq.node.front.sqs.caller import Caller
+from quorumq.node.queues import limits
+from quorumq.node.queues.commands import CancelMove, StartMove
+from quorumq.node.queues.moves import not_found
+from quorumq.node.queues.queue import Queue
+from quorumq.node.queues.replies import Done
+from quorumq.node.queues.rows import MoveTask, TaskStatus
+
+
+class _TaskHandle(msgspec.Struct, rename="camel"):
+    task_id: str
+    source_arn: str
+
+
+async def start_move_task(caller: Caller, request: parameters.StartMessageMoveTask) -> Result:
+    source = caller.choose(_queue_in(caller, "SourceArn", request.source_arn))
+    rate = request.max_number_of_messages_per_second
+    check_range("MaxNumberOfMessagesPerSecond", rate, 1, limits.MOVE_RATE_MAX)
+    destination, permitted = "", None
+    if request.destination_arn:
+        destination = _queue_in(caller, "DestinationArn", request.destination_arn)
+    if caller.key:
+        await caller.catch_up()
+        caller.require(Right.CONSUME, source, "ReceiveMessage")
+        caller.require(Right.CONSUME, source, "DeleteMessage")
+        if destination:
+            caller.require(Right.SEND, destination, "SendMessage")
+        else:
+            permitted = _permitted_destinations(caller)
+    started = await caller.run(StartMove(source, destination, rate, permitted), Done)
+    return {"TaskHandle": _handle(caller, started.value)}
+
+
+async def list_move_tasks(caller: Caller, request: parameters.ListMessageMoveTasks) -> Result:
+    caller.choose(_queue_in(caller, "SourceArn", request.source_arn))
+    check_range("MaxResults", request.max_results, 1, limits.MOVE_TASKS_KEPT)
+    tasks = (await _read_source(caller)).row.tasks[: request.max_results or 1]
+    return without_empty({"Results": [_describe(caller, task) for task in tasks]})
+
+
+async def cancel_move_task(caller: Caller, request: parameters.CancelMessageMoveTask) -> Result:
+    text = required("TaskHandle", request.task_handle)
+    try:
+        handle = msgspec.json.decode(base64.b64decode(text, validate=True), type=_TaskHandle)
+    except (ValueError, RecursionError, msgspec.MsgspecError):
+        raise invalid("TaskHandle", text, "It was not issued by StartMessageMoveTask") from None
+    source = caller.choose(_queue_in(caller, "SourceArn", handle.source_arn))
+    ids = {caller.keyring.uuid(task.id): task.id for task in (await _read_source(caller)).row.tasks}
+    cancelled = await caller.run(CancelMove(source, ids.get(handle.task_id, 0)), Done)
+    return {"ApproximateNumberOfMessagesMoved": cancelled.value}
+
+
+def _permitted_destinations(caller: Caller) -> list[str] | None:
+    """Where the task may return messages to, or None if the key may send anywhere."""
+    state = caller.site.backend.state
+    sendable = {name for name in state.queues if caller.may(Right.SEND, name, "SendMessage")}
+    if caller.key and caller.key.is_administrator and len(sendable) == len(state.queues):
+        return None
+    sources = state.dead_letter_sources(caller.queue_name)
+    return [name for name in sources if name in sendable][: limits.LIST_RESULTS_MAX * 10]
+
+
+def _queue_in(caller: Caller, parameter: str, arn: str | None) -> str:
+    name = caller.site.account.queue_in_arn(parameter, required(parameter, arn))
+    if name is None:
+        raise from_refusal(not_found(parameter))
+    return name
+
+
+async def _read_source(caller: Caller) -> Queue:
+    try:
+        return await caller.read_queue()
+    except SqsError as error:
+        if error.kind is Kind.NO_QUEUE:
+            raise from_refusal(not_found("SourceArn")) from None
+        raise
+
+
+def _handle(caller: Caller, task_id: int) -> str:
+    handle = _TaskHandle(caller.keyring.uuid(task_id), caller.site.account.arn(caller.queue_name))
+    return base64.b64encode(msgspec.json.encode(handle)).decode()
+
+
+def _describe(caller: Caller, task: MoveTask) -> Result:
+    arn = caller.site.account.arn
+    optional = {
+        "TaskHandle": task.status is TaskStatus.RUNNING and _handle(caller, task.id),
+        "DestinationArn": task.destination and arn(task.destination),
+        "MaxNumberOfMessagesPerSecond": task.rate,
+        "FailureReason": task.failure,
+    }
+    return without_empty(optional) | {
+        "Status": task.status.value,
+        "SourceArn": arn(caller.queue_name),
+        "ApproximateNumberOfMessagesMoved": task.moved,
+        "ApproximateNumberOfMessagesToMove": task.to_move,
+        "StartedTimestamp": task.started_wall_ms,
+    }

@@ -1,0 +1,122 @@
+"""SendMessage and SendMessageBatch."""
+
+import hashlib
+
+from quorumq.node.front.errors import Kind, SqsError, check_range, from_refusal, invalid, missing
+from quorumq.node.front.sqs import content, parameters
+from quorumq.node.front.sqs.batches import Result, batch_result, checked_entries, prepare_each
+from quorumq.node.front.sqs.caller import Caller
+from quorumq.node.queues import limits
+from quorumq.node.queues.attributes import is_fifo
+from quorumq.node.queues.commands import NewMessage, Send
+from quorumq.node.queues.replies import Refused, Results
+from quorumq.node.queues.sending import too_long
+
+_Fields = parameters.SendMessage | parameters.SendEntry
+
+
+async def send_message(caller: Caller, request: parameters.SendMessage) -> Result:
+    name = caller.address(request.queue_url)
+    message, digests = _prepare(caller, request)
+    if message.size > limits.MESSAGE_BYTES_MAX:
+        queue = await caller.read_queue()
+        raise from_refusal(too_long(queue.message_bytes_max))
+    [number] = (await caller.run(Send(name, [message]), Results)).items
+    if isinstance(number, Refused):
+        raise from_refusal(number)
+    return _sent(caller, number, digests)
+
+
+async def send_message_batch(caller: Caller, request: parameters.SendMessageBatch) -> Result:
+    name = caller.address(request.queue_url)
+    entries = checked_entries(caller.action, request.entries)
+    if is_fifo(name) and any(entry.message_group_id is None for entry in entries):
+        raise SqsError(Kind.PARAMETER_VALUE, missing("MessageGroupId").message)
+    passed, prepared, failed = prepare_each(entries, lambda entry: _prepare(caller, entry))
+    sizes = map(_size_as_given, entries) if failed else (message.size for message, _ in prepared)
+    if (size := sum(sizes)) > limits.MESSAGE_BYTES_MAX:
+        raise SqsError(
+            Kind.BATCH_TOO_LONG,
+            f"Batch requests cannot be longer than {limits.MESSAGE_BYTES_MAX} bytes. You have "
+            f"sent {size} bytes.",
+        )
+    results = await caller.run(Send(name, [message for message, _ in prepared]), Results)
+    outcomes = [
+        number if isinstance(number, Refused) else _sent(caller, number, digests)
+        for number, (_, digests) in zip(results.items, prepared, strict=True)
+    ]
+    return batch_result(passed, outcomes, failed)
+
+
+def sequence_number(number: int) -> str:
+    return f"{number:020}"  # at a fixed width, it sorts the same as text and as a number
+
+
+def _sent(caller: Caller, number: int, digests: Result) -> Result:
+    digests["MessageId"] = caller.keyring.uuid(number)
+    if is_fifo(caller.queue_name):
+        digests["SequenceNumber"] = sequence_number(number)
+    return digests
+
+
+def _size_as_given(entry: parameters.SendEntry) -> int:
+    """An entry counts toward the size of its batch even if it is refused."""
+    texts, size = [entry.message_body], 0
+    for name, value in (entry.message_attributes or {}).items():
+        texts += [name, value.data_type, value.string_value]
+        size += len(value.binary_value or b"")
+    return size + sum(len(text.encode(errors="replace")) for text in texts if text)
+
+
+def _prepare(caller: Caller, fields: _Fields) -> tuple[NewMessage, Result]:
+    """Check and seal one message. Return it with its digests."""
+    if not fields.message_body:
+        raise missing("MessageBody")
+    body = content.body_bytes(fields.message_body)
+    check_range("DelaySeconds", fields.delay_seconds, 0, limits.DELAY_S_MAX)
+    content.check_fifo_id("MessageGroupId", fields.message_group_id)
+    message = NewMessage(b"", len(body), fields.delay_seconds, fields.message_group_id or "")
+    digests = {"MD5OfMessageBody": content.md5(body)}
+
+    attributes = {}
+    if fields.message_attributes:
+        attributes = content.checked_attributes(fields.message_attributes)
+        digests["MD5OfMessageAttributes"] = content.attributes_md5(attributes)
+        message.size += content.attributes_size(attributes)
+    if fields.message_system_attributes:
+        system = content.checked_system_attributes(fields.message_system_attributes)
+        digests["MD5OfMessageSystemAttributes"] = content.attributes_md5(system)
+        trace = system[content.TRACE_HEADER][1].decode()
+    elif (trace := caller.http.headers.get("x-amzn-trace-id", "")) and not trace.isprintable():
+        raise invalid("X-Amzn-Trace-Id", trace, "It must be printable text")
+
+    deduplication_id = _deduplication_id(caller, fields, body)
+    if deduplication_id:
+        message.delay_s = None  # even an explicit 0 leaves a FIFO queue's delay in force
+        message.deduplication = caller.keyring.fingerprint(deduplication_id.encode())
+        message.by_content = fields.message_deduplication_id is None
+    plain = content.Content(
+        fields.message_body,
+        digests["MD5OfMessageBody"],
+        caller.id,
+        attributes,
+        trace,
+        deduplication_id,
+    )
+    message.payload = caller.keyring.seal(content.encode_content(plain))
+    return message, digests
+
+
+def _deduplication_id(caller: Caller, fields: _Fields, body: bytes) -> str:
+    given = fields.message_deduplication_id
+    wrong_type = "The request include parameter that is not valid for this queue type"
+    if not is_fifo(caller.queue_name):
+        if given is not None:
+            raise invalid("MessageDeduplicationId", given, wrong_type)
+        return ""
+    if fields.message_group_id is None:
+        raise missing("MessageGroupId")
+    if fields.delay_seconds:
+        raise invalid("DelaySeconds", fields.delay_seconds, wrong_type)
+    content.check_fifo_id("MessageDeduplicationId", given)
+    return given or hashlib.sha256(body).hexdigest()
