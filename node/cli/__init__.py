@@ -5,29 +5,29 @@ from typing import Any
 
 import click
 
+from quorumq.client.cli.terminal import escaped
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.cluster.errors import CannotRun, Damaged
-from quorumq.node.cli.terminal import escaped
 
 # Each command's module is imported only when it runs, so that a node starts quickly.
 _MODULES = {
-    "up": "run",
-    "serve": "run",
-    "init": "init",
-    "config": "run",
-    "status": "status",
-    "queue": "queues",
-    "peek": "inspect",
-    "redrive": "inspect",
-    "send": "send",
-    "receive": "receive",
-    "work": "work",
-    "member": "members",
-    "leader": "members",
-    "backup": "rescue",
-    "restore": "rescue",
-    "recover": "rescue",
-    "salvage": "salvage",
+    "up": "node.cli.run",
+    "serve": "node.cli.run",
+    "init": "node.cli.init",
+    "config": "node.cli.run",
+    "status": "client.cli.status",
+    "queue": "client.cli.queues",
+    "peek": "client.cli.inspect",
+    "redrive": "client.cli.inspect",
+    "send": "client.cli.send",
+    "receive": "client.cli.receive",
+    "work": "client.cli.work",
+    "member": "node.cli.members",
+    "leader": "node.cli.members",
+    "backup": "node.cli.rescue",
+    "restore": "node.cli.rescue",
+    "recover": "node.cli.rescue",
+    "salvage": "node.cli.salvage",
 }
 _RESTORE = "Nothing was changed. With no other node to rebuild from, restore a backup."
 
@@ -39,7 +39,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        module = importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}")
+        module = importlib.import_module(f"quorumq.{_MODULES[cmd_name]}")
         command: click.Command = getattr(module, cmd_name)
         return command
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
+from quorumq.client.cli.remote import page
+from quorumq.client.cli.status import members_table
 from quorumq.cluster.peers.address import Address
 from quorumq.node.cli.options import NAME, Parsed, endpoint_option, json_option
-from quorumq.node.cli.remote import page
-from quorumq.node.cli.status import members_table
 from quorumq.node.config.settings import parse_seat
 
 _UPDATE_LISTS = "Now put the same nodes in every node's --cluster; it is read at the next start."

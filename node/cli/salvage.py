@@ -8,11 +8,11 @@ from pathlib import Path
 import click
 import msgspec
 
+from quorumq.client.cli.remote import table
+from quorumq.client.cli.terminal import escaped
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.peers.secret import ClusterSecret
 from quorumq.node.cli.options import config_of, config_option
-from quorumq.node.cli.remote import table
-from quorumq.node.cli.terminal import escaped
 from quorumq.node.config import settings
 from quorumq.node.core.salvage import Salvage, Salvaged
 from quorumq.node.front.sqs import content

@@ -5,8 +5,8 @@ import os
 import pytest
 from click.testing import CliRunner
 
+from quorumq.client.cli import work
 from quorumq.client.cores import usable_cores
-from quorumq.node.cli import work
 
 
 @pytest.fixture(autouse=True)

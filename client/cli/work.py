@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from quorumq.client.cli.named_queue import create_option, find_queue, queue_argument
+from quorumq.client.cli.terminal import escaped, log_to_stderr
 from quorumq.client.cores import usable_cores
 from quorumq.client.messages import VISIBILITY_S_MAX
 from quorumq.client.queues import Client
@@ -15,9 +17,7 @@ from quorumq.client.work.pool import Pool, logger
 from quorumq.client.work.reaper import fork_if_first_process
 from quorumq.client.work.scaling import Scaler
 from quorumq.client.work.worker import CannotStart, Job
-from quorumq.node.cli.named_queue import create_option, find_queue, queue_argument
 from quorumq.node.cli.options import endpoint_option
-from quorumq.node.cli.terminal import escaped, log_to_stderr
 
 
 class _Seconds(click.FloatRange):

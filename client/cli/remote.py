@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from quorumq.client import BlockingClient
+from quorumq.client.cli.terminal import escaped
 from quorumq.client.transport import ATTEMPT_S, Transport
-from quorumq.node.cli.terminal import escaped
 
 CHANGE_ATTEMPT_S = 25  # a node may hold a request through an election, and then work on it
 

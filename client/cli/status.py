@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
+from quorumq.client.cli.remote import page, table
+from quorumq.client.cli.terminal import escaped
 from quorumq.client.errors import Unreachable
 from quorumq.node.cli.options import endpoint_option, json_option
-from quorumq.node.cli.remote import page, table
-from quorumq.node.cli.terminal import escaped
 
 WATCH_S = 0.5
 

@@ -8,14 +8,14 @@ from collections.abc import Awaitable, Callable
 
 import click
 
+from quorumq.client.cli.json_lines import LINE_BYTES_MAX, JsonLine, read_line
+from quorumq.client.cli.named_queue import create_option, find_queue, queue_argument
+from quorumq.client.cli.terminal import escaped
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.client.lines import Line, LineSplitter
 from quorumq.client.messages import BATCH_ENTRIES_MAX, Sent
 from quorumq.client.queues import Client, Queue
-from quorumq.node.cli.json_lines import LINE_BYTES_MAX, JsonLine, read_line
-from quorumq.node.cli.named_queue import create_option, find_queue, queue_argument
 from quorumq.node.cli.options import endpoint_option, matching
-from quorumq.node.cli.terminal import escaped
 
 _CHUNK_BYTES = 65_536
 _FIFO_ID = matching("ID", "[!-~]{1,128}", "1 to 128 ASCII letters, digits or punctuation marks")

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from quorumq.client import BlockingClient
+from quorumq.client.cli.remote import connect, table
 from quorumq.node.cli.options import F, Parsed, endpoint_option, json_option
-from quorumq.node.cli.remote import connect, table
 
 _PAGE_SIZE = 1000
 
