@@ -2,7 +2,7 @@
 
 The library elects, replicates and counts the commit. As shipped it can lose acknowledged writes,
 so the rest is ours: the log, the follower's handling of it, pre-vote, membership, snapshots and
-the transport. Numbers in brackets name scenarios in tests/cluster/test_engine_faults.py.
+the transport. Numbers in brackets name scenarios in tests/cluster/raft/test_engine_faults.py.
 
 The engine does no I/O beyond its log. The leader's `appends` may leave at once. All else that it
 has to say must stay in `outbox` until the log is synced [1].

@@ -64,7 +64,8 @@ def test_the_fixtures_load_nothing_in_a_run_that_does_not_use_them():
         "import sys\n"
         "def test_modules():\n"
         "    loaded = {name for name in sys.modules if name.startswith(('quorumq.', 'aiohttp'))}\n"
-        "    assert loaded == {'quorumq.chaos', 'quorumq.chaos.harness.pytest_plugin'}\n"
+        "    assert loaded == {\n"
+        "        f'quorumq.chaos{n}' for n in ('', '.harness', '.harness.pytest_plugin')}\n"
     )
     assert "1 passed" in run("pytest", "-q", "test_other.py")
 

@@ -1,138 +1,114 @@
-"""Disks that go back in time, and replicas that come to differ."""
+"""Directories that go back in time, and replicas that come to differ."""
+
+import shutil
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
 import pytest
 
-from quorumq.cluster.raft import checkpoints
+from quorumq.chaos.harness.processes import wait_for
+from support import sdk
+from support.operator import fetch, quorumq, set_aside, stop, voters, wait_for_log
+
+# A fault in our own apply: it stores one payload wrongly, with a sound checksum.
+MISAPPLYING = """
+from quorumq.node.queues.ledger import Ledger
+add = Ledger.add_payload
+def add_wrongly(ledger, key, payload):
+    Ledger.add_payload = add
+    add(ledger, key, payload[::-1])
+Ledger.add_payload = add_wrongly
+from quorumq.node.cli import main
+main()
+"""
 
 
-def fork(bench, a, b, c, later_writes):
-    """A and B acknowledge five writes. B forgets them, and goes on with C in the same term."""
-    copy = b.folder.copy()
-    bench.crash(c, a)
-    bench.start(a)
-    bench.elect(a, b)
-    bench.write(a, 5)
-    bench.run(1, a, b)
-    term = a.engine.term
-
-    bench.crash(a)
-    bench.roll_back(b, copy)
-    bench.start(b, c)
-    bench.elect(b, c)
-    assert b.engine.term == term
-    bench.write(b, later_writes)
-    bench.run(2, b, c)
+def copy_of(cluster, node):
+    stop(node.process)
+    copy = shutil.copytree(node.data, node.data.with_name("copy"))
+    cluster.start()
+    return copy
 
 
-@pytest.mark.parametrize("later_writes", [0, 2, 5, 9])
-@pytest.mark.parametrize("trimmed", [False, True])
-def test_a_node_gives_way_whole_to_a_majority_with_another_history(three, later_writes, trimmed):
-    bench, a, b, c = three
-    fork(bench, a, b, c, later_writes)
-    if trimmed:
-        bench.compact(b)
-
-    bench.start(a)
-    bench.run(1, a, b, c)
-    assert (len(a.commands), a.replica.ready) == (5, False)
-    bench.run(4, a, b, c)
-    assert "different history" in a.gave_way
-    assert (b.replica.ready, c.replica.ready) == (True, True)
-
-    bench.start(a)
-    bench.run(1, a)
-    assert len(a.commands) == 5
+def put_back(copy, node):
+    shutil.rmtree(node.data)
+    copy.rename(node.data)
 
 
-def test_a_longer_log_of_another_history_wins_no_vote(three):
-    bench, a, b, c = three
-    fork(bench, a, b, c, later_writes=2)
-    bench.crash(b, c)
-    bench.start(a, b, c)
-
-    assert not bench.try_to_elect(a, b, c)
-    bench.run(8, a, b, c)
-    assert [bool(node.gave_way) for node in (a, b, c)] == [True, False, False]
-    assert (len(b.commands), b.commands) == (2, c.commands)
+def start(*nodes):
+    for node in nodes:
+        node.start()
+    wait_for(lambda: all(node.is_ready() for node in nodes), "the nodes to be ready")
 
 
-def test_a_thawed_leader_of_another_history_unseats_nobody(three):
-    bench, a, b, c = three
-    copy = b.folder.copy()
-    bench.crash(c)
-    bench.write(a, 5)
-    bench.run(1, a, b)
-    bench.roll_back(b, copy)
-    bench.start(b, c)
-    bench.cut(a, b, c)
-    bench.elect(b, c)
-    bench.write(b, 2)
-    bench.run(1, b, c)
+@pytest.mark.parametrize("later_sends", [50, 900])
+def test_a_node_with_another_history_sets_it_aside_and_rebuilds(cluster, later_sends):
+    a, b, c = cluster.nodes
+    url = sdk.new_queue(sqs := sdk.client(b.url))
+    sdk.send_all(sqs, url, shared := [f"shared {number}" for number in range(250)])
+    copy = copy_of(cluster, b)
+    c.kill()
+    start(a, b)
+    sdk.send_all(sqs, url, [f"forgotten {number}" for number in range(500)])
+    a.kill()
+    b.kill()
 
-    bench.connect(a, b, c)
-    bench.run(8, a, b, c)
-    assert [bool(node.gave_way) for node in (a, b, c)] == [True, False, False]
+    put_back(copy, b)
+    start(b, c)
+    sdk.send_all(
+        sqs, url, later := [f"later {number} {'x' * 500}" for number in range(later_sends)]
+    )
+    c.kill()
+    wait_for(lambda: b.status()["role"] != "leader", "B to step down")
+    assert "may be out of date" in quorumq("queue", "list", "--endpoint", b.url)
 
+    # One against one settles nothing, and whichever node sees the dispute shows no counts.
+    a.start()
+    sees_it = wait_for(
+        lambda: [n for n in (a, b) if "history differs" in n.status().get("why_not_ready", "")],
+        "the dispute to show",
+    )
+    target = {"X-Amz-Target": "QuorumQ.DescribeQueues"}
+    with pytest.raises(HTTPError, match="503"):
+        urlopen(Request(sees_it[0].url, b"{}", target))
 
-@pytest.mark.parametrize("witness_restarts", [False, True])
-def test_a_node_that_is_seen_to_have_gone_back_votes_no_more(three, witness_restarts):
-    bench, a, b, c = three
-    copy = b.folder.copy()
-    bench.crash(c)
-    bench.write(a, 5)
-    bench.run(1, a, b)
-    if witness_restarts:
-        bench.crash(a)
-        bench.start(a)
-
-    bench.roll_back(b, copy)
-    bench.start(b, c)
-    bench.run(4, a, b, c)
-    assert "gone back in time" in b.gave_way
-    assert len(c.commands) == 5
-
-
-def test_a_leader_that_has_gone_back_is_seen_by_its_followers(three):
-    bench, a, b, c = three
-    copy = a.folder.copy()
-    bench.write(a, 5)
-    bench.run(1, a, b, c)
-
-    bench.roll_back(a, copy)
-    bench.start(a)
-    bench.run(1, a, b, c)
-    assert "gone back in time" in a.gave_way
+    cluster.start()
+    assert "ACKNOWLEDGED MESSAGES MAY EXIST ONLY HERE" in quorumq("status", "--endpoint", a.url)
+    assert [len(set_aside(node)) for node in (a, b, c)] == [1, 0, 0]
+    assert sorted(sdk.drain(sdk.client(a.url), url)) == sorted(shared + later)
+    assert quorumq("salvage", *set_aside(a), **a.environment).count('"Body":"forgotten') == 500
 
 
-def pass_an_audit(bench, leader, *running):
-    bench.run(checkpoints.AUDIT_PERIOD_MS / 1000, *running)
-    bench.submit(leader, b"%f" % bench.now)
-    bench.run(1, *running)
+def test_a_node_that_is_seen_to_have_gone_back_has_lost_its_disk(cluster):
+    restored, behind = cluster.followers()
+    copy, old_id = copy_of(cluster, restored), voters(cluster.leader().status())[restored.name]
+    behind.kill()
+    url = sdk.new_queue(sqs := sdk.client(cluster.leader().url))
+    sdk.send_all(sqs, url, bodies := [f"{number:03}" for number in range(100)])
+
+    restored.kill()
+    put_back(copy, restored)
+    restored.start()
+    wait_for_log(restored, "gone back in time")
+    cluster.start()
+    assert voters(restored.status())[restored.name] != old_id
+    assert len(set_aside(restored)) == 1
+    assert sorted(sdk.drain(sdk.client(restored.url), url)) == bodies
 
 
-@pytest.mark.parametrize("faulty", [0, 1])
-def test_a_replica_whose_state_differs_gives_way(three, faulty):
-    bench, *nodes = three
-    bench.submit(nodes[0], b"right")
-    pass_an_audit(bench, nodes[0], *nodes)
-    assert all(node.replica.audit.compared_index for node in nodes)
+def test_a_replica_that_has_applied_wrongly_is_found_while_it_runs(cluster, tmp_path):
+    (tmp_path / "misapplying.py").write_text(MISAPPLYING)
+    faulty, sound, _ = cluster.nodes
+    faulty.module, faulty.environment["PYTHONPATH"] = "misapplying", str(tmp_path)
+    start(faulty)
+    url, sent = sdk.new_queue(sqs := sdk.client(sound.url)), []
 
-    bench.expects_forks = True
-    nodes[faulty].commands[0] = b"wrong"
-    pass_an_audit(bench, nodes[0], *nodes)
-    assert [node for node in nodes if node.gave_way] == [nodes[faulty]]
+    def has_rebuilt():
+        sent.append(f"{len(sent):04}")
+        sqs.send_message(QueueUrl=url, MessageBody=sent[-1])
+        return set_aside(faulty) and faulty.is_ready()
 
-
-def test_two_replicas_that_differ_say_so_and_wait_for_the_third(three, caplog):
-    bench, a, b, c = three
-    bench.submit(a, b"right")
-    bench.run(1, a, b, c)
-    bench.expects_forks = True
-    b.commands[0] = b"wrong"
-
-    pass_an_audit(bench, a, a, b)
-    assert (a.replica.audit.differs_from, b.gave_way) == ({b.id}, "")
-    assert "The state of B at entry" in caplog.text
-
-    bench.run(1, a, b, c)
-    assert ("differs from that of A and C" in b.gave_way, a.gave_way) == (True, "")
+    wait_for(has_rebuilt, "it to rebuild")
+    assert "differs from that of n2 and n3" in faulty.log_path.read_text()
+    assert "quorumq_set_aside_folders 1" in fetch(f"{faulty.url}/metrics")[1]
+    assert sorted(sdk.drain(sdk.client(faulty.url), url)) == sent

@@ -8,11 +8,11 @@ import sys
 from pathlib import Path
 
 import yaml
-from operations.sites import Site
-from operations.tools import DEPLOY, fetch
 
 from quorumq.chaos.harness.processes import wait_for
 from support import sdk
+from support.operator import DEPLOY, fetch
+from support.sites import Site
 from support.system import require_tools
 
 KEY = ("admin", "k" * 20)

@@ -5,12 +5,12 @@ import tomllib
 
 import pytest
 from click.testing import CliRunner
-from operations.tools import ROOT, restart_in_turn
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from quorumq.node.cli import main
 from quorumq.node.cli.run import serve, up
 from support import sdk
+from support.operator import ROOT, restart_in_turn
 
 CONFIG = f"""\
 name = "n1"

@@ -6,12 +6,12 @@ import shutil
 from urllib.parse import urlencode
 
 import pytest
-from operations.load import Load
-from operations.sites import Site
-from operations.tools import DEPLOY, fetch, quorumq, stop
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
+from support.load import Load
+from support.operator import DEPLOY, fetch, quorumq, stop
+from support.sites import Site
 from support.system import require_tools
 
 NAMES = ["n1", "n2", "n3"]

@@ -6,10 +6,10 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from operations.tools import fetch, outrun, quorumq, set_aside, voters, wait_for_log
 
 from quorumq.chaos.harness.processes import wait_for
 from support import sdk
+from support.operator import fetch, outrun, quorumq, set_aside, voters, wait_for_log
 
 BODIES = [f"{number:03} " + "x" * 1000 for number in range(200)]
 

@@ -10,12 +10,12 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
-from operations.tools import QUORUMQ, quorumq, refusal
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from quorumq.cluster.disk.log_remains import LogRemains
 from quorumq.node.storage.database import INCOMPLETE, add_lacking_table, checksum_of
 from support import sdk
+from support.operator import QUORUMQ, quorumq, refusal
 
 SECRET = {"QUORUMQ_CLUSTER_SECRET": "0123456789abcdef" * 2}
 ATTRIBUTES = {

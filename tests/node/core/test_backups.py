@@ -7,11 +7,11 @@ import sys
 
 import pytest
 from botocore.exceptions import ClientError
-from operations.load import Load
-from operations.tools import quorumq, refusal, seat, voters, wait_for_log
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
+from support.load import Load
+from support.operator import quorumq, refusal, seat, voters, wait_for_log
 
 
 def assert_void(sqs, url, message):

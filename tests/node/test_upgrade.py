@@ -5,11 +5,11 @@ import itertools
 import pytest
 from botocore.config import Config
 from botocore.exceptions import ClientError
-from operations.load import Load
-from operations.tools import quorumq, run, stop, voters, wait_for_log
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
+from support.load import Load
+from support.operator import quorumq, run, stop, voters, wait_for_log
 from support.release import Release, install_working_tree_on
 
 

@@ -5,11 +5,10 @@ import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-from operations.load import Load
-from operations.tools import list_nodes, quorumq, refusal, run, seat, stop, voters, wait_for_log
-
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
+from support.load import Load
+from support.operator import list_nodes, quorumq, refusal, run, seat, stop, voters, wait_for_log
 
 SMALL_LOG = ["--checkpoint-bytes", "65536"]
 

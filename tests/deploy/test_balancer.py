@@ -4,10 +4,10 @@ import socket
 import sys
 
 import pytest
-from operations.tools import DEPLOY, fetch
 
 from quorumq.chaos.harness.processes import wait_for
 from support import dns
+from support.operator import DEPLOY, fetch
 from support.system import require_tools
 
 NAMES = ["n1.test", "n2.test", "n3.test"]

@@ -7,10 +7,10 @@ from contextlib import ExitStack
 
 import pytest
 from botocore.exceptions import ClientError
-from operations.tools import outrun, quorumq, refusal, set_aside, wait_for_log
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
+from support.operator import outrun, quorumq, refusal, set_aside, wait_for_log
 
 DISK_MIB, RESERVE_MIB = 64, 20
 

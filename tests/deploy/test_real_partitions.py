@@ -2,9 +2,8 @@
 
 import sys
 
-from operations.tools import QUORUMQ, fetch
-
 from quorumq.chaos.harness.processes import wait_for
+from support.operator import QUORUMQ, fetch
 
 KEY = ("admin", "k" * 20)
 NUMBERS = {"n1": 1, "n2": 2, "n3": 3}

@@ -8,11 +8,11 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from operations.tools import fetch, quorumq, wait_for_log
 
 from quorumq.chaos.harness.processes import HOST, Cluster, wait_for
 from quorumq.node.cli.authority import Authority
 from quorumq.node.config.certificate_expiry import Expiry
+from support.operator import fetch, quorumq, wait_for_log
 
 
 def pem_of(name, age_days, days_left):

@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 from fixtures.make_format import SECRET
-from operations.tools import ROOT, quorumq
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from quorumq.cluster.disk.directory import FORMAT
 from support import sdk
+from support.operator import ROOT, quorumq
 
 # A node whose wall clock is a year ahead: past every delay, lease and retention period.
 A_YEAR_LATER = """

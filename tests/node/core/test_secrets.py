@@ -5,11 +5,11 @@ import subprocess
 
 import pytest
 from botocore.exceptions import ClientError
-from operations.sites import Site
-from operations.tools import fetch, quorumq, refusal, restart_in_turn, stop, wait_for_log
 
 from quorumq.chaos.harness.processes import Cluster, reserved_ports, wait_for
 from support import sdk
+from support.operator import fetch, quorumq, refusal, restart_in_turn, stop, wait_for_log
+from support.sites import Site
 
 OLD, NEW, MONITOR = ("admin", "a" * 20), ("admin-2", "b" * 20), ("watcher", "c" * 20)
 ADMINISTRATOR = {"QUORUMQ_ACCESS_KEY_ID": OLD[0], "QUORUMQ_SECRET_ACCESS_KEY": OLD[1]}

@@ -2,9 +2,9 @@ import json
 import shlex
 
 import boto3
-from operations.tools import QUORUMQ, fetch, quorumq
 
 from quorumq.chaos.harness.processes import wait_for
+from support.operator import QUORUMQ, fetch, quorumq
 
 
 class Site:

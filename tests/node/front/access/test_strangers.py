@@ -6,13 +6,13 @@ import socket
 from contextlib import ExitStack
 
 import pytest
-from operations.sites import Site
-from operations.tools import fetch, wait_for_log
 
 from quorumq.chaos.harness.processes import HOST, Cluster, get, wait_for
 from support import sdk
 from support.keys import ADMIN, ADMIN_ENVIRONMENT, as_json, basic
+from support.operator import fetch, wait_for_log
 from support.protocols import read_response
+from support.sites import Site
 
 MIB = 1 << 20
 FLOOD = 1100

@@ -16,6 +16,16 @@ from support.up import QUORUMQ, quorumq
 
 
 @pytest.fixture
+def node(shared_cluster):
+    return shared_cluster.nodes[1]
+
+
+@pytest.fixture
+def sqs(node):
+    return sdk.client(node.url)
+
+
+@pytest.fixture
 def run(node):
     environment = os.environ | {"AWS_ENDPOINT_URL": node.url}
     return lambda *arguments, **options: quorumq(*arguments, env=environment, **options)
@@ -128,7 +138,7 @@ def test_status_watches_a_takeover(cluster):
 
 
 def test_the_manuals_commands_run_as_written(cluster):
-    page = (Path(__file__).parents[2] / "docs/console.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/console.md").read_text()
     environment = os.environ | {"AWS_ENDPOINT_URL": cluster.nodes[0].url}
     for line in page.split("```sh\n")[1].split("```")[0].splitlines():
         result = quorumq(*line.split()[1:], env=environment)
