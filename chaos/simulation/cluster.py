@@ -1,4 +1,4 @@
-"""Simulated machines that are kept running and connected, except while a fault lasts."""
+"""Simulated servers that are kept running and connected, except while a fault lasts."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,36 +6,36 @@ from itertools import combinations
 from random import Random
 
 from quorumq.chaos.simulation.network import REDIAL_S, Direction
-from quorumq.chaos.simulation.node import Machine, Process
+from quorumq.chaos.simulation.node import Process, Server
 from quorumq.cluster.entries import Member
 
 
 class SimulatedCluster:
     def __init__(self, size: int, random: Random, on_failure: Callable[[str], None]) -> None:
         self.random, self._on_failure = random, on_failure
-        self.machines: list[Machine] = []
+        self.servers: list[Server] = []
         self.down_until: dict[str, float] = {}
         self.held_down: set[str] = set()
         self.checkpoint_bytes = random.choice([3000, 10_000, 50_000, 1 << 20])
         self._loop = asyncio.get_running_loop()
         self._names_used = 0
         for _ in range(size):
-            self.add_machine()
-        self._founders = tuple(Member(each.id, each.name, each.name) for each in self.machines)
+            self.add_server()
+        self._founders = tuple(Member(each.id, each.name, each.name) for each in self.servers)
 
-    def add_machine(self) -> Machine:
+    def add_server(self) -> Server:
         self._names_used += 1
-        machine = Machine(f"n{self._names_used}", self.random, self._on_failure)
-        for other in self.machines:
-            machine.directions[other.name], other.directions[machine.name] = (
+        server = Server(f"n{self._names_used}", self.random, self._on_failure)
+        for other in self.servers:
+            server.directions[other.name], other.directions[server.name] = (
                 Direction(),
                 Direction(),
             )
-        self.machines.append(machine)
-        return machine
+        self.servers.append(server)
+        return server
 
     def processes(self) -> list[Process]:
-        return [machine.process for machine in self.machines if machine.process]
+        return [server.process for server in self.servers if server.process]
 
     def leader(self) -> Process | None:
         leaders = [each for each in self.processes() if each.replica.engine.leads]
@@ -49,14 +49,14 @@ class SimulatedCluster:
         return all(member.name != name for member in leader.replica.applied.members)
 
     def is_whole(self) -> bool:
-        """Has the leader applied a list of members that is exactly these machines?"""
+        """Has the leader applied a list of members that is exactly these servers?"""
         leader = self.leader()
         members = {each.id for each in leader.replica.applied.members} if leader else set()
-        return members == {machine.id for machine in self.machines}
+        return members == {server.id for server in self.servers}
 
-    def is_level(self, machines: list[Machine]) -> bool:
+    def is_level(self, servers: list[Server]) -> bool:
         """Are these all ready under one leader of theirs, with all of their logs applied?"""
-        processes = [each.process for each in machines if each.process and each.process.ready]
+        processes = [each.process for each in servers if each.process and each.process.ready]
         replicas = [each.replica for each in processes]
         ends = {
             (each.engine.term, at)
@@ -64,23 +64,23 @@ class SimulatedCluster:
             for at in (each.applied.index, each.log.last)
         }
         has_leader = any(each.engine.leads for each in replicas)
-        return len(replicas) == len(machines) and len(ends) == 1 and has_leader
+        return len(replicas) == len(servers) and len(ends) == 1 and has_leader
 
     async def keep_running(self) -> None:
         while True:
             now = self._loop.time()
-            for machine in self.machines:
-                is_due = self.down_until.get(machine.name, 0) <= now
-                if machine.process is None and is_due and machine.name not in self.held_down:
-                    machine.start(self._founders, self.checkpoint_bytes)
+            for server in self.servers:
+                is_due = self.down_until.get(server.name, 0) <= now
+                if server.process is None and is_due and server.name not in self.held_down:
+                    server.start(self._founders, self.checkpoint_bytes)
             for one, other in combinations(self.processes(), 2):
                 linked = other.replica.id in one.pipes and one.replica.id in other.pipes
-                if not linked and self._can_talk(one.machine, other.machine, now):
+                if not linked and self._can_talk(one.server, other.server, now):
                     one.connect(other)
             await asyncio.sleep(REDIAL_S)
 
     @staticmethod
-    def _can_talk(one: Machine, other: Machine, now: float) -> bool:
+    def _can_talk(one: Server, other: Server, now: float) -> bool:
         there, back = one.directions[other.name], other.directions[one.name]
         waits = there.blocked_until, back.blocked_until, one.frozen_until, other.frozen_until
         return max(waits) <= now

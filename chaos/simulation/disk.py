@@ -92,7 +92,7 @@ class SimulatedFolder:
         self._durable = self.files.copy()
 
     def copy(self) -> "SimulatedFolder":
-        """What a snapshot of the running machine's disk would hold."""
+        """What a snapshot of the running server's disk would hold."""
         copy = SimulatedFolder()
         for name, file in self._durable.items():
             copy.open(name).write(0, bytes(file.durable))

@@ -8,7 +8,7 @@ from itertools import product
 from quorumq.chaos.harness.workload import Workload
 from quorumq.chaos.judge.history import Fault
 from quorumq.chaos.simulation.cluster import SimulatedCluster
-from quorumq.chaos.simulation.node import QUICK_SYNC_S, RESERVE_BYTES, Machine
+from quorumq.chaos.simulation.node import QUICK_SYNC_S, RESERVE_BYTES, Server
 from quorumq.cluster.peers.messages import Change
 
 _RESTARTING = {
@@ -28,7 +28,7 @@ class SimulatedFaults:
         self._cluster, self._workload, self._random = cluster, workload, cluster.random
         self._loop = asyncio.get_running_loop()
         self._reconfiguring = False
-        self._kinds: dict[str, Callable[[Machine, float], Awaitable[None]]] = {
+        self._kinds: dict[str, Callable[[Server, float], Awaitable[None]]] = {
             "kill": self._kill,
             "power-loss": self._lose_power,
             "power-loss-all": self._lose_all_power,
@@ -55,15 +55,15 @@ class SimulatedFaults:
         until, tasks = self._loop.time() + seconds, []
         while self._loop.time() < until:
             leader = self._cluster.leader()
-            target = random.choice(self._cluster.machines)
-            target = leader.machine if leader and random.random() < 0.5 else target
+            target = random.choice(self._cluster.servers)
+            target = leader.server if leader and random.random() < 0.5 else target
             lasting_s = random.choice([0.1, 0.5, 3]) * random.random()
             [kind] = random.choices(kinds, weights)
             tasks.append(asyncio.create_task(self._inject(kind, target, lasting_s)))
             await asyncio.sleep(min(random.expovariate(rate), 2))
         return tasks
 
-    async def _inject(self, kind: str, target: Machine, seconds: float) -> None:
+    async def _inject(self, kind: str, target: Server, seconds: float) -> None:
         began = self._workload.now()
         fault = Fault(kind, target.name, began, began, kind in _RESTARTING, kind == "clock")
         self._workload.events.append(fault)
@@ -71,33 +71,33 @@ class SimulatedFaults:
         # A restart ends with an election; a wrong time stays in the log until the next entry.
         fault.ended = self._workload.now() + (5 if fault.restarts or fault.wrong_clock else 0)
 
-    async def _stay_down(self, machines: list[Machine], seconds: float) -> None:
-        for machine in machines:
-            self._cluster.down_until[machine.name] = self._loop.time() + seconds
+    async def _stay_down(self, servers: list[Server], seconds: float) -> None:
+        for server in servers:
+            self._cluster.down_until[server.name] = self._loop.time() + seconds
         await asyncio.sleep(seconds)
 
-    async def _kill(self, target: Machine, seconds: float) -> None:
+    async def _kill(self, target: Server, seconds: float) -> None:
         target.kill()
         await self._stay_down([target], seconds)
 
-    async def _lose_power(self, target: Machine, seconds: float) -> None:
+    async def _lose_power(self, target: Server, seconds: float) -> None:
         """In the middle of a write, a checkpoint, a trim or an install."""
         target.folder.syncs_until_power_cut = self._random.randrange(5)
         await self._stay_down([target], seconds + 0.3)
 
-    async def _lose_all_power(self, _: Machine, seconds: float) -> None:
-        for machine in self._cluster.machines:
-            machine.lose_power()
-        await self._stay_down(self._cluster.machines, seconds / 3)
+    async def _lose_all_power(self, _: Server, seconds: float) -> None:
+        for server in self._cluster.servers:
+            server.lose_power()
+        await self._stay_down(self._cluster.servers, seconds / 3)
 
-    async def _freeze(self, target: Machine, seconds: float) -> None:
+    async def _freeze(self, target: Server, seconds: float) -> None:
         target.frozen_until = self._loop.time() + seconds
         await asyncio.sleep(seconds)
 
-    async def _partition(self, target: Machine, seconds: float) -> None:
-        machines, random = self._cluster.machines, self._random
-        side = [target, *([random.choice(machines)] if random.random() < 0.5 else [])]
-        rest = [machine for machine in machines if machine not in side]
+    async def _partition(self, target: Server, seconds: float) -> None:
+        servers, random = self._cluster.servers, self._random
+        side = [target, *([random.choice(servers)] if random.random() < 0.5 else [])]
+        rest = [server for server in servers if server not in side]
         bridged, silent = random.random() < 0.3, random.random() < 0.5
         for one, other in product(side, rest[bridged:]):
             self._block(one, other, seconds)
@@ -106,33 +106,33 @@ class SimulatedFaults:
                 one.process.disconnect(other.id)
         await asyncio.sleep(seconds)
 
-    async def _block_one_way(self, target: Machine, seconds: float) -> None:
+    async def _block_one_way(self, target: Server, seconds: float) -> None:
         inward = self._random.random() < 0.5
         for other in self._others(target):
             self._block(*((other, target) if inward else (target, other)), seconds)
         await asyncio.sleep(seconds)
 
-    async def _break_link(self, target: Machine, _: float) -> None:
+    async def _break_link(self, target: Server, _: float) -> None:
         for other in self._others(target):
             if target.process and self._random.random() < 0.6:
                 target.process.disconnect(other.id)
 
-    async def _slow_down(self, target: Machine, seconds: float) -> None:
+    async def _slow_down(self, target: Server, seconds: float) -> None:
         for other in self._others(target):
             for direction in target.directions[other.name], other.directions[target.name]:
                 direction.slow_until = self._loop.time() + seconds
                 direction.delay_s = self._random.choice([0.05, 0.2])
         await asyncio.sleep(seconds)
 
-    async def _set_clock(self, target: Machine, seconds: float) -> None:
+    async def _set_clock(self, target: Server, seconds: float) -> None:
         target.wall_offset_s = self._random.choice([-1, 1]) * self._random.choice([60, 86400 * 365])
         await asyncio.sleep(seconds)
         target.wall_offset_s = 0
 
-    async def _transfer(self, target: Machine, _: float) -> None:
+    async def _transfer(self, target: Server, _: float) -> None:
         self._ask(Change("transfer", target.name))
 
-    async def _restart_gracefully(self, target: Machine, seconds: float) -> None:
+    async def _restart_gracefully(self, target: Server, seconds: float) -> None:
         if process := target.process:
             process.replica.engine.retiring = True
             if process.replica.engine.leads:
@@ -142,25 +142,25 @@ class SimulatedFaults:
             if process.alive:
                 await self._kill(target, seconds)
 
-    async def _wipe(self, target: Machine, seconds: float) -> None:
-        if self._may_reconfigure(target) and len(self._cluster.machines) >= 3:
+    async def _wipe(self, target: Server, seconds: float) -> None:
+        if self._may_reconfigure(target) and len(self._cluster.servers) >= 3:
             self._reconfiguring = True
             target.kill()
             target.wipe()
             await self._stay_down([target], seconds)
             await self._until_whole(None)
 
-    async def _roll_back(self, target: Machine, seconds: float) -> None:
+    async def _roll_back(self, target: Server, seconds: float) -> None:
         """No protocol saves what only the copy's successor held. So the old copy comes back once
         the others are level, and must then be found out or catch up."""
         cluster = self._cluster
-        if not (self._may_reconfigure(target) and len(cluster.machines) >= 3 and target.process):
+        if not (self._may_reconfigure(target) and len(cluster.servers) >= 3 and target.process):
             return
         self._reconfiguring, copy = True, target.folder.copy()
         await asyncio.sleep(seconds)
         target.kill()
         cluster.held_down.add(target.name)
-        while not cluster.is_level([each for each in cluster.machines if each is not target]):
+        while not cluster.is_level([each for each in cluster.servers if each is not target]):
             await asyncio.sleep(0.02)
         target.folder, target.is_rolled_back = copy, True
         cluster.held_down.remove(target.name)
@@ -169,7 +169,7 @@ class SimulatedFaults:
         target.is_rolled_back = False
         await self._until_whole(None)
 
-    async def _leave_behind(self, target: Machine, seconds: float) -> None:
+    async def _leave_behind(self, target: Server, seconds: float) -> None:
         """Until it needs a snapshot. While it then lacks payloads, it or the leader loses power."""
         cluster, last = self._cluster, target.process.replica.log.last if target.process else 0
         target.kill()
@@ -181,12 +181,12 @@ class SimulatedFaults:
             await asyncio.sleep(0.02)
             if target.process and target.process.queues.lacking:
                 leader = cluster.leader()
-                victim = leader.machine if leader and self._random.random() < 0.5 else target
+                victim = leader.server if leader and self._random.random() < 0.5 else target
                 victim.lose_power()
                 await self._stay_down([victim], seconds)
                 return
 
-    async def _fill_disk(self, target: Machine, seconds: float) -> None:
+    async def _fill_disk(self, target: Server, seconds: float) -> None:
         """While the node is behind, which is when it would have the most to write."""
         target.space.free_bytes = int(RESERVE_BYTES * self._random.choice([0.1, 0.4, 0.9]))
         for other in self._others(target):
@@ -194,36 +194,36 @@ class SimulatedFaults:
         await asyncio.sleep(2 * seconds)
         target.space.free_bytes = sys.maxsize
 
-    async def _limp(self, target: Machine, seconds: float) -> None:
+    async def _limp(self, target: Server, seconds: float) -> None:
         target.sync_s = self._random.choice([0.02, 0.3, 0.8])
         await asyncio.sleep(self._random.choice([seconds, 5]))
         target.sync_s = QUICK_SYNC_S
 
-    async def _change_members(self, target: Machine, _: float) -> None:
+    async def _change_members(self, target: Server, _: float) -> None:
         cluster = self._cluster
         if not self._may_reconfigure(target):
             return
         self._reconfiguring = True
-        if len(cluster.machines) < self._random.choice([2, 4, 7]):
-            name = cluster.add_machine().name
+        if len(cluster.servers) < self._random.choice([2, 4, 7]):
+            name = cluster.add_server().name
             await self._until_whole(Change("add", name, name))
             return
         while not cluster.has_removed(target.name):
             self._ask(Change("remove", target.name))
             await asyncio.sleep(0.1)
-        cluster.machines.remove(target)
+        cluster.servers.remove(target)
         target.kill()
         await self._until_whole(None)
 
-    def _may_reconfigure(self, target: Machine) -> bool:
-        return not self._reconfiguring and target in self._cluster.machines
+    def _may_reconfigure(self, target: Server) -> bool:
+        return not self._reconfiguring and target in self._cluster.servers
 
     async def _until_whole(self, change: Change | None) -> None:
-        """Every machine must know, or one might count on a disk that the next fault takes."""
-        ids = {machine.id for machine in self._cluster.machines}
+        """Every server must know, or one might count on a disk that the next fault takes."""
+        ids = {server.id for server in self._cluster.servers}
         while not self._cluster.is_whole() or not all(
-            machine.process and machine.process.replica.engine.voters == ids
-            for machine in self._cluster.machines
+            server.process and server.process.replica.engine.voters == ids
+            for server in self._cluster.servers
         ):
             if change:
                 self._ask(change)
@@ -235,9 +235,9 @@ class SimulatedFaults:
             process = self._random.choice(processes)
             process.step(process.replica.ask_for, change)
 
-    def _others(self, target: Machine) -> list[Machine]:
-        return [each for each in self._cluster.machines if each.name in target.directions]
+    def _others(self, target: Server) -> list[Server]:
+        return [each for each in self._cluster.servers if each.name in target.directions]
 
-    def _block(self, sender: Machine, receiver: Machine, seconds: float) -> None:
+    def _block(self, sender: Server, receiver: Server, seconds: float) -> None:
         if direction := sender.directions.get(receiver.name):
             direction.blocked_until = self._loop.time() + seconds

@@ -11,7 +11,7 @@ BUFFERED_MESSAGES_MAX = 50
 
 
 class Direction:
-    """What lies between two machines, one way. It outlives their connections."""
+    """What lies between two servers, one way. It outlives their connections."""
 
     def __init__(self) -> None:
         self.blocked_until = self.slow_until = self.delay_s = 0.0
@@ -46,7 +46,7 @@ class Pipe:
             self._loop.run_at(due, self._arrive)
 
     def lose_tail(self) -> None:
-        """What a dying process had written may or may not have left its machine."""
+        """What a dying process had written may or may not have left its server."""
         for _ in range(self._random.randint(0, len(self._queue))):
             self._queue.pop()
 

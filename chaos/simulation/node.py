@@ -1,4 +1,4 @@
-"""A simulated machine, and the life of one process on it."""
+"""A simulated server, and the life of one process on it."""
 
 import asyncio
 import traceback
@@ -33,11 +33,11 @@ T = TypeVar("T")
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Message).decode
 
 
-class Machine:
+class Server:
     def __init__(self, name: str, random: Random, on_failure: Callable[[str], None]) -> None:
         self.name, self.random, self.on_failure = name, random, on_failure
         self.process: Process | None = None
-        self.directions: dict[str, Direction] = {}  # to each other machine
+        self.directions: dict[str, Direction] = {}  # to each other server
         self.wall_offset_s = self.frozen_until = 0.0
         self.sync_s = QUICK_SYNC_S
         self.space = Space(RESERVE_BYTES)
@@ -70,8 +70,8 @@ class Machine:
 class Process:
     """Does for a replica what `Host` and `Links` do in a real node."""
 
-    def __init__(self, machine: Machine, checkpoint_bytes: int) -> None:
-        self.machine = machine
+    def __init__(self, server: Server, checkpoint_bytes: int) -> None:
+        self.server = server
         self.pipes: dict[int, Pipe] = {}  # outgoing, by the peer's id
         self.requests: dict[asyncio.Task[Any], None] = {}
         self.taking_part = asyncio.Event()
@@ -79,31 +79,31 @@ class Process:
         self._loop = loop = running_loop()
         self._turn_is_due = False
         self._told: dict[int, Ping] = {}  # what each linked peer last heard from us
-        self.queues = queues = ReplicatedQueues(SimulatedStore(machine.folder))
+        self.queues = queues = ReplicatedQueues(SimulatedStore(server.folder))
         self.replica = Replica(
-            machine.id,
-            Log(machine.folder, segment_bytes=checkpoint_bytes // 8),
+            server.id,
+            Log(server.folder, segment_bytes=checkpoint_bytes // 8),
             queues,
             queues.open(),
             QueueGate(lambda: queues.state),
-            machine.folder,
+            server.folder,
             checkpoint_bytes,
             World(
                 loop.time_in_step,
                 self._wall,
-                machine.random,
+                server.random,
                 self,
                 self._in_background,
-                machine.space,
+                server.space,
             ),
         )
-        machine.folder.wait_for_sync = self._wait_for_sync
+        server.folder.wait_for_sync = self._wait_for_sync
         self.calls = Calls(self)
         self._tick()
 
     @property
     def alive(self) -> bool:
-        return self.machine.process is self
+        return self.server.process is self
 
     @property
     def ready(self) -> bool:
@@ -134,13 +134,13 @@ class Process:
     def connect(self, other: "Process") -> None:
         for one, peer in (self, other), (other, self):
             for known in list(one.replica.peers.values()):
-                if known.name == peer.machine.name:
+                if known.name == peer.server.name:
                     one.disconnect(known.id)
         for one, peer in (self, other), (other, self):
             one.pipes[peer.replica.id] = one._pipe_to(peer)
         for one, peer in (self, other), (other, self):
             peer._told[one.replica.id] = Ping(peer.ready, low_on_space=False)
-            known = Peer(peer.replica.id, peer.machine.name, peer.queues.version, peer.ready)
+            known = Peer(peer.replica.id, peer.server.name, peer.queues.version, peer.ready)
             one.step(one.replica.link_opened, known)
 
     def disconnect(self, peer: int) -> None:
@@ -156,7 +156,7 @@ class Process:
     def request_turn(self) -> None:
         if not self._turn_is_due:
             self._turn_is_due = True
-            self._when_thawed(self._turn, self.machine.random.uniform(0, 0.001))
+            self._when_thawed(self._turn, self.server.random.uniform(0, 0.001))
 
     def _pipe_to(self, peer: "Process") -> Pipe:
         own_id = self.replica.id
@@ -169,11 +169,11 @@ class Process:
                 else:
                     peer.step(peer.replica.receive, own_id, _decode(data))
 
-        direction = self.machine.directions[peer.machine.name]
-        return Pipe(direction, self.machine.random, deliver, lambda: peer.machine.frozen_until)
+        direction = self.server.directions[peer.server.name]
+        return Pipe(direction, self.server.random, deliver, lambda: peer.server.frozen_until)
 
     def _wall(self) -> float:
-        return EPOCH_S + self._loop.time() + self.machine.wall_offset_s
+        return EPOCH_S + self._loop.time() + self.server.wall_offset_s
 
     def _in_background(self, job: Callable[[], T], done: Callable[[T], Any]) -> None:
         def run() -> None:
@@ -181,15 +181,15 @@ class Process:
             took_s, self._loop.blocked_s = self._loop.blocked_s, 0  # the loop did not wait
             self._when_thawed(lambda: self.step(done, result), 0.01 + took_s)
 
-        self._when_thawed(lambda: self.step(run), self.machine.random.choice([0.001, 0.02, 0.3]))
+        self._when_thawed(lambda: self.step(run), self.server.random.choice([0.001, 0.02, 0.3]))
 
     def _wait_for_sync(self) -> None:
-        self._loop.blocked_s += self.machine.sync_s
+        self._loop.blocked_s += self.server.sync_s
 
     def _when_thawed(self, action: Callable[[], None], delay_s: float) -> None:
         def run() -> None:
-            if self.machine.frozen_until > self._loop.time() + 1e-9:
-                self._loop.run_at(self.machine.frozen_until, run)
+            if self.server.frozen_until > self._loop.time() + 1e-9:
+                self._loop.run_at(self.server.frozen_until, run)
             elif self.alive:
                 action()
 
@@ -199,22 +199,22 @@ class Process:
         try:
             return action(*arguments) if self.alive else None
         except PowerCut:
-            self.machine.lose_power()
+            self.server.lose_power()
         except Exception as error:
             self._fail(error)
         finally:
             blocked_until, self._loop.blocked_s = self._loop.time_in_step(), 0
-            if self.machine.sync_s > QUICK_SYNC_S:
-                self.machine.frozen_until = max(self.machine.frozen_until, blocked_until)
+            if self.server.sync_s > QUICK_SYNC_S:
+                self.server.frozen_until = max(self.server.frozen_until, blocked_until)
         return None
 
     def _fail(self, error: Exception) -> None:
-        machine, place = self.machine, traceback.extract_tb(error.__traceback__)[-1]
-        machine.kill()
-        if isinstance(error, Diverged) and machine.is_rolled_back:
-            machine.wipe()
+        server, place = self.server, traceback.extract_tb(error.__traceback__)[-1]
+        server.kill()
+        if isinstance(error, Diverged) and server.is_rolled_back:
+            server.wipe()
         else:
-            machine.on_failure(f"{machine.name}: {error!r} in {place.name}:{place.lineno}")
+            server.on_failure(f"{server.name}: {error!r} in {place.name}:{place.lineno}")
 
     def _turn(self) -> None:
         self._turn_is_due = False

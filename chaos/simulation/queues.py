@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from quorumq.chaos.harness.workload import RECEIVE_COUNT_MAX, VISIBILITY_S, Received
 from quorumq.chaos.judge.history import QueueRole
-from quorumq.chaos.simulation.node import Machine
+from quorumq.chaos.simulation.node import Server
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.node.queues import commands, replies
 from quorumq.node.queues.state import QueueState
@@ -28,8 +28,8 @@ def _name(queue: QueueRole) -> str:
 
 
 class SimulatedQueues:
-    def __init__(self, machines: Callable[[], list[Machine]], random: Random) -> None:
-        self._machines, self._random = machines, random
+    def __init__(self, servers: Callable[[], list[Server]], random: Random) -> None:
+        self._servers, self._random = servers, random
 
     async def create(self) -> None:
         redrive = {"deadLetterTargetArn": "arn:dead", "maxReceiveCount": RECEIVE_COUNT_MAX}
@@ -70,7 +70,7 @@ class SimulatedQueues:
         return [not isinstance(item, replies.Refused) for item in results.items]
 
     async def size(self, queue: QueueRole) -> int:
-        _, state = await self._call(commands.Tend(_name(queue)), once=False)
+        _, state = await self._call(commands.Refresh(_name(queue)), once=False)
         return state.queues[_name(queue)].backlog.size
 
     async def _call(self, command: commands.Command, once: bool = True) -> tuple[Any, QueueState]:
@@ -78,7 +78,7 @@ class SimulatedQueues:
         long_poll = isinstance(command, commands.Receive)
         for attempt in range(1, ATTEMPTS + 1):
             await asyncio.sleep(0.001 if attempt == 1 else self._random.uniform(0, 0.3))
-            if (process := self._random.choice(self._machines()).process) is None:
+            if (process := self._random.choice(self._servers()).process) is None:
                 continue
             call = commands.Call(command, call_id, attempt)
             request = asyncio.create_task(process.calls.call(call, 10, long_poll))

@@ -34,7 +34,7 @@ async def _run(seed: int) -> list[Event]:
     cluster = SimulatedCluster(
         nodes_for(seed), random, lambda what: workload.events.append(Crash(workload.now(), what))
     )
-    queues = SimulatedQueues(lambda: cluster.machines, random)
+    queues = SimulatedQueues(lambda: cluster.servers, random)
     workload = Workload(queues, random, pause_s=random.choice([0.2, 0.5]), body_bytes=60)
     workload.events.append(Start(f"Simulated seed {seed}, {nodes_for(seed)} nodes"))
     running = asyncio.create_task(cluster.keep_running())
@@ -45,15 +45,15 @@ async def _run(seed: int) -> list[Event]:
     try:
         async with asyncio.timeout(HEAL_S):
             await asyncio.gather(*faults)
-        for machine in cluster.machines:
-            machine.folder.syncs_until_power_cut = None
+        for server in cluster.servers:
+            server.folder.syncs_until_power_cut = None
         stuck = await workload.drain(HEAL_S)
         async with asyncio.timeout(HEAL_S):
-            while not stuck and not cluster.is_level(cluster.machines):
+            while not stuck and not cluster.is_level(cluster.servers):
                 await asyncio.sleep(0.1)
     except TimeoutError:
         await workload.stop()
         stuck = f"The members did not all catch up in {HEAL_S} s."
     running.cancel()
-    digests = {each.machine.name: each.queues.state.digest() for each in cluster.processes()}
+    digests = {each.server.name: each.queues.state.digest() for each in cluster.processes()}
     return [*workload.events, End(workload.now(), stuck, digests)]

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import msgspec
 
 from quorumq.chaos.simulation.disk import SimulatedFolder
-from quorumq.node.queues.ledger import Changes
+from quorumq.node.queues.change_tracker import Changes
 from quorumq.node.queues.state import QueueState
 from quorumq.node.storage.reading import Values
 from quorumq.node.storage.snapshots import payload_keys, rows_in

@@ -12,7 +12,7 @@ from quorumq.node.core.expiry_log import ExpiryLog
 from quorumq.node.core.payloads import PayloadReader
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.queues import receiving
-from quorumq.node.queues.commands import Call, Receive, Send, Tend
+from quorumq.node.queues.commands import Call, Receive, Refresh, Send
 from quorumq.node.queues.state import QueueState
 from quorumq.node.sealing.keyring import Keyring
 from quorumq.node.sealing.wrapped_keys import WrappedKeys
@@ -33,7 +33,7 @@ class Broker:
         self._host, self._queues = host, queues
         self._calls = Calls(host)
         self._payloads = PayloadReader(host, queues)
-        self._keys = WrappedKeys(secrets, lambda: self.state.ledger.header.wrapped_keys)
+        self._keys = WrappedKeys(secrets, lambda: self.state.tracker.header.wrapped_keys)
         self._keyring: Keyring | None = None
 
     @property
@@ -60,7 +60,7 @@ class Broker:
 
     async def keyring(self) -> Keyring:
         if self._keyring is None:
-            while not self.state.ledger.header.wrapped_keys:
+            while not self.state.tracker.header.wrapped_keys:
                 await self._update_keys()
             founders = self._host.directory.identity.founders
             self._keyring = self._keyring or Keyring(self._keys.unwrap, cluster_id(founders))
@@ -83,7 +83,7 @@ class Broker:
         return await self._calls.call(call, timeout_s, long_poll)
 
     async def catch_up(self) -> None:
-        await self.call(Call(Tend("")))
+        await self.call(Call(Refresh("")))
 
     def end_long_polls(self) -> None:
         self._calls.end_long_polls()

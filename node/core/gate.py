@@ -14,14 +14,14 @@ from quorumq.cluster.entries import Proposal, Stamp
 from quorumq.cluster.raft.forwarding import FENCE
 from quorumq.node.queues import limits, receiving, retries
 from quorumq.node.queues.agenda import Agenda
-from quorumq.node.queues.commands import Call, Receive, Send, Tend
+from quorumq.node.queues.commands import Call, Receive, Refresh, Send
 from quorumq.node.queues.machine import decode_call, encode_call
 from quorumq.node.queues.queue import Queue
 from quorumq.node.queues.state import QueueState
 
 WAKES_PER_ENTRY_MAX = 500
-TENDS_PER_ENTRY_MAX = 200
-TEND_REST_MS = 40  # so that a purge or a redrive leaves most of the time to the clients
+REFRESHES_PER_ENTRY_MAX = 200
+REFRESH_REST_MS = 40  # so that a purge or a redrive leaves most of the time to the clients
 SURVEYED_PER_TURN_MAX = 2000
 # After all nodes were down, the time since the last entry does not count toward retention.
 QUIET_MS_MAX = 600_000
@@ -33,8 +33,8 @@ class _Poll(Struct):
     serial: int
 
 
-def _tend(queue_name: str) -> Proposal:
-    return Proposal(0, 0, encode_call(Call(Tend(queue_name))))
+def _refresh(queue_name: str) -> Proposal:
+    return Proposal(0, 0, encode_call(Call(Refresh(queue_name))))
 
 
 class QueueGate:
@@ -49,7 +49,7 @@ class QueueGate:
         self._by_queue: dict[str, dict[int, _Poll]] = {}
         self._deadlines: Agenda[int, int] = Agenda()
         self._alarms: Agenda[str, int] = Agenda()
-        self._stirred: dict[str, None] = {}
+        self._touched: dict[str, None] = {}
         self._rest_until_ms = 0
         self._unsurveyed: Iterator[str] | None = None
 
@@ -57,9 +57,8 @@ class QueueGate:
         state = self._current_state()
         if self._unsurveyed is None:  # not in `clear`: a new leader has entries to apply first
             self._unsurveyed = iter(list(state.queues))
-        self._stirred |= dict.fromkeys(islice(self._unsurveyed, SURVEYED_PER_TURN_MAX))
-        self._stirred |= state.stirred
-        state.stirred.clear()
+        self._touched |= dict.fromkeys(islice(self._unsurveyed, SURVEYED_PER_TURN_MAX))
+        self._touched |= state.take_touched()
         admitted = []
         arriving: defaultdict[str, int] = defaultdict(int)  # less what short polls will take
         for proposal in proposals:
@@ -69,7 +68,7 @@ class QueueGate:
                 if queue := state.queues.get(command.queue):
                     if isinstance(command, Send):
                         arriving[queue.name] += self._receivable_in(queue, command)
-                        self._stirred[queue.name] = None
+                        self._touched[queue.name] = None
                     elif isinstance(command, Receive):
                         if self._must_wait(state, queue, call, command):
                             self._park(proposal, command, stamp, receiving.wait_ms(queue, command))
@@ -77,14 +76,14 @@ class QueueGate:
                         arriving[queue.name] -= command.count
             admitted.append(proposal)
 
-        stirred, self._stirred = self._stirred, {}
+        touched, self._touched = self._touched, {}
         room = len(admitted) + WAKES_PER_ENTRY_MAX
-        for name in stirred:
+        for name in touched:
             queue = state.queues.get(name)
             self._set_alarm(name, queue, stamp)
             if name in self._by_queue:
                 admitted += self._wake(name, queue, arriving[name], room - len(admitted))
-        return admitted + self._due_tends(state, stamp)
+        return admitted + self._due_refreshes(state, stamp)
 
     def give_up(self, now_ms: int) -> list[Proposal]:
         overdue = []
@@ -123,7 +122,7 @@ class QueueGate:
         self._polls[poll.serial] = self._by_ticket[proposal.origin, proposal.ticket] = poll
         self._by_queue.setdefault(command.queue, {})[poll.serial] = poll
         self._deadlines.set(poll.serial, stamp.now_ms + wait_ms)
-        self._stirred[command.queue] = None
+        self._touched[command.queue] = None
 
     def _unpark(self, poll: _Poll) -> Proposal:
         proposal, name = poll.proposal, poll.command.queue
@@ -146,7 +145,7 @@ class QueueGate:
             if expected <= 0:
                 break
             if len(woken) >= room:
-                self._stirred[name] = None
+                self._touched[name] = None
                 break
             woken.append(poll)
             expected -= poll.command.count
@@ -162,17 +161,17 @@ class QueueGate:
         else:
             self._alarms.set(name, due_ms)
 
-    def _due_tends(self, state: QueueState, stamp: Stamp) -> list[Proposal]:
-        tends: list[Proposal] = []
+    def _due_refreshes(self, state: QueueState, stamp: Stamp) -> list[Proposal]:
+        refreshes: list[Proposal] = []
         if stamp.now_ms < self._rest_until_ms:
-            return tends
+            return refreshes
         if state.discarded or (self._alarms and stamp.now_ms - state.time.now_ms > QUIET_MS_MAX):
-            tends.append(_tend(""))
-        while len(tends) < TENDS_PER_ENTRY_MAX and (first := self._alarms.first()):
+            refreshes.append(_refresh(""))
+        while len(refreshes) < REFRESHES_PER_ENTRY_MAX and (first := self._alarms.first()):
             if first[0] > stamp.now_ms:
                 break
-            self._alarms.discard(first[1])  # applying the command stirs the queue again
-            tends.append(_tend(first[1]))
-        if tends:
-            self._rest_until_ms = stamp.now_ms + TEND_REST_MS
-        return tends
+            self._alarms.discard(first[1])  # applying the command touches the queue again
+            refreshes.append(_refresh(first[1]))
+        if refreshes:
+            self._rest_until_ms = stamp.now_ms + REFRESH_REST_MS
+        return refreshes

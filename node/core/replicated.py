@@ -11,7 +11,7 @@ from quorumq.cluster.disk.files import DiskFolder
 from quorumq.cluster.entries import Members, Position, Stamp
 from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.node.queues import machine
-from quorumq.node.queues.ledger import Changes
+from quorumq.node.queues.change_tracker import Changes
 from quorumq.node.queues.replies import Received
 from quorumq.node.queues.state import QueueState
 from quorumq.node.seam import Delivered, Delivery
@@ -124,7 +124,7 @@ class ReplicatedQueues:
         return position
 
     def save_as_restored(self, position: Position) -> None:
-        self.state.ledger.header.restored = True
+        self.state.tracker.header.restored = True
         self.freeze(position)()
         self.close()
 
@@ -148,16 +148,16 @@ class ReplicatedQueues:
         return reply
 
     def wants_checkpoint(self) -> bool:
-        ledger = self.state.ledger
+        tracker = self.state.tracker
         return (
-            len(ledger) >= UNSAVED_ROWS_MAX
-            or ledger.payload_bytes >= UNSAVED_BYTES_MAX
-            or ledger.pages_filled >= UNSAVED_PAGES_MAX
+            len(tracker) >= UNSAVED_ROWS_MAX
+            or tracker.payload_bytes >= UNSAVED_BYTES_MAX
+            or tracker.pages_filled >= UNSAVED_PAGES_MAX
             or self._store.is_shrinking
         )
 
     def freeze(self, position: Position) -> Callable[[], None]:
-        changes = self.state.ledger.take_changes()
+        changes = self.state.tracker.take_changes()
         return storage_errors()(self._store.freeze(msgspec.msgpack.encode(position), changes))
 
     def saved(self) -> None:
@@ -186,7 +186,7 @@ class ReplicatedQueues:
         return self._store.lacking_keys(after, count)
 
     def read_payloads(self, keys: list[int], bytes_max: int) -> Callable[[], tuple[int, Values]]:
-        read = self._store.read_payloads(keys, self.state.ledger.payloads, bytes_max)
+        read = self._store.read_payloads(keys, self.state.tracker.payloads, bytes_max)
         return storage_errors()(read)
 
     @storage_errors()
@@ -206,7 +206,7 @@ class ReplicatedQueues:
         if self._store.lacking:
             return None
         try:  # not the context manager, which is slow enough to show on every receive
-            return self._store.payloads(keys, self.state.ledger.payloads)
+            return self._store.payloads(keys, self.state.tracker.payloads)
         except (Corrupt, Unusable) as error:
             raise _as_reason_to_stop(error) from error
 

@@ -45,7 +45,7 @@ def restore(backup: Path, data: Path, secrets: Secrets) -> QueueState:
         with closing(ReplicatedQueues.in_folder(draft)) as queues:
             require_known_version(queues.open().machine_version, queues)
             state = queues.state
-        keys = WrappedKeys(secrets, lambda: state.ledger.header.wrapped_keys)
+        keys = WrappedKeys(secrets, lambda: state.tracker.header.wrapped_keys)
         opening_secret = secrets[0] if keys.under_current_secret else secrets[1]
         draft.rename(directory.group)
     directory.write_identity(restored=content, secret_check=check_of(opening_secret))
@@ -139,5 +139,5 @@ def _drop_lacking(queues: ReplicatedQueues) -> int:
         for group, key, payload in found:
             if payload in lacking:
                 backlog.remove_by_key(group, key)
-                state.ledger.remove_payload(payload)
+                state.tracker.remove_payload(payload)
     return size_before - sum(backlog.size for backlog in live)

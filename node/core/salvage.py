@@ -78,11 +78,11 @@ class Salvage:
                 f"The state in {group / FILE_NAME} is missing or unreadable. That file's messages "
                 "come without queue, id, group and time, and only if no --queue is given."
             )
-            self._state.ledger.header.wrapped_keys = self._checkpoint.wrapped_keys()
+            self._state.tracker.header.wrapped_keys = self._checkpoint.wrapped_keys()
             for entry in self._log.entries:
                 self._note_keys(self._read(entry)[2])
         self._replay(position)
-        if not (wrapped := self._state.ledger.header.wrapped_keys):
+        if not (wrapped := self._state.tracker.header.wrapped_keys):
             raise CannotRun(
                 f"The keys that seal messages are not in {folder}, so nothing can be salvaged. "
                 "Either they are damaged too, or this node never got any message."
@@ -96,7 +96,7 @@ class Salvage:
     def messages_of(self, name: str) -> Iterator[Salvaged]:
         if queue := self._state.queues.get(name):
             for message in _in_order(queue.backlog):
-                if span := self._state.ledger.payloads.get(message.payload):
+                if span := self._state.tracker.payloads.get(message.payload):
                     payload: bytes | None = self._log.read(_decode_span(span))
                 else:
                     payload = self._checkpoint.payload(message.payload)
@@ -167,7 +167,7 @@ class Salvage:
                 ]
 
     def _note_keys(self, calls: list[Call]) -> None:
-        header = self._state.ledger.header
+        header = self._state.tracker.header
         for call in calls:
             keys = call.command
             if isinstance(keys, InstallKeys) and header.wrapped_keys in (b"", keys.replaces):

@@ -35,16 +35,18 @@ def create_queue(state: QueueState, command: CreateQueue) -> Reply:
         return merged
 
     backlog, wall_ms = state.new_backlog(name), state.time.wall_ms
-    row = QueueRow(state.ledger.new_key(), name, backlog.id, merged, command.tags, wall_ms, wall_ms)
+    row = QueueRow(
+        state.tracker.new_key(), name, backlog.id, merged, command.tags, wall_ms, wall_ms
+    )
     row.policy_revision = row.key if "Policy" in merged else 0
-    state.ledger.add(row)
+    state.tracker.add(row)
     state.queues[name] = Queue(row, backlog)
     return Done()
 
 
 def delete_queue(state: QueueState, queue: Queue, _: DeleteQueue) -> Reply:
     del state.queues[queue.name]
-    state.ledger.remove(queue.row)
+    state.tracker.remove(queue.row)
     state.discard(queue.backlog)
     return Done()
 
@@ -53,14 +55,14 @@ def purge_queue(state: QueueState, queue: Queue, _: PurgeQueue) -> Reply:
     state.discard(queue.backlog)
     queue.backlog = state.new_backlog(queue.name)
     queue.row.backlog = queue.backlog.id
-    state.ledger.change(queue.row)
+    state.tracker.change(queue.row)
     return Done()
 
 
 def remove_message(state: QueueState, queue: Queue, command: RemoveMessage) -> Reply:
     if (payload := queue.backlog.remove_by_key(command.group, command.number)) is None:
         return Refused(Error.NOT_FOUND, "The message is no longer in the queue.")
-    state.ledger.remove_payload(payload)
+    state.tracker.remove_payload(payload)
     state.totals_of(queue).deleted += 1
     return Done()
 
@@ -75,10 +77,10 @@ def set_attributes(state: QueueState, queue: Queue, command: SetAttributes) -> R
         changed_back = now_ms < row.old_scope_until_ms
         row.old_scope_until_ms = 0 if changed_back else now_ms + limits.SCOPE_CHANGE_DELAY_MS
     if merged.get("Policy") != row.attributes.get("Policy"):
-        row.policy_revision = state.ledger.new_key()
+        row.policy_revision = state.tracker.new_key()
     row.attributes, row.modified_wall_ms = merged, state.time.wall_ms
     queue.read_settings()
-    state.ledger.change(row)
+    state.tracker.change(row)
     return Done()
 
 
@@ -88,7 +90,7 @@ def set_tags(state: QueueState, queue: Queue, command: SetTags) -> Reply:
     if len(tags) > limits.TAGS_MAX:
         return invalid("Tags", f"of {len(tags)} tags", f"A queue can have {limits.TAGS_MAX}")
     queue.row.tags = tags
-    state.ledger.change(queue.row)
+    state.tracker.change(queue.row)
     return Done()
 
 

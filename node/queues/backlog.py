@@ -19,7 +19,7 @@ from heapq import heappop, heappush
 
 from quorumq.node.queues import waiting
 from quorumq.node.queues.agenda import Agenda
-from quorumq.node.queues.ledger import Ledger
+from quorumq.node.queues.change_tracker import ChangeTracker
 from quorumq.node.queues.rows import LaneRow, Message, Page, Row, State, Time
 
 NOISY_IN_FLIGHT = 30
@@ -42,11 +42,11 @@ class _Lane:
 
 
 class Backlog:
-    def __init__(self, backlog_id: int, fifo: bool, ledger: Ledger) -> None:
+    def __init__(self, backlog_id: int, fifo: bool, tracker: ChangeTracker) -> None:
         self.id, self.fifo = backlog_id, fifo
         self.size = 0
         self.messages: dict[int, Message] = {}
-        self._ledger = ledger
+        self._tracker = tracker
         self._lanes: dict[int, _Lane] = {}
         self._lanes_by_group: dict[str, _Lane] = {}
         self._deadlines: Agenda[int, int] = Agenda()
@@ -89,19 +89,19 @@ class Backlog:
             self._lane_ages.set(lane.row.key, time.uptime_ms)
             self._touched[lane.row.key] = lane
         if not lane.pages or len(lane.pages[-1].data) >= _PAGE_BYTES:
-            self._ledger.pages_filled += bool(lane.pages)
-            lane.pages.append(Page(self._ledger.new_key(), lane.row.key, bytearray()))
-            self._ledger.add(lane.pages[-1])
+            self._tracker.pages_filled += bool(lane.pages)
+            lane.pages.append(Page(self._tracker.new_key(), lane.row.key, bytearray()))
+            self._tracker.add(lane.pages[-1])
         page = lane.pages[-1]
         page.data += _WAITING.pack(key, payload, time.uptime_ms, time.wall_ms, time.now_ms)
-        self._ledger.change(page)
+        self._tracker.change(page)
         lane.size += 1
         self.size += 1
 
     def add_message(self, group: str, message: Message) -> None:
         """On FIFO, a delayed message's `visible_ms` is its send time; see `reveal`."""
         message.lane = self._lane_for(group).row.key
-        self._ledger.add(message)
+        self._tracker.add(message)
         self._index(message)
 
     def next_run(self, limit: int) -> list[Message]:
@@ -114,8 +114,8 @@ class Backlog:
         lane = self._lanes[first[1]]
         if not self.fifo:
             limit = 1
-            lane.row.turn = self._ledger.new_key()
-            self._ledger.change(lane.row)
+            lane.row.turn = self._tracker.new_key()
+            self._tracker.change(lane.row)
         return self._run_of(lane, limit)
 
     def longest_queued(self) -> Message | None:
@@ -130,13 +130,13 @@ class Backlog:
             lane.in_flight += 1
         message.state, message.visible_ms = _IN_FLIGHT, until_ms
         self._deadlines.set(message.key, until_ms)
-        self._ledger.change(message)
+        self._tracker.change(message)
 
     def show(self, message: Message, since_ms: int) -> None:
         if message.state is not _READY:
             lane = self._unhide(message)
             message.state, message.visible_ms = _READY, since_ms
-            self._ledger.change(message)
+            self._tracker.change(message)
             if not self.fifo:
                 heappush(lane.keys, message.key)
 
@@ -145,7 +145,7 @@ class Backlog:
         lane = self._unhide(message)
         del self.messages[message.key]
         self._message_ages.discard(message.key)
-        self._ledger.remove(message)
+        self._tracker.remove(message)
         self._shrink(lane)
 
     def remove_by_key(self, group: str, key: int) -> int | None:
@@ -204,13 +204,13 @@ class Backlog:
         """Delete messages born by then, one a step. Return the steps left."""
         while steps and (oldest := self._oldest()) and oldest[0] <= born_until_ms:
             if message := self.messages.get(oldest[1]):
-                self._ledger.remove_payload(message.payload)
+                self._tracker.remove_payload(message.payload)
                 self.remove(message)
                 steps -= 1
                 continue
             lane = self._touched[oldest[1]] = self._lanes[oldest[1]]
             while steps and lane.pages and self._first_waiting(lane)[2] <= born_until_ms:
-                self._ledger.remove_payload(self._pop_waiting(lane)[1])
+                self._tracker.remove_payload(self._pop_waiting(lane)[1])
                 self._shrink(lane)
                 steps -= 1
         return steps
@@ -256,10 +256,10 @@ class Backlog:
         if len(self._touched) > _UNRANKED_MAX:
             self.rank_touched()
         if (lane := self._lanes_by_group.get(group)) is None:
-            key = self._ledger.new_key()
+            key = self._tracker.new_key()
             lane = _Lane(LaneRow(key, self.id, group, turn=key))
             self._lanes[key] = self._lanes_by_group[group] = lane
-            self._ledger.add(lane.row)
+            self._tracker.add(lane.row)
         return lane
 
     def _index(self, message: Message) -> None:
@@ -294,7 +294,7 @@ class Backlog:
             self._lane_ages.discard(key)
             self._lane_heads.discard(key)
             self._servable.discard(key)
-            self._ledger.remove(lane.row)
+            self._tracker.remove(lane.row)
 
     @staticmethod
     def _first_waiting(lane: _Lane) -> tuple[int, ...]:
@@ -305,16 +305,16 @@ class Backlog:
         fields = _WAITING.unpack_from(page.data, offset)
         del page.data[offset : offset + _WAITING.size]
         if page.data:
-            self._ledger.change(page)
+            self._tracker.change(page)
         else:
-            self._ledger.remove(lane.pages.pop(page_number))
+            self._tracker.remove(lane.pages.pop(page_number))
         return fields
 
     def _take_waiting(self, lane: _Lane) -> Message:
         message = waiting.as_message(lane.row.key, self._pop_waiting(lane))
         self.messages[message.key] = message
         self._message_ages.set(message.key, message.born_ms)
-        self._ledger.add(message)
+        self._tracker.add(message)
         return message
 
     def _first_message(self, lane: _Lane) -> Message | None:

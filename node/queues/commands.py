@@ -20,10 +20,10 @@ class InstallKeys(_Command, tag=1):
     replaces: bytes = b""
 
 
-class Tend(_Command, tag=2):
+class Refresh(_Command, tag=2):
     """Brings a queue, or with no name what was purged, up to the entry's time.
 
-    A read is linearizable once a `Tend` that was proposed after it arrived has been applied.
+    A read is linearizable once a `Refresh` that was proposed after it arrived has been applied.
     """
 
 
@@ -120,7 +120,7 @@ class RemoveMessage(_Command, tag=17):
 
 Command = (
     InstallKeys
-    | Tend
+    | Refresh
     | CreateQueue
     | DeleteQueue
     | PurgeQueue

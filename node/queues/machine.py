@@ -35,27 +35,27 @@ def _carry_out(state: QueueState, call: c.Call) -> Reply:
     command = call.command
     queue = state.queues.get(command.queue)
     if queue and call.policy_revision not in (c.UNCHECKED, queue.row.policy_revision):
-        state.stirred[queue.name] = None  # if this was a woken poll, another must take its place
+        state.touch(queue.name)  # if this was a woken poll, another must take its place
         return Again()
     if isinstance(command, c.CreateQueue):
         return administration.create_queue(state, command)
     if queue:
-        state.stirred[queue.name] = None
+        state.touch(queue.name)
         return _HANDLERS[type(command)](state, queue, command)
     match command:
         case c.InstallKeys():
-            header = state.ledger.header
+            header = state.tracker.header
             if header.wrapped_keys == command.replaces:
                 header.wrapped_keys = command.wrapped
             return Done()
-        case c.Tend(queue=""):
+        case c.Refresh(queue=""):
             return _sweep_discarded(state)
         case c.StartMove() | c.CancelMove():
             return moves.not_found("SourceArn")
     return NO_QUEUE
 
 
-def _tend(state: QueueState, queue: Queue, _: c.Tend) -> Reply:
+def _refresh(state: QueueState, queue: Queue, _: c.Refresh) -> Reply:
     if not state.catch_up(queue):
         return Again()
     if task := queue.running_task:
@@ -75,7 +75,7 @@ def _sweep_discarded(state: QueueState) -> Reply:
 
 
 _HANDLERS: dict[type, Callable[[QueueState, Queue, Any], Reply]] = {
-    c.Tend: _tend,
+    c.Refresh: _refresh,
     c.DeleteQueue: administration.delete_queue,
     c.PurgeQueue: administration.purge_queue,
     c.SetAttributes: administration.set_attributes,

@@ -1,4 +1,4 @@
-"""Message move tasks. They advance with each `Tend`, so any leader carries them on."""
+"""Message move tasks. They advance with each `Refresh`, so any leader carries them on."""
 
 from quorumq.node.queues import limits
 from quorumq.node.queues.commands import CancelMove, StartMove
@@ -28,7 +28,7 @@ def start_move(state: QueueState, source: Queue, command: StartMove) -> Reply:
     if not state.catch_up(source):  # the number to move would be wrong
         return Again()
     task = MoveTask(
-        state.ledger.new_key(),
+        state.tracker.new_key(),
         command.destination,
         command.rate,
         command.permitted,
@@ -37,7 +37,7 @@ def start_move(state: QueueState, source: Queue, command: StartMove) -> Reply:
         due_us=state.time.now_ms * 1000,
     )
     source.row.tasks = [task, *source.row.tasks][: limits.MOVE_TASKS_KEPT]
-    state.ledger.change(source.row)
+    state.tracker.change(source.row)
     return Done(task.id)
 
 
@@ -48,7 +48,7 @@ def cancel_move(state: QueueState, source: Queue, command: CancelMove) -> Reply:
     if task.status is not TaskStatus.RUNNING:
         return _invalid("Only active tasks can be cancelled.")
     task.status = TaskStatus.CANCELLED
-    state.ledger.change(source.row)
+    state.tracker.change(source.row)
     return Done(task.moved)
 
 
@@ -73,7 +73,7 @@ def advance(state: QueueState, source: Queue, task: MoveTask) -> None:
             task.status = TaskStatus.COMPLETED
         steps -= _STEPS_PER_MOVE
     state.return_steps(steps)
-    state.ledger.change(source.row)
+    state.tracker.change(source.row)
 
 
 def _move(state: QueueState, source: Queue, task: MoveTask, message: Message) -> str | None:
@@ -86,8 +86,8 @@ def _move(state: QueueState, source: Queue, task: MoveTask, message: Message) ->
         return "AWS.SimpleQueueService.NonExistentQueue"
     group = source.backlog.group_of(message)
     source.backlog.remove(message)
-    destination.backlog.add_waiting(group, state.ledger.new_key(), message.payload, state.time)
-    state.stirred[name] = None
+    destination.backlog.add_waiting(group, state.tracker.new_key(), message.payload, state.time)
+    state.touch(name)
     task.moved += 1
     return None
 

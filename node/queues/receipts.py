@@ -29,7 +29,7 @@ def delete(state: QueueState, queue: Queue, command: Delete) -> Reply:
         found = _find(queue, receipt, now_ms)
         if isinstance(found, Message):
             queue.backlog.remove(found)
-            state.ledger.remove_payload(found.payload)
+            state.tracker.remove_payload(found.payload)
         results.append(found if isinstance(found, Refused) else 0)
     state.totals_of(queue).deleted += size_before - queue.backlog.size
     return Results(results)

@@ -39,7 +39,7 @@ def renew(state: QueueState, queue: Queue, command: Receive, messages: list[Mess
     until_ms = state.time.now_ms + _visibility_ms(queue, command)
     for message in messages:
         queue.backlog.hide(message, max(message.visible_ms, _within_limit(message, until_ms)))
-    state.stirred[queue.name] = None
+    state.touch(queue.name)
 
 
 def unreceive(state: QueueState, queue: Queue, command: Unreceive) -> Reply:
@@ -61,7 +61,7 @@ def uncount_receive(state: QueueState, message: Message) -> None:
     message.receive_count -= 1
     if not message.receive_count:
         message.first_received_wall_ms = 0
-    state.ledger.change(message)
+    state.tracker.change(message)
 
 
 def wait_ms(queue: Queue, command: Receive) -> int:
@@ -148,9 +148,9 @@ def _dead_letter(state: QueueState, source: Queue, message: Message, target: Que
     group, time = source.backlog.group_of(message), state.time
     source.backlog.remove(message)
     moved = structs.replace(
-        message, key=state.ledger.new_key(), visible_ms=time.now_ms, source=source.name
+        message, key=state.tracker.new_key(), visible_ms=time.now_ms, source=source.name
     )
     if source.fifo:
         moved.born_ms, moved.sent_wall_ms = time.uptime_ms, time.wall_ms
     target.backlog.add_message(group, moved)
-    state.stirred[target.name] = None
+    state.touch(target.name)

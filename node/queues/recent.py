@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from quorumq.node.queues.ledger import Ledger
+from quorumq.node.queues.change_tracker import ChangeTracker
 from quorumq.node.queues.rows import RecentPage
 
 _BUCKETS = 8
@@ -23,8 +23,8 @@ class _Bucket:
 class Recent:
     """Keeps each value for `keep_ms`, and at most an eighth longer."""
 
-    def __init__(self, table: int, keep_ms: int, ledger: Ledger) -> None:
-        self._table, self._ledger = table, ledger
+    def __init__(self, table: int, keep_ms: int, tracker: ChangeTracker) -> None:
+        self._table, self._tracker = table, tracker
         self._bucket_ms = keep_ms // _BUCKETS
         self._buckets: dict[int, _Bucket] = {}
         self._current = 0
@@ -33,7 +33,7 @@ class Recent:
         self._current = now_ms // self._bucket_ms
         while self._buckets and (oldest := next(iter(self._buckets))) < self._current - _BUCKETS:
             for page in self._buckets.pop(oldest).pages:
-                self._ledger.remove(page)
+                self._tracker.remove(page)
 
     def get(self, key: bytes) -> bytearray | None:
         (short_key,) = _SHORT_KEY.unpack_from(key)
@@ -49,13 +49,13 @@ class Recent:
     def put(self, key: bytes, value: bytes | bytearray) -> None:
         bucket = self._bucket(self._current)
         if not bucket.pages or len(bucket.pages[-1].data) >= _PAGE_BYTES:
-            page = RecentPage(self._ledger.new_key(), self._table, self._current, bytearray())
+            page = RecentPage(self._tracker.new_key(), self._table, self._current, bytearray())
             bucket.pages.append(page)
-            self._ledger.add(page)
+            self._tracker.add(page)
         page = bucket.pages[-1]
         self._index(bucket, key, len(page.data))
         page.data += _HEAD.pack(key, len(value)) + value
-        self._ledger.change(page)
+        self._tracker.change(page)
 
     def load(self, page: RecentPage) -> None:
         bucket = self._bucket(page.bucket)

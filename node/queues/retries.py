@@ -39,7 +39,7 @@ def note_repeat(state: QueueState, call: Call, answer: Reply) -> None:
     for message in answer.messages:
         if message.lease is Lease.FRESH:
             message.lease = Lease.REPEATED
-            state.ledger.change(message)
+            state.tracker.change(message)
     if state.version >= 2:
         assert isinstance(call.command, Receive)
         receiving.renew(state, state.queues[call.command.queue], call.command, answer.messages)

@@ -58,8 +58,8 @@ def _store_once(state: QueueState, queue: Queue, new: NewMessage) -> int:
 
 
 def _store(state: QueueState, queue: Queue, new: NewMessage) -> int:
-    key, time = state.ledger.new_key(), state.time
-    state.ledger.add_payload(key, new.payload)
+    key, time = state.tracker.new_key(), state.time
+    state.tracker.add_payload(key, new.payload)
     delay_ms = queue.delay_ms if new.delay_s is None else new.delay_s * 1000
     if delay_ms:
         visible_ms = time.now_ms + (0 if queue.fifo else delay_ms)

@@ -10,7 +10,7 @@ import msgspec
 from quorumq.node.queues import limits
 from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.backlog import Backlog
-from quorumq.node.queues.ledger import Ledger
+from quorumq.node.queues.change_tracker import ChangeTracker
 from quorumq.node.queues.queue import Queue
 from quorumq.node.queues.recent import Recent
 from quorumq.node.queues.rows import (
@@ -36,11 +36,11 @@ class _BeforeAnyEntry:
 class QueueState:
     def __init__(self, rows: Iterable[Row] = ()) -> None:
         """`rows` come in the order of their keys."""
-        self.ledger = Ledger(Header(0))
+        self.tracker = ChangeTracker(Header(0))
         self.queues: dict[str, Queue] = {}
         self.discarded: dict[int, Backlog] = {}  # purged, with payloads that are yet to go
-        self.answers = Recent(0, limits.RETRY_WINDOW_MS, self.ledger)
-        self.fifo_ids = Recent(1, limits.DEDUPLICATION_WINDOW_MS, self.ledger)
+        self.answers = Recent(0, limits.RETRY_WINDOW_MS, self.tracker)
+        self.fifo_ids = Recent(1, limits.DEDUPLICATION_WINDOW_MS, self.tracker)
         self._load(rows)
         self._expiries: Counter[str] = Counter()  # only for the log, and so not replicated
 
@@ -48,12 +48,12 @@ class QueueState:
         self.time: Time = _BeforeAnyEntry()
         self.version = 0
         self._steps = 0
-        self.stirred: dict[str, None] = {}  # tells the leader which polls and timers to look at
+        self._touched: dict[str, None] = {}
 
     def begin(self, time: Time, version: int) -> None:
         self.time, self.version, self._steps = time, version, limits.STEPS_PER_ENTRY
-        self.stirred.clear()
-        header = self.ledger.header
+        self._touched.clear()
+        header = self.tracker.header
         if header.restored:  # the old cluster went on handing out keys, and so message ids
             header.counter = max(header.counter, min(time.wall_ms << 20, 1 << 62))
             header.restored = False
@@ -62,7 +62,7 @@ class QueueState:
             # the same entry everywhere, leaves every node with the same bytes.
             header.version = version
             for queue in self.queues.values():
-                self.ledger.change(queue.row)
+                self.tracker.change(queue.row)
         self.answers.advance(time.now_ms)
         self.fifo_ids.advance(time.now_ms)
 
@@ -89,13 +89,21 @@ class QueueState:
         expiries, self._expiries = self._expiries, Counter()
         return expiries
 
+    def touch(self, queue_name: str) -> None:
+        self._touched[queue_name] = None
+
+    def take_touched(self) -> dict[str, None]:
+        """The queues whose long polls and timers the leader must look at after this entry."""
+        touched, self._touched = self._touched, {}
+        return touched
+
     def totals_of(self, queue: Queue) -> Totals:
         """For adding to."""
-        self.ledger.change(queue.row)
+        self.tracker.change(queue.row)
         return queue.row.totals
 
     def new_backlog(self, queue_name: str) -> Backlog:
-        return Backlog(self.ledger.new_key(), is_fifo(queue_name), self.ledger)
+        return Backlog(self.tracker.new_key(), is_fifo(queue_name), self.tracker)
 
     def discard(self, backlog: Backlog) -> None:
         if backlog.size:
@@ -105,7 +113,7 @@ class QueueState:
         return [queue.name for queue in self.queues.values() if queue.dead_letter_queue == name]
 
     def rows(self) -> Iterator[Row]:
-        yield self.ledger.header
+        yield self.tracker.header
         yield from self.answers.rows()
         yield from self.fifo_ids.rows()
         for queue in self.queues.values():
@@ -128,9 +136,9 @@ class QueueState:
         for row in rows:
             match row:
                 case Header():
-                    self.ledger.header = row
+                    self.tracker.header = row
                 case QueueRow():
-                    backlogs[row.backlog] = Backlog(row.backlog, is_fifo(row.name), self.ledger)
+                    backlogs[row.backlog] = Backlog(row.backlog, is_fifo(row.name), self.tracker)
                     self.queues[row.name] = Queue(row, backlogs[row.backlog])
                 case LaneRow():
                     lanes.append(row)
@@ -141,7 +149,7 @@ class QueueState:
         backlog_of_lane = {}
         for lane in lanes:
             if lane.backlog not in backlogs:
-                backlog = Backlog(lane.backlog, False, self.ledger)
+                backlog = Backlog(lane.backlog, False, self.tracker)
                 backlogs[backlog.id] = self.discarded[backlog.id] = backlog
             backlog_of_lane[lane.key] = backlogs[lane.backlog]
             backlogs[lane.backlog].load(lane)

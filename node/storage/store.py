@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from quorumq.node.queues.ledger import Changes
+from quorumq.node.queues.change_tracker import Changes
 from quorumq.node.queues.state import QueueState
 from quorumq.node.storage import database, reading, snapshots
 from quorumq.node.storage.reading import Summary, Values, one_moment_of

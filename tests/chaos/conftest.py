@@ -9,7 +9,8 @@ def planted(tmp_path):
 
     def plant(line):
         (tmp_path / "bug").mkdir()
-        imports = "from quorumq.cluster.disk.log import Log\nfrom quorumq.cluster.disk.files import DiskFile\n"
+        imports = "from quorumq.cluster.disk.log import Log\n"
+        imports += "from quorumq.cluster.disk.files import DiskFile\n"
         (tmp_path / "bug/sitecustomize.py").write_text(imports + line)
         return os.environ | {"PYTHONPATH": str(tmp_path / "bug")}
 

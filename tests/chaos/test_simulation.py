@@ -17,7 +17,7 @@ from quorumq.cluster.raft.checkpoints import Checkpoints
 from quorumq.cluster.raft.engine import Engine
 from quorumq.cluster.raft.forks import ForkWatch
 from quorumq.cluster.raft.witness import Witness
-from quorumq.node.queues.ledger import Ledger
+from quorumq.node.queues.change_tracker import ChangeTracker
 from quorumq.node.queues.rows import RecentPage, State
 
 SIMULATE = [sys.executable, "-m", "quorumq.chaos", "simulate"]
@@ -83,25 +83,25 @@ def conflict_rule_off(monkeypatch):
 def deadlines_forgotten_at_failover(monkeypatch):
     apply_entry = replica.apply_entry
 
-    def forgetful(machine, before, term, *rest):
-        for queue in machine.state.queues.values() if term != before.term else ():
+    def forgetful(server, before, term, *rest):
+        for queue in server.state.queues.values() if term != before.term else ():
             for message in queue.backlog.messages.values():
                 if message.state is State.IN_FLIGHT:
                     queue.backlog.hide(message, before.stamp.now_ms)
-        return apply_entry(machine, before, term, *rest)
+        return apply_entry(server, before, term, *rest)
 
     monkeypatch.setattr(replica, "apply_entry", forgetful)
 
 
 def retry_table_left_out_of_the_checkpoint(monkeypatch):
-    take_changes = Ledger.take_changes
+    take_changes = ChangeTracker.take_changes
 
-    def without_retries(ledger):
-        changes = take_changes(ledger)
+    def without_retries(tracker):
+        changes = take_changes(tracker)
         rows = [row for row in changes.rows if not (isinstance(row, RecentPage) and row.table == 0)]
         return dataclasses.replace(changes, rows=rows)
 
-    monkeypatch.setattr(Ledger, "take_changes", without_retries)
+    monkeypatch.setattr(ChangeTracker, "take_changes", without_retries)
 
 
 def without_the_nodes_own_checks(monkeypatch):

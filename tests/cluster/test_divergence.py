@@ -12,12 +12,12 @@ from support.operator import fetch, quorumq, set_aside, stop, voters, wait_for_l
 
 # A fault in our own apply: it stores one payload wrongly, with a sound checksum.
 MISAPPLYING = """
-from quorumq.node.queues.ledger import Ledger
-add = Ledger.add_payload
-def add_wrongly(ledger, key, payload):
-    Ledger.add_payload = add
-    add(ledger, key, payload[::-1])
-Ledger.add_payload = add_wrongly
+from quorumq.node.queues.change_tracker import ChangeTracker
+add = ChangeTracker.add_payload
+def add_wrongly(tracker, key, payload):
+    ChangeTracker.add_payload = add
+    add(tracker, key, payload[::-1])
+ChangeTracker.add_payload = add_wrongly
 from quorumq.node.cli import main
 main()
 """

@@ -78,7 +78,7 @@ class Machine:
 
     def counts(self, name):
         """Visible, in flight and delayed."""
-        assert self.run(c.Tend(name)) == Done()
+        assert self.run(c.Refresh(name)) == Done()
         backlog = self.state.queues[name].backlog
         return backlog.available, backlog.in_flight, backlog.delayed
 

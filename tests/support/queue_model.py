@@ -148,7 +148,7 @@ class Model:
         if queue is None:
             is_move = isinstance(command, c.StartMove | c.CancelMove)
             return "NOT_FOUND" if is_move else "NO_QUEUE"
-        if isinstance(command, c.Tend | c.Receive | c.Delete | c.ChangeVisibility):
+        if isinstance(command, c.Refresh | c.Receive | c.Delete | c.ChangeVisibility):
             self._settle(queue)
         match command:
             case c.Send():
@@ -177,7 +177,7 @@ class Model:
             case c.Unreceive():
                 for handle in command.receipts:
                     self._unreceive(queue, handle)
-            case c.Tend() if queue.tasks:
+            case c.Refresh() if queue.tasks:
                 self._move(queue, queue.tasks[-1])
             case c.PurgeQueue() | c.DeleteQueue():
                 for table in queue.messages, queue.turns, queue.sent_ids, queue.attempts:

@@ -14,7 +14,7 @@ from quorumq.node.front.errors import Kind, SqsError, from_refusal, missing
 from quorumq.node.front.http.large_answers import Answers, LargeAnswer
 from quorumq.node.front.http.plain_request import HttpRequest
 from quorumq.node.front.sqs.names import Account
-from quorumq.node.queues.commands import UNCHECKED, Call, Command, Tend
+from quorumq.node.queues.commands import UNCHECKED, Call, Command, Refresh
 from quorumq.node.queues.queue import Queue
 from quorumq.node.queues.replies import NO_QUEUE, Again, Done, Refused
 from quorumq.node.sealing.keyring import Keyring
@@ -117,10 +117,10 @@ class Caller(Struct):
 
     async def catch_up(self) -> None:
         """Afterwards this node's state is at least as new as it was anywhere before."""
-        await self.run(Tend(""), Done, once=False)
+        await self.run(Refresh(""), Done, once=False)
 
     async def read_queue(self) -> Queue:
-        await self.run(Tend(self.queue_name), Done, once=False)
+        await self.run(Refresh(self.queue_name), Done, once=False)
         if (queue := self.site.backend.state.queues.get(self.queue_name)) is None:
             raise from_refusal(NO_QUEUE)
         return queue

@@ -24,7 +24,7 @@ def test_a_new_leader_sets_timers_for_queues_that_it_learns_of_after_its_electio
     machine.start_move(5, rate=1)
     machine.create("unrelated")
     [due] = gate.admit([], machine.stamp)
-    assert decode_call(due.command).command == c.Tend("d")
+    assert decode_call(due.command).command == c.Refresh("d")
 
 
 def test_an_idle_long_poll_writes_nothing_and_ends_on_time(machine, gate):

@@ -26,7 +26,7 @@ def expired(machine, name):
 
 
 def queues_to_store(machine):
-    rows = machine.state.ledger.take_changes().rows
+    rows = machine.state.tracker.take_changes().rows
     return [row.name for row in rows if isinstance(row, QueueRow)]
 
 
@@ -48,7 +48,7 @@ def test_purged_messages_do_not_count_as_expired(machine):
     machine.send("q")
     machine.run(c.PurgeQueue("q"))
     machine.advance(60)
-    machine.run(c.Tend(""))
+    machine.run(c.Refresh(""))
     assert expired(machine, "q") == 0
 
 
@@ -63,17 +63,17 @@ def test_the_first_entry_of_version_2_has_every_queue_stored_anew(machine):
     machine.version = 1
     machine.create("a"), machine.create("b")
     queues_to_store(machine)
-    machine.run(c.Tend(""))
+    machine.run(c.Refresh(""))
     assert queues_to_store(machine) == []
 
     machine.version = 2
-    machine.run(c.Tend(""))
+    machine.run(c.Refresh(""))
     assert queues_to_store(machine) == ["a", "b"]
 
     # A node that starts from this checkpoint does not do it again.
     stored = msgspec.msgpack.encode(sorted(machine.state.rows(), key=lambda row: row.key))
     machine.state = QueueState(msgspec.msgpack.decode(stored, type=list[Row]))
-    machine.run(c.Tend(""))
+    machine.run(c.Refresh(""))
     assert queues_to_store(machine) == []
 
 

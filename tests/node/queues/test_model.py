@@ -49,7 +49,7 @@ class Commands:
             _, call = self.random.choice(self.recent_calls[-8:])
             return replace(call, attempt=self.random.choice([0, 1, 2]))
         call = c.Call(self._command(self.random.choice(NAMES)))
-        if self.random.random() < 0.5 and not isinstance(call.command, c.Tend | c.Unreceive):
+        if self.random.random() < 0.5 and not isinstance(call.command, c.Refresh | c.Unreceive):
             call.id, call.attempt = self.random.randbytes(16), self.random.choice([0, 1, 2])
             self.recent_calls.append((now_ms, call))
         return call
@@ -64,7 +64,7 @@ class Commands:
         pick, tasks = self.random.choice, self.tasks[name][-2:]
         weights = {
             c.Send: 20, c.Receive: 25, c.Delete: 8, c.ChangeVisibility: 8, c.Unreceive: 4,
-            c.Tend: 15, c.CreateQueue: 4, c.SetAttributes: 5, c.StartMove: 4,
+            c.Refresh: 15, c.CreateQueue: 4, c.SetAttributes: 5, c.StartMove: 4,
             c.CancelMove: bool(tasks), c.PurgeQueue: 0.4, c.DeleteQueue: 0.3,
         }  # fmt: skip
         [kind] = self.random.choices(list(weights), weights.values())
@@ -122,7 +122,7 @@ class Restored:
         self.store.create(b"")
 
     def checkpoint(self, restart):
-        self.store.freeze(b"", self.state.ledger.take_changes())()
+        self.store.freeze(b"", self.state.tracker.take_changes())()
         self.store.saved()
         if restart:
             _, self.state = self.store.load()
@@ -175,7 +175,7 @@ class Referee:
 
     def check_contents(self, state):
         for name, queue in state.queues.items():
-            stored = [state.ledger.payloads[key] for key in payload_keys(queue.backlog.rows())]
+            stored = [state.tracker.payloads[key] for key in payload_keys(queue.backlog.rows())]
             assert sorted(stored) == sorted(each.body for each in self.model.queues[name].messages)
 
     def _translated(self, command):
@@ -195,7 +195,7 @@ class Referee:
             wanted = handle.message
             assert self.handles.setdefault(receipt, handle) == handle
             assert self.identities.setdefault(got.identity, wanted.identity) == wanted.identity
-            assert state.ledger.payloads[got.payload] == wanted.body
+            assert state.tracker.payloads[got.payload] == wanted.body
             assert state.queues[name].backlog.group_of(got) == wanted.group
             assert (got.receive_count, got.source) == (wanted.receives, wanted.source)
             assert got.sent_wall_ms == WALL_MS + wanted.sent_ms
@@ -223,7 +223,7 @@ def run(seed, folder, referee=None):
             live.state.begin(live.stamp, live.version)
             copy.state.begin(live.stamp, live.version)
             calls = [commands.call(live.now_ms) for _ in range(commands.random.randint(1, 4))]
-            for call in calls + [c.Call(c.Tend(""))] * (commands.random.random() < 0.05):
+            for call in calls + [c.Call(c.Refresh(""))] * (commands.random.random() < 0.05):
                 reply = apply(live.state, decode_call(encode_call(call)))
                 copied = apply(copy.state, decode_call(encode_call(call)))
                 assert msgspec.to_builtins(copied) == msgspec.to_builtins(reply)
@@ -236,15 +236,15 @@ def run(seed, folder, referee=None):
             if commands.random.random() < 0.04 or entry == ENTRIES:
                 copy.checkpoint(restart=commands.random.random() < 0.7)
                 assert copy.state.digest() == live.state.digest()
-                # The live machine never checkpoints, so its ledger has every payload.
-                assert copy.stored_payloads() == live.state.ledger.payloads
-                assert sorted(live.state.ledger.payloads) == payload_keys(live.state.rows())
+                # The live machine never checkpoints, so its tracker has every payload.
+                assert copy.stored_payloads() == live.state.tracker.payloads
+                assert sorted(live.state.tracker.payloads) == payload_keys(live.state.rows())
                 if referee:
                     referee.check_contents(live.state)
 
     while live.state.discarded:
-        live.run(c.Tend(""))
-    assert sorted(live.state.ledger.payloads) == payload_keys(live.state.rows())
+        live.run(c.Refresh(""))
+    assert sorted(live.state.tracker.payloads) == payload_keys(live.state.rows())
     return seen
 
 

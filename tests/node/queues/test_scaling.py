@@ -41,7 +41,7 @@ def fill(machine, name, groups):
     """One message for each of these group ids, settled as the leader's timers would."""
     groups = list(groups)
     for start in range(0, len(groups), 1000):
-        batch = enumerate(groups[start : start + 1000], machine.state.ledger.header.counter)
+        batch = enumerate(groups[start : start + 1000], machine.state.tracker.header.counter)
         machine.run(c.Send(name, [new_message(b"%d" % number, group) for number, group in batch]))
         machine.counts(name)
 
@@ -91,10 +91,10 @@ def test_bulk_work_is_spread_over_entries(bulk):
             machine.advance(60)
         elif bulk == "purge":
             machine.run(c.PurgeQueue("q"))
-            command = c.Tend("")
+            command = c.Refresh("")
         elif bulk == "move":
             machine.run(c.StartMove("d", "q", None, None))
-            command = c.Tend("d")
+            command = c.Refresh("d")
         else:
             for receipt in machine.receive("q", size):
                 machine.hide("q", receipt, 0)

@@ -72,7 +72,7 @@ def test_retention_ends_a_message_in_any_state_and_makes_no_dead_letter(machine)
     machine.advance(ms=1)
     assert machine.receive(name) == []
     assert machine.counts(name) == machine.counts("d") == (0, 0, 0)
-    assert machine.state.ledger.payloads == {}
+    assert machine.state.tracker.payloads == {}
     assert machine.delete(name, receipt) == 0
     assert "does not exist" in machine.hide(name, receipt, 1).message
 
@@ -229,7 +229,7 @@ def test_a_retried_receive_gets_a_whole_timeout_from_version_2(machine, name, ve
     first = receipts_in(machine.run(c.Receive(name, 1), b"i" * 16, 1))
     machine.advance(8)
     assert receipts_in(machine.run(c.Receive(name, 1), b"i" * 16, 2)) == first
-    assert (name in machine.state.stirred) == (version == 2)
+    assert (name in machine.state.take_touched()) == (version == 2)
     machine.advance(seconds, ms=-1)
     assert machine.counts(name) == (0, 1, 0)
     machine.advance(ms=1)

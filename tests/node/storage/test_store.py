@@ -27,7 +27,7 @@ class Node(Machine):
         self.create("q")
 
     def checkpoint(self):
-        self.store.freeze(b"%d" % self.now_ms, self.state.ledger.take_changes())()
+        self.store.freeze(b"%d" % self.now_ms, self.state.tracker.take_changes())()
         self.store.saved()
 
     def restart(self):
@@ -54,7 +54,7 @@ class Node(Machine):
 
     def fetch(self, source, bytes_max):
         keys = self.store.lacking_keys(0, 1000)
-        _, found = source.store.read_payloads(keys, source.state.ledger.payloads, bytes_max)()
+        _, found = source.store.read_payloads(keys, source.state.tracker.payloads, bytes_max)()
         self.store.store_payloads(found)
 
     def stored(self):

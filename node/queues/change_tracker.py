@@ -13,7 +13,7 @@ class Changes:
     removed_payloads: list[int]
 
 
-class Ledger:
+class ChangeTracker:
     """What comes and goes between two checkpoints leaves no trace in either."""
 
     def __init__(self, header: Header) -> None:
