@@ -19,7 +19,7 @@ from quorumq.node.admin.metrics import Metrics
 from quorumq.node.admin.pages import AdminPages
 from quorumq.node.config import declared_queues
 from quorumq.node.config.settings import Settings
-from quorumq.node.core.broker import Broker
+from quorumq.node.core.core import Broker
 from quorumq.node.core.gate import QueueGate
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.front.access.pages import PageAccess

@@ -17,7 +17,7 @@ from quorumq.node.admin.metrics import Metrics
 from quorumq.node.config.certificate import Certificate
 from quorumq.node.config.settings import NODE_NAME
 from quorumq.node.core import backup_file
-from quorumq.node.core.broker import Broker
+from quorumq.node.core.core import Broker
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.front.access.pages import PageAccess
 from quorumq.node.front.access.rights import Right

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from quorumq.cluster.errors import CannotRun
-from quorumq.node.front.errors import SqsError
+from quorumq.node.front.errors import ApiError
 from quorumq.node.front.sqs import queue_attributes
 from quorumq.node.front.sqs.names import QUEUE_NAME, Account
 from quorumq.node.queues.attributes import dead_letter_target, is_fifo
@@ -80,7 +80,7 @@ def _command(name: str, table: dict[str, Any], account: Account) -> CreateQueue:
     try:
         queue_attributes.check_tags(_as_text(tags))
         attributes = queue_attributes.checked(name, _as_text(given), account)
-    except SqsError as error:
+    except ApiError as error:
         raise refusal(error.message) from None
     target, _ = dead_letter_target(attributes)
     if target and is_fifo(target) != is_fifo(name):

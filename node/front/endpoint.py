@@ -11,12 +11,12 @@ from aiohttp import web
 
 from quorumq.node.front.access import authentication
 from quorumq.node.front.access.rights import Key
-from quorumq.node.front.errors import Kind, SqsError, shown
+from quorumq.node.front.errors import ApiError, Kind, shown
 from quorumq.node.front.http.bodies import LARGE_BYTES, Bodies
 from quorumq.node.front.http.large_answers import LargeAnswer
 from quorumq.node.front.http.plain_request import HttpRequest
-from quorumq.node.front.protocols.json_protocol import JsonRequest
-from quorumq.node.front.protocols.query_protocol import Query, QueryRequest, parse_form, query_of
+from quorumq.node.front.protocols.json_protocol import JsonCodec
+from quorumq.node.front.protocols.query_protocol import Query, QueryCodec, parse_form, query_of
 from quorumq.node.front.sqs.actions import ACTIONS
 from quorumq.node.front.sqs.caller import Caller, Site
 from quorumq.node.sealing.keyring import as_uuid
@@ -72,7 +72,7 @@ class Endpoint:
         target = http.headers.get("x-amz-target")
         wants_json = target is None and "application/json" in http.headers.get("accept", "")
         # Until the body is read, this only says how to write an error.
-        request = QueryRequest([], wants_json) if target is None else JsonRequest(target, b"")
+        request = QueryCodec([], wants_json) if target is None else JsonCodec(target, b"")
         status, code, body, began = 200, "", b"", time.monotonic()
         try:
             key, query, body, body_sha256 = await self._admit(http, signed_in)
@@ -80,8 +80,8 @@ class Endpoint:
             if len(body) > LARGE_BYTES:
                 await self._bodies.wait_for_turn()
             if target is not None:
-                request = JsonRequest(target, body)
-            elif not (request := QueryRequest(query + parse_form(body), wants_json)).action:
+                request = JsonCodec(target, body)
+            elif not (request := QueryCodec(query + parse_form(body), wants_json)).action:
                 headers["Content-Type"] = "text/xml"
                 return 404, headers, b"<UnknownOperationException/>"
             content, headers["Content-Type"] = await self._carry_out(
@@ -105,7 +105,7 @@ class Endpoint:
     ) -> tuple[Key | None, Query, bytes, str]:
         if http.method != "POST" and http.method != "GET":
             message = f"The method {shown(http.method)} is not valid for this endpoint."
-            raise SqsError(Kind.UNKNOWN_ACTION, message)
+            raise ApiError(Kind.UNKNOWN_ACTION, message)
         query = query_of(http)
         claim = None
         if not self._site.keys:
@@ -113,11 +113,11 @@ class Endpoint:
         elif _HOST.fullmatch(http.headers.get("host", "")):  # it goes into queue URLs
             claim = None if signed_in else authentication.claim_of(http, query, self._site.keys)
         else:
-            raise SqsError(Kind.MALFORMED, "The Host header must be a host name and port.")
+            raise ApiError(Kind.MALFORMED, "The Host header must be a host name and port.")
         body, body_sha256 = await self._bodies.read(http)
         try:
             key = claim.verify(http, query, body_sha256) if claim else signed_in
-        except SqsError:
+        except ApiError:
             self._bodies.release(body)
             raise
         return key, query, body, body_sha256
@@ -125,7 +125,7 @@ class Endpoint:
     async def _carry_out(
         self,
         http: HttpRequest,
-        request: JsonRequest | QueryRequest,
+        request: JsonCodec | QueryCodec,
         key: Key | None,
         body_sha256: str,
         request_id: str,
@@ -133,12 +133,12 @@ class Endpoint:
         """The content and its type."""
         name, backend = request.action, self._site.backend
         action = ACTIONS.get(name)
-        misplaced = isinstance(request, QueryRequest) and (
+        misplaced = isinstance(request, QueryCodec) and (
             "." in name or (name in _NOT_ON_A_QUEUE and http.path.strip("/").count("/") == 1)
         )
         if action is None or misplaced:
             message = f"The action {shown(name)} is not valid for this endpoint."
-            raise SqsError(Kind.UNKNOWN_ACTION, message)
+            raise ApiError(Kind.UNKNOWN_ACTION, message)
         parameters: object = request.parameters(action.parameters)
         keyring = await backend.keyring()
         caller = Caller(
@@ -150,7 +150,7 @@ class Endpoint:
             if caller.large_answer:
                 caller.large_answer.fill(content)
             return caller.large_answer or content, content_type
-        except SqsError as error:
+        except ApiError as error:
             # SQS reports a missing queue before anything else that is wrong with a request.
             unknown = caller.queue_name and caller.queue_name not in backend.state.queues
             by_url = hasattr(parameters, "queue_url")
@@ -162,17 +162,17 @@ class Endpoint:
                 caller.large_answer.end_turn()
 
 
-def _as_error(exception: Exception, request_id: str) -> SqsError:
-    if isinstance(exception, SqsError):
+def _as_error(exception: Exception, request_id: str) -> ApiError:
+    if isinstance(exception, ApiError):
         return exception
     if isinstance(exception, Unavailable):
-        return SqsError(Kind.UNAVAILABLE, f"{exception}. Try again.")
+        return ApiError(Kind.UNAVAILABLE, f"{exception}. Try again.")
     if isinstance(exception, UpgradeUnfinished):
-        return SqsError(Kind.UNSUPPORTED, str(exception))
+        return ApiError(Kind.UNSUPPORTED, str(exception))
     # The exception's text could quote a message, so only its type and place are logged.
     place = exception.__traceback__
     while place and place.tb_next:
         place = place.tb_next
     where = place and f"{place.tb_frame.f_code.co_filename}:{place.tb_lineno}"
     logger.error("Request %s failed with %s at %s.", request_id, type(exception).__name__, where)
-    return SqsError(Kind.INTERNAL, f"Request {request_id} met a fault in quorumq; see its log.")
+    return ApiError(Kind.INTERNAL, f"Request {request_id} met a fault in quorumq; see its log.")

@@ -55,17 +55,17 @@ class Kind(Enum):
         self.fault = "Sender" if status < 500 else "Receiver"
 
 
-class SqsError(Exception):
+class ApiError(Exception):
     def __init__(self, kind: Kind, message: str) -> None:
         self.kind = kind
         self.message = NOT_XML.sub("\ufffd", message)  # it may quote the caller
         super().__init__(self.message)
 
 
-def from_refusal(refusal: Refused, in_batch: bool = False) -> SqsError:
+def from_refusal(refusal: Refused, in_batch: bool = False) -> ApiError:
     if refusal.error is Error.EXPIRED_RECEIPT:
-        return SqsError(Kind.BAD_RECEIPT if in_batch else Kind.PARAMETER_VALUE, refusal.message)
-    return SqsError(Kind[refusal.error.name], refusal.message)
+        return ApiError(Kind.BAD_RECEIPT if in_batch else Kind.PARAMETER_VALUE, refusal.message)
+    return ApiError(Kind[refusal.error.name], refusal.message)
 
 
 def shown(value: object) -> str:
@@ -74,12 +74,12 @@ def shown(value: object) -> str:
     return text if len(text) <= _SHOWN_CHARACTERS_MAX else text[:_SHOWN_CHARACTERS_MAX] + "..."
 
 
-def invalid(parameter: str, value: object, reason: str) -> SqsError:
+def invalid(parameter: str, value: object, reason: str) -> ApiError:
     return from_refusal(replies.invalid(parameter, shown(value), reason))
 
 
-def missing(parameter: str) -> SqsError:
-    return SqsError(Kind.MISSING_PARAMETER, f"The request must contain the parameter {parameter}.")
+def missing(parameter: str) -> ApiError:
+    return ApiError(Kind.MISSING_PARAMETER, f"The request must contain the parameter {parameter}.")
 
 
 def required(parameter: str, value: str | None) -> str:

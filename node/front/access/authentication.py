@@ -14,7 +14,7 @@ from aiohttp import web
 
 from quorumq.client import sigv4
 from quorumq.node.front.access.rights import Key
-from quorumq.node.front.errors import Kind, SqsError, shown
+from quorumq.node.front.errors import ApiError, Kind, shown
 from quorumq.node.front.http.plain_request import HttpRequest
 from quorumq.node.front.protocols.query_protocol import Query, query_of
 
@@ -55,7 +55,7 @@ def require_local(request: HttpRequest) -> None:
     elif is_cross_origin(request):
         reason = "came from a web page"
     if reason:
-        raise SqsError(
+        raise ApiError(
             Kind.ACCESS_DENIED,
             f"This node has no access keys, so it serves only programs on its own machine, and "
             f"the request {reason}. Anything else needs a key. {HOW_TO_MAKE_A_KEY}",
@@ -118,7 +118,7 @@ class Claim:
         )
         expected = sigv4.signature(self.key.secret, self.scope, self.timestamp, canonical)
         if not (self.signature.isascii() and hmac.compare_digest(expected, self.signature)):
-            raise SqsError(
+            raise ApiError(
                 Kind.BAD_SIGNATURE,
                 "The request signature we calculated does not match the signature you provided. "
                 "Check your secret access key, and that no proxy changes the Host header.",
@@ -149,7 +149,7 @@ def claim_of(request: HttpRequest, query: Query, keys: Mapping[str, Key]) -> Cla
             raise _incomplete("X-Amz-Expires must be a number of seconds.")
         life_s = min(int(expires), SKEW_S_MAX)
     else:
-        raise SqsError(Kind.UNSIGNED, "The request must be signed with an access key (SigV4).")
+        raise ApiError(Kind.UNSIGNED, "The request must be signed with an access key (SigV4).")
 
     if not (parts := _CREDENTIAL.fullmatch(credential)):
         raise _incomplete("Credential must be KEY/DATE/REGION/sqs/aws4_request.")
@@ -163,12 +163,12 @@ def claim_of(request: HttpRequest, query: Query, keys: Mapping[str, Key]) -> Cla
     signed_at = _epoch_seconds(timestamp)
     if (key := keys.get(parts[1])) is None:
         # Not quoted: a caller that has swapped the id and the secret would log its secret.
-        raise SqsError(Kind.UNKNOWN_KEY, "This node has no access key with the id in Credential.")
+        raise ApiError(Kind.UNKNOWN_KEY, "This node has no access key with the id in Credential.")
     if parts[4] != "sqs" or parts[3] != timestamp[:8]:
         message = "Credential should be scoped to the service 'sqs' and the date of X-Amz-Date."
-        raise SqsError(Kind.BAD_SIGNATURE, message)
+        raise ApiError(Kind.BAD_SIGNATURE, message)
     if not -SKEW_S_MAX <= time.time() - signed_at <= life_s:
-        raise SqsError(
+        raise ApiError(
             Kind.BAD_SIGNATURE,
             f"Signature expired: it is dated {timestamp} and lasts {life_s} seconds, and the "
             f"time here is {time.strftime(sigv4.TIME_FORMAT, time.gmtime())}.",
@@ -186,5 +186,5 @@ def _epoch_seconds(timestamp: str) -> int:
     raise _incomplete(f"X-Amz-Date must be like 20260131T235959Z, not '{shown(timestamp)}'.")
 
 
-def _incomplete(message: str) -> SqsError:
-    return SqsError(Kind.INCOMPLETE_SIGNATURE, message)
+def _incomplete(message: str) -> ApiError:
+    return ApiError(Kind.INCOMPLETE_SIGNATURE, message)

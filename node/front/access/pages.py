@@ -6,7 +6,7 @@ from aiohttp import web
 
 from quorumq.node.front.access import authentication
 from quorumq.node.front.access.rights import Key, Right
-from quorumq.node.front.errors import Kind, SqsError
+from quorumq.node.front.errors import ApiError, Kind
 
 
 class PageAccess:
@@ -36,7 +36,7 @@ class PageAccess:
                 return None
             key = authentication.key_from_basic(request, self._keys)
             return key or authentication.key_from_signature(request, self._keys)
-        except SqsError as error:
+        except ApiError as error:
             if not self._keys:
                 raise web.HTTPForbidden(text=error.message + "\n") from None
             wrong = error.kind in (Kind.UNKNOWN_KEY, Kind.BAD_SIGNATURE)

@@ -12,7 +12,7 @@ from collections import OrderedDict
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from quorumq.node.front.errors import Kind, SqsError
+from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.http.plain_request import HttpRequest, PlainRequest
 
 REQUEST_BYTES_MAX = 8 << 20  # escaping can make a message of 1 MiB six times as long
@@ -52,7 +52,7 @@ class Bodies:
         else:
             _check_size(request.content_length or 0)
             if request.headers.get("content-encoding", "identity") != "identity":
-                raise SqsError(Kind.MALFORMED, "The request must not have a Content-Encoding.")
+                raise ApiError(Kind.MALFORMED, "The request must not have a Content-Encoding.")
             if not request.content.is_eof():  # as a rule it came with the headers
                 return await self._read_slowly(request)
             body = request.content.read_nowait()
@@ -95,13 +95,13 @@ class Bodies:
                     upload.timeout.reschedule(min(loop.time() + SILENCE_S_MAX, deadline))
         except TimeoutError:
             if not upload.dropped:
-                raise SqsError(
+                raise ApiError(
                     Kind.TOO_SLOW,
                     f"The request's body must arrive within {BODY_S_MAX} seconds, with no pause "
                     f"of {SILENCE_S_MAX}.",
                 ) from None
         except (HttpProcessingError, web.RequestPayloadError):
-            raise SqsError(Kind.MALFORMED, "The request's body is not valid HTTP.") from None
+            raise ApiError(Kind.MALFORMED, "The request's body is not valid HTTP.") from None
         if upload.dropped:
             raise _no_room()
         return digest.hexdigest()
@@ -119,10 +119,10 @@ class Bodies:
         self._held_bytes += size
 
 
-def _no_room() -> SqsError:
-    return SqsError(Kind.UNAVAILABLE, "This node has too many large requests under way.")
+def _no_room() -> ApiError:
+    return ApiError(Kind.UNAVAILABLE, "This node has too many large requests under way.")
 
 
 def _check_size(size: int) -> None:
     if size > REQUEST_BYTES_MAX:
-        raise SqsError(Kind.TOO_LARGE, f"A request can be at most {REQUEST_BYTES_MAX} bytes long.")
+        raise ApiError(Kind.TOO_LARGE, f"A request can be at most {REQUEST_BYTES_MAX} bytes long.")

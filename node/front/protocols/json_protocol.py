@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from quorumq.node.front.errors import Kind, SqsError, shown
+from quorumq.node.front.errors import ApiError, Kind, shown
 
 CONTENT_TYPE = "application/x-amz-json-1.0"
 _TARGET_PREFIX = "AmazonSQS."
@@ -15,7 +15,7 @@ STRUCTURE_BYTES_MAX = 32_768  # outside strings, and not counting white space
 T = TypeVar("T")
 
 
-class JsonRequest:
+class JsonCodec:
     def __init__(self, target: str, body: bytes) -> None:
         self.action = target.removeprefix(_TARGET_PREFIX) if "." in target else f"({target})"
         self._body = body
@@ -23,7 +23,7 @@ class JsonRequest:
     def parameters(self, kind: type[T]) -> T:
         body = self._body
         if len(body) > STRUCTURE_BYTES_MAX and _has_too_much_structure(body):
-            raise SqsError(
+            raise ApiError(
                 Kind.MALFORMED, "The request has more JSON values than any action takes."
             )
         try:
@@ -33,15 +33,15 @@ class JsonRequest:
         try:
             return msgspec.convert(json.loads(body.decode() or "{}"), kind)
         except RecursionError:
-            raise SqsError(Kind.MALFORMED, "The request's JSON is nested too deeply.") from None
+            raise ApiError(Kind.MALFORMED, "The request's JSON is nested too deeply.") from None
         except (ValueError, msgspec.MsgspecError) as error:
-            raise SqsError(Kind.MALFORMED, f"Cannot read the request: {shown(error)}") from None
+            raise ApiError(Kind.MALFORMED, f"Cannot read the request: {shown(error)}") from None
 
     def success(self, result: dict[str, Any] | None, request_id: str) -> tuple[bytes, str]:
         return msgspec.json.encode(result or {}), CONTENT_TYPE
 
     @staticmethod
-    def failure(error: SqsError, request_id: str) -> tuple[bytes, str]:
+    def failure(error: ApiError, request_id: str) -> tuple[bytes, str]:
         document = {"__type": error.kind.json_type, "message": error.message}
         return msgspec.json.encode(document), CONTENT_TYPE
 

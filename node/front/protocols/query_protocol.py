@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from quorumq.node.front.errors import Kind, SqsError, invalid, shown
+from quorumq.node.front.errors import ApiError, Kind, invalid, shown
 from quorumq.node.front.http.plain_request import HttpRequest
 
 FIELDS_MAX = 2000
@@ -44,13 +44,13 @@ def query_of(request: HttpRequest) -> Query:
 
 def parse_form(form: bytes) -> Query:
     if form.count(b"&") >= FIELDS_MAX:
-        raise SqsError(Kind.MALFORMED, f"The request has more than {FIELDS_MAX} parameters.")
+        raise ApiError(Kind.MALFORMED, f"The request has more than {FIELDS_MAX} parameters.")
     pairs = (field.partition(b"=") for field in form.split(b"&") if field)
     try:
         return [(_unquote(name), _unquote(value)) for name, _, value in pairs]
     except UnicodeDecodeError:
         message = "The request has a % that starts no escape. Write it %25."
-        raise SqsError(Kind.MALFORMED, message) from None
+        raise ApiError(Kind.MALFORMED, message) from None
 
 
 def _unquote(text: bytes) -> str:
@@ -68,7 +68,7 @@ def _key_name(plural: str) -> str:
     return "Key" if plural.lower() == "tags" else "Name"
 
 
-class QueryRequest:
+class QueryCodec:
     def __init__(self, pairs: Query, wants_json: bool) -> None:
         self._wants_json = wants_json
         self._tree: Tree = {}
@@ -91,7 +91,7 @@ class QueryRequest:
             return msgspec.json.encode({name: _as_listed(envelope)}), "application/json"
         return _document(name, self._elements(envelope)), "text/xml"
 
-    def failure(self, error: SqsError, request_id: str) -> tuple[bytes, str]:
+    def failure(self, error: ApiError, request_id: str) -> tuple[bytes, str]:
         message = error.message
         if error.kind is Kind.NO_QUEUE:
             message = message.removesuffix(".") + " for this wsdl version."
@@ -108,17 +108,17 @@ class QueryRequest:
             return kind.cls(**fields)
         values = node.get("", [""])
         if len(set(values)) > 1:
-            raise SqsError(Kind.MALFORMED, f"The parameter {name} is given twice.")
+            raise ApiError(Kind.MALFORMED, f"The parameter {name} is given twice.")
         text = values[0]
         if isinstance(kind, inspect.IntType):
             if not _INTEGER.fullmatch(text):
-                raise SqsError(Kind.MALFORMED, f"{name} must be an integer, not '{shown(text)}'.")
+                raise ApiError(Kind.MALFORMED, f"{name} must be an integer, not '{shown(text)}'.")
             return int(text)
         if isinstance(kind, inspect.BytesType):
             try:
                 return binascii.a2b_base64(text, strict_mode=True)
             except ValueError:
-                raise SqsError(Kind.MALFORMED, f"{name} must be base64.") from None
+                raise ApiError(Kind.MALFORMED, f"{name} must be base64.") from None
         return text
 
     def _read_field(self, parent: Tree, field: inspect.Field) -> Any:

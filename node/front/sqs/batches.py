@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
-from quorumq.node.front.errors import Kind, SqsError, from_refusal, shown
+from quorumq.node.front.errors import ApiError, Kind, from_refusal, shown
 from quorumq.node.front.sqs.names import SHORT_ID
 from quorumq.node.queues import limits
 from quorumq.node.queues.replies import Refused
@@ -21,9 +21,9 @@ Result = dict[str, Any]
 def checked_entries(action: str, entries: list[E] | None) -> list[E]:
     if not entries:
         message = f"There should be at least one {action}RequestEntry in the request."
-        raise SqsError(Kind.EMPTY_BATCH, message)
+        raise ApiError(Kind.EMPTY_BATCH, message)
     if len(entries) > limits.BATCH_ENTRIES_MAX:
-        raise SqsError(
+        raise ApiError(
             Kind.TOO_MANY_ENTRIES,
             f"Maximum number of entries per request are {limits.BATCH_ENTRIES_MAX}. You have "
             f"sent {len(entries)}.",
@@ -31,14 +31,14 @@ def checked_entries(action: str, entries: list[E] | None) -> list[E]:
     ids = [entry.id or "" for entry in entries]
     for entry_id in ids:
         if not SHORT_ID.fullmatch(entry_id):
-            raise SqsError(
+            raise ApiError(
                 Kind.BAD_ENTRY_ID,
                 "A batch entry id can only contain alphanumeric characters, hyphens and "
                 f"underscores. It can be at most 80 letters long. '{shown(entry_id)}' is not one.",
             )
     if len(set(ids)) < len(ids):
         repeated = next(entry_id for entry_id in ids if ids.count(entry_id) > 1)
-        raise SqsError(Kind.IDS_NOT_DISTINCT, f"Id {repeated} repeated.")
+        raise ApiError(Kind.IDS_NOT_DISTINCT, f"Id {repeated} repeated.")
     return entries
 
 
@@ -51,7 +51,7 @@ def prepare_each(
         try:
             prepared.append(prepare(entry))
             passed.append(entry)
-        except SqsError as error:
+        except ApiError as error:
             failed.append(_failure(entry, error))
     return passed, prepared, failed
 
@@ -75,5 +75,5 @@ def without_empty(result: Result) -> Result:
     return {name: value for name, value in result.items() if value}
 
 
-def _failure(entry: Entry, error: SqsError) -> Result:
+def _failure(entry: Entry, error: ApiError) -> Result:
     return {"Id": entry.id, "SenderFault": True, "Code": error.kind.code, "Message": error.message}

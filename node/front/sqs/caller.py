@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from quorumq.node.front.access import policy
 from quorumq.node.front.access.rights import Key, Right
-from quorumq.node.front.errors import Kind, SqsError, from_refusal, missing
+from quorumq.node.front.errors import ApiError, Kind, from_refusal, missing
 from quorumq.node.front.http.large_answers import Answers, LargeAnswer
 from quorumq.node.front.http.plain_request import HttpRequest
 from quorumq.node.front.sqs.names import Account
@@ -89,7 +89,7 @@ class Caller(Struct):
         state, name = self.site.backend.state, self.queue_name
         sources = [] if name in state.queues else state.dead_letter_sources(name)
         if not all(self.may(Right.CONSUME, source, "ReceiveMessage") for source in sources):
-            raise SqsError(
+            raise ApiError(
                 Kind.ACCESS_DENIED,
                 f"{name} would receive the dead letters of a queue that the access key {self.id} "
                 "may not consume. Ask the administrator to create it.",
@@ -173,11 +173,11 @@ class Caller(Struct):
         public = (self.site.public_url or "").lower().removesuffix(":443")
         return public.startswith("https:") and asked.lower().removesuffix(":443") == public
 
-    def _lacks(self, right: Right | None, queue_name: str) -> SqsError:
+    def _lacks(self, right: Right | None, queue_name: str) -> ApiError:
         what = f"the right to {right}" if right else "any right"
         message = f"The access key {self.id} does not have {what} on the queue {queue_name}."
-        return SqsError(Kind.ACCESS_DENIED, message)
+        return ApiError(Kind.ACCESS_DENIED, message)
 
-    def _denied(self, queue_name: str, action: str) -> SqsError:
+    def _denied(self, queue_name: str, action: str) -> ApiError:
         message = f"The policy of the queue {queue_name} denies sqs:{action} to {self.id}."
-        return SqsError(Kind.ACCESS_DENIED, message)
+        return ApiError(Kind.ACCESS_DENIED, message)

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import msgspec
 
-from quorumq.node.front.errors import Kind, SqsError, invalid, shown
+from quorumq.node.front.errors import ApiError, Kind, invalid, shown
 from quorumq.node.front.sqs.parameters import AttributeValue
 from quorumq.node.queues import limits
 
@@ -51,7 +51,7 @@ def allowed_bytes(text: str) -> bytes | None:
 def body_bytes(body: str) -> bytes:
     if (encoded := allowed_bytes(body)) is None:
         character = _forbidden_character(body)
-        raise SqsError(
+        raise ApiError(
             Kind.MESSAGE_CONTENTS,
             f"Invalid binary character '#x{character:X}' was found in the message body, the set "
             "of allowed characters is #x9 | #xA | #xD | #x20 to #xD7FF | #xE000 to #xFFFD | "
@@ -94,7 +94,7 @@ def check_fifo_id(parameter: str, value: str | None) -> None:
 
 def checked_attributes(given: dict[str, AttributeValue]) -> Attributes:
     if len(given) > limits.MESSAGE_ATTRIBUTES_MAX:
-        raise SqsError(
+        raise ApiError(
             Kind.PARAMETER_VALUE,
             f"Number of message attributes [{len(given)}] exceeds the allowed maximum "
             f"[{limits.MESSAGE_ATTRIBUTES_MAX}].",
@@ -179,6 +179,6 @@ def _is_number(text: str) -> bool:
     return not digits or (len(digits) <= 38 and Decimal("1e-128") <= number <= Decimal("1e126"))
 
 
-def _bad_attribute(name: str, problem: str) -> SqsError:
+def _bad_attribute(name: str, problem: str) -> ApiError:
     """Never quotes the value, which is part of the message."""
-    return SqsError(Kind.PARAMETER_VALUE, f"Message attribute '{shown(name)}' {problem}.")
+    return ApiError(Kind.PARAMETER_VALUE, f"Message attribute '{shown(name)}' {problem}.")

@@ -5,7 +5,7 @@ import base64
 import msgspec
 
 from quorumq.node.front.access.rights import Right
-from quorumq.node.front.errors import Kind, SqsError, check_range, from_refusal, invalid, required
+from quorumq.node.front.errors import ApiError, Kind, check_range, from_refusal, invalid, required
 from quorumq.node.front.sqs import parameters
 from quorumq.node.front.sqs.batches import Result, without_empty
 from quorumq.node.front.sqs.caller import Caller
@@ -80,7 +80,7 @@ def _queue_in(caller: Caller, parameter: str, arn: str | None) -> str:
 async def _read_source(caller: Caller) -> Queue:
     try:
         return await caller.read_queue()
-    except SqsError as error:
+    except ApiError as error:
         if error.kind is Kind.NO_QUEUE:
             raise from_refusal(not_found("SourceArn")) from None
         raise

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from quorumq.node.front.errors import Kind, SqsError, from_refusal, invalid, shown
+from quorumq.node.front.errors import ApiError, Kind, from_refusal, invalid, shown
 from quorumq.node.queues.replies import NO_QUEUE
 
 QUEUE_NAME = re.compile(r"[A-Za-z0-9_-]{1,80}|[A-Za-z0-9_-]{1,75}\.fifo")
@@ -24,7 +24,7 @@ class Account:
         """Scheme and host do not count, so a URL from one node works on all. Nor need it be one."""
         if not (match := _QUEUE_URL.fullmatch(url)):
             message = f"The address {shown(url)} is not valid for this endpoint."
-            raise SqsError(Kind.INVALID_ADDRESS, message)
+            raise ApiError(Kind.INVALID_ADDRESS, message)
         return self.queue_named(match[2], owner=match[1])
 
     def queue_named(self, name: str, owner: str | None) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from quorumq.node.front.access import policy
 from quorumq.node.front.access.rights import Right
-from quorumq.node.front.errors import Kind, SqsError, check_range, invalid, missing, required
+from quorumq.node.front.errors import ApiError, Kind, check_range, invalid, missing, required
 from quorumq.node.front.sqs import parameters, queue_attributes
 from quorumq.node.front.sqs.batches import Result, without_empty
 from quorumq.node.front.sqs.caller import Caller
@@ -143,7 +143,7 @@ async def add_permission(caller: Caller, request: parameters.AddPermission) -> N
     ):
         if len(values) > limit:
             message = f"{len(values)} {parameter} were found, maximum allowed is {limit}."
-            raise SqsError(Kind.OVER_LIMIT, message)
+            raise ApiError(Kind.OVER_LIMIT, message)
     for account_id in request.account_ids:
         if not re.fullmatch("[0-9]{12}", account_id):
             raise invalid("AWSAccountIds", account_id, "An account id has 12 digits")
@@ -180,7 +180,7 @@ async def _checked_attributes(caller: Caller, given: dict[str, str]) -> dict[str
         try:
             policy.compile_denials(attributes["Policy"], account.id)
         except policy.CannotEvaluate as what:
-            raise SqsError(
+            raise ApiError(
                 Kind.ATTRIBUTE_VALUE,
                 f"Invalid value for the parameter Policy. Reason: quorumq cannot evaluate {what}, "
                 "so it could not enforce the statement.",

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from quorumq.node.front.errors import Kind, SqsError, invalid, shown
+from quorumq.node.front.errors import ApiError, Kind, invalid, shown
 from quorumq.node.front.sqs.content import allowed_bytes
 from quorumq.node.front.sqs.names import Account
 from quorumq.node.queues import limits
@@ -43,7 +43,7 @@ def checked(queue_name: str, given: dict[str, str], account: Account) -> dict[st
             "FifoQueue", "false", "A FIFO queue cannot change its type, so it must be true"
         )
     if attributes.get("KmsMasterKeyId") and attributes.get("SqsManagedSseEnabled") == "true":
-        raise SqsError(
+        raise ApiError(
             Kind.ATTRIBUTE_NAME,
             "You can use one type of server-side encryption (SSE) at one time. You can either "
             "enable KMS SSE or SQS SSE.",
@@ -88,7 +88,7 @@ def check_tags(tags: dict[str, str]) -> None:
 
 def _check_name(queue_name: str, name: str, known: set[str]) -> None:
     if name not in known or (name in FIFO_DEFAULTS and not is_fifo(queue_name)):
-        raise SqsError(Kind.ATTRIBUTE_NAME, f"Unknown Attribute {shown(name)}.")
+        raise ApiError(Kind.ATTRIBUTE_NAME, f"Unknown Attribute {shown(name)}.")
 
 
 def _normal(name: str, value: str, account: Account) -> str:
@@ -123,7 +123,7 @@ def _policy(value: str, _: Account) -> str:
 
 
 def _redrive_policy(value: str, account: Account) -> str:
-    def refusal(reason: str) -> SqsError:
+    def refusal(reason: str) -> ApiError:
         return invalid("RedrivePolicy", value, reason)
 
     policy = _document("RedrivePolicy", value)
@@ -179,9 +179,9 @@ def _is_shallow(value: object, depth: int = _DOCUMENT_DEPTH_MAX) -> bool:
     return depth > 0 and all(_is_shallow(member, depth - 1) for member in members)
 
 
-def _bad_value(name: str, value: str, reason: str) -> SqsError:
+def _bad_value(name: str, value: str, reason: str) -> ApiError:
     message = f"Invalid value for the parameter {name}. Reason: {reason}, not '{shown(value)}'."
-    return SqsError(Kind.ATTRIBUTE_VALUE, message)
+    return ApiError(Kind.ATTRIBUTE_VALUE, message)
 
 
 _REMOVABLE: dict[str, Callable[[str, Account], str]] = {

@@ -7,8 +7,8 @@ from functools import partial
 from msgspec import structs
 
 from quorumq.node.front.errors import (
+    ApiError,
     Kind,
-    SqsError,
     check_range,
     from_refusal,
     invalid,
@@ -172,7 +172,7 @@ async def _receive_at_once(caller: Caller, command: Receive) -> Delivered | None
     """A poll must not be parked while it has the turn."""
     try:
         answer = await caller.ask(structs.replace(command, wait_ms=0), True, LONG_POLL_GRACE_S)
-    except SqsError as error:
+    except ApiError as error:
         if error.kind is Kind.OVER_LIMIT:  # a long poll must not be told this
             return None
         raise
@@ -227,7 +227,7 @@ def _receipt(caller: Caller, handle: str | None) -> Receipt:
         raise missing("ReceiptHandle")
     if (receipt := caller.keyring.receipt(handle)) is None:
         message = f'The input receipt handle "{shown(handle)}" is not a valid receipt handle.'
-        raise SqsError(Kind.BAD_RECEIPT, message)
+        raise ApiError(Kind.BAD_RECEIPT, message)
     return receipt
 
 

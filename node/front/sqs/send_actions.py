@@ -2,7 +2,7 @@
 
 import hashlib
 
-from quorumq.node.front.errors import Kind, SqsError, check_range, from_refusal, invalid, missing
+from quorumq.node.front.errors import ApiError, Kind, check_range, from_refusal, invalid, missing
 from quorumq.node.front.sqs import content, parameters
 from quorumq.node.front.sqs.batches import Result, batch_result, checked_entries, prepare_each
 from quorumq.node.front.sqs.caller import Caller
@@ -31,11 +31,11 @@ async def send_message_batch(caller: Caller, request: parameters.SendMessageBatc
     name = caller.address(request.queue_url)
     entries = checked_entries(caller.action, request.entries)
     if is_fifo(name) and any(entry.message_group_id is None for entry in entries):
-        raise SqsError(Kind.PARAMETER_VALUE, missing("MessageGroupId").message)
+        raise ApiError(Kind.PARAMETER_VALUE, missing("MessageGroupId").message)
     passed, prepared, failed = prepare_each(entries, lambda entry: _prepare(caller, entry))
     sizes = map(_size_as_given, entries) if failed else (message.size for message, _ in prepared)
     if (size := sum(sizes)) > limits.MESSAGE_BYTES_MAX:
-        raise SqsError(
+        raise ApiError(
             Kind.BATCH_TOO_LONG,
             f"Batch requests cannot be longer than {limits.MESSAGE_BYTES_MAX} bytes. You have "
             f"sent {size} bytes.",

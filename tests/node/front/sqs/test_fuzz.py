@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from quorumq.chaos.harness.processes import Cluster
-from quorumq.node.front.errors import SqsError
+from quorumq.node.front.errors import ApiError
 from quorumq.node.front.protocols import json_protocol
-from quorumq.node.front.protocols.json_protocol import JsonRequest
-from quorumq.node.front.protocols.query_protocol import QueryRequest, parse_form
+from quorumq.node.front.protocols.json_protocol import JsonCodec
+from quorumq.node.front.protocols.query_protocol import QueryCodec, parse_form
 from quorumq.node.front.sqs.actions import SQS_ACTIONS
 from support import protocols
 from support import sqs_fuzz as fuzz
@@ -28,9 +28,7 @@ GOOD = fuzz.good_requests("q.fifo", "other.fifo", "handle")
 
 def decode(action, body, as_json):
     request = (
-        JsonRequest(f"AmazonSQS.{action}", body)
-        if as_json
-        else QueryRequest(parse_form(body), False)
+        JsonCodec(f"AmazonSQS.{action}", body) if as_json else QueryCodec(parse_form(body), False)
     )
     return request.parameters(SQS_ACTIONS[action].parameters)
 
@@ -52,7 +50,7 @@ def test_a_decoder_gives_parameters_or_a_400():
         try:
             decode(action, fuzz.damaged(chance, body) if chance.random() < 0.5 else body, as_json)
             outcomes[as_json, 200] += 1
-        except SqsError as error:
+        except ApiError as error:
             outcomes[as_json, error.kind.status] += 1
     assert outcomes.keys() == {(True, 200), (True, 400), (False, 200), (False, 400)}
 
@@ -75,7 +73,7 @@ def test_no_text_inside_a_string_counts_as_structure_or_hides_it(text):
     many = json_protocol.STRUCTURE_BYTES_MAX
     long = {"MessageBody": text * many, "QueueUrl": text}
     assert decode("SendMessage", json.dumps(long).encode(), True).message_body == text * many
-    with pytest.raises(SqsError, match="more JSON values"):
+    with pytest.raises(ApiError, match="more JSON values"):
         decode("SendMessage", json.dumps(long | {"x": [1] * many}).encode(), True)
 
 
