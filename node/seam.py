@@ -1,27 +1,53 @@
-"""What the front needs from the rest of the node."""
+"""All that passes between a front and the core. It is plain data, so it could cross a socket.
 
-from typing import Protocol
+A front has three verbs: make a call, ask a query, and cancel. It numbers each ask with a ticket,
+and the core answers that ticket once. Both sides hand over lists of all that is ready.
+
+A front caches two things. Each call names the revision of the policy that allowed it, and gets
+`Policies` in place of its result if that is out of date. The core sends new `ClusterKeys` unasked,
+ahead of any answer that needs them.
+"""
+
+from collections.abc import Callable
+from itertools import count
+from typing import Literal, Self
 
 from msgspec import Struct
 
-from quorumq.node.queues.commands import Call, Receipt
-from quorumq.node.queues.replies import Again, Done, Refused, Results
-from quorumq.node.queues.rows import Message
-from quorumq.node.queues.state import QueueState
-from quorumq.node.sealing.keyring import Keyring
+from quorumq.node.queues.commands import Call, Receipt, Unreceive
+from quorumq.node.queues.replies import Done, Refused, Results
+from quorumq.node.queues.rows import Message, QueueRow
+from quorumq.node.sealing.keyring import Keys
 
-HOLD_S = 10.0  # SDKs spend their retries in a fraction of a second, so wait out an election here
-
-
-class Unavailable(Exception):
-    """There was no answer in time. The call may or may not have been applied."""
+HOLD_S = 10.0  # SDKs spend their retries in a fraction of a second, so a call waits out an election
+LONG_POLL_GRACE_S = 5.0  # added to the longest wait, this stays inside Celery's limit of 30 s
+UNASKED = 0  # the ticket of an answer that nobody awaits
 
 
-class UpgradeUnfinished(Exception):
-    """The call was held back, because a member's release could not apply it."""
+_tags = count(100)  # above those of the state machine's replies
 
 
-class Delivery(Struct, gc=False):
+class _Tagged(Struct, array_like=True, tag=lambda _name: next(_tags)):
+    """A front and its core are always of one release, so tags and fields may change freely."""
+
+
+class Failed(_Tagged):
+    """If the cause is "unavailable", a call may or may not have been applied."""
+
+    reason: str
+    cause: Literal["unavailable", "upgrade", "fault"] = "unavailable"
+
+    @classmethod
+    def from_fault(cls, exception: BaseException) -> Self:
+        """An exception's text could quote a message, so only its type and place are kept."""
+        place = exception.__traceback__
+        while place and place.tb_next:
+            place = place.tb_next
+        where = place and f"{place.tb_frame.f_code.co_filename}:{place.tb_lineno}"
+        return cls(f"{type(exception).__name__} at {where}", "fault")
+
+
+class Delivery(Struct, array_like=True, gc=False):
     message: Message
     group: str
     payload: bytes  # empty if it is yet to be read
@@ -31,42 +57,162 @@ class Delivery(Struct, gc=False):
         return Receipt(queue_id, message.key, message.receive_count, message.received_ms)
 
 
-class Delivered(Struct):
-    queue_id: int
-    deliveries: list[Delivery]
-    wait_ms: int
+class Delivered(_Tagged):
+    """What a receive has leased. Only a small answer comes with its payloads."""
+
+    queue: str
+    queue_id: int = 0
+    deliveries: list[Delivery] = []
+    lease_ms: int = 0
+    wait_ms: int = 0  # as the caller asked, or else the queue's setting
 
     @property
     def lacks_payloads(self) -> bool:
-        """Only a small answer comes with them."""
         return bool(self.deliveries) and not self.deliveries[0].payload
 
+    def undoing(self) -> Call:
+        """The call that returns these messages uncounted, for when no client will get them."""
+        return Call(
+            Unreceive(self.queue, [each.receipt(self.queue_id) for each in self.deliveries])
+        )
 
-Answer = Refused | Done | Results | Delivered | Again
+
+class Messages(_Tagged):
+    deliveries: list[Delivery]
+    has_more: bool = False
 
 
-class Backend(Protocol):
-    @property
-    def state(self) -> QueueState:
-        """This node's copy. It includes every call that this node has answered."""
+class ClusterKeys(_Tagged):
+    keys: Keys
+    cluster_id: str
 
-    @property
-    def ready(self) -> bool: ...
 
-    @property
-    def is_suspect(self) -> bool:
-        """May `state` be wrong, rather than only old?"""
+class Policy(Struct, array_like=True, frozen=True):
+    revision: int = 0
+    text: str = ""
 
-    def small_payloads(self, keys: list[int]) -> list[bytes] | None:
-        """Of messages that are in `state` now, unless they are large. May raise `Unavailable`."""
 
-    async def with_payloads(self, queue_name: str, deliveries: list[Delivery]) -> list[Delivery]:
-        """Leaves out the messages that are gone by now. May raise `Unavailable`."""
+class Policies(_Tagged):
+    by_queue: dict[str, Policy]
 
-    def take_back(self, queue_name: str, delivered: Delivered) -> None:
-        """Undo a receive whose messages have not reached the client."""
 
-    async def keyring(self) -> Keyring: ...
+class QueueNames(_Tagged):
+    names: list[str]
 
-    async def call(self, call: Call, timeout_s: float = HOLD_S) -> Answer | None:
-        """None means that a long poll's time ran out. May raise either exception above."""
+
+class QueueSummary(Struct, rename="pascal"):
+    name: str
+    visible: int
+    in_flight: int
+    delayed: int
+    oldest_age_seconds: int | None
+    sent: int
+    deleted: int
+    dead_letter_queue: str | None
+
+
+class QueueDetails(_Tagged):
+    row: QueueRow
+    summary: QueueSummary
+
+
+class QueueSummaries(_Tagged):
+    page: list[QueueSummary]
+    total: int
+
+
+class Apply(_Tagged):
+    """Put a call in the log, and answer with its result on this node."""
+
+    call: Call
+    began_s: float  # by the loop's clock; its deadline and a long poll's wait count from then
+    hold_s: float = HOLD_S  # unless it is a long poll
+
+
+class Cancel(_Tagged):
+    """The client has gone. An answer that is already on its way still arrives."""
+
+
+# The queries read this node's copy. To make that current, apply a `Refresh` first.
+
+
+class RefreshIfReady(_Tagged):
+    """Gets `Done(1)` if the copy is now current, and `Done(0)` if it is sound but may be old."""
+
+
+class ReadKeys(_Tagged):
+    pass
+
+
+class ReadPolicies(_Tagged):
+    queues: list[str] | None  # None asks for every queue that has one
+
+
+class ReadQueue(_Tagged):
+    queue: str
+
+
+class ListQueues(_Tagged):
+    count: int
+    after: str = ""
+    prefix: str = ""
+    patterns: list[str] | None = None  # of the names that the caller may see
+    dead_letter_queue: str = ""  # if given, only its sources are listed
+
+
+SummaryOrder = Literal["name", "visible", "age"]
+
+
+class SummarizeQueues(_Tagged):
+    queue: str  # or empty, for all
+    search: str
+    patterns: list[str] | None
+    hidden: set[str]
+    order: SummaryOrder
+    offset: int
+    count: int
+
+
+class Peek(_Tagged):
+    queue: str
+    after: int
+    count: int
+
+
+class ReadPayloads(_Tagged):
+    """The answer leaves out the messages that are gone by now."""
+
+    queue: str
+    deliveries: list[Delivery]
+
+
+Query = (
+    RefreshIfReady
+    | ReadKeys
+    | ReadPolicies
+    | ReadQueue
+    | ListQueues
+    | SummarizeQueues
+    | Peek
+    | ReadPayloads
+)
+Ask = Apply | Query | Cancel
+Answer = (
+    Failed
+    | Refused
+    | Done
+    | Results
+    | Delivered
+    | Messages
+    | ClusterKeys
+    | Policies
+    | QueueNames
+    | QueueDetails
+    | QueueSummaries
+)
+TakeAsks = Callable[[list[tuple[int, Ask]]], None]
+TakeAnswers = Callable[[list[tuple[int, Answer]]], None]
+
+
+def time_limit_s(wait_ms: int, hold_s: float = HOLD_S) -> float:
+    return wait_ms / 1000 + LONG_POLL_GRACE_S if wait_ms else hold_s

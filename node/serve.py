@@ -17,15 +17,17 @@ from quorumq.cluster.peers.secret import ClusterSecret
 from quorumq.node.admin.console import ConsolePages
 from quorumq.node.admin.metrics import Metrics
 from quorumq.node.admin.pages import AdminPages
-from quorumq.node.config import declared_queues
 from quorumq.node.config.settings import Settings
-from quorumq.node.core.core import Broker
+from quorumq.node.core.core import Core, Session
+from quorumq.node.core.expiry_log import ExpiryLog
 from quorumq.node.core.gate import QueueGate
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.front.access.pages import PageAccess
+from quorumq.node.front.driver import Driver
 from quorumq.node.front.endpoint import Endpoint
+from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.server import HttpServer
-from quorumq.node.front.sqs.caller import Site
+from quorumq.node.front.sqs.service import Sqs
 
 FINISH_S = 3.0  # for the requests that are under way at SIGTERM
 
@@ -54,15 +56,17 @@ class Node:
         self.queues = queues = ReplicatedQueues.in_folder(directory.group)
         metrics, gate = Metrics(settings.certificate), QueueGate(lambda: queues.state)
         self.host = Host(directory, secrets, settings.host, queues, gate, metrics.observe_event)
-        self._broker = Broker(self.host, queues, secrets)
-        site = Site(self._broker, settings.account, settings.public_url, settings.keys)
-        self._prepared, access = asyncio.Event(), PageAccess(settings.keys)
-        endpoint = Endpoint(site, metrics.observe_request)
-        admin = AdminPages(
-            self.host, queues, self._broker, metrics, access, self._prepared, settings.certificate
-        )
-        pages = admin.by_path | ConsolePages(endpoint, access).by_path
-        self._server = HttpServer(endpoint, pages, access)
+        self._core = Core(self.host, queues, secrets)
+
+        driver = Driver(lambda take_answers: Session(self._core, take_answers).take)
+        large_answers, access = LargeAnswers(driver.take_back), PageAccess(settings.keys)
+        sqs = Sqs(settings.account, settings.public_url, driver, large_answers)
+        endpoint = Endpoint(sqs, settings.keys, metrics.observe_request)
+        self._server = HttpServer(driver, endpoint, large_answers, access)
+
+        self._prepared = asyncio.Event()
+        admin = AdminPages(self._core, metrics, access, self._prepared, settings.certificate)
+        self._server.pages = admin.by_path | ConsolePages(self._server.serving, access).by_path
 
     async def run(self) -> None:
         # Requests make many short-lived objects and few cycles.
@@ -77,7 +81,8 @@ class Node:
             loop.add_reader(self._supervisor.line, os._exit, 0)
 
         self._server.listen(self._listening, self._tls)
-        jobs = [self.host.run(self._peer_listening), self._broker.run_background_jobs()]
+        jobs = [self.host.run(self._peer_listening), self._core.keys.watch()]
+        jobs += [ExpiryLog().watch(self.host, self.queues)]
         jobs += [self._settings.certificate.keep_current()] if self._settings.certificate else []
         try:
             async with asyncio.TaskGroup() as group:
@@ -104,7 +109,7 @@ class Node:
         # In a rotation, whoever sees a node ready may restart it without the previous secret.
         while not (self.host.ready and self.host.directory.under_current_secret):
             await asyncio.sleep(0.01)
-        await declared_queues.create(self._settings.queues, self._broker)
+        await self._core.create_if_missing(self._settings.queues)
         self._prepared.set()
         if self._supervisor:  # until now, the other nodes served the shared port alone
             self._server.listen(self._supervisor.shared, self._tls)
@@ -118,7 +123,7 @@ class Node:
         await operations.retire(self.host)
         closing = asyncio.create_task(self._server.close(FINISH_S))
         await asyncio.sleep(0)  # so that the empty answers also tell their clients to leave
-        self._broker.end_long_polls()
+        self._core.calls.end_long_polls()
         await closing
 
 

@@ -98,7 +98,7 @@ class Process:
             ),
         )
         server.folder.wait_for_sync = self._wait_for_sync
-        self.calls = Calls(self)
+        self.calls = Calls(self, queues)
         self._tick()
 
     @property

@@ -11,9 +11,9 @@ from quorumq.chaos.harness.workload import RECEIVE_COUNT_MAX, VISIBILITY_S, Rece
 from quorumq.chaos.judge.history import QueueRole
 from quorumq.chaos.simulation.node import Server
 from quorumq.client.errors import Refused, Unreachable
+from quorumq.node.core.calls import Unavailable
 from quorumq.node.queues import commands, replies
 from quorumq.node.queues.state import QueueState
-from quorumq.node.seam import Delivered, Unavailable
 
 ATTEMPTS = 8
 ATTEMPT_S = 1.5
@@ -47,8 +47,7 @@ class SimulatedQueues:
 
     async def receive(self, queue: QueueRole, count: int) -> list[Received]:
         answer, _ = await self._call(commands.Receive(_name(queue), count, wait_ms=WAIT_MS))
-        lacks_payloads = isinstance(answer, Delivered) and answer.lacks_payloads
-        assert not lacks_payloads, "a node that lacks payloads must not serve"
+        assert not answer.lacks_payloads, "a node that lacks payloads must not serve"
         return [
             Received(
                 each.payload.decode(),
@@ -57,7 +56,7 @@ class SimulatedQueues:
                 each.message.receive_count,
                 each.receipt(answer.queue_id),
             )
-            for each in (answer.deliveries if isinstance(answer, Delivered) else ())
+            for each in answer.deliveries
         ]
 
     async def delete(self, queue: QueueRole, handles: list[Any]) -> list[bool]:
@@ -81,7 +80,7 @@ class SimulatedQueues:
             if (process := self._random.choice(self._servers()).process) is None:
                 continue
             call = commands.Call(command, call_id, attempt)
-            request = asyncio.create_task(process.calls.call(call, 10, long_poll))
+            request = asyncio.create_task(process.calls.apply(call))
             process.requests[request] = None
             try:
                 await asyncio.wait([request], timeout=ATTEMPT_S + long_poll * WAIT_MS / 1000)
@@ -94,6 +93,6 @@ class SimulatedQueues:
                 continue
             if isinstance(answer := request.result(), replies.Refused):
                 raise Refused(answer.error, answer.message, after_retry=attempt > 1)
-            if not isinstance(answer, replies.Again) and self._random.random() > LOST_REPLY_CHANCE:
+            if self._random.random() > LOST_REPLY_CHANCE:
                 return answer, process.queues.state
         raise Unreachable("No node answered.")

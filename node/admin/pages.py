@@ -2,14 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from quorumq.cluster import operations
-from quorumq.cluster.host import Host
 from quorumq.cluster.peers.address import Address
 from quorumq.cluster.peers.messages import Change
 from quorumq.node.admin import status
@@ -17,15 +16,14 @@ from quorumq.node.admin.metrics import Metrics
 from quorumq.node.config.certificate import Certificate
 from quorumq.node.config.settings import NODE_NAME
 from quorumq.node.core import backup_file
-from quorumq.node.core.core import Broker
-from quorumq.node.core.replicated import ReplicatedQueues
+from quorumq.node.core.calls import Unavailable
+from quorumq.node.core.core import Core
 from quorumq.node.front.access.pages import PageAccess
 from quorumq.node.front.access.rights import Right
-from quorumq.node.seam import Unavailable
+from quorumq.node.front.http.aiohttp_connection import Handler
 
 BACKUP_SILENCE_S_MAX = 60  # a backup that stands still holds on to disk space
 
-Page = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 logger = logging.getLogger(__name__)
 
 
@@ -60,18 +58,16 @@ async def _stream(
 class AdminPages:
     def __init__(
         self,
-        host: Host,
-        queues: ReplicatedQueues,
-        broker: Broker,
+        core: Core,
         metrics: Metrics,
         access: PageAccess,
         prepared: asyncio.Event,
         certificate: Certificate | None,
     ) -> None:
         self._prepared, self._certificate = prepared, certificate
-        self._host, self._queues, self._broker = host, queues, broker
+        self._host, self._queues, self._core = core.host, core.queues, core
         self._metrics, self._access = metrics, access
-        self.by_path: dict[str, Page] = {
+        self.by_path: dict[str, Handler] = {
             "/healthz": self._health,
             "/readyz": self._readiness,
             "/status": self._status,
@@ -126,8 +122,8 @@ class AdminPages:
     async def _backup(self, request: web.BaseRequest) -> web.StreamResponse:
         self._access.administrator(request, "GET")
         with _as_http_errors():
-            await self._broker.keyring()  # without keys, a restore could not check the secret
-            await self._broker.catch_up()
+            await self._core.keys.read()  # without keys, a restore could not check the secret
+            await self._core.refresh()
             return await _stream(
                 request, operations.read_out(self._host, backup_file.parts(self._queues.dump()))
             )
@@ -141,6 +137,6 @@ class AdminPages:
 
     async def _change(self, change: Change) -> web.Response:
         with _as_http_errors():
-            await self._broker.catch_up()  # or old news could pass for the change being made
+            await self._core.refresh()  # or an old list of members could pass for the new one
             await operations.change_members(self._host, change)
         return web.json_response(status.describe(self._host))

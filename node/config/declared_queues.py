@@ -1,10 +1,8 @@
 """Queues that the config file declares. They are created if missing, and otherwise left alone."""
 
-import asyncio
 import graphlib
 import json
-import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from quorumq.cluster.errors import CannotRun
@@ -12,13 +10,9 @@ from quorumq.node.front.errors import ApiError
 from quorumq.node.front.sqs import queue_attributes
 from quorumq.node.front.sqs.names import QUEUE_NAME, Account
 from quorumq.node.queues.attributes import dead_letter_target, is_fifo
-from quorumq.node.queues.commands import Call, CreateQueue
-from quorumq.node.queues.replies import Refused
-from quorumq.node.seam import Backend, Unavailable
+from quorumq.node.queues.commands import CreateQueue
 
 RECEIVE_COUNT_DEFAULT = 5
-
-logger = logging.getLogger(__name__)
 
 
 def parse(tables: object, account: Account) -> list[CreateQueue]:
@@ -33,19 +27,6 @@ def parse(tables: object, account: Account) -> list[CreateQueue]:
             f"Dead-letter queues form a circle: {' -> '.join(error.args[1])}."
         ) from None
     return [commands.get(name) or CreateQueue(name, {}, {}) for name in order]
-
-
-async def create(commands: Sequence[CreateQueue], backend: Backend) -> None:
-    for command in commands:
-        while command.queue not in backend.state.queues:
-            try:
-                answer = await backend.call(Call(command))
-            except Unavailable:
-                await asyncio.sleep(1)
-                continue
-            if isinstance(answer, Refused) and command.queue not in backend.state.queues:
-                logger.error("Cannot create the queue %s: %s", command.queue, answer.message)
-                break
 
 
 def _named(tables: object) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -1,83 +1,200 @@
-"""Carries calls to the replicated log, each with a deadline of its own."""
+"""Carries calls to the replicated log, and sees each through until its answer or its deadline.
+
+A call may enter the log more than once: when bulk work on its queue is unfinished, and when a long
+poll was woken for a message that another took.
+"""
 
 import asyncio
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Protocol
 
+from msgspec import Struct, structs
+
 from quorumq.cluster.raft.forwarding import NoResult, Request
-from quorumq.node.queues.commands import Call, Unreceive
+from quorumq.node.core.queries import policy_of
+from quorumq.node.core.replicated import ReplicatedQueues
+from quorumq.node.queues.commands import UNCHECKED, Call, Receive, Send
 from quorumq.node.queues.machine import encode_call
-from quorumq.node.seam import Answer, Delivered, Unavailable
+from quorumq.node.queues.replies import Again
+from quorumq.node.seam import Answer, Apply, Delivered, Failed, Policies, time_limit_s
 
 DEADLINE_STEP_S = 0.1  # deadlines are rounded up to this, so that many calls share a timer
 
+NOT_JOINED = Failed("This node is not taking part in a cluster yet")
+_NO_LEADER = Failed("This node could not reach a leader with a majority in time")
+_STILL_BUSY = Failed("The queue is still expiring or moving a great many messages")
+
+
+class Unavailable(Exception):
+    """What the core's own coroutines raise in place of answering `Failed`."""
+
+    def __init__(self, failure: Failed) -> None:
+        self.failure = failure
+        super().__init__(failure.reason)
+
 
 class ReplicatedLog(Protocol):
-    taking_part: asyncio.Event
-
+    @property
+    def taking_part(self) -> asyncio.Event: ...
     def submit(self, command: bytes, on_result: Callable[[object], None]) -> Request: ...
     def abandon(self, request: Request) -> None: ...
 
 
+class OpenCall(Struct, eq=False):
+    calls: "Calls"
+    ask: Apply
+    on_answer: Callable[[Answer], None] | None  # None once it is answered or cancelled
+    due_together: "dict[OpenCall, None]"  # the calls that share its deadline, itself included
+    failure: Failed  # what to say if its time runs out now
+    request: Request | None = None  # while the log has it
+
+    def cancel(self) -> None:
+        self.calls.end(self, None)
+
+    def take_result(self, result: object) -> None:
+        self.calls.settle(self, result)
+
+
 class Calls:
-    def __init__(self, log: ReplicatedLog) -> None:
-        self._log = log
+    def __init__(
+        self,
+        log: ReplicatedLog,
+        queues: ReplicatedQueues,
+        short_of_space: Callable[[], list[str]] = list,
+    ) -> None:
+        self._log, self._queues, self._short_of_space = log, queues, short_of_space
         self._loop = asyncio.get_running_loop()
-        self._open: dict[int, dict[Request, bool]] = {}  # by deadline: is each a long poll?
+        self._by_deadline: dict[int, dict[OpenCall, None]] = {}
+        self._joining: asyncio.Task[None] | None = None
+        self._is_closing = False
 
-    async def call(self, call: Call, timeout_s: float, long_poll: bool) -> Answer | None:
-        deadline = self._loop.time() + timeout_s
-        while not self._log.taking_part.is_set():
-            try:
-                await asyncio.wait_for(self._log.taking_part.wait(), deadline - self._loop.time())
-            except TimeoutError:
-                raise Unavailable("This node is not taking part in a cluster yet") from None
-
-        future: asyncio.Future[Answer | NoResult] = self._loop.create_future()
-        request = self._log.submit(encode_call(call), partial(self._settle, call, future))
+    def start(self, ask: Apply, on_answer: Callable[[Answer], None]) -> OpenCall:
+        """`on_answer` is called once, unless the call is cancelled. That may be at once."""
+        deadline = ask.began_s + time_limit_s(self._wait_ms(ask.call), ask.hold_s)
         step = int(deadline / DEADLINE_STEP_S) + 1
-        if (due_together := self._open.get(step)) is None:
-            due_together = self._open[step] = {}
+        if (due_together := self._by_deadline.get(step)) is None:
+            due_together = self._by_deadline[step] = {}
             self._loop.call_at(step * DEADLINE_STEP_S, self._time_out, step)
-        due_together[request] = long_poll
-        try:
-            result = await future
-        except asyncio.CancelledError:  # the client has gone
-            if future.cancelled():
-                self._log.abandon(request)
-            else:
-                self.take_back(call.command.queue, future.result())
-            raise
-        finally:
-            del due_together[request]
-        if not isinstance(result, NoResult):
-            return result
-        if result is NoResult.UNKNOWN:
-            raise Unavailable("This node could not reach a leader with a majority in time")
-        return None
+        call = OpenCall(self, ask, on_answer, due_together, _NO_LEADER)
+        self._submit(call, ask.call)
+        if call.on_answer:
+            due_together[call] = None
+        return call
 
-    def take_back(self, queue_name: str, result: object) -> None:
-        if isinstance(result, Delivered) and result.deliveries and self._log.taking_part.is_set():
-            receipts = [delivery.receipt(result.queue_id) for delivery in result.deliveries]
-            self._log.submit(encode_call(Call(Unreceive(queue_name, receipts))), lambda _: None)
+    async def run(self, ask: Apply) -> Answer:
+        answered: asyncio.Future[Answer] = self._loop.create_future()
+        call = self.start(ask, answered.set_result)
+        try:
+            answer = await asyncio.shield(answered)
+        except asyncio.CancelledError:
+            call.cancel()
+            self._take_back(answered.result() if answered.done() else None)
+            raise
+        if isinstance(answer, Failed):
+            raise Unavailable(answer)
+        return answer
+
+    async def apply(self, call: Call) -> Answer:
+        return await self.run(Apply(call, self._loop.time()))
 
     def end_long_polls(self) -> None:
-        for requests in self._open.values():
-            for request, long_poll in requests.items():
-                if long_poll:
-                    self._give_up(request, NoResult.NOT_APPLIED)
+        """From now on, each gets an empty answer at once."""
+        self._is_closing = True
+        for call in self._open_calls():
+            if self._wait_ms(call.ask.call):
+                self._give_up(call)
+
+    def end(self, call: OpenCall, answer: Answer | None) -> None:
+        on_answer, call.on_answer = call.on_answer, None
+        call.due_together.pop(call, None)
+        if request := call.request:
+            call.request = None
+            self._log.abandon(request)
+        if on_answer and answer:
+            on_answer(answer)
+
+    def settle(self, call: OpenCall, result: Any) -> None:
+        call.request = None
+        if call.on_answer is None:
+            self._take_back(result)
+        elif isinstance(result, NoResult):
+            self._give_up(call)
+        elif isinstance(result, Again):
+            call.failure = _STILL_BUSY
+            self._submit_again(call)
+        elif not isinstance(result, Delivered):
+            self.end(call, result)
+        elif result.deliveries:
+            result.wait_ms = self._wait_ms(call.ask.call)
+            self.end(call, result)
+        elif self._wait_left_ms(call) > 0:
+            self._submit_again(call)
+        else:
+            self.end(call, result)
+
+    def _submit(self, call: OpenCall, content: Call) -> None:
+        command = content.command
+        if content.policy_revision != UNCHECKED:
+            # Apply checks this too, but by then a long poll would have waited in vain.
+            policy = policy_of(self._queues.state, command.queue)
+            if policy.revision != content.policy_revision:
+                return self.end(call, Policies({command.queue: policy}))
+        if isinstance(command, Send) and (short := self._short_of_space()):
+            reason = (
+                f"The disk of {' and '.join(short)} is nearly full. Sends resume once messages "
+                "are consumed or space is freed"
+            )
+            return self.end(call, Failed(reason))
+        if self._is_closing and self._wait_ms(content):
+            return self._give_up(call)
+        if self._log.taking_part.is_set():
+            call.request = self._log.submit(encode_call(content), call.take_result)
+        else:
+            call.failure = NOT_JOINED
+            self._joining = self._joining or self._loop.create_task(self._submit_once_joined())
+        return None
+
+    def _submit_again(self, call: OpenCall) -> None:
+        content = call.ask.call
+        if self._wait_ms(content):  # with no wait at all, it could be refused as a short poll is
+            command = structs.replace(content.command, wait_ms=max(self._wait_left_ms(call), 1))
+            content = structs.replace(content, command=command)
+        self._submit(call, content)
+
+    async def _submit_once_joined(self) -> None:
+        await self._log.taking_part.wait()
+        self._joining = None
+        for call in self._open_calls():
+            if call.failure is NOT_JOINED:
+                call.failure = _NO_LEADER
+                self._submit_again(call)
+
+    def _open_calls(self) -> list[OpenCall]:
+        return [call for calls in self._by_deadline.values() for call in calls]
+
+    def _wait_ms(self, call: Call) -> int:
+        """More than 0 for a long poll. The queue's setting is only as new as this node's copy."""
+        if not isinstance(command := call.command, Receive):
+            return 0
+        if command.wait_ms is not None:
+            return command.wait_ms
+        queue = self._queues.state.queues.get(command.queue)
+        return queue.wait_ms if queue else 0
+
+    def _wait_left_ms(self, call: OpenCall) -> int:
+        wait_ms = self._wait_ms(call.ask.call)
+        return wait_ms and wait_ms - int((self._loop.time() - call.ask.began_s) * 1000)
 
     def _time_out(self, step: int) -> None:
-        for request in self._open.pop(step):
-            self._give_up(request, NoResult.UNKNOWN)
+        for call in list(self._by_deadline.pop(step)):
+            self._give_up(call)
 
-    def _give_up(self, request: Request, result: NoResult) -> None:
-        self._log.abandon(request)
-        request.on_result(result)
+    def _give_up(self, call: OpenCall) -> None:
+        # One failed long poll can end a Celery worker, so it gets an empty answer. A short poll
+        # must fail, because scripts take an empty one to mean that the queue is drained.
+        content = call.ask.call
+        self.end(call, Delivered(content.command.queue) if self._wait_ms(content) else call.failure)
 
-    def _settle(self, call: Call, future: asyncio.Future[Any], result: object) -> None:
-        if future.done():
-            self.take_back(call.command.queue, result)
-        else:
-            future.set_result(result)
+    def _take_back(self, result: object) -> None:
+        if isinstance(result, Delivered) and result.deliveries and self._log.taking_part.is_set():
+            self._log.submit(encode_call(result.undoing()), lambda _: None)

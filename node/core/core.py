@@ -1,131 +1,155 @@
-"""The node as the SQS front sees it: its state, its keys, and whether it can take a call."""
+"""The core as its fronts see it: it takes their asks, and answers each."""
 
 import asyncio
-import contextlib
+import logging
+from collections.abc import Callable, Coroutine, Sequence
+from functools import partial
+from typing import Any
 
-from quorumq.cluster import operations
-from quorumq.cluster.disk.directory import cluster_id
 from quorumq.cluster.host import Host
 from quorumq.cluster.peers.secret import Secrets
-from quorumq.node.core.calls import Calls
-from quorumq.node.core.expiry_log import ExpiryLog
+from quorumq.node import seam
+from quorumq.node.core import peeking, queries
+from quorumq.node.core.calls import NOT_JOINED, Calls, OpenCall, Unavailable
+from quorumq.node.core.key_keeper import KeyKeeper
 from quorumq.node.core.payloads import PayloadReader
 from quorumq.node.core.replicated import ReplicatedQueues
-from quorumq.node.queues import receiving
-from quorumq.node.queues.commands import Call, Receive, Refresh, Send
-from quorumq.node.queues.state import QueueState
-from quorumq.node.sealing.keyring import Keyring
-from quorumq.node.sealing.wrapped_keys import WrappedKeys
-from quorumq.node.seam import (
-    HOLD_S,
-    Answer,
-    Delivered,
-    Delivery,
-    Unavailable,
-    UpgradeUnfinished,
-)
+from quorumq.node.queues.commands import Call, CreateQueue, Refresh
+from quorumq.node.queues.replies import Done, Refused
+from quorumq.node.seam import Answer, Ask, Failed
 
-KEY_CHECK_S = 1.0
+_READS: dict[type, Callable[..., Answer]] = {
+    seam.ReadPolicies: queries.read_policies,
+    seam.ReadQueue: queries.read_queue,
+    seam.ListQueues: queries.list_queues,
+    seam.SummarizeQueues: queries.summarize_queues,
+}
+
+logger = logging.getLogger(__name__)
 
 
-class Broker:
+class Core:
     def __init__(self, host: Host, queues: ReplicatedQueues, secrets: Secrets) -> None:
-        self._host, self._queues = host, queues
-        self._calls = Calls(host)
+        self.host, self.queues = host, queues
+        self.calls = Calls(host, queues, lambda: host.health.short_of_space)
+        self.keys = KeyKeeper(host, queues, self.calls, secrets)
         self._payloads = PayloadReader(host, queues)
-        self._keys = WrappedKeys(secrets, lambda: self.state.tracker.header.wrapped_keys)
-        self._keyring: Keyring | None = None
 
-    @property
-    def state(self) -> QueueState:
-        return self._queues.state
+    async def refresh(self) -> None:
+        """Afterwards this node's copy is at least as new as any copy was before."""
+        await self.calls.apply(Call(Refresh("")))
 
-    @property
-    def ready(self) -> bool:
-        return self._host.ready
+    async def create_if_missing(self, commands: Sequence[CreateQueue]) -> None:
+        for command in commands:
+            while command.queue not in self.queues.state.queues:
+                try:
+                    answer = await self.calls.apply(Call(command))
+                except Unavailable:
+                    await asyncio.sleep(1)
+                    continue
+                if isinstance(answer, Refused) and command.queue not in self.queues.state.queues:
+                    logger.error("Cannot create the queue %s: %s", command.queue, answer.message)
+                    break
 
-    @property
-    def is_suspect(self) -> bool:
-        replica = self._host.replica
-        return replica.engine.is_disputed if replica else self._host.damage is not None
+    async def answer_in_time(self, ask: Ask) -> Answer:
+        """For the asks that have to wait for something."""
+        match ask:
+            case seam.Apply():
+                await self._require_version(ask.call.command.since)
+                return await self.calls.run(ask)
+            case seam.RefreshIfReady():
+                return await self._refresh_if_ready()
+            case seam.ReadKeys():
+                return await self.keys.read()
+            case seam.Peek():
+                return await peeking.peek(self.queues, self._payloads, ask)
+            case seam.ReadPayloads():
+                return seam.Messages(await self._payloads.fill_in(ask.queue, ask.deliveries))
+        raise NotImplementedError(type(ask))
 
-    def small_payloads(self, keys: list[int]) -> list[bytes] | None:
-        return self._payloads.small(keys)
-
-    async def with_payloads(self, queue_name: str, deliveries: list[Delivery]) -> list[Delivery]:
-        return await self._payloads.fill_in(queue_name, deliveries)
-
-    def take_back(self, queue_name: str, delivered: Delivered) -> None:
-        self._calls.take_back(queue_name, delivered)
-
-    async def keyring(self) -> Keyring:
-        if self._keyring is None:
-            while not self.state.tracker.header.wrapped_keys:
-                await self._update_keys()
-            founders = self._host.directory.identity.founders
-            self._keyring = self._keyring or Keyring(self._keys.unwrap, cluster_id(founders))
-        return self._keyring
-
-    async def call(self, call: Call, timeout_s: float = HOLD_S) -> Answer | None:
-        command, long_poll = call.command, False
-        if command.since > 1:
-            await self._require_version(command.since)
-        if isinstance(command, Send) and (short := self._host.health.short_of_space):
-            raise Unavailable(
-                f"The disk of {' and '.join(short)} is nearly full. Sends resume once messages "
-                "are consumed or space is freed"
-            )
-        if isinstance(command, Receive):
-            queue = self.state.queues.get(command.queue)
-            long_poll = bool(receiving.wait_ms(queue, command) if queue else command.wait_ms)
-            if long_poll and self._host.retiring:
-                return None
-        return await self._calls.call(call, timeout_s, long_poll)
-
-    async def catch_up(self) -> None:
-        await self.call(Call(Refresh("")))
-
-    def end_long_polls(self) -> None:
-        self._calls.end_long_polls()
-
-    async def run_background_jobs(self) -> None:
-        await asyncio.gather(self._watch_keys(), ExpiryLog().watch(self._host, self._queues))
-
-    async def _watch_keys(self) -> None:
-        while True:
-            if self._host.ready:
-                with contextlib.suppress(Unavailable, operations.Declined):
-                    await self._update_keys()
-                    await self._adopt_current_secret()
-            settled = self._host.ready and self._host.directory.under_current_secret
-            await asyncio.sleep(KEY_CHECK_S if settled else KEY_CHECK_S / 20)
+    def has_version(self, version: int) -> bool:
+        """The version never falls, so a command that passes here lands in an entry that has it."""
+        replica = self.host.replica
+        return replica is not None and replica.applied.machine_version >= version
 
     async def _require_version(self, version: int) -> None:
-        """The version never falls, so a command that passes here lands in an entry that has it."""
-        if (replica := self._host.replica) and replica.applied.machine_version >= version:
-            return
-        await self.catch_up()
-        if (replica := self._host.replica) is None:
-            raise Unavailable("This node is not taking part in a cluster yet")
-        if replica.applied.machine_version < version:
+        await self.refresh()
+        if (replica := self.host.replica) is None:
+            raise Unavailable(NOT_JOINED)
+        if not self.has_version(version):
             awaited = ", ".join(replica.members_without(version)) or "the leader"
-            raise UpgradeUnfinished(
+            reason = (
                 f"This works once every member has been upgraded. Upgrade or start {awaited}. "
                 "Nothing was changed."
             )
+            raise Unavailable(Failed(reason, "upgrade"))
 
-    async def _adopt_current_secret(self) -> None:
-        directory = self._host.directory
-        if (
-            self._host.ready
-            and self._keys.under_current_secret
-            and not directory.under_current_secret
+    async def _refresh_if_ready(self) -> Done | Failed:
+        if self.host.ready:
+            await self.refresh()
+            return Done(1)
+        replica = self.host.replica
+        if replica.engine.is_disputed if replica else self.host.damage:
+            return Failed("This node's copy is damaged or differs from another's")
+        return Done(0)
+
+
+class Session:
+    """One front's asks that are under way, and the answers that it is yet to be handed."""
+
+    def __init__(self, core: Core, hand_over: seam.TakeAnswers) -> None:
+        self._core, self._hand_over = core, hand_over
+        self._loop = asyncio.get_running_loop()
+        self._open: dict[int, OpenCall | asyncio.Task[Answer]] = {}
+        self._answers: list[tuple[int, Answer]] = []
+        self._keys: seam.ClusterKeys | None = None  # the last that this front was sent
+        core.keys.on_change.append(self._flush)
+
+    def take(self, asks: list[tuple[int, Ask]]) -> None:
+        for ticket, ask in asks:
+            try:
+                self._take(ticket, ask)
+            except Exception as fault:  # the other asks must not suffer for it
+                self._answer(ticket, Failed.from_fault(fault))
+
+    def _take(self, ticket: int, ask: Ask) -> None:
+        core = self._core
+        if isinstance(ask, seam.Apply) and (
+            (since := ask.call.command.since) == 1 or core.has_version(since)
         ):
-            await operations.checkpoint(self._host)  # the next start may lack the previous secret
-            directory.adopt_current_secret()
+            call = core.calls.start(ask, partial(self._answer, ticket))
+            if call.on_answer:
+                self._open[ticket] = call
+        elif isinstance(ask, seam.Cancel):
+            if under_way := self._open.pop(ticket, None):
+                under_way.cancel()
+        elif read := _READS.get(type(ask)):
+            self._answer(ticket, read(core.queues.state, ask))
+        else:
+            self._answer_later(ticket, core.answer_in_time(ask))
 
-    async def _update_keys(self) -> None:
-        replica = self._host.replica
-        all_linked = replica is not None and replica.engine.voters <= {replica.id, *replica.peers}
-        if change := self._keys.next_change(all_linked):
-            await self.call(Call(change))
+    def _answer_later(self, ticket: int, work: Coroutine[Any, Any, Answer]) -> None:
+        def finish(task: asyncio.Task[Answer]) -> None:
+            if task.cancelled():
+                return
+            error = task.exception()
+            if isinstance(error, Unavailable):
+                self._answer(ticket, error.failure)
+            else:
+                self._answer(ticket, Failed.from_fault(error) if error else task.result())
+
+        self._open[ticket] = task = self._loop.create_task(work)
+        task.add_done_callback(finish)
+
+    def _answer(self, ticket: int, answer: Answer) -> None:
+        self._open.pop(ticket, None)
+        if not self._answers:
+            self._loop.call_soon(self._flush)
+        self._answers.append((ticket, answer))
+
+    def _flush(self) -> None:
+        answers, self._answers = self._answers, []
+        if (keys := self._core.keys.current()) is not self._keys and keys:
+            self._keys = keys
+            answers.insert(0, (seam.UNASKED, keys))
+        self._hand_over(answers)

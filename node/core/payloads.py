@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from quorumq.cluster.errors import Damaged
 from quorumq.cluster.host import Host
 from quorumq.cluster.raft.replica import Replica
+from quorumq.node.core.calls import Unavailable
 from quorumq.node.core.replicated import ReplicatedQueues
-from quorumq.node.seam import HOLD_S, Delivery, Unavailable
+from quorumq.node.seam import HOLD_S, Delivery, Failed
 from quorumq.node.storage.reading import BYTES_PER_READ, Values
 
 
@@ -27,7 +28,7 @@ class PayloadReader:
                 while job := self._read_more(queue_name, deliveries, found):
                     found |= await job
         except TimeoutError:
-            raise Unavailable("This node could not read the messages in time") from None
+            raise Unavailable(Failed("This node could not read the messages in time")) from None
         return [
             Delivery(each.message, each.group, payload)
             for each in deliveries
@@ -76,9 +77,9 @@ class PayloadReader:
         """A node that is catching up lacks payloads on purpose, so it must not look for any."""
         replica = self._host.replica
         if replica is None or not replica.is_whole or replica.catching_up.holds_machine:
-            raise Unavailable("This node is catching up with the others")
+            raise Unavailable(Failed("This node is catching up with the others"))
         try:
             yield replica
         except Damaged as error:
             self._host.fail(error)
-            raise Unavailable("This node has found damage, and will rebuild") from error
+            raise Unavailable(Failed("This node has found damage, and will rebuild")) from error

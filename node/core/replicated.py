@@ -205,7 +205,7 @@ class ReplicatedQueues:
         """None if the loop cannot get them cheaply, or if a missing one would not mean damage."""
         if self._store.lacking:
             return None
-        try:  # not the context manager, which is slow enough to show on every receive
+        try:  # `storage_errors` is slow enough to show on every receive
             return self._store.payloads(keys, self.state.tracker.payloads)
         except (Corrupt, Unusable) as error:
             raise _as_reason_to_stop(error) from error
@@ -220,8 +220,9 @@ class ReplicatedQueues:
         keys = [message.payload for message in reply.messages]
         payloads = self.small_payloads(keys) or [b""] * len(keys)
         group_of = self.state.queues[queue_name].backlog.group_of
+        lease_ms = reply.messages[0].visible_ms - self.state.time.now_ms if keys else 0
         deliveries = [
             Delivery(msgspec.structs.replace(message), group_of(message), payload)
             for message, payload in zip(reply.messages, payloads, strict=True)
         ]
-        return Delivered(reply.queue_id, deliveries, reply.wait_ms)
+        return Delivered(queue_name, reply.queue_id, deliveries, lease_ms)

@@ -22,13 +22,12 @@ from quorumq.cluster.peers.secret import Secrets
 from quorumq.cluster.raft.applying import require_known_version
 from quorumq.cluster.raft.forwarding import FENCE
 from quorumq.node.core.replicated import ReplicatedQueues, storage_errors
-from quorumq.node.front.sqs.content import Content, decode_content
 from quorumq.node.queues import machine
 from quorumq.node.queues.backlog import Backlog
 from quorumq.node.queues.commands import Call, InstallKeys, Send
 from quorumq.node.queues.rows import Message
 from quorumq.node.queues.state import QueueState
-from quorumq.node.sealing.keyring import Keyring
+from quorumq.node.sealing.keyring import Content, Keyring
 from quorumq.node.sealing.wrapped_keys import WrappedKeys
 from quorumq.node.storage.remains import CheckpointRemains
 from quorumq.node.storage.store import FILE_NAME
@@ -87,7 +86,7 @@ class Salvage:
                 f"The keys that seal messages are not in {folder}, so nothing can be salvaged. "
                 "Either they are damaged too, or this node never got any message."
             )
-        self._keyring = Keyring(WrappedKeys(secrets, lambda: wrapped).unwrap, cluster_id="")
+        self._keyring = Keyring(WrappedKeys(secrets, lambda: wrapped).unwrap(), cluster_id="")
 
     @property
     def queue_names(self) -> list[str]:
@@ -123,7 +122,7 @@ class Salvage:
     def _unseal(self, queue_name: str | None, payload: bytes | None) -> Content | None:
         try:
             if payload:
-                return decode_content(self._keyring.unseal(payload))
+                return self._keyring.unseal(payload)
         except (InvalidTag, IndexError):  # the second if its data key was in a lost entry
             pass
         self.damaged[queue_name] += 1

@@ -1,10 +1,11 @@
-"""SQS's errors, with the names and statuses from which SDKs decide what to raise and retry."""
+"""AWS's errors, with the names and statuses from which SDKs decide what to raise and retry."""
 
 import re
 from enum import Enum
 
 from quorumq.node.queues import replies
 from quorumq.node.queues.replies import Error, Refused
+from quorumq.node.seam import Answer, Failed
 
 _MODELLED, _GENERIC = "com.amazonaws.sqs#", "com.amazon.coral.service#"
 _LEGACY = "AWS.SimpleQueueService."
@@ -66,6 +67,16 @@ def from_refusal(refusal: Refused, in_batch: bool = False) -> ApiError:
     if refusal.error is Error.EXPIRED_RECEIPT:
         return ApiError(Kind.BAD_RECEIPT if in_batch else Kind.PARAMETER_VALUE, refusal.message)
     return ApiError(Kind[refusal.error.name], refusal.message)
+
+
+def from_answer(answer: Answer) -> ApiError:
+    """For an answer of the core that is not the one hoped for."""
+    if isinstance(answer, Refused):
+        return from_refusal(answer)
+    assert isinstance(answer, Failed)
+    if answer.cause == "unavailable":
+        return ApiError(Kind.UNAVAILABLE, f"{answer.reason}. Try again.")
+    return ApiError(Kind.UNSUPPORTED if answer.cause == "upgrade" else Kind.INTERNAL, answer.reason)
 
 
 def shown(value: object) -> str:

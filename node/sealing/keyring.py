@@ -5,7 +5,6 @@ import hashlib
 import hmac
 import os
 import struct
-from collections.abc import Callable
 from functools import lru_cache
 from itertools import count
 
@@ -15,7 +14,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from quorumq.node.queues.commands import Receipt
 
 _SEALED_HEAD = struct.Struct("<H16s12s")  # data key, salt, nonce
-_RECEIPT = struct.Struct("<BQQIQ")  # Raft group, then the fields of a Receipt
+_RECEIPT = struct.Struct("<BQQIQ")  # a zero, then the fields of a Receipt
 _RECEIPT_MAC_BYTES = 16
 
 
@@ -25,14 +24,30 @@ class Keys(msgspec.Struct, array_like=True):
     ids: bytes
 
 
+Attributes = dict[str, tuple[str, bytes]]  # by name: the data type and the value
+
+
+class Content(msgspec.Struct, array_like=True, gc=False):
+    """Sealed, it is a payload. Field order is on disk: add only at the end, with a default."""
+
+    body: str
+    body_md5: str
+    sender: str
+    attributes: Attributes
+    trace: str
+    deduplication_id: str
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Content).decode
+
+
 class Keyring:
-    def __init__(self, current_keys: Callable[[], Keys], cluster_id: str) -> None:
-        """Data keys are added over time. The other two never change."""
-        self._current_keys = current_keys
-        keys = current_keys()
+    def __init__(self, keys: Keys, cluster_id: str) -> None:
+        self.keys = keys  # replaced when a data key is added; the other two never change
         self._cipher = lru_cache(maxsize=1024)(self._derive_cipher)
-        # Random nonces would wear a key out in days. Each process derives a key of its own
-        # from a random salt, and counts.
+        # Random nonces would wear a key out in days. So each process derives a key of its own
+        # from a random salt, and counts its nonces.
         self._salt, self._nonces = os.urandom(16), count()
         # With the cluster's id in it, a restore or a recovery voids every earlier handle.
         receipt_key = hmac.digest(keys.receipts, cluster_id.encode(), "sha256")
@@ -40,14 +55,14 @@ class Keyring:
         self._id_hash = hashlib.blake2s(key=keys.ids, digest_size=16, person=b"id")
         self._text_hash = hashlib.blake2s(key=keys.ids, digest_size=16, person=b"text")
 
-    def seal(self, plain: bytes) -> bytes:
-        key, nonce = len(self._current_keys().data) - 1, next(self._nonces).to_bytes(12)
-        sealed = self._cipher(key, self._salt).encrypt(nonce, plain, None)
+    def seal(self, content: Content) -> bytes:
+        key, nonce = len(self.keys.data) - 1, next(self._nonces).to_bytes(12)
+        sealed = self._cipher(key, self._salt).encrypt(nonce, _encode(content), None)
         return _SEALED_HEAD.pack(key, self._salt, nonce) + sealed
 
-    def unseal(self, payload: bytes) -> bytes:
+    def unseal(self, payload: bytes) -> Content:
         key, salt, nonce = _SEALED_HEAD.unpack_from(payload)
-        return self._cipher(key, salt).decrypt(nonce, payload[_SEALED_HEAD.size :], None)
+        return _decode(self._cipher(key, salt).decrypt(nonce, payload[_SEALED_HEAD.size :], None))
 
     def handle(self, receipt: Receipt) -> str:
         fields = _RECEIPT.pack(
@@ -81,7 +96,7 @@ class Keyring:
         return digest.digest()
 
     def _derive_cipher(self, key: int, salt: bytes) -> AESGCM:
-        return AESGCM(hmac.digest(self._current_keys().data[key], salt, "sha256"))
+        return AESGCM(hmac.digest(self.keys.data[key], salt, "sha256"))
 
 
 def as_uuid(digits: str) -> str:

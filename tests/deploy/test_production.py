@@ -138,7 +138,7 @@ def test_a_cluster_runs_on_ipv6_and_replaces_a_host(network, tmp_path, monkeypat
 def test_expired_messages_are_counted_in_the_metrics(tmp_path):
     (tmp_path / "forgetful_node.py").write_text(
         "from quorumq.node import cli\n"
-        "from quorumq.node.sqs import queue_attributes\n"
+        "from quorumq.node.front.sqs import queue_attributes\n"
         "queue_attributes._RANGES['MessageRetentionPeriod'] = (1, 60)\n"
         "cli.main()\n"
     )

@@ -7,7 +7,9 @@ from aiohttp import web
 
 from quorumq.node.front.access.authentication import is_cross_origin
 from quorumq.node.front.access.pages import PageAccess
-from quorumq.node.front.endpoint import Endpoint
+from quorumq.node.front.http.aiohttp_connection import answer_api_request
+from quorumq.node.front.http.messages import Request
+from quorumq.node.front.http.plain_connection import Serving
 
 _TYPES = {
     ".html": "text/html",
@@ -29,8 +31,8 @@ _HEADERS = {
 
 
 class ConsolePages:
-    def __init__(self, endpoint: Endpoint, access: PageAccess) -> None:
-        self._endpoint, self._access = endpoint, access
+    def __init__(self, serving: Serving, access: PageAccess) -> None:
+        self._serving, self._access = serving, access
         static = resources.files(__name__) / "static"
         self._files = {f"/console/{file.name}": file for file in static.iterdir()}
         self._files |= dict.fromkeys(("/console", "/console/"), static / "index.html")
@@ -45,8 +47,8 @@ class ConsolePages:
     async def _api(self, request: web.BaseRequest) -> web.StreamResponse:
         # A browser sends a remembered password along with any site's request. No other site can
         # set this header, though, and a browser says where a request comes from.
-        if is_cross_origin(request) or "X-Amz-Target" not in request.headers:
+        if is_cross_origin(Request.from_aiohttp(request)) or "X-Amz-Target" not in request.headers:
             raise web.HTTPForbidden(text="Only the console's own page can use this.\n")
-        response = await self._endpoint.handle(request, signed_in=self._access.anyone(request))
+        response = await answer_api_request(self._serving, request, self._access.anyone(request))
         response.headers.update(_HEADERS)
         return response

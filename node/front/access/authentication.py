@@ -10,12 +10,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
-from aiohttp import web
-
 from quorumq.client import sigv4
 from quorumq.node.front.access.rights import Key
 from quorumq.node.front.errors import ApiError, Kind, shown
-from quorumq.node.front.http.plain_request import HttpRequest
+from quorumq.node.front.http.messages import Request
 from quorumq.node.front.protocols.query_protocol import Query, query_of
 
 SKEW_S_MAX = 900
@@ -41,12 +39,10 @@ HOW_TO_MAKE_A_KEY = (
 )
 
 
-def require_local(request: HttpRequest) -> None:
+def require_local(request: Request) -> None:
     """With no keys, neither a web page nor a proxy in front may open the node to others."""
     headers = request.headers
-    hosts = [headers.get("host", "localhost")]
-    if not request.raw_path.startswith("/"):  # a whole URL, which overrides the header
-        hosts += request.raw_path.split("/")[2:3]
+    hosts = headers.get("host", "localhost"), request.host
     reason = None
     if foreign := [host for host in hosts if not _LOCAL_HOST.fullmatch(host)]:
         reason = f"is addressed to {shown(foreign[0])}"
@@ -67,7 +63,7 @@ def _is_proxy_header(name: str) -> bool:
     return bool(_PROXY_HEADER.fullmatch(name))
 
 
-def is_cross_origin(request: HttpRequest) -> bool:
+def is_cross_origin(request: Request) -> bool:
     headers = request.headers
     if headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
         return True
@@ -75,7 +71,7 @@ def is_cross_origin(request: HttpRequest) -> bool:
     return page is not None and page.split("/")[2:3] != [headers.get("host")]
 
 
-def key_from_basic(request: HttpRequest, keys: Mapping[str, Key]) -> Key | None:
+def key_from_basic(request: Request, keys: Mapping[str, Key]) -> Key | None:
     scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
     try:
         key_id, _, secret = base64.b64decode(encoded.strip(), validate=True).decode().partition(":")
@@ -90,10 +86,10 @@ def key_from_basic(request: HttpRequest, keys: Mapping[str, Key]) -> Key | None:
     return key if matches else None
 
 
-def key_from_signature(request: HttpRequest, keys: Mapping[str, Key]) -> Key:
+def key_from_signature(request: Request, keys: Mapping[str, Key], service: str) -> Key:
     """For a request with no body."""
-    query = query_of(request)
-    return claim_of(request, query, keys).verify(request, query, hashlib.sha256().hexdigest())
+    query, request.body_sha256 = query_of(request), hashlib.sha256().hexdigest()
+    return claim_of(request, query, keys, service).verify(request, query)
 
 
 @dataclass(slots=True)
@@ -107,14 +103,13 @@ class Claim:
     signature: str
     presigned: bool
 
-    def verify(self, request: HttpRequest, query: Query, body_sha256: str) -> Key:
-        values = request.headers.getall
+    def verify(self, request: Request, query: Query) -> Key:
         canonical = sigv4.canonical_request(
             request.method,
-            request.rel_url.raw_path if isinstance(request, web.BaseRequest) else request.path,
+            request.path,
             [pair for pair in query if not (self.presigned and pair[0] == "X-Amz-Signature")],
-            [(name, ",".join(values(name, ()))) for name in self.signed_headers],
-            body_sha256,
+            [(name, request.headers.get(name.lower(), "")) for name in self.signed_headers],
+            request.body_sha256,
         )
         expected = sigv4.signature(self.key.secret, self.scope, self.timestamp, canonical)
         if not (self.signature.isascii() and hmac.compare_digest(expected, self.signature)):
@@ -126,7 +121,7 @@ class Claim:
         return self.key
 
 
-def claim_of(request: HttpRequest, query: Query, keys: Mapping[str, Key]) -> Claim:
+def claim_of(request: Request, query: Query, keys: Mapping[str, Key], service: str) -> Claim:
     """Needs no body, so that a stranger cannot make the node read one."""
     life_s = SKEW_S_MAX
     if (authorization := request.headers.get("authorization")) is not None:
@@ -152,20 +147,22 @@ def claim_of(request: HttpRequest, query: Query, keys: Mapping[str, Key]) -> Cla
         raise ApiError(Kind.UNSIGNED, "The request must be signed with an access key (SigV4).")
 
     if not (parts := _CREDENTIAL.fullmatch(credential)):
-        raise _incomplete("Credential must be KEY/DATE/REGION/sqs/aws4_request.")
+        raise _incomplete(f"Credential must be KEY/DATE/REGION/{service}/aws4_request.")
     if not _SIGNED_HEADERS.fullmatch(signed):
         raise _incomplete("SignedHeaders must be the names of headers, with ; between them.")
     signed_headers = signed.split(";")
-    # Unsigned, the target could be swapped for another action that takes the same body.
+    # If the target were unsigned, it could be swapped for another action that takes the same body.
     for name in "host", "x-amz-target":
         if name not in signed_headers and (name == "host" or name in request.headers):
             raise _incomplete(f"'{name}' must be among the SignedHeaders.")
     signed_at = _epoch_seconds(timestamp)
     if (key := keys.get(parts[1])) is None:
-        # Not quoted: a caller that has swapped the id and the secret would log its secret.
+        # The id is not quoted, since a caller that has swapped it with the secret would log that.
         raise ApiError(Kind.UNKNOWN_KEY, "This node has no access key with the id in Credential.")
-    if parts[4] != "sqs" or parts[3] != timestamp[:8]:
-        message = "Credential should be scoped to the service 'sqs' and the date of X-Amz-Date."
+    if parts[4] != service or parts[3] != timestamp[:8]:
+        message = (
+            f"Credential should be scoped to the service '{service}' and the date of X-Amz-Date."
+        )
         raise ApiError(Kind.BAD_SIGNATURE, message)
     if not -SKEW_S_MAX <= time.time() - signed_at <= life_s:
         raise ApiError(

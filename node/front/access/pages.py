@@ -7,6 +7,7 @@ from aiohttp import web
 from quorumq.node.front.access import authentication
 from quorumq.node.front.access.rights import Key, Right
 from quorumq.node.front.errors import ApiError, Kind
+from quorumq.node.front.http.messages import Request
 
 
 class PageAccess:
@@ -23,19 +24,22 @@ class PageAccess:
         key = self.anyone(request)
         if key and not key.is_administrator:
             raise web.HTTPForbidden(text=f"This needs an administrator's key, not {key.id}.\n")
-        if authentication.is_cross_origin(request):  # a browser remembers HTTP Basic
+        if authentication.is_cross_origin(
+            Request.from_aiohttp(request)
+        ):  # a browser remembers HTTP Basic
             raise web.HTTPForbidden(text="This cannot be asked for from another site's page.\n")
         if request.method != method:
             raise web.HTTPMethodNotAllowed(request.method, [method])
 
-    def anyone(self, request: web.BaseRequest) -> Key | None:
+    def anyone(self, http: web.BaseRequest) -> Key | None:
         """The caller's key, or None on a node that has no keys."""
+        request = Request.from_aiohttp(http)
         try:
             if not self._keys:
                 authentication.require_local(request)
                 return None
             key = authentication.key_from_basic(request, self._keys)
-            return key or authentication.key_from_signature(request, self._keys)
+            return key or authentication.key_from_signature(request, self._keys, "sqs")
         except ApiError as error:
             if not self._keys:
                 raise web.HTTPForbidden(text=error.message + "\n") from None

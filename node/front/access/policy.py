@@ -1,4 +1,4 @@
-"""The Deny statements of a queue's policy. Its Allow statements grant nothing here."""
+"""The Deny statements of a resource's policy. Its Allow statements grant nothing here."""
 
 import fnmatch
 import ipaddress
@@ -13,14 +13,6 @@ from quorumq.node.front.access.rights import KEY_ID
 from quorumq.node.front.errors import shown
 from quorumq.node.queues.attributes import statements_in
 
-ACTION_NAMES = [
-    *("SendMessage", "SendMessageBatch", "ReceiveMessage", "DeleteMessage", "DeleteMessageBatch"),
-    *("ChangeMessageVisibility", "ChangeMessageVisibilityBatch"),
-    *("CreateQueue", "DeleteQueue", "PurgeQueue", "GetQueueUrl", "ListQueues"),
-    *("GetQueueAttributes", "SetQueueAttributes", "AddPermission", "RemovePermission"),
-    *("TagQueue", "UntagQueue", "ListQueueTags", "ListDeadLetterSourceQueues"),
-    *("StartMessageMoveTask", "CancelMessageMoveTask", "ListMessageMoveTasks"),
-]
 _POLICY_KEYS = {"Version", "Id", "Statement"}
 _STATEMENT_KEYS = {"Sid", "Effect", "Condition"} | {
     prefix + name for name in ("Principal", "Action", "Resource") for prefix in ("", "Not")
@@ -44,8 +36,8 @@ class Attempt:
     account: str
     key_id: str
     by_administrator: bool
-    action: str
-    queue_arn: str
+    action: str  # with its service, as in sqs:SendMessage
+    resource_arn: str
     source_ip: str
     secure: bool
 
@@ -62,23 +54,24 @@ _TEXT_KEYS: dict[str, Callable[[Attempt], str]] = {
 }
 
 
-def denies(policy: str, attempt: Attempt) -> bool:
+def denies(policy: str, actions: frozenset[str], attempt: Attempt) -> bool:
     try:
-        denials = compile_denials(policy, attempt.account)
+        denials = compile_denials(policy, actions, attempt.account)
     except CannotEvaluate:  # it was set while the cluster ran without keys
         return True
     return any(all(test(attempt) for test in tests) for tests in denials)
 
 
 @lru_cache(maxsize=16384)
-def compile_denials(policy: str, account: str) -> list[list[Test]]:
+def compile_denials(policy: str, actions: frozenset[str], account: str) -> list[list[Test]]:
+    """`actions` are all that the service has. A statement that names another is refused."""
     denials = []
     document = json.loads(policy, object_pairs_hook=_without_repeats)
     if unknown := document.keys() - _POLICY_KEYS:  # a misspelt Statement could hide a Deny
         raise CannotEvaluate(f"the element {shown(min(unknown))}")
     for statement in statements_in(document):
         if (effect := statement.get("Effect")) == "Deny":
-            denials.append(_compile(statement, account))
+            denials.append(_compile(statement, actions, account))
         elif effect != "Allow":
             raise CannotEvaluate(f"the Effect {shown(effect)}")
     return denials
@@ -94,13 +87,13 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def _compile(statement: dict[str, Any], account: str) -> list[Test]:
+def _compile(statement: dict[str, Any], actions: frozenset[str], account: str) -> list[Test]:
     if unknown := statement.keys() - _STATEMENT_KEYS:
         raise CannotEvaluate(f"the element {shown(min(unknown))}")
     sparing = "NotPrincipal" in statement
     tests = [
         _element(statement, "Principal", lambda value: _principal(value, account, sparing)),
-        _element(statement, "Action", _action),
+        _element(statement, "Action", lambda value: _action(value, actions)),
         _element(statement, "Resource", _resource),
     ]
     conditions = statement.get("Condition", {})
@@ -150,11 +143,11 @@ def _principal(value: Any, account: str, sparing: bool) -> Test:
     )
 
 
-def _action(value: Any) -> Test:
+def _action(value: Any, actions: frozenset[str]) -> Test:
     named: set[str] = set()
     for text in _texts(value):
         matches = _wildcards([text.lower()])
-        if not (found := [name for name in ACTION_NAMES if matches(f"sqs:{name.lower()}")]):
+        if not (found := [name for name in actions if matches(name.lower())]):
             raise CannotEvaluate(f"the action {shown(text)}")
         named.update(found)
     return lambda attempt: attempt.action in named or attempt.action.removesuffix("Batch") in named
@@ -168,7 +161,7 @@ def _resource(value: Any) -> Test:
         # A cluster answers for every partition and region, so those of an ARN do not count.
         patterns.append(re.sub("^arn:[^:]*:([^:]*):[^:]*:", r"arn:*:\1:*:", text))
     matches = _wildcards(patterns)
-    return lambda attempt: matches(attempt.queue_arn)
+    return lambda attempt: matches(attempt.resource_arn)
 
 
 def _condition(operator: str, key: str, values: list[str]) -> Test:

@@ -4,6 +4,7 @@ import fnmatch
 import re
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from itertools import chain
 
 KEY_ID = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 KEY_SECRET_LENGTH_MIN = 16
@@ -24,6 +25,8 @@ class Key:
         """With no patterns, this is the administrator's key."""
         self.id, self.secret = key_id, secret
         self.is_administrator = patterns is None
+        # These match the queues on which it has any right. An administrator needs none.
+        self.patterns = None if patterns is None else list(chain(*patterns.values()))
         self._matchers = {
             right: re.compile("|".join(map(fnmatch.translate, names))).match
             for right, names in (patterns or {}).items()

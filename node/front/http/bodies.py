@@ -6,14 +6,14 @@ arrived and been verified is never dropped.
 """
 
 import asyncio
-import hashlib
 from collections import OrderedDict
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from quorumq.node.front.errors import ApiError, Kind
-from quorumq.node.front.http.plain_request import HttpRequest, PlainRequest
+from quorumq.node.front.http.messages import Body
+from quorumq.node.queues.replies import Done
 
 REQUEST_BYTES_MAX = 8 << 20  # escaping can make a message of 1 MiB six times as long
 HELD_BYTES_MAX = 256 << 20
@@ -45,43 +45,38 @@ class Bodies:
         self._droppable: OrderedDict[_Upload, None] = OrderedDict()  # the oldest first
         self._turnstile = asyncio.Lock()
 
-    async def read(self, request: HttpRequest) -> tuple[bytes, str]:
-        """The body and its SHA-256. Give the body to `release` when the request is over."""
-        if isinstance(request, PlainRequest):
-            body = request.body
-        else:
-            _check_size(request.content_length or 0)
-            if request.headers.get("content-encoding", "identity") != "identity":
-                raise ApiError(Kind.MALFORMED, "The request must not have a Content-Encoding.")
-            if not request.content.is_eof():  # as a rule it came with the headers
-                return await self._read_slowly(request)
-            body = request.content.read_nowait()
-        self._hold(len(body), None)
-        return body, hashlib.sha256(body).hexdigest()
+    def hold(self, size: int) -> None:
+        """Count a body that has arrived. Call `release` when its request is over."""
+        self._hold(size, None)
 
-    def release(self, body: bytes) -> None:
-        self._held_bytes -= len(body)
+    def release(self, size: int) -> None:
+        self._held_bytes -= size
 
-    async def wait_for_turn(self) -> None:
+    async def wait_for_turn(self) -> Done:
         """Decoded back to back, large bodies would keep the node from its peers for too long."""
         async with self._turnstile:
             await asyncio.sleep(0.001)
+        return Done()
 
-    async def _read_slowly(self, request: web.BaseRequest) -> tuple[bytes, str]:
+    async def read(self, request: web.BaseRequest) -> Body:
+        """The body counts only while it arrives."""
+        _check_size(request.content_length or 0)
+        if request.headers.get("content-encoding", "identity") != "identity":
+            raise ApiError(Kind.MALFORMED, "The request must not have a Content-Encoding.")
+        if request.content.is_eof():  # as a rule it came with the headers
+            return request.content.read_nowait()
         if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
             request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         upload = _Upload()
         try:
-            sha256 = await self._receive(request, upload)
-        except BaseException:
-            self._held_bytes -= len(upload.body)
-            raise
+            await self._receive(request, upload)
         finally:
+            self._held_bytes -= len(upload.body)
             self._droppable.pop(upload, None)
-        return bytes(upload.body), sha256
+        return upload.body
 
-    async def _receive(self, request: web.BaseRequest, upload: _Upload) -> str:
-        loop, digest = asyncio.get_running_loop(), hashlib.sha256()
+    async def _receive(self, request: web.BaseRequest, upload: _Upload) -> None:
+        loop = asyncio.get_running_loop()
         deadline = loop.time() + BODY_S_MAX
         try:
             async with upload.timeout:
@@ -89,7 +84,6 @@ class Bodies:
                     _check_size(request.content.total_bytes)
                     self._hold(len(chunk), upload)
                     upload.body += chunk
-                    digest.update(chunk)
                     if len(upload.body) > SMALL_BYTES:
                         self._droppable.setdefault(upload)
                     upload.timeout.reschedule(min(loop.time() + SILENCE_S_MAX, deadline))
@@ -104,7 +98,6 @@ class Bodies:
             raise ApiError(Kind.MALFORMED, "The request's body is not valid HTTP.") from None
         if upload.dropped:
             raise _no_room()
-        return digest.hexdigest()
 
     def _hold(self, size: int, upload: _Upload | None) -> None:
         while self._held_bytes + size > HELD_BYTES_MAX:

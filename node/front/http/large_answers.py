@@ -9,7 +9,9 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-from quorumq.node.seam import Unavailable
+from quorumq.node.front.http.messages import Response
+from quorumq.node.queues.replies import Done
+from quorumq.node.seam import Delivered, Failed
 
 UNSENT_BYTES_MAX = 64 << 20  # the answer that is being made comes on top
 SILENCE_S_MAX = 30
@@ -21,21 +23,6 @@ _PIECE_BYTES = 128 << 10
 _BUFFERED_BYTES_MAX = 64 << 10
 _REST_S_PER_BYTE = 0.002 / (1 << 20)  # after making an answer, the loop is left to everyone else
 _ROOM_CHECK_S = 0.01
-
-
-class Answers:
-    """What all of a node's large answers share."""
-
-    def __init__(self) -> None:
-        self.turn = asyncio.Lock()
-        self.unsent_bytes = 0
-        self.being_sent: set[_Sending] = set()
-
-    async def make_room(self) -> None:
-        while self.unsent_bytes >= UNSENT_BYTES_MAX:
-            for sending in list(self.being_sent):
-                sending.cut_off_if_lagging()
-            await asyncio.sleep(_ROOM_CHECK_S)
 
 
 class _Sending:
@@ -61,53 +48,33 @@ class _Sending:
             self._transport.abort()
 
 
-class LargeAnswer:
-    """Its steps are `wait_for_turn`, `fill`, `end_turn` and `send`."""
+class LargeAnswers:
+    def __init__(self, take_back: Callable[[Delivered | None], None]) -> None:
+        self.turn = asyncio.Lock()
+        self._take_back = take_back
+        self._unsent_bytes = 0
+        self._being_sent: set[_Sending] = set()
 
-    def __init__(self, answers: Answers) -> None:
-        self.undo: Callable[[], None] | None = None  # for when the client does not get it
-        self._answers = answers
-        self._has_turn = False
-        self._content = b""
-
-    @property
-    def size(self) -> int:
-        return len(self._content)
-
-    async def wait_for_turn(self, timeout_s: float) -> None:
-        """Call `end_turn` afterwards, even if this fails."""
-        try:
-            async with asyncio.timeout(timeout_s):
-                self._has_turn = await self._answers.turn.acquire()
-                await self._answers.make_room()
-        except TimeoutError:
-            raise Unavailable("This node has too many large answers under way") from None
-
-    def fill(self, content: bytes) -> None:
-        self._content = content
-
-    def end_turn(self) -> None:
-        if self._has_turn:
-            self._has_turn = False
-            rest_s = self.size * _REST_S_PER_BYTE
-            asyncio.get_running_loop().call_later(rest_s, self._answers.turn.release)
-
-    def take_back(self) -> None:
-        undo, self.undo = self.undo, None
-        if undo:
-            undo()
+    async def make_room(self) -> None:
+        while self._unsent_bytes >= UNSENT_BYTES_MAX:
+            for sending in list(self._being_sent):
+                sending.cut_off_if_lagging()
+            await asyncio.sleep(_ROOM_CHECK_S)
 
     async def send(
-        self, transport: asyncio.Transport, write: Callable[[bytes], Awaitable[None]]
+        self,
+        response: Response,
+        transport: asyncio.Transport,
+        write: Callable[[bytes], Awaitable[None]],
     ) -> None:
         """`write` returns once the transport has room again.
 
-        It goes in pieces, because a TLS transport takes one write of any size, and then reports
-        neither that it holds the bytes nor how the client gets on.
+        The content goes in pieces, because a TLS transport takes one write of any size, and then
+        reports neither that it holds the bytes nor how the client gets on.
         """
-        answers, size, sending = self._answers, self.size, _Sending(transport)
-        answers.unsent_bytes += size
-        answers.being_sent.add(sending)
+        size, sending = len(response.content), _Sending(transport)
+        self._unsent_bytes += size
+        self._being_sent.add(sending)
         try:
             if not transport.is_closing():
                 transport.set_write_buffer_limits(_BUFFERED_BYTES_MAX)  # TLS would allow far more
@@ -115,12 +82,41 @@ class LargeAnswer:
                 if transport.is_closing():
                     raise ConnectionResetError
                 if start + _PIECE_BYTES >= size:
-                    self.undo = None  # from here on, the client may have all of it
-                await write(self._content[start : start + _PIECE_BYTES])
+                    response.leased = None  # from here on, the client may have all of it
+                await write(response.content[start : start + _PIECE_BYTES])
                 sending.moved_at = time.monotonic()
         finally:
             sending.end()
-            answers.being_sent.remove(sending)
-            answers.unsent_bytes -= size
-            self._content = b""
-            self.take_back()
+            self._being_sent.remove(sending)
+            self._unsent_bytes -= size
+            self._take_back(response.leased)
+            response.content, response.leased = b"", None
+
+
+class Turn:
+    """One request's turn to make a large answer. Call `end`, even if `wait` has failed."""
+
+    def __init__(self, answers: LargeAnswers) -> None:
+        self._answers = answers
+        self._is_held = False
+
+    async def wait(
+        self, timeout_s: float, patience_s: float, lose_patience: Callable[[], None]
+    ) -> Done | Failed:
+        """If it takes longer than `patience_s`, it calls `lose_patience` and goes on waiting."""
+        impatience = asyncio.get_running_loop().call_later(patience_s, lose_patience)
+        try:
+            async with asyncio.timeout(timeout_s):
+                self._is_held = await self._answers.turn.acquire()
+                await self._answers.make_room()
+        except TimeoutError:
+            return Failed("This node has too many large answers under way")
+        finally:
+            impatience.cancel()
+        return Done()
+
+    def end(self, answer_bytes: int) -> None:
+        if self._is_held:
+            self._is_held = False
+            rest_s = answer_bytes * _REST_S_PER_BYTE
+            asyncio.get_running_loop().call_later(rest_s, self._answers.turn.release)

@@ -7,164 +7,164 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from email.utils import formatdate
 from functools import lru_cache
 from http import HTTPStatus
 from typing import cast
 
+from quorumq.cluster.acceptor import Connection
+from quorumq.node.front.driver import Driver, Job
 from quorumq.node.front.endpoint import Endpoint
-from quorumq.node.front.http.large_answers import LargeAnswer
+from quorumq.node.front.http.large_answers import LargeAnswers
+from quorumq.node.front.http.messages import Client, Response
 from quorumq.node.front.http.plain_request import BODY_BYTES_MAX, HEAD_BYTES_MAX, read_head
 
 ARRIVAL_S_MAX = 1.0
+_BUFFERED_BYTES_MAX = HEAD_BYTES_MAX + BODY_BYTES_MAX
+_TOO_MANY = (
+    b"HTTP/1.1 503 Too Many Connections\r\nx-amzn-query-error: ServiceUnavailable;Receiver\r\n"
+    b"x-amz-retry-after: 1000\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
+)
+
+
+@dataclass
+class Serving:
+    """What all of a server's connections share."""
+
+    driver: Driver
+    endpoint: Endpoint
+    large_answers: LargeAnswers
+    aiohttp_protocol: Callable[[Connection], asyncio.Protocol]
+    is_full: Callable[[], bool]
+    idle_s_max: float
+    is_closing: bool = False  # then each connection's next answer is its last
+    plain: set["PlainConnection"] = field(default_factory=set)
 
 
 class PlainConnection(asyncio.Protocol):
-    def __init__(
-        self,
-        endpoint: Endpoint,
-        admit: Callable[["PlainConnection"], bool],
-        on_verified: Callable[[], None],
-        aiohttp_protocol: Callable[[], asyncio.Protocol],
-        idle_s_max: float,
-    ) -> None:
-        self.leaving = False  # the next answer is the last
-        self._busy = False
-        self._endpoint, self._admit, self._aiohttp_protocol = endpoint, admit, aiohttp_protocol
-        self._on_verified, self._idle_s_max = on_verified, idle_s_max
+    def __init__(self, serving: Serving, accepted: Connection) -> None:
+        self.job: Job | None = None  # from a request's arrival until its answer is written
+        self._serving, self._accepted = serving, accepted
         self._loop = asyncio.get_running_loop()
         self._buffer = b""
-        self._news: asyncio.Future[None] | None = None
-        self._reading = self._has_room = True
+        self._is_reading = True
+        self._has_room = asyncio.Event()
+        self._has_room.set()
+        self._arrival_timer: asyncio.TimerHandle | None = None
+        self._large_send: asyncio.Task[None] | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
-        self.task = self._loop.create_task(self._serve())
-        self._answered_at = self._loop.time()
-        self._idle_timer = self._loop.call_later(self._idle_s_max, self._close_if_idle)
-        self.task.add_done_callback(self._end)
-        if not self._admit(self):
-            self.task.cancel()
+        self._client = Client.of(transport)
+        self._answered_at = time.monotonic()
+        self._close_if_idle()
+        self._serving.plain.add(self)
+        if self._serving.is_full():
+            self.transport.write(_TOO_MANY)
+            self.transport.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.task.cancel()  # a long poll whose client has gone must take nothing
+        self._leave()
+        self._has_room.set()  # a large answer then finds that it cannot go on
+        if self.job:
+            self._serving.driver.cancel(self.job)  # so that a long poll takes nothing
 
     def data_received(self, data: bytes) -> None:
         self._buffer += data
-        if len(self._buffer) > HEAD_BYTES_MAX + BODY_BYTES_MAX:
-            self._reading = False
-            self.transport.pause_reading()
-        self._wake()
+        self._read_next()
 
     def pause_writing(self) -> None:
-        self._has_room = False
+        self._has_room.clear()
 
     def resume_writing(self) -> None:
-        self._has_room = True
-        self._wake()
+        self._has_room.set()
+        self._loop.call_soon(self._read_next)
 
-    async def close(self, seconds: float) -> None:
-        """Give a request that is under way this long to finish."""
-        if self._busy:
-            await asyncio.wait([self.task], timeout=seconds)
-        if self.task.cancel():
-            self.transport.close()
+    def _read_next(self) -> None:
+        if self.transport.is_closing() or self not in self._serving.plain:
+            return
+        buffer = self._buffer
+        if self.job or not self._has_room.is_set():
+            self._set_reading(len(buffer) <= _BUFFERED_BYTES_MAX)
+            return
+        self._set_reading(True)
+        if not buffer:
+            return
+        start = buffer.find(b"\r\n\r\n", 0, HEAD_BYTES_MAX) + 4
+        if not (start > 4 and (head := read_head(buffer[: start - 4], self._client))):
+            self._hand_over()
+            return
+        request, end = head[0], start + head[1]
+        if len(buffer) < end:  # some clients write the body apart from the head
+            if self._arrival_timer is None:
+                self._arrival_timer = self._loop.call_later(ARRIVAL_S_MAX, self._hand_over)
+            return
+        if self._arrival_timer:
+            self._arrival_timer.cancel()
+            self._arrival_timer = None
+        request.body, self._buffer = buffer[start:end], buffer[end:]
+        steps = self._serving.endpoint.answer(request, self._accepted.trust)
+        self.job = self._serving.driver.start(steps, self._respond)
 
-    async def _serve(self) -> None:
-        while True:
-            while self._busy or not (self._buffer and self._has_room):
-                await self._wait()
-            self._busy = True
-            start = self._buffer.find(b"\r\n\r\n", 0, HEAD_BYTES_MAX) + 4
-            request = read_head(self._buffer[: start - 4], self.transport) if start > 4 else None
-            end = start + request.content_length if request else 0
-            if not (request and (len(self._buffer) >= end or await self._arrives(end))):
-                self._hand_over()
-                return
-            request.body, self._buffer = self._buffer[start:end], self._buffer[end:]
-            status, headers, content = await self._endpoint.answer(request, None, self._on_verified)
-            if isinstance(content, bytes):
-                answer = self._head(status, headers, len(content)) + content
-                # Answers come in bursts. Written between them, each costs the next its CPU caches.
-                self._loop.call_soon(self._send, answer, self.leaving)
-                del answer
-            else:
-                await self._send_large(self._head(status, headers, content.size), content)
-            del request, headers, content
-
-    def _head(self, status: int, headers: dict[str, str], size: int) -> bytes:
-        if self.leaving:
-            headers["Connection"] = "close"
-        lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
-        return f"{_opening(status, int(time.time()))}{lines}Content-Length: {size}\r\n\r\n".encode()
-
-    async def _send_large(self, head: bytes, answer: LargeAnswer) -> None:
-        is_last = self.leaving
-        if not self.transport.is_closing():
+    def _respond(self, response: Response) -> None:
+        if self.transport.is_closing():
+            self._serving.driver.take_back(response.leased)
+            return
+        if is_last := self._serving.is_closing:
+            response.headers["Connection"] = "close"
+        lines = "".join([f"{name}: {value}\r\n" for name, value in response.headers.items()])
+        opening, size = _opening(response.status, int(time.time())), len(response.content)
+        head = f"{opening}{lines}Content-Length: {size}\r\n\r\n".encode()
+        if response.is_large:
             self.transport.write(head)
-        with contextlib.suppress(ConnectionResetError):  # `connection_lost` is about to end this
-            await answer.send(self.transport, self._write_piece)
-        self._send(b"", is_last)
+            self._large_send = self._loop.create_task(self._send_large(response, is_last))
+        else:
+            self.transport.write(head + response.content)
+            self._finish(is_last)
 
-    async def _write_piece(self, piece: bytes) -> None:
-        self.transport.write(piece)
-        while not self._has_room:
-            await self._wait()
+    async def _send_large(self, response: Response, is_last: bool) -> None:
+        async def write(piece: bytes) -> None:
+            self.transport.write(piece)
+            await self._has_room.wait()
 
-    def _send(self, data: bytes, is_last: bool) -> None:
-        if not self.transport.is_closing():
-            self.transport.write(data)
-        self._busy, self._answered_at = False, self._loop.time()
+        with contextlib.suppress(ConnectionResetError):
+            await self._serving.large_answers.send(response, self.transport, write)
+        self._finish(is_last)
+
+    def _finish(self, is_last: bool) -> None:
+        self.job, self._answered_at = None, time.monotonic()
         if is_last:
-            self._buffer = b""
             self.transport.close()
         elif self._buffer:
-            self._wake()
+            self._read_next()
 
-    async def _arrives(self, size: int) -> bool:
-        """Some clients write the body apart from the head."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(ARRIVAL_S_MAX):
-                while len(self._buffer) < size:
-                    await self._wait()
-        return len(self._buffer) >= size
-
-    def _wait(self) -> asyncio.Future[None]:
-        if self._has_room:
-            self._resume_reading()
-        self._news = self._loop.create_future()
-        return self._news
-
-    def _wake(self) -> None:
-        if self._news and not self._news.done():
-            self._news.set_result(None)
-
-    def _resume_reading(self) -> None:
-        if not self._reading:
-            self._reading = True
-            self.transport.resume_reading()
+    def _set_reading(self, is_reading: bool) -> None:
+        if is_reading != self._is_reading:
+            self._is_reading = is_reading
+            (self.transport.resume_reading if is_reading else self.transport.pause_reading)()
 
     def _hand_over(self) -> None:
-        if self.transport.is_closing():  # aiohttp might never be told
+        if self.transport.is_closing():  # aiohttp might never be told of the end
             return
-        protocol = self._aiohttp_protocol()
-        self._resume_reading()
+        self._leave()
+        protocol = self._serving.aiohttp_protocol(self._accepted)
         self.transport.set_protocol(protocol)
         protocol.connection_made(self.transport)
         protocol.data_received(self._buffer)
 
-    def _end(self, task: asyncio.Task[None]) -> None:
+    def _leave(self) -> None:
+        self._serving.plain.discard(self)
         self._idle_timer.cancel()
-        if not task.cancelled() and task.exception():
-            self.transport.abort()
-            task.result()
+        if self._arrival_timer:
+            self._arrival_timer.cancel()
 
     def _close_if_idle(self) -> None:
-        idle_s = 0 if self._busy else self._loop.time() - self._answered_at
-        if idle_s >= self._idle_s_max:
-            self.transport.abort()
+        idle_s = 0 if self.job else time.monotonic() - self._answered_at
+        if (left_s := self._serving.idle_s_max - idle_s) > 0:
+            self._idle_timer = self._loop.call_later(left_s, self._close_if_idle)
         else:
-            self._idle_timer = self._loop.call_later(self._idle_s_max - idle_s, self._close_if_idle)
+            self.transport.abort()
 
 
 @lru_cache(maxsize=8)

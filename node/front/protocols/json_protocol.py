@@ -6,9 +6,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from quorumq.node.front.errors import ApiError, Kind, shown
+from quorumq.node.front.http.messages import Body
 
-CONTENT_TYPE = "application/x-amz-json-1.0"
-_TARGET_PREFIX = "AmazonSQS."
 # Long strings are cheap, but building a great many values or long numbers would hold up the loop.
 STRUCTURE_BYTES_MAX = 32_768  # outside strings, and not counting white space
 
@@ -16,8 +15,10 @@ T = TypeVar("T")
 
 
 class JsonCodec:
-    def __init__(self, target: str, body: bytes) -> None:
-        self.action = target.removeprefix(_TARGET_PREFIX) if "." in target else f"({target})"
+    content_type = "application/x-amz-json-1.0"
+
+    def __init__(self, target: str, prefix: str, body: Body) -> None:
+        self.action = target.removeprefix(prefix) if "." in target else f"({target})"
         self._body = body
 
     def parameters(self, kind: type[T]) -> T:
@@ -27,7 +28,8 @@ class JsonCodec:
                 Kind.MALFORMED, "The request has more JSON values than any action takes."
             )
         try:
-            return msgspec.json.decode(body, type=kind)
+            # Given bytes, msgspec would skip an unknown member without checking its UTF-8.
+            return msgspec.json.decode(body if body.isascii() else body.decode(), type=kind)
         except (ValueError, RecursionError, msgspec.MsgspecError):
             pass  # it refuses a whole batch for one lone surrogate, so the slower parser decides
         try:
@@ -37,16 +39,14 @@ class JsonCodec:
         except (ValueError, msgspec.MsgspecError) as error:
             raise ApiError(Kind.MALFORMED, f"Cannot read the request: {shown(error)}") from None
 
-    def success(self, result: dict[str, Any] | None, request_id: str) -> tuple[bytes, str]:
-        return msgspec.json.encode(result or {}), CONTENT_TYPE
+    def success(self, result: dict[str, Any] | None, request_id: str) -> bytes:
+        return msgspec.json.encode(result or {})
 
-    @staticmethod
-    def failure(error: ApiError, request_id: str) -> tuple[bytes, str]:
-        document = {"__type": error.kind.json_type, "message": error.message}
-        return msgspec.json.encode(document), CONTENT_TYPE
+    def failure(self, error: ApiError, request_id: str) -> bytes:
+        return msgspec.json.encode({"__type": error.kind.json_type, "message": error.message})
 
 
-def _has_too_much_structure(body: bytes) -> bool:
+def _has_too_much_structure(body: Body) -> bool:
     # Without its escaped backslashes and quotes, every second part of it is a string.
     parts = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', STRUCTURE_BYTES_MAX)
     outside = b"".join(parts[::2]).translate(None, b" \t\r\n")

@@ -4,7 +4,7 @@ import base64
 import binascii
 import codecs
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from typing import Any, TypeVar
 
@@ -12,23 +12,11 @@ import msgspec
 from msgspec import inspect
 
 from quorumq.node.front.errors import ApiError, Kind, invalid, shown
-from quorumq.node.front.http.plain_request import HttpRequest
+from quorumq.node.front.http.messages import Body, Request
 
 FIELDS_MAX = 2000
 _NAME_PARTS_MAX = 8
-_OPENING = '<?xml version="1.0"?><{} xmlns="http://queue.amazonaws.com/doc/2012-11-05/">'
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}")
-
-# Lists and maps are flattened under a singular name: usually the plural without its "s".
-_SINGULAR = {
-    "Actions": "ActionName",
-    "tags": "Tag",
-    "queueUrls": "QueueUrl",
-    "Failed": "BatchResultErrorEntry",
-    "Entries": "{action}RequestEntry",
-    "Successful": "{action}ResultEntry",
-    "Results": "{action}ResultEntry",
-}
 
 T = TypeVar("T")
 Query = list[tuple[str, str]]
@@ -37,12 +25,11 @@ Tree = dict[str, Any]  # by the parts of a dotted name; a parameter's own value 
 _type_info: Callable[[type], inspect.Type] = cache(inspect.type_info)
 
 
-def query_of(request: HttpRequest) -> Query:
-    _, _, raw = request.raw_path.partition("?")
-    return parse_form(raw.encode(errors="surrogateescape")) if raw else []
+def query_of(request: Request) -> Query:
+    return parse_form(request.query.encode(errors="surrogateescape")) if request.query else []
 
 
-def parse_form(form: bytes) -> Query:
+def parse_form(form: Body) -> Query:
     if form.count(b"&") >= FIELDS_MAX:
         raise ApiError(Kind.MALFORMED, f"The request has more than {FIELDS_MAX} parameters.")
     pairs = (field.partition(b"=") for field in form.split(b"&") if field)
@@ -53,24 +40,35 @@ def parse_form(form: bytes) -> Query:
         raise ApiError(Kind.MALFORMED, message) from None
 
 
-def _unquote(text: bytes) -> str:
+def _unquote(text: Body) -> str:
     # urllib takes a second over a large message, as it handles each escape in Python.
     escaped = text.replace(b"+", b" ").replace(b"\\", b"\\\\").replace(b"%", b"\\x")
     raw = codecs.decode(escaped, "unicode_escape").encode("latin-1")
     return raw.decode(errors="surrogateescape")  # refused later, by the rule for that parameter
 
 
-def _singular(plural: str, action: str) -> str:
-    return _SINGULAR.get(plural, plural.removesuffix("s")).format(action=action)
+class Dialect:
+    """How a service writes its lists and maps. This is AWS's usual way, which SQS departs from."""
 
+    def __init__(self, namespace: str, maps: Collection[str]) -> None:
+        """`maps` are the members of results that are maps rather than structures."""
+        self.namespace, self.maps = namespace, maps
 
-def _key_name(plural: str) -> str:
-    return "Key" if plural.lower() == "tags" else "Name"
+    def item_path(self, collection: str, is_map: bool, action: str) -> tuple[str, ...]:
+        """The names that lead to each item, as in Tags.member.1."""
+        return collection, "entry" if is_map else "member"
+
+    def pair_names(self, collection: str) -> tuple[str, str]:
+        return "key", "value"
+
+    def error_message(self, error: ApiError) -> str:
+        return error.message
 
 
 class QueryCodec:
-    def __init__(self, pairs: Query, wants_json: bool) -> None:
-        self._wants_json = wants_json
+    def __init__(self, pairs: Query, dialect: Dialect, wants_json: bool) -> None:
+        self.content_type = "application/json" if wants_json else "text/xml"
+        self._dialect, self._wants_json = dialect, wants_json
         self._tree: Tree = {}
         for name, value in pairs:
             node = self._tree
@@ -83,24 +81,21 @@ class QueryCodec:
         parameters: T = self._read(self._tree, _type_info(kind), "")
         return parameters
 
-    def success(self, result: dict[str, Any] | None, request_id: str) -> tuple[bytes, str]:
+    def success(self, result: dict[str, Any] | None, request_id: str) -> bytes:
         envelope: dict[str, Any] = {} if result is None else {f"{self.action}Result": result}
         envelope["ResponseMetadata"] = {"RequestId": request_id}
         name = f"{self.action}Response"
         if self._wants_json:
-            return msgspec.json.encode({name: _as_listed(envelope)}), "application/json"
-        return _document(name, self._elements(envelope)), "text/xml"
+            return msgspec.json.encode({name: self._as_listed(envelope)})
+        return self._document(name, envelope)
 
-    def failure(self, error: ApiError, request_id: str) -> tuple[bytes, str]:
-        message = error.message
-        if error.kind is Kind.NO_QUEUE:
-            message = message.removesuffix(".") + " for this wsdl version."
+    def failure(self, error: ApiError, request_id: str) -> bytes:
+        message = self._dialect.error_message(error)
         fields = {"Type": error.kind.fault, "Code": error.kind.code, "Message": message}
         if self._wants_json:
-            document = {"Error": fields, "RequestId": request_id}
-            return msgspec.json.encode(document), "application/json"
-        content = self._elements({"Error": fields | {"Detail": ""}, "RequestId": request_id})
-        return _document("ErrorResponse", content), "text/xml"
+            return msgspec.json.encode({"Error": fields, "RequestId": request_id})
+        members = {"Error": fields | {"Detail": ""}, "RequestId": request_id}
+        return self._document("ErrorResponse", members)
 
     def _read(self, node: Tree, kind: inspect.Type, name: str) -> Any:
         if isinstance(kind, inspect.StructType):
@@ -126,39 +121,63 @@ class QueryCodec:
         name, kind = field.encode_name, field.type.types[0]
         if not isinstance(kind, inspect.ListType | inspect.DictType):
             return self._read(parent[name], kind, name) if name in parent else None
-        # botocore writes the plural where the model gives no other name, and for an empty list.
-        items = _items(parent.get(_singular(name, self.action), {}))
-        items += _items({key: item for key, item in parent.get(name, {}).items() if key})
+        is_map = isinstance(kind, inspect.DictType)
+        path, holder = self._dialect.item_path(name, is_map, self.action), parent
+        for part in path:
+            holder = holder.get(part, {})
+        items = _items(holder)
+        if name not in path:
+            # botocore writes the plural where the model has no other name, and for an empty list.
+            items += _items({key: item for key, item in parent.get(name, {}).items() if key})
         if not items:
             return None
         if isinstance(kind, inspect.ListType):
             return [self._read(item, kind.item_type, name) for item in items]
-        mapping = {}
+        mapping, (key_name, value_name) = {}, self._dialect.pair_names(name)
         for item in items:
-            key = self._read(item.get(_key_name(name), {}), kind.key_type, name)
+            key = self._read(item.get(key_name, {}), kind.key_type, name)
             if key in mapping:
                 raise invalid(name, key, "Names must be unique")
-            mapping[key] = self._read(item.get("Value", {}), kind.value_type, name)
+            mapping[key] = self._read(item.get(value_name, {}), kind.value_type, name)
         return mapping
+
+    def _document(self, root: str, members: dict[str, Any]) -> bytes:
+        opening = f'<?xml version="1.0"?><{root} xmlns="{self._dialect.namespace}">'
+        return b"".join([opening.encode(), *self._elements(members), f"</{root}>".encode()])
 
     def _elements(self, members: dict[str, Any]) -> Iterator[bytes]:
         """In pieces that are joined once, as ten escaped messages can come to 50 MiB."""
         for name, value in members.items():
-            items = [value]
-            if name in ("Attributes", "MessageAttributes", "Tags"):
-                items, name = _as_pairs(name, value), _singular(name, self.action)
-            elif isinstance(value, list):
-                items, name = value, _singular(name, self.action)
+            items, wrappers = [value], list[str]()
+            if (is_map := name in self._dialect.maps) or isinstance(value, list):
+                items = self._as_pairs(name, value) if is_map else value
+                *wrappers, name = self._dialect.item_path(name, is_map, self.action)
+            yield from (f"<{each}>".encode() for each in wrappers)
             for item in items:
                 content = list(self._elements(item)) if isinstance(item, dict) else [_text(item)]
                 if any(content):
                     yield from (f"<{name}>".encode(), *content, f"</{name}>".encode())
                 else:
                     yield f"<{name}/>".encode()
+            yield from (f"</{each}>".encode() for each in reversed(wrappers))
 
+    def _as_pairs(self, name: str, mapping: dict[str, Any]) -> list[dict[str, Any]]:
+        key_name, value_name = self._dialect.pair_names(name)
+        return [{key_name: key, value_name: value} for key, value in mapping.items()]
 
-def _document(root: str, content: Iterable[bytes]) -> bytes:
-    return b"".join([_OPENING.format(root).encode(), *content, f"</{root}>".encode()])
+    def _as_listed(self, value: Any) -> Any:
+        """The JSON that a Query request can ask for, which is not the JSON protocol's."""
+        if isinstance(value, list):
+            return [self._as_listed(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        maps = self._dialect.maps
+        return {
+            name.lower() if name == "Messages" else name: (
+                self._as_pairs(name, member) if name in maps else self._as_listed(member)
+            )
+            for name, member in value.items()
+        }
 
 
 def _items(node: Tree) -> list[Tree]:
@@ -169,26 +188,6 @@ def _items(node: Tree) -> list[Tree]:
     items += [{"": [value]} for value in node.get("", ()) if value]  # blank, it is an empty list
     rest = {key: item for key, item in node.items() if key and key not in numbered}
     return [*items, rest] if rest else items
-
-
-def _as_pairs(name: str, mapping: dict[str, Any]) -> list[dict[str, Any]]:
-    return [{_key_name(name): key, "Value": value} for key, value in mapping.items()]
-
-
-def _as_listed(value: Any) -> Any:
-    """The JSON that a Query request can ask for, which is not the JSON protocol's."""
-    if isinstance(value, list):
-        return [_as_listed(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    return {
-        name.lower() if name == "Messages" else name: (
-            _as_pairs(name, member)
-            if name in ("Attributes", "MessageAttributes", "Tags")
-            else _as_listed(member)
-        )
-        for name, member in value.items()
-    }
 
 
 def _text(value: object) -> bytes:

@@ -1,9 +1,10 @@
 """SQS's 23 actions and our own three: parameters, what carries each out, and its right."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from quorumq.node.front.access.rights import Right
+from quorumq.node.front.driver import Steps
 from quorumq.node.front.sqs import inspect_actions as looks
 from quorumq.node.front.sqs import move_actions as moves
 from quorumq.node.front.sqs import parameters as p
@@ -16,7 +17,7 @@ from quorumq.node.front.sqs.caller import Caller
 
 class Action(NamedTuple):
     parameters: type
-    carry_out: Callable[[Caller, Any], Awaitable[Result | None]]
+    carry_out: Callable[[Caller, Any], Steps[Result | None]]
     right: Right | None  # None: any right on the queue will do
     counts_as: str = ""  # for a queue's policy, the SQS action that one of our own amounts to
 

@@ -1,73 +1,104 @@
 """One request's way to the queues: it checks the caller's rights, and applies a call only once."""
 
 import re
-import time
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
+from urllib.parse import unquote
 
 from msgspec import Struct
 
+from quorumq.node import seam
 from quorumq.node.front.access import policy
 from quorumq.node.front.access.rights import Key, Right
-from quorumq.node.front.errors import ApiError, Kind, from_refusal, missing
-from quorumq.node.front.http.large_answers import Answers, LargeAnswer
-from quorumq.node.front.http.plain_request import HttpRequest
+from quorumq.node.front.driver import Driver, Steps
+from quorumq.node.front.errors import ApiError, Kind, from_answer, missing
+from quorumq.node.front.http.large_answers import LargeAnswers, Turn
+from quorumq.node.front.http.messages import Request
 from quorumq.node.front.sqs.names import Account
-from quorumq.node.queues.commands import UNCHECKED, Call, Command, Refresh
-from quorumq.node.queues.queue import Queue
-from quorumq.node.queues.replies import NO_QUEUE, Again, Done, Refused
+from quorumq.node.queues import limits
+from quorumq.node.queues.commands import Call, Command, Refresh
+from quorumq.node.queues.replies import Done
 from quorumq.node.sealing.keyring import Keyring
-from quorumq.node.seam import HOLD_S, Answer, Backend, Unavailable
 
 _ATTEMPT = re.compile(r"attempt=([0-9]{1,4})")
 # No policy can lock the administrator out of repairing it.
 _REPAIRS = {"GetQueueUrl", "GetQueueAttributes", "SetQueueAttributes", "RemovePermission"}
+_NO_POLICY = seam.Policy()
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Site:
+class Context:
     """What is the same for every request."""
 
-    backend: Backend
     account: Account
     public_url: str | None
-    keys: Mapping[str, Key]  # empty with --no-auth
-    answers: Answers = field(default_factory=Answers)
+    policy_actions: frozenset[str]
+    driver: Driver
+    large_answers: LargeAnswers
+    policies: dict[str, seam.Policy] = field(default_factory=dict)  # by queue; they may be old
+
+    def remember(self, news: seam.Policies) -> None:
+        if len(self.policies) > 2 * limits.QUEUES_MAX:  # most are of deleted queues by now
+            self.policies.clear()
+        for name, current in news.by_queue.items():
+            if current.revision:
+                self.policies[name] = current
+            else:
+                self.policies.pop(name, None)
+
+
+def ask(query: seam.Query, expected: type[T]) -> Steps[T]:
+    if not isinstance(answer := (yield query), expected):
+        raise from_answer(answer)
+    return answer
 
 
 class Caller(Struct):
-    site: Site
-    http: HttpRequest
+    context: Context
+    request: Request
     key: Key | None
     action: str
     right: Right | None
     keyring: Keyring
-    body_sha256: str
     queue_name: str = ""  # the queue that the request is about, once it is known
-    large_answer: LargeAnswer | None = None  # the endpoint fills it and ends its turn
+    leased: seam.Delivered | None = None  # what the answer is to deliver
+    turn: Turn | None = None  # if the answer is large
 
     @property
     def id(self) -> str:
-        return self.key.id if self.key else self.site.account.id
+        return self.key.id if self.key else self.context.account.id
+
+    @property
+    def visible_queues(self) -> list[str] | None:
+        """Patterns for their names, or None for all."""
+        return self.key.patterns if self.key else None
 
     def url_of(self, queue_name: str) -> str:
-        base = self.site.public_url or f"{self.http.scheme}://{self.http.host}"
-        return f"{base}/{self.site.account.id}/{queue_name}"
+        scheme = "https" if self.request.client.uses_tls else "http"
+        base = self.context.public_url or f"{scheme}://{self.request.host}"
+        return f"{base}/{self.context.account.id}/{queue_name}"
 
     def address(self, queue_url: str | None) -> str:
         """Settle which queue the request is about: the parameter's, or else the path's."""
-        if not queue_url and self.http.path == "/":
+        if not queue_url and self.request.path == "/":
             raise missing("QueueUrl")
-        return self.choose(self.site.account.queue_at(queue_url or self.http.path))
+        return self.choose(self.context.account.queue_at(queue_url or unquote(self.request.path)))
 
     def choose(self, queue_name: str) -> str:
         if self.key and not self.key.may(self.right, queue_name):
             raise self._lacks(self.right, queue_name)
         self.queue_name = queue_name
         return queue_name
+
+    def read_policies(self, queue_names: list[str] | None) -> Steps[list[str]]:
+        """Do this just before `may` or `require`. It returns the names, given or found."""
+        policies = yield from ask(seam.ReadPolicies(queue_names), seam.Policies)
+        if queue_names is None:
+            self.context.policies.clear()
+        self.context.remember(policies)
+        return list(policies.by_queue)
 
     def may(self, right: Right | None, queue_name: str, action: str) -> bool:
         if self.key is None:
@@ -81,96 +112,87 @@ class Caller(Struct):
         if self._policy_denies(queue_name, action):
             raise self._denied(queue_name, action)
 
-    async def require_dead_letter_sources(self) -> None:
-        """Redrive policies outlive their target, so a new queue of its name gets their messages."""
-        if self.key is None or self.key.is_administrator:
-            return
-        await self.catch_up()
-        state, name = self.site.backend.state, self.queue_name
-        sources = [] if name in state.queues else state.dead_letter_sources(name)
-        if not all(self.may(Right.CONSUME, source, "ReceiveMessage") for source in sources):
-            raise ApiError(
-                Kind.ACCESS_DENIED,
-                f"{name} would receive the dead letters of a queue that the access key {self.id} "
-                "may not consume. Ask the administrator to create it.",
-            )
-
-    async def run(self, command: Command, expected: type[T], once: bool = True) -> T:
+    def run(
+        self, command: Command, expected: type[T], once: bool = True, hold_s: float = seam.HOLD_S
+    ) -> Steps[T]:
         """With `once`, an SDK's retry gets the first answer."""
-        answer = await self.ask(command, once, HOLD_S)
-        assert isinstance(answer, expected)
-        return answer
-
-    async def ask(self, command: Command, once: bool, timeout_s: float) -> Answer | None:
         call = self._identified(command) if once else Call(command)
-        deadline = time.monotonic() + timeout_s
+        apply, name, key = (
+            seam.Apply(call, self.context.driver.now(), hold_s),
+            command.queue,
+            self.key,
+        )
+        has_policy = key and name and not (key.is_administrator and self.action in _REPAIRS)
         while True:
-            if self.key and command.queue:
-                call.policy_revision = await self._checked_policy_revision(command.queue)
-            answer = await self.site.backend.call(call, timeout_s)
-            if isinstance(answer, Refused):
-                raise from_refusal(answer)
-            if not isinstance(answer, Again):
+            if has_policy:
+                if self._policy_denies(name, self.action):
+                    yield from self._confirm_denial(name)
+                # Our copy of the policy may be old, so the call applies only under its revision.
+                call.policy_revision = self.context.policies.get(name, _NO_POLICY).revision
+            if isinstance(answer := (yield apply), expected):
                 return answer
-            if (timeout_s := deadline - time.monotonic()) <= 0:
-                raise Unavailable("The queue is still expiring or moving a great many messages")
+            if not isinstance(answer, seam.Policies):
+                raise from_answer(answer)
+            self.context.remember(answer)
 
-    async def catch_up(self) -> None:
-        """Afterwards this node's state is at least as new as it was anywhere before."""
-        await self.run(Refresh(""), Done, once=False)
+    def refresh(self) -> Steps[Done]:
+        """Afterwards this node's copy is at least as new as any copy was before."""
+        return self.run(Refresh(""), Done, once=False)
 
-    async def read_queue(self) -> Queue:
-        await self.run(Refresh(self.queue_name), Done, once=False)
-        if (queue := self.site.backend.state.queues.get(self.queue_name)) is None:
-            raise from_refusal(NO_QUEUE)
-        return queue
+    def read_queue(self) -> Steps[seam.QueueDetails]:
+        yield from self.run(Refresh(self.queue_name), Done, once=False)
+        return (yield from ask(seam.ReadQueue(self.queue_name), seam.QueueDetails))
+
+    def wait_for_turn(self, timeout_s: float, patience_s: float = 0) -> Steps[None]:
+        """Before a large answer is made. After `patience_s`, what was leased is taken back."""
+        self.turn = Turn(self.context.large_answers)
+        answer = yield self.turn.wait(timeout_s, patience_s, self.take_back)
+        if not isinstance(answer, Done):
+            raise from_answer(answer)
+
+    def take_back(self) -> None:
+        self.context.driver.take_back(self.leased)
+        self.leased = None
 
     def _identified(self, command: Command) -> Call:
-        headers = self.http.headers
+        request, headers = self.request, self.request.headers
         invocation = headers.get("amz-sdk-invocation-id") or headers.get("aws-sdk-invocation-id")
         if not invocation:
             return Call(command)
-        named = f"{self.id}\n{invocation}\n{self.action}\n{self.http.raw_path}\n{self.body_sha256}"
+        target = f"{request.path}?{request.query}" if request.query else request.path
+        named = f"{self.id}\n{invocation}\n{self.action}\n{target}\n{request.body_sha256}"
         attempt = _ATTEMPT.search(headers.get("amz-sdk-request", ""))
         call_id = self.keyring.fingerprint(named.encode(errors="surrogateescape"))
         return Call(command, call_id, int(attempt[1]) if attempt else 0)
 
-    async def _checked_policy_revision(self, queue_name: str) -> int:
-        """Our copy of the policy may be old, so the call applies only under the same revision."""
-        action = self.action
-        if self.key and self.key.is_administrator and action in _REPAIRS:
-            return UNCHECKED
-        if self._policy_denies(queue_name, action):
-            await self.catch_up()
-            if self._policy_denies(queue_name, action):
-                raise self._denied(queue_name, action)
-        queue = self.site.backend.state.queues.get(queue_name)
-        return queue.row.policy_revision if queue else 0
+    def _confirm_denial(self, queue_name: str) -> Steps[None]:
+        yield from self.refresh()
+        yield from self.read_policies([queue_name])
+        if self._policy_denies(queue_name, self.action):
+            raise self._denied(queue_name, self.action)
 
     def _policy_denies(self, queue_name: str, action: str) -> bool:
-        queue = self.site.backend.state.queues.get(queue_name)
-        if not (self.key and queue and (text := queue.row.attributes.get("Policy"))):
+        context = self.context
+        if not (self.key and (text := context.policies.get(queue_name, _NO_POLICY).text)):
             return False
-        account = self.site.account
         attempt = policy.Attempt(
-            account.id,
+            context.account.id,
             self.key.id,
             self.key.is_administrator,
-            action,
-            account.arn(queue_name),
-            self.http.remote or "::",
+            f"sqs:{action}",
+            context.account.arn(queue_name),
+            self.request.client.ip,
             self._came_over_tls(),
         )
-        return policy.denies(text, attempt)
+        return policy.denies(text, context.policy_actions, attempt)
 
     def _came_over_tls(self) -> bool:
         """Ours, or that of the proxy at an https public URL, for which the request was signed."""
-        # Not `http.secure`, which believes a request line that starts with https://.
-        if self.http.get_extra_info("sslcontext"):
+        if self.request.client.uses_tls:
             return True
-        headers = self.http.headers
+        headers = self.request.headers
         asked = f"{headers.get('x-forwarded-proto', 'https')}://{headers.get('host')}"
-        public = (self.site.public_url or "").lower().removesuffix(":443")
+        public = (self.context.public_url or "").lower().removesuffix(":443")
         return public.startswith("https:") and asked.lower().removesuffix(":443") == public
 
     def _lacks(self, right: Right | None, queue_name: str) -> ApiError:

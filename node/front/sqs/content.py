@@ -1,14 +1,13 @@
-"""What a message holds, the rules for it, and its digests. Sealed, it is the payload."""
+"""The rules for what a message holds, and its digests."""
 
 import hashlib
 import re
 from decimal import Decimal
 
-import msgspec
-
 from quorumq.node.front.errors import ApiError, Kind, invalid, shown
 from quorumq.node.front.sqs.parameters import AttributeValue
 from quorumq.node.queues import limits
+from quorumq.node.sealing.keyring import Attributes
 
 TRACE_HEADER = "AWSTraceHeader"
 TRACE_BYTES_MAX = 8192
@@ -19,23 +18,6 @@ _ATTRIBUTE_NAME = re.compile(rf"(?!(?i:aws|amazon)\.){_NAME_PART}(\.{_NAME_PART}
 _DATA_TYPE = re.compile(r"(String|Number|Binary)(\..+)?", re.DOTALL)
 _NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]{1,6})?")
 _FIFO_ID = re.compile("[!-~]{1,128}")
-
-Attributes = dict[str, tuple[str, bytes]]  # by name: the data type and the value
-
-
-class Content(msgspec.Struct, array_like=True, gc=False):
-    """Field order is on disk: add only at the end, with a default."""
-
-    body: str
-    body_md5: str
-    sender: str
-    attributes: Attributes
-    trace: str
-    deduplication_id: str
-
-
-encode_content = msgspec.msgpack.Encoder().encode
-decode_content = msgspec.msgpack.Decoder(Content).decode
 
 
 def allowed_bytes(text: str) -> bytes | None:

@@ -5,16 +5,18 @@ import base64
 import msgspec
 
 from quorumq.node.front.access.rights import Right
+from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind, check_range, from_refusal, invalid, required
 from quorumq.node.front.sqs import parameters
 from quorumq.node.front.sqs.batches import Result, without_empty
 from quorumq.node.front.sqs.caller import Caller
+from quorumq.node.front.sqs.queue_actions import dead_letter_sources
 from quorumq.node.queues import limits
 from quorumq.node.queues.commands import CancelMove, StartMove
 from quorumq.node.queues.moves import not_found
-from quorumq.node.queues.queue import Queue
 from quorumq.node.queues.replies import Done
 from quorumq.node.queues.rows import MoveTask, TaskStatus
+from quorumq.node.seam import QueueDetails
 
 
 class _TaskHandle(msgspec.Struct, rename="camel"):
@@ -22,7 +24,7 @@ class _TaskHandle(msgspec.Struct, rename="camel"):
     source_arn: str
 
 
-async def start_move_task(caller: Caller, request: parameters.StartMessageMoveTask) -> Result:
+def start_move_task(caller: Caller, request: parameters.StartMessageMoveTask) -> Steps[Result]:
     source = caller.choose(_queue_in(caller, "SourceArn", request.source_arn))
     rate = request.max_number_of_messages_per_second
     check_range("MaxNumberOfMessagesPerSecond", rate, 1, limits.MOVE_RATE_MAX)
@@ -30,56 +32,61 @@ async def start_move_task(caller: Caller, request: parameters.StartMessageMoveTa
     if request.destination_arn:
         destination = _queue_in(caller, "DestinationArn", request.destination_arn)
     if caller.key:
-        await caller.catch_up()
+        yield from caller.refresh()
+        yield from caller.read_policies([source, destination])
         caller.require(Right.CONSUME, source, "ReceiveMessage")
         caller.require(Right.CONSUME, source, "DeleteMessage")
         if destination:
             caller.require(Right.SEND, destination, "SendMessage")
         else:
-            permitted = _permitted_destinations(caller)
-    started = await caller.run(StartMove(source, destination, rate, permitted), Done)
+            permitted = yield from _permitted_destinations(caller)
+    started = yield from caller.run(StartMove(source, destination, rate, permitted), Done)
     return {"TaskHandle": _handle(caller, started.value)}
 
 
-async def list_move_tasks(caller: Caller, request: parameters.ListMessageMoveTasks) -> Result:
+def list_move_tasks(caller: Caller, request: parameters.ListMessageMoveTasks) -> Steps[Result]:
     caller.choose(_queue_in(caller, "SourceArn", request.source_arn))
     check_range("MaxResults", request.max_results, 1, limits.MOVE_TASKS_KEPT)
-    tasks = (await _read_source(caller)).row.tasks[: request.max_results or 1]
+    tasks = (yield from _read_source(caller)).row.tasks[: request.max_results or 1]
     return without_empty({"Results": [_describe(caller, task) for task in tasks]})
 
 
-async def cancel_move_task(caller: Caller, request: parameters.CancelMessageMoveTask) -> Result:
+def cancel_move_task(caller: Caller, request: parameters.CancelMessageMoveTask) -> Steps[Result]:
     text = required("TaskHandle", request.task_handle)
     try:
         handle = msgspec.json.decode(base64.b64decode(text, validate=True), type=_TaskHandle)
     except (ValueError, RecursionError, msgspec.MsgspecError):
         raise invalid("TaskHandle", text, "It was not issued by StartMessageMoveTask") from None
     source = caller.choose(_queue_in(caller, "SourceArn", handle.source_arn))
-    ids = {caller.keyring.uuid(task.id): task.id for task in (await _read_source(caller)).row.tasks}
-    cancelled = await caller.run(CancelMove(source, ids.get(handle.task_id, 0)), Done)
+    tasks = (yield from _read_source(caller)).row.tasks
+    ids = {caller.keyring.uuid(task.id): task.id for task in tasks}
+    cancelled = yield from caller.run(CancelMove(source, ids.get(handle.task_id, 0)), Done)
     return {"ApproximateNumberOfMessagesMoved": cancelled.value}
 
 
-def _permitted_destinations(caller: Caller) -> list[str] | None:
+def _permitted_destinations(caller: Caller) -> Steps[list[str] | None]:
     """Where the task may return messages to, or None if the key may send anywhere."""
-    state = caller.site.backend.state
-    sendable = {name for name in state.queues if caller.may(Right.SEND, name, "SendMessage")}
-    if caller.key and caller.key.is_administrator and len(sendable) == len(state.queues):
+
+    def may_send_to(name: str) -> bool:
+        return caller.may(Right.SEND, name, "SendMessage")
+
+    sources = yield from dead_letter_sources(caller)
+    with_policies = yield from caller.read_policies(None)
+    if caller.key and caller.key.is_administrator and all(map(may_send_to, with_policies)):
         return None
-    sources = state.dead_letter_sources(caller.queue_name)
-    return [name for name in sources if name in sendable][: limits.LIST_RESULTS_MAX * 10]
+    return list(filter(may_send_to, sources))[: limits.LIST_RESULTS_MAX * 10]
 
 
 def _queue_in(caller: Caller, parameter: str, arn: str | None) -> str:
-    name = caller.site.account.queue_in_arn(parameter, required(parameter, arn))
+    name = caller.context.account.queue_in_arn(parameter, required(parameter, arn))
     if name is None:
         raise from_refusal(not_found(parameter))
     return name
 
 
-async def _read_source(caller: Caller) -> Queue:
+def _read_source(caller: Caller) -> Steps[QueueDetails]:
     try:
-        return await caller.read_queue()
+        return (yield from caller.read_queue())
     except ApiError as error:
         if error.kind is Kind.NO_QUEUE:
             raise from_refusal(not_found("SourceArn")) from None
@@ -87,12 +94,14 @@ async def _read_source(caller: Caller) -> Queue:
 
 
 def _handle(caller: Caller, task_id: int) -> str:
-    handle = _TaskHandle(caller.keyring.uuid(task_id), caller.site.account.arn(caller.queue_name))
+    handle = _TaskHandle(
+        caller.keyring.uuid(task_id), caller.context.account.arn(caller.queue_name)
+    )
     return base64.b64encode(msgspec.json.encode(handle)).decode()
 
 
 def _describe(caller: Caller, task: MoveTask) -> Result:
-    arn = caller.site.account.arn
+    arn = caller.context.account.arn
     optional = {
         "TaskHandle": task.status is TaskStatus.RUNNING and _handle(caller, task.id),
         "DestinationArn": task.destination and arn(task.destination),

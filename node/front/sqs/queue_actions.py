@@ -1,49 +1,26 @@
 """Actions on queues as a whole: their life, settings, tags and permissions, and listing them."""
 
 import base64
-import heapq
 import re
-from collections.abc import Iterable
 
 from quorumq.node.front.access import policy
 from quorumq.node.front.access.rights import Right
+from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind, check_range, invalid, missing, required
 from quorumq.node.front.sqs import parameters, queue_attributes
 from quorumq.node.front.sqs.batches import Result, without_empty
-from quorumq.node.front.sqs.caller import Caller
+from quorumq.node.front.sqs.caller import Caller, ask
 from quorumq.node.front.sqs.content import allowed_bytes
 from quorumq.node.front.sqs.names import QUEUE_NAME, SHORT_ID
 from quorumq.node.queues import commands, limits
 from quorumq.node.queues.attributes import dead_letter_target, is_fifo
-from quorumq.node.queues.replies import Done
+from quorumq.node.queues.replies import NO_QUEUE, Done
+from quorumq.node.seam import ListQueues, QueueNames, ReadQueue
 
 _PERMISSION_ACCOUNTS_MAX = 50
-_GRANTABLE = {
-    "*",
-    "SendMessage",
-    "ReceiveMessage",
-    "DeleteMessage",
-    "ChangeMessageVisibility",
-    "GetQueueAttributes",
-    "GetQueueUrl",
-    "ListDeadLetterSourceQueues",
-    "PurgeQueue",
-    "AddPermission",
-    "RemovePermission",
-    "CreateQueue",
-    "DeleteQueue",
-    "ListQueues",
-    "ListQueueTags",
-    "SetQueueAttributes",
-    "TagQueue",
-    "UntagQueue",
-    "StartMessageMoveTask",
-    "ListMessageMoveTasks",
-    "CancelMessageMoveTask",
-}
 
 
-async def create_queue(caller: Caller, request: parameters.CreateQueue) -> Result:
+def create_queue(caller: Caller, request: parameters.CreateQueue) -> Steps[Result]:
     name, given = required("QueueName", request.queue_name), request.attributes or {}
     if not QUEUE_NAME.fullmatch(name) or is_fifo(name) != (
         given.get("FifoQueue", "").lower() == "true"
@@ -56,82 +33,83 @@ async def create_queue(caller: Caller, request: parameters.CreateQueue) -> Resul
         )
     caller.choose(name)
     queue_attributes.check_tags(request.tags or {})
-    attributes = await _checked_attributes(caller, given)
-    await caller.require_dead_letter_sources()
-    await caller.run(commands.CreateQueue(name, attributes, request.tags or {}), Done)
+    attributes = yield from _checked_attributes(caller, given)
+    yield from _require_dead_letter_sources(caller)
+    yield from caller.run(commands.CreateQueue(name, attributes, request.tags or {}), Done)
     return {"QueueUrl": caller.url_of(name)}
 
 
-async def get_queue_url(caller: Caller, request: parameters.GetQueueUrl) -> Result:
+def get_queue_url(caller: Caller, request: parameters.GetQueueUrl) -> Steps[Result]:
     name = required("QueueName", request.queue_name)
-    caller.choose(caller.site.account.queue_named(name, request.owner))
-    await caller.read_queue()
+    caller.choose(caller.context.account.queue_named(name, request.owner))
+    yield from caller.read_queue()
     return {"QueueUrl": caller.url_of(name)}
 
 
-async def list_queues(caller: Caller, request: parameters.ListQueues) -> Result:
-    after, prefix = _page_start(request), request.queue_name_prefix or ""
-    await caller.catch_up()
-    names = (name for name in caller.site.backend.state.queues if name.startswith(prefix))
-    return without_empty(_page(caller, "QueueUrls", names, after, request.max_results))
+def list_queues(caller: Caller, request: parameters.ListQueues) -> Steps[Result]:
+    query = _list_query(caller, request)
+    query.prefix = request.queue_name_prefix or ""
+    yield from caller.refresh()
+    return without_empty((yield from _page(caller, "QueueUrls", query, request.max_results)))
 
 
-async def list_dead_letter_sources(
+def list_dead_letter_sources(
     caller: Caller, request: parameters.ListDeadLetterSourceQueues
-) -> Result:
-    name, after = caller.address(request.queue_url), _page_start(request)
-    await caller.read_queue()
-    names = caller.site.backend.state.dead_letter_sources(name)
-    return _page(caller, "queueUrls", names, after, request.max_results)
+) -> Steps[Result]:
+    name, query = caller.address(request.queue_url), _list_query(caller, request)
+    query.dead_letter_queue = name
+    yield from caller.read_queue()
+    return (yield from _page(caller, "queueUrls", query, request.max_results))
 
 
-async def delete_queue(caller: Caller, request: parameters.OnQueue) -> None:
-    await caller.run(commands.DeleteQueue(caller.address(request.queue_url)), Done)
+def delete_queue(caller: Caller, request: parameters.OnQueue) -> Steps[None]:
+    yield from caller.run(commands.DeleteQueue(caller.address(request.queue_url)), Done)
 
 
-async def purge_queue(caller: Caller, request: parameters.OnQueue) -> None:
-    await caller.run(commands.PurgeQueue(caller.address(request.queue_url)), Done)
+def purge_queue(caller: Caller, request: parameters.OnQueue) -> Steps[None]:
+    yield from caller.run(commands.PurgeQueue(caller.address(request.queue_url)), Done)
 
 
-async def get_attributes(caller: Caller, request: parameters.GetQueueAttributes) -> Result:
+def get_attributes(caller: Caller, request: parameters.GetQueueAttributes) -> Steps[Result]:
     names = request.attribute_names or []
     queue_attributes.check_readable(caller.address(request.queue_url), names)
-    attributes = queue_attributes.read(await caller.read_queue(), names, caller.site.account)
+    queue = yield from caller.read_queue()
+    attributes = queue_attributes.read(queue, names, caller.context.account)
     return without_empty({"Attributes": attributes})
 
 
-async def set_attributes(caller: Caller, request: parameters.SetQueueAttributes) -> None:
+def set_attributes(caller: Caller, request: parameters.SetQueueAttributes) -> Steps[None]:
     name = caller.address(request.queue_url)
     if not request.attributes:
         raise missing("Attribute.Name")
-    attributes = await _checked_attributes(caller, request.attributes)
-    await caller.run(commands.SetAttributes(name, attributes), Done)
+    attributes = yield from _checked_attributes(caller, request.attributes)
+    yield from caller.run(commands.SetAttributes(name, attributes), Done)
 
 
-async def tag_queue(caller: Caller, request: parameters.TagQueue) -> None:
+def tag_queue(caller: Caller, request: parameters.TagQueue) -> Steps[None]:
     name = caller.address(request.queue_url)
     if not request.tags:
         raise missing("Tags")
     queue_attributes.check_tags(request.tags)
-    await caller.run(commands.SetTags(name, dict(request.tags)), Done)
+    yield from caller.run(commands.SetTags(name, dict(request.tags)), Done)
 
 
-async def untag_queue(caller: Caller, request: parameters.UntagQueue) -> None:
+def untag_queue(caller: Caller, request: parameters.UntagQueue) -> Steps[None]:
     name, keys = caller.address(request.queue_url), request.tag_keys
     if not keys:
         raise missing("TagKeys")
     if len(keys) > limits.TAGS_MAX:
         raise invalid("TagKeys", f"of {len(keys)} keys", f"A queue can have {limits.TAGS_MAX}")
     possible = [key for key in keys if len(key) <= 128 and allowed_bytes(key)]
-    await caller.run(commands.SetTags(name, dict.fromkeys(possible)), Done)
+    yield from caller.run(commands.SetTags(name, dict.fromkeys(possible)), Done)
 
 
-async def list_tags(caller: Caller, request: parameters.OnQueue) -> Result:
+def list_tags(caller: Caller, request: parameters.OnQueue) -> Steps[Result]:
     caller.address(request.queue_url)
-    return without_empty({"Tags": (await caller.read_queue()).row.tags})
+    return without_empty({"Tags": (yield from caller.read_queue()).row.tags})
 
 
-async def add_permission(caller: Caller, request: parameters.AddPermission) -> None:
+def add_permission(caller: Caller, request: parameters.AddPermission) -> Steps[None]:
     name, label = caller.address(request.queue_url), _label(request.label)
     if not request.account_ids:
         raise missing("AWSAccountIds")
@@ -148,13 +126,14 @@ async def add_permission(caller: Caller, request: parameters.AddPermission) -> N
         if not re.fullmatch("[0-9]{12}", account_id):
             raise invalid("AWSAccountIds", account_id, "An account id has 12 digits")
     for action in request.actions:
-        if action not in _GRANTABLE:
+        is_known = f"sqs:{action}" in caller.context.policy_actions and not action.endswith("Batch")
+        if not is_known and action != "*":
             raise invalid("ActionName", action, "It must be the name of an action, or *")
 
     def one_or_list(values: list[str]) -> str | list[str]:
         return values[0] if len(values) == 1 else values
 
-    arn = caller.site.account.arn(name)
+    arn = caller.context.account.arn(name)
     principals = [f"arn:aws:iam::{account_id}:root" for account_id in request.account_ids]
     statement = {
         "Sid": label,
@@ -163,22 +142,22 @@ async def add_permission(caller: Caller, request: parameters.AddPermission) -> N
         "Action": one_or_list([f"SQS:{action}" for action in request.actions]),
         "Resource": arn,
     }
-    await caller.run(commands.AddPermission(name, f"{arn}/SQSDefaultPolicy", statement), Done)
+    yield from caller.run(commands.AddPermission(name, f"{arn}/SQSDefaultPolicy", statement), Done)
 
 
-async def remove_permission(caller: Caller, request: parameters.RemovePermission) -> None:
+def remove_permission(caller: Caller, request: parameters.RemovePermission) -> Steps[None]:
     name = caller.address(request.queue_url)
-    await caller.run(commands.RemovePermission(name, _label(request.label)), Done)
+    yield from caller.run(commands.RemovePermission(name, _label(request.label)), Done)
 
 
-async def _checked_attributes(caller: Caller, given: dict[str, str]) -> dict[str, str]:
-    account = caller.site.account
+def _checked_attributes(caller: Caller, given: dict[str, str]) -> Steps[dict[str, str]]:
+    account = caller.context.account
     attributes = queue_attributes.checked(caller.queue_name, given, account)
     if caller.key is None:
         return attributes
     if attributes.get("Policy"):
         try:
-            policy.compile_denials(attributes["Policy"], account.id)
+            policy.compile_denials(attributes["Policy"], caller.context.policy_actions, account.id)
         except policy.CannotEvaluate as what:
             raise ApiError(
                 Kind.ATTRIBUTE_VALUE,
@@ -187,10 +166,32 @@ async def _checked_attributes(caller: Caller, given: dict[str, str]) -> dict[str
             ) from None
     target, _ = dead_letter_target(attributes)
     if target:  # it moves bodies from here to there
-        await caller.catch_up()
+        yield from caller.refresh()
+        yield from caller.read_policies([caller.queue_name, target])
         caller.require(Right.CONSUME, caller.queue_name, "ReceiveMessage")
         caller.require(Right.SEND, target, "SendMessage")
     return attributes
+
+
+def dead_letter_sources(caller: Caller) -> Steps[list[str]]:
+    query = ListQueues(limits.QUEUES_MAX, dead_letter_queue=caller.queue_name)
+    return (yield from ask(query, QueueNames)).names
+
+
+def _require_dead_letter_sources(caller: Caller) -> Steps[None]:
+    """Redrive policies outlive their target, so a new queue of its name gets their messages."""
+    if caller.key is None or caller.key.is_administrator:
+        return
+    yield from caller.refresh()
+    if (yield ReadQueue(caller.queue_name)) != NO_QUEUE:
+        return
+    sources = yield from caller.read_policies((yield from dead_letter_sources(caller)))
+    if not all(caller.may(Right.CONSUME, source, "ReceiveMessage") for source in sources):
+        raise ApiError(
+            Kind.ACCESS_DENIED,
+            f"{caller.queue_name} would receive the dead letters of a queue that the access key "
+            f"{caller.id} may not consume. Ask the administrator to create it.",
+        )
 
 
 def _label(given: str | None) -> str:
@@ -199,16 +200,23 @@ def _label(given: str | None) -> str:
     return label
 
 
-def _page_start(request: parameters.ListQueues | parameters.ListDeadLetterSourceQueues) -> str:
+def _list_query(
+    caller: Caller, request: parameters.ListQueues | parameters.ListDeadLetterSourceQueues
+) -> ListQueues:
+    """It asks for one name more than the page holds, to see whether another page follows."""
     check_range("MaxResults", request.max_results, 1, limits.LIST_RESULTS_MAX)
-    if not request.next_token:
-        return ""
+    count = (request.max_results or limits.LIST_RESULTS_MAX) + 1
+    after = _name_in_token(request.next_token) if request.next_token else ""
+    return ListQueues(count, after, patterns=caller.visible_queues)
+
+
+def _name_in_token(token: str) -> str:
     try:
-        after = base64.urlsafe_b64decode(request.next_token).decode().partition(" ")[2]
+        after = base64.urlsafe_b64decode(token).decode().partition(" ")[2]
     except ValueError:
         after = ""
-    if not QUEUE_NAME.fullmatch(after) or request.next_token != _token(after):
-        raise invalid("NextToken", request.next_token, "It was not issued by this action")
+    if not QUEUE_NAME.fullmatch(after) or token != _token(after):
+        raise invalid("NextToken", token, "It was not issued by this action")
     return after
 
 
@@ -216,13 +224,10 @@ def _token(after: str) -> str:
     return base64.urlsafe_b64encode(f"after {after}".encode()).decode()
 
 
-def _page(
-    caller: Caller, member: str, names: Iterable[str], after: str, max_results: int | None
-) -> Result:
-    key, size = caller.key, max_results or limits.LIST_RESULTS_MAX
-    visible = (name for name in names if name > after and (not key or key.may(None, name)))
-    found = heapq.nsmallest(size + 1, visible)
-    result: Result = {member: [caller.url_of(name) for name in found[:size]]}
-    if max_results and len(found) > size:
-        result["NextToken"] = _token(found[size - 1])
+def _page(caller: Caller, member: str, query: ListQueues, max_results: int | None) -> Steps[Result]:
+    found = (yield from ask(query, QueueNames)).names
+    page = found[: query.count - 1]
+    result: Result = {member: [caller.url_of(name) for name in page]}
+    if max_results and len(found) > len(page):
+        result["NextToken"] = _token(page[-1])
     return result

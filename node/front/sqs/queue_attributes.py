@@ -11,7 +11,7 @@ from quorumq.node.front.sqs.content import allowed_bytes
 from quorumq.node.front.sqs.names import Account
 from quorumq.node.queues import limits
 from quorumq.node.queues.attributes import FIFO_DEFAULTS, compact, is_fifo
-from quorumq.node.queues.queue import Queue
+from quorumq.node.seam import QueueDetails
 
 _RANGES = {
     "DelaySeconds": (0, limits.DELAY_S_MAX),
@@ -56,13 +56,13 @@ def check_readable(queue_name: str, names: list[str]) -> None:
         _check_name(queue_name, name, _READABLE)
 
 
-def read(queue: Queue, names: list[str], account: Account) -> dict[str, str]:
-    row, backlog = queue.row, queue.backlog
+def read(queue: QueueDetails, names: list[str], account: Account) -> dict[str, str]:
+    row, counts = queue.row, queue.summary
     attributes = {
-        "QueueArn": account.arn(queue.name),
-        "ApproximateNumberOfMessages": str(backlog.available),
-        "ApproximateNumberOfMessagesNotVisible": str(backlog.in_flight),
-        "ApproximateNumberOfMessagesDelayed": str(backlog.delayed),
+        "QueueArn": account.arn(row.name),
+        "ApproximateNumberOfMessages": str(counts.visible),
+        "ApproximateNumberOfMessagesNotVisible": str(counts.in_flight),
+        "ApproximateNumberOfMessagesDelayed": str(counts.delayed),
         "CreatedTimestamp": str(row.created_wall_ms // 1000),
         "LastModifiedTimestamp": str(row.modified_wall_ms // 1000),
         **row.attributes,

@@ -1,11 +1,8 @@
 """ReceiveMessage, and the actions that present its receipt handles."""
 
-import asyncio
-import time
-from functools import partial
-
 from msgspec import structs
 
+from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import (
     ApiError,
     Kind,
@@ -15,7 +12,6 @@ from quorumq.node.front.errors import (
     missing,
     shown,
 )
-from quorumq.node.front.http.large_answers import LargeAnswer
 from quorumq.node.front.sqs import content, parameters
 from quorumq.node.front.sqs.batches import (
     Result,
@@ -24,15 +20,22 @@ from quorumq.node.front.sqs.batches import (
     prepare_each,
     without_empty,
 )
-from quorumq.node.front.sqs.caller import Caller
+from quorumq.node.front.sqs.caller import Caller, ask
 from quorumq.node.front.sqs.send_actions import sequence_number
 from quorumq.node.queues import limits
 from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.commands import ChangeVisibility, Delete, Receipt, Receive
 from quorumq.node.queues.replies import Refused, Results
-from quorumq.node.seam import HOLD_S, Delivered, Delivery, Unavailable
+from quorumq.node.sealing.keyring import Content
+from quorumq.node.seam import (
+    LONG_POLL_GRACE_S,
+    Delivered,
+    Delivery,
+    Messages,
+    ReadPayloads,
+    time_limit_s,
+)
 
-LONG_POLL_GRACE_S = 5.0  # with the longest wait, still inside Celery's limit of 30 s
 # How long messages stay leased while their answer waits for its turn.
 LEASED_WAIT_S_MAX = 2.0
 LEASED_WAIT_SHARE_MAX = 0.1  # of the visibility timeout
@@ -40,7 +43,7 @@ FILTERS_MAX = 1000
 UNSTARTED = "Unstarted"
 
 
-async def receive_message(caller: Caller, request: parameters.ReceiveMessage) -> Result:
+def receive_message(caller: Caller, request: parameters.ReceiveMessage) -> Steps[Result]:
     name, wait_s = caller.address(request.queue_url), request.wait_time_seconds
     check_range("MaxNumberOfMessages", request.max_number_of_messages, 1, limits.BATCH_ENTRIES_MAX)
     check_range("VisibilityTimeout", request.visibility_timeout, 0, limits.VISIBILITY_S_MAX)
@@ -62,39 +65,53 @@ async def receive_message(caller: Caller, request: parameters.ReceiveMessage) ->
         None if wait_s is None else wait_s * 1000,
         attempt_id or "",
     )
-    if not (delivered := await _poll(caller, command)):
+    began = caller.context.driver.now()
+    caller.leased = first = yield from caller.run(command, Delivered)
+    if first.lacks_payloads:
+        try:
+            yield from _with_payloads(caller, command, first, began)
+        except ApiError as error:
+            # One failed long poll can end a Celery worker, so it gets an empty answer.
+            if error.kind is not Kind.OVER_LIMIT and not (
+                error.kind is Kind.UNAVAILABLE and first.wait_ms
+            ):
+                raise
+            caller.take_back()
+    if not (leased := caller.leased) or not leased.deliveries:
         return {}
     messages = [
-        _render(caller, delivered.queue_id, delivery, system_names, patterns)
-        for delivery in delivered.deliveries
+        _render(caller, leased.queue_id, delivery, system_names, patterns)
+        for delivery in leased.deliveries
     ]
     return {"Messages": messages}
 
 
-async def delete_message(caller: Caller, request: parameters.DeleteMessage) -> None:
+def delete_message(caller: Caller, request: parameters.DeleteMessage) -> Steps[None]:
     name = caller.address(request.queue_url)
     command = Delete(name, [_receipt(caller, request.receipt_handle)])
-    _raise_refusal(await caller.run(command, Results, once=False))  # twice is as good as once
+    # A delete that is applied twice does no harm, so it needs no memory of its answer.
+    _raise_refusal((yield from caller.run(command, Results, once=False)))
 
 
-async def delete_message_batch(caller: Caller, request: parameters.DeleteMessageBatch) -> Result:
+def delete_message_batch(caller: Caller, request: parameters.DeleteMessageBatch) -> Steps[Result]:
     name = caller.address(request.queue_url)
     passed, receipts, failed = prepare_each(
         checked_entries(caller.action, request.entries),
         lambda entry: _receipt(caller, entry.receipt_handle),
     )
-    results = await caller.run(Delete(name, receipts), Results, once=False)
+    results = yield from caller.run(Delete(name, receipts), Results, once=False)
     return batch_result(passed, results.items, failed)
 
 
-async def change_visibility(caller: Caller, request: parameters.ChangeMessageVisibility) -> None:
+def change_visibility(caller: Caller, request: parameters.ChangeMessageVisibility) -> Steps[None]:
     name = caller.address(request.queue_url)
-    _raise_refusal(await caller.run(ChangeVisibility(name, [_change(caller, request)]), Results))
+    command = ChangeVisibility(name, [_change(caller, request)])
+    _raise_refusal((yield from caller.run(command, Results)))
 
 
-async def change_visibility_batch(
+def change_visibility_batch(
     caller: Caller, request: parameters.ChangeMessageVisibilityBatch
-) -> Result:
+) -> Steps[Result]:
     name = caller.address(request.queue_url)
     passed, changes, failed = prepare_each(
         checked_entries(caller.action, request.entries),
@@ -105,85 +122,37 @@ async def change_visibility_batch(
         for entry, (receipt, _) in zip(passed, changes, strict=True)
         if entry.reason == UNSTARTED
     ]
-    results = await caller.run(ChangeVisibility(name, changes, unstarted), Results)
+    results = yield from caller.run(ChangeVisibility(name, changes, unstarted), Results)
     return batch_result(passed, results.items, failed)
 
 
-async def _poll(caller: Caller, command: Receive) -> Delivered | None:
-    began = time.monotonic()
-    wait_ms = command.wait_ms
-    if wait_ms is None:  # a guess, which only sets our deadline: the leader knows the setting
-        queue = caller.site.backend.state.queues.get(command.queue)
-        wait_ms = queue.wait_ms if queue else 0
-    deadline = began + (wait_ms / 1000 + LONG_POLL_GRACE_S if wait_ms else HOLD_S)
-    while True:
-        try:
-            answer = await caller.ask(command, True, deadline - time.monotonic())
-            if isinstance(answer, Delivered) and answer.lacks_payloads:
-                answer = await _in_turn(caller, command, answer, deadline)
-        except Unavailable:
-            queue = caller.site.backend.state.queues.get(command.queue)
-            if wait_ms or (command.wait_ms is None and queue and queue.wait_ms):
-                return None  # one failed long poll can end a Celery worker
-            raise  # scripts take an empty short poll to mean that the queue is drained
-        if not isinstance(answer, Delivered):
-            return None
-        if answer.deliveries:
-            return answer
-        if command.wait_ms is None:
-            wait_ms = answer.wait_ms
-        command.wait_ms = wait_ms - int((time.monotonic() - began) * 1000)
-        if command.wait_ms <= 0:
-            return None
+def _with_payloads(
+    caller: Caller, command: Receive, leased: Delivered, began: float
+) -> Steps[None]:
+    """Wait for a large answer's turn, and then read the payloads of `caller.leased`.
 
-
-async def _in_turn(
-    caller: Caller, command: Receive, leased: Delivered, deadline: float
-) -> Delivered:
-    """Wait for a large answer's turn, and then read the payloads.
-
-    If that takes long, the messages go back uncounted, and the receive is made anew in its turn.
+    If the turn is long in coming, the messages go back uncounted, and are received anew in it.
     """
-    backend, large = caller.site.backend, LargeAnswer(caller.site.answers)
-    large.undo = partial(backend.take_back, command.queue, leased)
-    lease_s = (leased.deliveries[0].message.visible_ms - backend.state.time.now_ms) / 1000
-    patience_s = min(lease_s * LEASED_WAIT_SHARE_MAX, LEASED_WAIT_S_MAX)
-    impatience = asyncio.get_running_loop().call_later(patience_s, large.take_back)
-    try:
-        await large.wait_for_turn(deadline - time.monotonic())
-        impatience.cancel()
-        queue_id = leased.queue_id
-        found = await backend.with_payloads(command.queue, leased.deliveries) if large.undo else []
-        while not found and (again := await _receive_at_once(caller, command)):
-            large.undo = partial(backend.take_back, command.queue, again)
-            found = await backend.with_payloads(command.queue, again.deliveries)
-            queue_id = again.queue_id
-        if found:
-            caller.large_answer = large
-        return Delivered(queue_id, found, leased.wait_ms)
-    finally:
-        impatience.cancel()
-        if caller.large_answer is None:
-            large.take_back()
-            large.end_turn()
-
-
-async def _receive_at_once(caller: Caller, command: Receive) -> Delivered | None:
-    """A poll must not be parked while it has the turn."""
-    try:
-        answer = await caller.ask(structs.replace(command, wait_ms=0), True, LONG_POLL_GRACE_S)
-    except ApiError as error:
-        if error.kind is Kind.OVER_LIMIT:  # a long poll must not be told this
-            return None
-        raise
-    return answer if isinstance(answer, Delivered) and answer.deliveries else None
+    left_s = began + time_limit_s(leased.wait_ms) - caller.context.driver.now()
+    patience_s = min(leased.lease_ms / 1000 * LEASED_WAIT_SHARE_MAX, LEASED_WAIT_S_MAX)
+    yield from caller.wait_for_turn(left_s, patience_s)
+    at_once = structs.replace(command, wait_ms=0)  # a poll must not be parked while it has the turn
+    while True:
+        if caller.leased is None:
+            caller.leased = yield from caller.run(at_once, Delivered, hold_s=LONG_POLL_GRACE_S)
+        if not (wanted := caller.leased.deliveries):
+            return
+        if found := (yield from ask(ReadPayloads(command.queue, wanted), Messages)).deliveries:
+            caller.leased.deliveries = found
+            return
+        caller.leased = None  # all have been deleted meanwhile
 
 
 def _render(
     caller: Caller, queue_id: int, delivery: Delivery, system_names: set[str], patterns: list[str]
 ) -> Result:
     keyring = caller.keyring
-    plain = content.decode_content(keyring.unseal(delivery.payload))
+    plain = keyring.unseal(delivery.payload)
     result: Result = {
         "MessageId": keyring.uuid(delivery.message.identity),
         "ReceiptHandle": keyring.handle(delivery.receipt(queue_id)),
@@ -203,7 +172,7 @@ def _render(
 
 
 def system_attributes(
-    caller: Caller, delivery: Delivery, plain: content.Content, message_id: str
+    caller: Caller, delivery: Delivery, plain: Content, message_id: str
 ) -> Result:
     message = delivery.message
     attributes = {
@@ -213,7 +182,7 @@ def system_attributes(
         "ApproximateFirstReceiveTimestamp": str(message.first_received_wall_ms),
         "MessageGroupId": delivery.group,
         content.TRACE_HEADER: plain.trace,
-        "DeadLetterQueueSourceArn": message.source and caller.site.account.arn(message.source),
+        "DeadLetterQueueSourceArn": message.source and caller.context.account.arn(message.source),
     }
     if is_fifo(caller.queue_name):
         moved = message.key != message.payload

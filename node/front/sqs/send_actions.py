@@ -2,6 +2,7 @@
 
 import hashlib
 
+from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind, check_range, from_refusal, invalid, missing
 from quorumq.node.front.sqs import content, parameters
 from quorumq.node.front.sqs.batches import Result, batch_result, checked_entries, prepare_each
@@ -11,23 +12,24 @@ from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.commands import NewMessage, Send
 from quorumq.node.queues.replies import Refused, Results
 from quorumq.node.queues.sending import too_long
+from quorumq.node.sealing.keyring import Content
 
 _Fields = parameters.SendMessage | parameters.SendEntry
 
 
-async def send_message(caller: Caller, request: parameters.SendMessage) -> Result:
+def send_message(caller: Caller, request: parameters.SendMessage) -> Steps[Result]:
     name = caller.address(request.queue_url)
     message, digests = _prepare(caller, request)
     if message.size > limits.MESSAGE_BYTES_MAX:
-        queue = await caller.read_queue()
-        raise from_refusal(too_long(queue.message_bytes_max))
-    [number] = (await caller.run(Send(name, [message]), Results)).items
+        attributes = (yield from caller.read_queue()).row.attributes
+        raise from_refusal(too_long(int(attributes["MaximumMessageSize"])))
+    [number] = (yield from caller.run(Send(name, [message]), Results)).items
     if isinstance(number, Refused):
         raise from_refusal(number)
     return _sent(caller, number, digests)
 
 
-async def send_message_batch(caller: Caller, request: parameters.SendMessageBatch) -> Result:
+def send_message_batch(caller: Caller, request: parameters.SendMessageBatch) -> Steps[Result]:
     name = caller.address(request.queue_url)
     entries = checked_entries(caller.action, request.entries)
     if is_fifo(name) and any(entry.message_group_id is None for entry in entries):
@@ -40,7 +42,7 @@ async def send_message_batch(caller: Caller, request: parameters.SendMessageBatc
             f"Batch requests cannot be longer than {limits.MESSAGE_BYTES_MAX} bytes. You have "
             f"sent {size} bytes.",
         )
-    results = await caller.run(Send(name, [message for message, _ in prepared]), Results)
+    results = yield from caller.run(Send(name, [message for message, _ in prepared]), Results)
     outcomes = [
         number if isinstance(number, Refused) else _sent(caller, number, digests)
         for number, (_, digests) in zip(results.items, prepared, strict=True)
@@ -87,7 +89,7 @@ def _prepare(caller: Caller, fields: _Fields) -> tuple[NewMessage, Result]:
         system = content.checked_system_attributes(fields.message_system_attributes)
         digests["MD5OfMessageSystemAttributes"] = content.attributes_md5(system)
         trace = system[content.TRACE_HEADER][1].decode()
-    elif (trace := caller.http.headers.get("x-amzn-trace-id", "")) and not trace.isprintable():
+    elif (trace := caller.request.headers.get("x-amzn-trace-id", "")) and not trace.isprintable():
         raise invalid("X-Amzn-Trace-Id", trace, "It must be printable text")
 
     deduplication_id = _deduplication_id(caller, fields, body)
@@ -95,7 +97,7 @@ def _prepare(caller: Caller, fields: _Fields) -> tuple[NewMessage, Result]:
         message.delay_s = None  # even an explicit 0 leaves a FIFO queue's delay in force
         message.deduplication = caller.keyring.fingerprint(deduplication_id.encode())
         message.by_content = fields.message_deduplication_id is None
-    plain = content.Content(
+    plain = Content(
         fields.message_body,
         digests["MD5OfMessageBody"],
         caller.id,
@@ -103,7 +105,7 @@ def _prepare(caller: Caller, fields: _Fields) -> tuple[NewMessage, Result]:
         trace,
         deduplication_id,
     )
-    message.payload = caller.keyring.seal(content.encode_content(plain))
+    message.payload = caller.keyring.seal(plain)
     return message, digests
 
 

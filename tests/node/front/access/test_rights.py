@@ -3,7 +3,6 @@ import json
 import pytest
 
 from quorumq.chaos.harness.processes import wait_for
-from quorumq.node.front.access import policy
 from quorumq.node.front.sqs.actions import SQS_ACTIONS
 from support.keys import FORMS, key, outcome
 from support.protocols import arn_of, name_of, redrive_to
@@ -81,7 +80,7 @@ def ended_task(admin, url):
 
 
 def test_the_tables_of_actions_agree():
-    assert {*RIGHT_FOR, "ListQueues"} == set(SQS_ACTIONS) == set(policy.ACTION_NAMES)
+    assert {*RIGHT_FOR, "ListQueues"} == set(SQS_ACTIONS)
     assert len(SQS_ACTIONS) == 23
 
 

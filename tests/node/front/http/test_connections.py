@@ -1,6 +1,5 @@
 """Connections and their limits. A request means the same whether aiohttp reads it or we do."""
 
-import asyncio
 import json
 import socket
 from contextlib import ExitStack
@@ -9,6 +8,7 @@ from random import Random
 import pytest
 
 from quorumq.chaos.harness.processes import Cluster, get, wait_for
+from quorumq.node.front.http.messages import Client
 from quorumq.node.front.http.plain_request import read_head
 from support.protocols import bodies, client, post_json, read_response
 from support.sdk import counts, receive
@@ -31,7 +31,7 @@ def connect(node):
 
 
 def is_plain(request):
-    return read_head(request.partition(b"\r\n\r\n")[0], asyncio.Transport()) is not None
+    return read_head(request.partition(b"\r\n\r\n")[0], Client("127.0.0.1", False)) is not None
 
 
 def test_what_boto3_sends_is_plain(plain_sqs):
@@ -131,10 +131,10 @@ def tight_node(tmp_path):
     """Starts a node that has room for 10 connections and 100 kB of bodies."""
     (tmp_path / "tight_node.py").write_text(
         "import os\n"
-        "from quorumq.node import cli, http_server\n"
-        "from quorumq.node.sqs import bodies\n"
-        "http_server.CONNECTIONS_MAX, bodies.HELD_BYTES_MAX = 10, 100_000\n"
-        "http_server.IDLE_S_MAX = float(os.environ['IDLE_S'])\n"
+        "from quorumq.node import cli\n"
+        "from quorumq.node.front.http import bodies, server\n"
+        "server.CONNECTIONS_MAX, bodies.HELD_BYTES_MAX = 10, 100_000\n"
+        "server.IDLE_S_MAX = float(os.environ['IDLE_S'])\n"
         "cli.main()\n"
     )
     with Cluster(tmp_path, 1, environment={"PYTHONPATH": str(tmp_path)}) as cluster:

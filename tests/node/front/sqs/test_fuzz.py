@@ -17,6 +17,7 @@ from quorumq.node.front.protocols import json_protocol
 from quorumq.node.front.protocols.json_protocol import JsonCodec
 from quorumq.node.front.protocols.query_protocol import QueryCodec, parse_form
 from quorumq.node.front.sqs.actions import SQS_ACTIONS
+from quorumq.node.front.sqs.service import Sqs
 from support import protocols
 from support import sqs_fuzz as fuzz
 from support.protocols import post_form, post_json
@@ -28,7 +29,9 @@ GOOD = fuzz.good_requests("q.fifo", "other.fifo", "handle")
 
 def decode(action, body, as_json):
     request = (
-        JsonCodec(f"AmazonSQS.{action}", body) if as_json else QueryCodec(parse_form(body), False)
+        JsonCodec(f"AmazonSQS.{action}", Sqs.target_prefix, body)
+        if as_json
+        else QueryCodec(parse_form(body), Sqs.dialect, False)
     )
     return request.parameters(SQS_ACTIONS[action].parameters)
 
@@ -75,6 +78,12 @@ def test_no_text_inside_a_string_counts_as_structure_or_hides_it(text):
     assert decode("SendMessage", json.dumps(long).encode(), True).message_body == text * many
     with pytest.raises(ApiError, match="more JSON values"):
         decode("SendMessage", json.dumps(long | {"x": [1] * many}).encode(), True)
+
+
+def test_bytes_that_are_not_utf_8_are_refused_even_in_a_member_that_is_not_read():
+    assert decode("SendMessage", b'{"MessageBody": "a", "Other": "\xc3\xa9"}', True).message_body
+    with pytest.raises(ApiError, match="utf-8"):
+        decode("SendMessage", b'{"MessageBody": "a", "Other": "\xc3"}', True)
 
 
 def test_a_live_node_answers_anything_in_good_form_and_never_fails(tmp_path):

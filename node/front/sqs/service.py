@@ -1,0 +1,88 @@
+"""SQS as the endpoint sees it: how it is addressed, and what is the same for all its actions."""
+
+from collections.abc import Container
+
+from quorumq.node import seam
+from quorumq.node.front.access.rights import Key
+from quorumq.node.front.driver import Driver, Steps
+from quorumq.node.front.endpoint import Codec, response_headers, unknown_action
+from quorumq.node.front.errors import ApiError, Kind
+from quorumq.node.front.http.large_answers import LargeAnswers
+from quorumq.node.front.http.messages import Request, Response
+from quorumq.node.front.protocols.query_protocol import Dialect, QueryCodec
+from quorumq.node.front.sqs.actions import ACTIONS, SQS_ACTIONS
+from quorumq.node.front.sqs.caller import Caller, Context, ask
+from quorumq.node.front.sqs.names import Account
+from quorumq.node.queues.replies import NO_QUEUE
+
+POLICY_ACTIONS = frozenset(f"sqs:{name}" for name in SQS_ACTIONS)
+_NOT_ON_A_QUEUE = ("CreateQueue", "ListQueues")
+_FINAL_ERRORS = (Kind.NO_QUEUE, Kind.ACCESS_DENIED, Kind.UNAVAILABLE, Kind.INTERNAL)
+_SINGULAR = {
+    "Actions": "ActionName",
+    "tags": "Tag",
+    "queueUrls": "QueueUrl",
+    "Failed": "BatchResultErrorEntry",
+    "Entries": "{action}RequestEntry",
+    "Successful": "{action}ResultEntry",
+    "Results": "{action}ResultEntry",
+}
+
+
+class _FlatDialect(Dialect):
+    """SQS flattens lists and maps under a singular name: usually the plural without its "s"."""
+
+    def item_path(self, collection: str, is_map: bool, action: str) -> tuple[str, ...]:
+        return (_SINGULAR.get(collection, collection.removesuffix("s")).format(action=action),)
+
+    def pair_names(self, collection: str) -> tuple[str, str]:
+        return "Key" if collection.lower() == "tags" else "Name", "Value"
+
+    def error_message(self, error: ApiError) -> str:
+        if error.kind is Kind.NO_QUEUE:
+            return error.message.removesuffix(".") + " for this wsdl version."
+        return error.message
+
+
+class Sqs:
+    name, target_prefix = "sqs", "AmazonSQS."
+    dialect: Dialect = _FlatDialect(
+        "http://queue.amazonaws.com/doc/2012-11-05/", {"Attributes", "MessageAttributes", "Tags"}
+    )
+    actions: Container[str] = ACTIONS
+
+    def __init__(
+        self, account: Account, public_url: str | None, driver: Driver, answers: LargeAnswers
+    ) -> None:
+        self._context = Context(account, public_url, POLICY_ACTIONS, driver, answers)
+
+    def carry_out(
+        self, request: Request, key: Key | None, codec: Codec, request_id: str
+    ) -> Steps[Response]:
+        name, context = codec.action, self._context
+        if isinstance(codec, QueryCodec):
+            is_on_a_queue = request.path.strip("/").count("/") == 1
+            if name not in SQS_ACTIONS or (name in _NOT_ON_A_QUEUE and is_on_a_queue):
+                raise unknown_action(name)
+        action = ACTIONS[name]
+        parameters: object = codec.parameters(action.parameters)
+        while (keyring := context.driver.keyring) is None:
+            yield from ask(seam.ReadKeys(), seam.ClusterKeys)
+        caller = Caller(context, request, key, action.counts_as or name, action.right, keyring)
+        content = b""
+        try:
+            content = codec.success((yield from action.carry_out(caller, parameters)), request_id)
+        except ApiError as error:
+            # SQS reports a missing queue before anything else that is wrong with a request.
+            is_by_url = caller.queue_name and hasattr(parameters, "queue_url")
+            may_hide_one = is_by_url and error.kind not in _FINAL_ERRORS
+            if may_hide_one and (yield seam.ReadQueue(caller.queue_name)) == NO_QUEUE:
+                yield from caller.read_queue()
+            raise
+        finally:
+            if caller.turn:
+                caller.turn.end(len(content))
+                if not content:
+                    caller.take_back()
+        headers = response_headers(codec, request_id)
+        return Response(200, content, headers, caller.leased, is_large=caller.turn is not None)
