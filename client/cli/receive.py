@@ -10,12 +10,12 @@ from collections.abc import Callable
 import click
 import msgspec
 
-from quorumq.client.cli.named_queue import create_option, find_queue, queue_argument
+from quorumq.client.cli.options import create_option, find_queue, queue_argument
 from quorumq.client.cli.output import GaveUp, Output
-from quorumq.client.cli.terminal import escaped, log_to_stderr
 from quorumq.client.consumer import Consumer
 from quorumq.client.messages import Message
 from quorumq.client.queues import Client
+from quorumq.client.terminal import escaped, log_to_stderr
 from quorumq.node.cli.options import endpoint_option
 
 _MESSAGES_PER_SYNC_MAX = 50

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from quorumq.client import BlockingClient
-from quorumq.client.cli.terminal import escaped
+from quorumq.client.terminal import escaped
 from quorumq.client.transport import ATTEMPT_S, Transport
 
 CHANGE_ATTEMPT_S = 25  # a node may hold a request through an election, and then work on it

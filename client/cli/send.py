@@ -9,12 +9,12 @@ from collections.abc import Awaitable, Callable
 import click
 
 from quorumq.client.cli.json_lines import LINE_BYTES_MAX, JsonLine, read_line
-from quorumq.client.cli.named_queue import create_option, find_queue, queue_argument
-from quorumq.client.cli.terminal import escaped
+from quorumq.client.cli.lines import Line, LineSplitter
+from quorumq.client.cli.options import create_option, find_queue, queue_argument
 from quorumq.client.errors import Refused, Unreachable
-from quorumq.client.lines import Line, LineSplitter
 from quorumq.client.messages import BATCH_ENTRIES_MAX, Sent
 from quorumq.client.queues import Client, Queue
+from quorumq.client.terminal import escaped
 from quorumq.node.cli.options import endpoint_option, matching
 
 _CHUNK_BYTES = 65_536

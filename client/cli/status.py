@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from quorumq.client.cli.remote import page, table
-from quorumq.client.cli.terminal import escaped
 from quorumq.client.errors import Unreachable
+from quorumq.client.terminal import escaped
 from quorumq.node.cli.options import endpoint_option, json_option
 
 WATCH_S = 0.5

@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
-from quorumq.client.cli.named_queue import create_option, find_queue, queue_argument
-from quorumq.client.cli.terminal import escaped, log_to_stderr
+from quorumq.client.cli.options import create_option, find_queue, queue_argument
 from quorumq.client.cores import usable_cores
 from quorumq.client.messages import VISIBILITY_S_MAX
 from quorumq.client.queues import Client
+from quorumq.client.terminal import escaped, log_to_stderr
 from quorumq.client.work.pool import Pool, logger
 from quorumq.client.work.reaper import fork_if_first_process
 from quorumq.client.work.scaling import Scaler

@@ -5,16 +5,16 @@ from typing import Any
 
 import click
 
-from quorumq.client.cli.terminal import escaped
 from quorumq.client.errors import Refused, Unreachable
+from quorumq.client.terminal import escaped
 from quorumq.cluster.errors import CannotRun, Damaged
 
 # Each command's module is imported only when it runs, so that a node starts quickly.
 _MODULES = {
-    "up": "node.cli.run",
-    "serve": "node.cli.run",
+    "up": "node.cli.serve",
+    "serve": "node.cli.serve",
     "init": "node.cli.init",
-    "config": "node.cli.run",
+    "config": "node.cli.serve",
     "status": "client.cli.status",
     "queue": "client.cli.queues",
     "peek": "client.cli.inspect",

@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from quorumq.client.cli.remote import table
-from quorumq.client.cli.terminal import escaped
+from quorumq.client.terminal import escaped
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.peers.secret import ClusterSecret
 from quorumq.node.cli.options import config_of, config_option

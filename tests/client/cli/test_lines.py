@@ -2,7 +2,7 @@ import tracemalloc
 
 import pytest
 
-from quorumq.client.lines import LineSplitter
+from quorumq.client.cli.lines import LineSplitter
 
 
 def test_lines_are_the_same_wherever_the_chunks_end():
