@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from quorumq.client.consumer import Consumer, ConsumerOptions
-from quorumq.client.messages import Message
+from quorumq.client.messages import Handler, Message
 from quorumq.client.queues import Client, Queue
 from quorumq.client.transport import ATTEMPT_S, PATIENCE_S, Credentials
 
@@ -95,7 +95,7 @@ class BlockingConsumer(_Twin[Consumer]):
             raise StopIteration from None
         return self._last_seen
 
-    def run(self, handler: Callable[[Message], object], concurrency: int = 1) -> None:
+    def run(self, handler: Handler, concurrency: int = 1) -> None:
         """Call `handler` with each message until stopped. Ctrl-C lets running calls finish."""
         ended = threading.Event()
         ended.set()  # Ctrl-C may come before `run` begins
@@ -154,10 +154,7 @@ class BlockingQueue(_Twin[Queue]):
         return BlockingConsumer(self._inner.consumer(**options), self._thread)
 
     def consume(
-        self,
-        handler: Callable[[Message], object],
-        concurrency: int = 1,
-        **options: Unpack[ConsumerOptions],
+        self, handler: Handler, concurrency: int = 1, **options: Unpack[ConsumerOptions]
     ) -> None:
         with self.consumer(**options) as consumer:
             consumer.run(handler, concurrency)

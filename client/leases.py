@@ -4,31 +4,42 @@ import asyncio
 import logging
 import time
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.client.messages import VISIBILITY_S_MAX, Message
 
-if TYPE_CHECKING:
-    from quorumq.client.queues import Queue
-
 logger = logging.getLogger("quorumq.client")
+
+
+class MessageSource(Protocol):
+    """What a consumer needs of a `Queue`."""
+
+    name: str
+    fifo: bool
+
+    async def attributes(self) -> dict[str, str]: ...
+    async def receive(self, count: int, *, wait_s: int, visibility_s: int) -> list[Message]: ...
+    async def delete(self, message: Message) -> None: ...
+    async def change_visibility(self, message: Message, timeout_s: int) -> None: ...
+    async def give_back(self, message: Message) -> None: ...
 
 
 @dataclass(slots=True, eq=False)
 class Lease:
     message: Message
-    asked_at: float  # the server's count began no earlier
+    asked_at: float  # SQS counts its limit of 12 hours from the receive, which came no earlier
     renewed_at: float
     expires_at: float
-    started_at: float | None = None
+    started_at: float | None = None  # None until a handler has seen the message
     renewing: bool = False
 
 
 class Leases:
-    def __init__(self, queue: "Queue", visibility_s: int) -> None:
+    def __init__(self, queue: MessageSource, visibility_s: int) -> None:
         self._queue, self.visibility_s = queue, visibility_s
-        self.held: dict[str, Lease] = {}
+        self.held: dict[str, Lease] = {}  # by message id
+        self.started: set[Lease] = set()  # those that a handler has now
 
     def add(self, message: Message, asked_at: float) -> Lease | None:
         """None if the message is held already, having come back during an outage."""
@@ -39,6 +50,15 @@ class Leases:
             return None
         lease = self.held[message.id] = Lease(message, asked_at, asked_at, expires_at)
         return lease
+
+    def start(self, lease: Lease) -> bool:
+        """An expired lease is dropped instead, as another consumer may have its message by now."""
+        if (now := time.monotonic()) >= lease.expires_at:
+            del self.held[lease.message.id]
+            return False
+        lease.started_at = now
+        self.started.add(lease)
+        return True
 
     async def keep(self) -> None:
         """Renew early, which leaves most of each lease for riding out a failover."""

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from quorumq.client.errors import Refused
 
-MESSAGE_BYTES_MAX = 1_048_576  # for a whole batch too
+MESSAGE_BYTES_MAX = 1_048_576  # a whole batch has the same limit
 BATCH_ENTRIES_MAX = 10
 VISIBILITY_S_MAX = 43_200
 
@@ -82,6 +82,9 @@ class Message:
 
     def _time(self, name: str) -> datetime:
         return datetime.fromtimestamp(int(self.system_attributes[name]) / 1000, UTC)
+
+
+Handler = Callable[[Message], object]
 
 
 def content_entry(

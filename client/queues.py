@@ -1,7 +1,7 @@
 """The async client: SQS's actions on queues and messages."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self, Unpack
 
 from quorumq.client.batching import Batcher
@@ -11,6 +11,7 @@ from quorumq.client.messages import (
     COUNT_NAMES,
     AttributeValue,
     Counts,
+    Handler,
     Message,
     Sent,
     content_entry,
@@ -154,10 +155,7 @@ class Queue:
         return Consumer(self, **options)
 
     async def consume(
-        self,
-        handler: Callable[[Message], object],
-        concurrency: int = 1,
-        **options: Unpack[ConsumerOptions],
+        self, handler: Handler, concurrency: int = 1, **options: Unpack[ConsumerOptions]
     ) -> None:
         """Call `handler` with each message, until cancelled. Its exceptions mean "try again"."""
         async with self.consumer(**options) as consumer:

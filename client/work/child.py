@@ -16,12 +16,10 @@ import socket
 import subprocess
 import sys
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from pathlib import Path
 
-from quorumq.client.messages import Message
-
-Handler = Callable[[Message], object]
+from quorumq.client.messages import Handler, Message
 
 
 class _CommandFailed(Exception):

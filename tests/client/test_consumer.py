@@ -11,7 +11,7 @@ import time
 import pytest
 
 from quorumq.client import BlockingClient, Client, Message, Refused
-from quorumq.client.consumer import doubling
+from quorumq.client.dispatcher import doubling
 
 
 async def until(condition):
@@ -214,7 +214,7 @@ async def test_an_idle_consumer_stops_though_its_poll_is_never_answered(ours, mo
         return []
 
     monkeypatch.setattr(queue, "receive", fall_silent)
-    monkeypatch.setattr("quorumq.client.consumer.IDLE_POLL_PATIENCE_S", 0)
+    monkeypatch.setattr("quorumq.client.dispatcher.IDLE_POLL_PATIENCE_S", 0)
     async with asyncio.timeout(60), queue.consumer() as consumer:
         assert await consumer.take() is None
 
