@@ -1,17 +1,17 @@
-"""The blocking twin: the async client on a thread of its own, shared safely by any threads."""
+"""The blocking client. It runs the async one on its own thread, so any threads can share it."""
 
 import asyncio
 import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from quorumq.client.consumer import Consumer, ConsumerOptions
 from quorumq.client.messages import Handler, Message
 from quorumq.client.queues import Client, Queue
-from quorumq.client.transport import ATTEMPT_S, PATIENCE_S, Credentials
+from quorumq.client.transport import Transport, arguments_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -32,10 +32,10 @@ class _LoopThread:
         try:
             return future.result()
         finally:
-            future.cancel()  # after Ctrl-C
+            future.cancel()  # after Ctrl-C, the work must not go on
 
     def close(self) -> None:
-        async def cancel_the_rest() -> None:  # or other threads would wait for ever
+        async def cancel_the_rest() -> None:  # other threads would otherwise wait for ever
             rest = asyncio.all_tasks() - {asyncio.current_task()}
             for task in rest:
                 task.cancel()
@@ -56,22 +56,22 @@ class _LoopThread:
         return None
 
 
-class _Twin(Generic[A]):
+class _Wrapper(Generic[A]):
     def __init__(self, inner: A, thread: _LoopThread) -> None:
         self._inner, self._thread = inner, thread
 
 
 def _blocking(
     method: Callable[Concatenate[A, P], Coroutine[Any, Any, T]],
-) -> Callable[Concatenate[_Twin[A], P], T]:
+) -> Callable[Concatenate[_Wrapper[A], P], T]:
     @functools.wraps(method)
-    def call(twin: _Twin[A], /, *arguments: P.args, **keywords: P.kwargs) -> T:
-        return twin._thread.run(method(twin._inner, *arguments, **keywords))
+    def call(wrapper: _Wrapper[A], /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        return wrapper._thread.run(method(wrapper._inner, *arguments, **keywords))
 
     return call
 
 
-class BlockingConsumer(_Twin[Consumer]):
+class BlockingConsumer(_Wrapper[Consumer]):
     _last_seen: Message | None = None
 
     def __enter__(self) -> Self:
@@ -122,11 +122,11 @@ class BlockingConsumer(_Twin[Consumer]):
 
     def stop(self) -> None:
         """Safe from any thread, and from a signal handler."""
-        with contextlib.suppress(RuntimeError):  # closed, and so stopped already
+        with contextlib.suppress(RuntimeError):  # the loop is closed, so it has stopped already
             self._thread.loop.call_soon_threadsafe(self._inner.stop)
 
 
-class BlockingQueue(_Twin[Queue]):
+class BlockingQueue(_Wrapper[Queue]):
     def __init__(self, inner: Queue, thread: _LoopThread) -> None:
         super().__init__(inner, thread)
         self.url, self.name, self.fifo = inner.url, inner.name, inner.fifo
@@ -160,17 +160,10 @@ class BlockingQueue(_Twin[Queue]):
             consumer.run(handler, concurrency)
 
 
-class BlockingClient(_Twin[Client]):
-    def __init__(
-        self,
-        endpoints: str | Sequence[str] | None = None,
-        credentials: Credentials | None = None,
-        region: str | None = None,
-        attempt_s: float = ATTEMPT_S,
-        patience_s: float = PATIENCE_S,
-    ) -> None:
-        client = Client(endpoints, credentials, region, attempt_s, patience_s)
-        super().__init__(client, _LoopThread())
+class BlockingClient(_Wrapper[Client]):
+    @arguments_of(Transport.__init__)
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(Client(*arguments, **keywords), _LoopThread())
 
     def __enter__(self) -> Self:
         return self

@@ -1,5 +1,8 @@
 """What a call can raise."""
 
+import errno
+from collections.abc import Iterable
+
 
 class QuorumqError(Exception):
     pass
@@ -18,4 +21,10 @@ class Refused(QuorumqError):
 
 
 class Unreachable(QuorumqError):
-    """No endpoint answered in time. The call may or may not have been applied."""
+    """No endpoint completed the call in time. It may or may not have been applied."""
+
+    def __init__(self, message: str, causes: Iterable[Exception] = ()) -> None:
+        """`causes` holds the last failure at each endpoint."""
+        super().__init__(message)
+        numbers = {getattr(cause, "errno", None) for cause in causes}
+        self.connections_refused = numbers == {errno.ECONNREFUSED}

@@ -1,7 +1,7 @@
 """The async client: SQS's actions on queues and messages."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Self, Unpack
 
 from quorumq.client.batching import Batcher
@@ -16,22 +16,15 @@ from quorumq.client.messages import (
     Sent,
     content_entry,
 )
-from quorumq.client.transport import ATTEMPT_S, PATIENCE_S, Credentials, Transport
+from quorumq.client.transport import Transport, arguments_of
 
 _ALL = ["All"]
 
 
 class Client:
-    def __init__(
-        self,
-        endpoints: str | Sequence[str] | None = None,
-        credentials: Credentials | None = None,
-        region: str | None = None,
-        attempt_s: float = ATTEMPT_S,
-        patience_s: float = PATIENCE_S,
-    ) -> None:
-        """An endpoint that is silent for `attempt_s` is left; a call ends after `patience_s`."""
-        self._transport = Transport(endpoints, credentials, region, attempt_s, patience_s)
+    @arguments_of(Transport.__init__)
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        self._transport = Transport(*arguments, **keywords)
         self._queues: dict[str, Queue] = {}  # one for each URL, so that its callers share batches
 
     async def __aenter__(self) -> Self:
@@ -57,21 +50,21 @@ class Client:
         if name.endswith(".fifo"):
             attributes.setdefault("FifoQueue", True)
         answer = await self.call("CreateQueue", QueueName=name, Attributes=_as_text(attributes))
-        return self._at(answer["QueueUrl"])
+        return self._queue_at(answer["QueueUrl"])
 
     async def queue(self, name: str) -> "Queue":
         """An existing queue, by its name or URL."""
         if "://" in name:
-            return self._at(name)
+            return self._queue_at(name)
         try:
-            return self._at((await self.call("GetQueueUrl", QueueName=name))["QueueUrl"])
+            return self._queue_at((await self.call("GetQueueUrl", QueueName=name))["QueueUrl"])
         except Refused as error:
             if error.code.endswith(("NonExistentQueue", "QueueDoesNotExist")):
                 raise Refused(error.code, f"There is no queue named {name!r}.") from None
             raise
 
     async def list_queues(self, prefix: str = "") -> list[str]:
-        """Their names."""
+        """The names of the queues that start with `prefix`."""
         request: dict[str, Any] = {"QueueNamePrefix": prefix} if prefix else {}
         names = []
         while True:
@@ -81,7 +74,7 @@ class Client:
                 return names
             request["NextToken"] = page["NextToken"]
 
-    def _at(self, url: str) -> "Queue":
+    def _queue_at(self, url: str) -> "Queue":
         if url not in self._queues:
             self._queues[url] = Queue(self._transport, url)
         return self._queues[url]
@@ -109,14 +102,11 @@ class Queue:
         deduplication_id: str | None = None,
     ) -> Sent:
         entry, size = content_entry(body, attributes)
-        if delay_s is not None:
-            entry["DelaySeconds"] = delay_s
-        if group_id is not None:
-            entry["MessageGroupId"] = group_id
-        elif self.fifo:
+        if self.fifo and group_id is None:
             raise Refused("MissingParameter", f"A message for {self.name} needs a group_id.")
-        if deduplication_id is not None:
-            entry["MessageDeduplicationId"] = deduplication_id
+        entry |= _given(
+            DelaySeconds=delay_s, MessageGroupId=group_id, MessageDeduplicationId=deduplication_id
+        )
         result = await self._sends.submit(entry, size, group_id if self.fifo else None)
         return Sent(result["MessageId"], result.get("SequenceNumber"))
 
@@ -124,16 +114,14 @@ class Queue:
         self, count: int = 1, *, wait_s: int = 20, visibility_s: int | None = None
     ) -> list[Message]:
         """Up to `count` messages, as soon as there is one; none after `wait_s`."""
-        request = {
-            "QueueUrl": self.url,
-            "MaxNumberOfMessages": count,
-            "WaitTimeSeconds": wait_s,
-            "MessageSystemAttributeNames": _ALL,
-            "MessageAttributeNames": _ALL,
-        }
-        if visibility_s is not None:
-            request["VisibilityTimeout"] = visibility_s
-        answer = await self._transport.call("ReceiveMessage", request)
+        answer = await self._call(
+            "ReceiveMessage",
+            MaxNumberOfMessages=count,
+            WaitTimeSeconds=wait_s,
+            VisibilityTimeout=visibility_s,
+            MessageSystemAttributeNames=_ALL,
+            MessageAttributeNames=_ALL,
+        )
         return [Message.from_wire(wire) for wire in answer.get("Messages", ())]
 
     async def delete(self, message: Message) -> None:
@@ -181,11 +169,11 @@ class Queue:
 
     async def redrive(self, to: "Queue | None" = None, *, per_second: int | None = None) -> str:
         """Start moving these dead letters back, or to `to`. Returns the move task's handle."""
-        request: dict[str, Any] = {"SourceArn": await self.arn()}
-        if to is not None:
-            request["DestinationArn"] = await to.arn()
-        if per_second is not None:
-            request["MaxNumberOfMessagesPerSecond"] = per_second
+        request = _given(
+            SourceArn=await self.arn(),
+            DestinationArn=await to.arn() if to else None,
+            MaxNumberOfMessagesPerSecond=per_second,
+        )
         return str((await self._transport.call("StartMessageMoveTask", request))["TaskHandle"])
 
     async def purge(self) -> None:
@@ -195,16 +183,20 @@ class Queue:
         await self._call("DeleteQueue")
 
     async def _call(self, action: str, **parameters: Any) -> dict[str, Any]:
-        return await self._transport.call(action, {"QueueUrl": self.url, **parameters})
+        return await self._transport.call(action, _given(QueueUrl=self.url, **parameters))
 
     async def _change(self, message: Message, **fields: object) -> None:
         handle = message.receipt_handle
-        # In a lane of its own, or a slow extension could overtake a release and undo it.
+        # Each handle has its own lane, or a slow renewal could arrive after a release and undo it.
         await self._changes.submit({"ReceiptHandle": handle, **fields}, lane=handle)
 
     async def _flush(self) -> None:
         for batcher in self._sends, self._deletes, self._changes:
             await batcher.flush()
+
+
+def _given(**parameters: object) -> dict[str, Any]:
+    return {name: value for name, value in parameters.items() if value is not None}
 
 
 def _as_text(attributes: Mapping[str, object]) -> dict[str, str]:

@@ -1,15 +1,16 @@
 """Signed calls to any of several endpoints, retried so that each applies once."""
 
 import asyncio
+import functools
 import hashlib
 import itertools
 import os
 import random
 import ssl
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Concatenate, ParamSpec, Self
 
 import aiohttp
 import msgspec
@@ -19,10 +20,13 @@ from quorumq.client import sigv4
 from quorumq.client.errors import Refused, Unreachable
 
 ATTEMPT_S = 3.0
-PATIENCE_S = 30.0
 DEFAULT_ENDPOINT = "http://127.0.0.1:9324"
+ENDPOINT_VARIABLES = ("QUORUMQ_ENDPOINT", "AWS_ENDPOINT_URL_SQS", "AWS_ENDPOINT_URL")
 _THROTTLED = ("RequestThrottled", "ThrottlingException")
 _BACK_OFF_S_MAX = 1.0
+
+P = ParamSpec("P")
+_Constructor = Callable[Concatenate[Any, P], None]
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class Credentials:
 
 def parse_endpoints(given: str | Sequence[str] | None) -> list[URL]:
     """URLs, in a list or with commas between them. With none, the usual variables are read."""
-    for variable in "QUORUMQ_ENDPOINT", "AWS_ENDPOINT_URL_SQS", "AWS_ENDPOINT_URL":
+    for variable in ENDPOINT_VARIABLES:
         given = given or os.environ.get(variable)
     given = given or DEFAULT_ENDPOINT
     texts = [text.strip() for text in (given.split(",") if isinstance(given, str) else given)]
@@ -53,28 +57,9 @@ def parse_endpoints(given: str | Sequence[str] | None) -> list[URL]:
     return urls
 
 
-def sign(
-    credentials: Credentials, region: str, method: str, url: URL, target: str, body: bytes
-) -> dict[str, str]:
-    """The headers of a signed request. `target` is its X-Amz-Target, if it has one."""
-    timestamp = time.strftime(sigv4.TIME_FORMAT, time.gmtime())
-    headers = {"host": url.host_port_subcomponent or "", "x-amz-date": timestamp}
-    if target:
-        headers["x-amz-target"] = target
-    scope = f"{timestamp[:8]}/{region}/sqs/aws4_request"
-    canonical = sigv4.canonical_request(
-        method,
-        url.raw_path,
-        url.query.items(),
-        list(headers.items()),
-        hashlib.sha256(body).hexdigest(),
-    )
-    headers["authorization"] = (
-        f"{sigv4.ALGORITHM} Credential={credentials.key_id}/{scope}, "
-        f"SignedHeaders={';'.join(headers)}, "
-        f"Signature={sigv4.signature(credentials.secret, scope, timestamp, canonical)}"
-    )
-    return headers
+def arguments_of(model: _Constructor[P]) -> Callable[[Callable[..., None]], _Constructor[P]]:
+    """Give a constructor the signature of the one to which it passes all its arguments."""
+    return functools.wraps(model, assigned=["__doc__"])
 
 
 class Transport:
@@ -84,12 +69,12 @@ class Transport:
         credentials: Credentials | None = None,
         region: str | None = None,
         attempt_s: float = ATTEMPT_S,
-        patience_s: float = PATIENCE_S,
+        patience_s: float = 30.0,
     ) -> None:
         """An endpoint that is silent for `attempt_s` is left; a call ends after `patience_s`."""
         self.endpoints = parse_endpoints(endpoints)
-        self.credentials = credentials or Credentials.from_environment()
-        self.region = region or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
+        self._credentials = credentials or Credentials.from_environment()
+        self._region = region or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
         self._attempt_s, self._patience_s = attempt_s, patience_s
         self._current = random.randrange(len(self.endpoints))
         self._session: aiohttp.ClientSession | None = None
@@ -110,13 +95,11 @@ class Transport:
         wait_s = parameters.get("WaitTimeSeconds", 0)
         body = msgspec.json.encode(parameters)
         target = action if "." in action else f"AmazonSQS.{action}"
-        answer = await self._retried("POST", "/", target, body, wait_s)
-        return self._decoded(answer)
+        return await self._retried("POST", "/", target, body, wait_s)
 
     async def page(self, method: str, path: str, **query: str) -> dict[str, Any]:
-        """One of quorumq's own JSON pages, such as /status."""
-        path = str(URL(path).with_query(query))
-        return self._decoded(await self._retried(method, path, "", b"", 0))
+        """Call one of quorumq's own HTTP paths, such as /status, which answer in JSON."""
+        return await self._retried(method, str(URL(path).with_query(query)), "", b"", 0)
 
     def request(
         self, method: str, url: URL, target: str = "", body: bytes = b"", **headers: str
@@ -124,7 +107,7 @@ class Transport:
         """A single signed attempt, to be used with `async with`."""
         if self._session is None:
             bundle = os.environ.get("AWS_CA_BUNDLE")
-            # Without one, aiohttp's own context serves, and the system's list is not read twice.
+            # aiohttp has read the system's authorities already, so only a bundle needs a context.
             context = ssl.create_default_context(cafile=bundle) if bundle else None
             self._session = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0, ssl=context or True),
@@ -133,17 +116,36 @@ class Transport:
                 skip_auto_headers=("Accept", "Accept-Encoding"),
                 headers={"content-type": "application/x-amz-json-1.0"},
             )
-        headers |= sign(self.credentials, self.region, method, url, target, body)
+        headers |= self._signed_headers(method, url, target, body)
         return self._session.request(method, url, data=body, headers=headers, allow_redirects=False)
+
+    def _signed_headers(self, method: str, url: URL, target: str, body: bytes) -> dict[str, str]:
+        timestamp = time.strftime(sigv4.TIME_FORMAT, time.gmtime())
+        headers = {"host": url.host_port_subcomponent or "", "x-amz-date": timestamp}
+        if target:
+            headers["x-amz-target"] = target
+        scope = f"{timestamp[:8]}/{self._region}/sqs/aws4_request"
+        body_sha256 = hashlib.sha256(body).hexdigest()
+        canonical = sigv4.canonical_request(
+            method, url.raw_path, url.query.items(), list(headers.items()), body_sha256
+        )
+        headers["authorization"] = (
+            f"{sigv4.ALGORITHM} Credential={self._credentials.key_id}/{scope}, "
+            f"SignedHeaders={';'.join(headers)}, "
+            f"Signature={sigv4.signature(self._credentials.secret, scope, timestamp, canonical)}"
+        )
+        return headers
 
     async def _retried(
         self, method: str, path: str, target: str, body: bytes, wait_s: float
-    ) -> bytes:
+    ) -> dict[str, Any]:
         deadline = time.monotonic() + self._patience_s + wait_s
         headers = {"amz-sdk-invocation-id": os.urandom(16).hex()}
+        failures: dict[URL, Exception] = {}  # the last at each endpoint
         for attempt in itertools.count(1):
             index = self._current
-            url = self.endpoints[index] if path == "/" else self.endpoints[index].join(URL(path))
+            endpoint = self.endpoints[index]
+            url = endpoint if path == "/" else endpoint.join(URL(path))
             headers["amz-sdk-request"] = f"attempt={attempt}"
             rounds = (attempt - 1) // len(self.endpoints)
             try:  # each round allows longer, in case the cluster is slow and not silent
@@ -155,27 +157,32 @@ class Transport:
             except aiohttp.ClientConnectorCertificateError as error:
                 raise Unreachable(f"{error}. Set AWS_CA_BUNDLE to its authority.") from error
             except (aiohttp.ClientError, OSError) as error:
-                problem = str(error) or "no answer"
+                failures[endpoint] = error
             else:
                 if response.status == 200:
-                    return answer
+                    return _decoded(endpoint, answer)
                 refusal = _refusal(response, answer, after_retry=attempt > 1)
                 if response.status < 500 and refusal.code not in _THROTTLED:
                     raise refusal
-                problem = refusal.message
+                failures[endpoint] = refusal
             self._current = (index + 1) % len(self.endpoints)
             if attempt % len(self.endpoints) == 0:
                 if time.monotonic() >= deadline:
                     break
                 await asyncio.sleep(min(0.05 * 2**rounds, _BACK_OFF_S_MAX) * random.uniform(0.5, 1))
-        raise Unreachable(f"No answer from {', '.join(map(str, self.endpoints))}: {problem}")
+        for each, failure in failures.items():
+            if isinstance(failure, Refused):  # an answer explains more than another node's silence
+                reason = failure.message or failure.code
+                raise Unreachable(f"The cluster at {each} answered, but is unavailable: {reason}")
+        tried, reason = ", ".join(map(str, self.endpoints)), str(failures[endpoint]) or "no answer"
+        raise Unreachable(f"No answer from {tried}: {reason}", failures.values())
 
-    def _decoded(self, answer: bytes) -> dict[str, Any]:
-        try:
-            return msgspec.json.decode(answer or b"{}", type=dict[str, Any])
-        except ValueError as error:
-            endpoint = self.endpoints[self._current]
-            raise Unreachable(f"{endpoint} answered, but not as a queue would.") from error
+
+def _decoded(endpoint: URL, answer: bytes) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(answer or b"{}", type=dict[str, Any])
+    except ValueError as error:
+        raise Unreachable(f"{endpoint} answered, but not as a queue would.") from error
 
 
 def _refusal(response: aiohttp.ClientResponse, answer: bytes, after_retry: bool) -> Refused:

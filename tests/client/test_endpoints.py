@@ -1,6 +1,7 @@
 """Calls outlive the endpoints that they were sent to."""
 
 import asyncio
+import inspect
 import signal
 import socket
 
@@ -8,8 +9,8 @@ import pytest
 from aiohttp import ClientSession, web
 from aiohttp.test_utils import TestServer
 
-from quorumq.chaos.harness.processes import HOST, reserved_ports
-from quorumq.client import Client, Unreachable
+from quorumq.chaos.harness.processes import HOST, Cluster, reserved_ports
+from quorumq.client import BlockingClient, Client, Unreachable
 
 
 async def test_a_dead_and_a_silent_endpoint_are_passed_over(quorumq_endpoint):
@@ -78,3 +79,22 @@ async def test_every_waiting_caller_learns_that_nothing_answers():
             sends = [queue.send(str(number), group_id="g") for number in range(25)]
             outcomes = await asyncio.gather(*sends, return_exceptions=True)
     assert list(map(type, outcomes)) == [Unreachable] * 25
+
+
+async def test_a_full_disk_is_reported_as_the_clusters_answer(tmp_path):
+    flags = ["--disk-reserve-bytes", str(2**60)]
+    with Cluster(tmp_path, 1, flags) as cluster, reserved_ports() as dead:
+        [node] = cluster.start().nodes
+        async with Client([node.url, f"http://{HOST}:{dead}"], patience_s=0) as client:
+            client._transport._current = 0  # so that the dead endpoint is tried last
+            queue = await client.create_queue("jobs")
+            with pytest.raises(Unreachable) as raised:
+                await queue.send("no room")
+    assert str(raised.value).startswith(f"The cluster at {node.url} answered")
+    assert "The disk of n1 is nearly full" in str(raised.value)
+
+
+@pytest.mark.parametrize("kind", [Client, BlockingClient])
+def test_a_client_shows_the_arguments_that_the_manual_lists(kind):
+    names = ["endpoints", "credentials", "region", "attempt_s", "patience_s"]
+    assert list(inspect.signature(kind).parameters) == names
