@@ -164,8 +164,7 @@ class Queue:
         return (await self.attributes("QueueArn"))["QueueArn"]
 
     async def set_dead_letter_queue(self, target: "Queue", max_receives: int = 5) -> None:
-        policy = {"deadLetterTargetArn": await target.arn(), "maxReceiveCount": max_receives}
-        await self.set_attributes(RedrivePolicy=policy)
+        await self.set_attributes(RedrivePolicy=redrive_policy(await target.arn(), max_receives))
 
     async def redrive(self, to: "Queue | None" = None, *, per_second: int | None = None) -> str:
         """Start moving these dead letters back, or to `to`. Returns the move task's handle."""
@@ -193,6 +192,10 @@ class Queue:
     async def _flush(self) -> None:
         for batcher in self._sends, self._deletes, self._changes:
             await batcher.flush()
+
+
+def redrive_policy(target_arn: str, max_receives: int) -> str:
+    return json.dumps({"deadLetterTargetArn": target_arn, "maxReceiveCount": max_receives})
 
 
 def _given(**parameters: object) -> dict[str, Any]:

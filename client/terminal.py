@@ -1,24 +1,30 @@
-"""Keeps other people's text from steering the terminal."""
+"""Text for a terminal, with the control characters that could steer it escaped."""
 
 import logging
 import re
+from collections.abc import Iterable, Sequence
 
 _CONTROLS = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r"}
 
 
 def escaped(text: str) -> str:
     """On one line, with control characters as JSON would write them."""
-    return _CONTROLS.sub(lambda found: _escape(found[0]), text)
+    return _CONTROLS.sub(
+        lambda found: _SHORT_ESCAPES.get(found[0], f"\\u{ord(found[0]):04x}"), text
+    )
+
+
+def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    cells = [heads, *([escaped(str(cell)) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def log_to_stderr() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_EscapingFormatter("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(level=logging.INFO, handlers=[handler])
-
-
-def _escape(character: str) -> str:
-    return {"\n": "\\n", "\r": "\\r"}.get(character, f"\\u{ord(character):04x}")
 
 
 class _EscapingFormatter(logging.Formatter):

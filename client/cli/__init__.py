@@ -1,1 +1,60 @@
-"""The commands that only speak HTTP."""
+"""The `quorumq` command. This folder has the commands that only speak HTTP."""
+
+import importlib
+from typing import Any
+
+import click
+
+from quorumq.client.errors import Refused, Unreachable
+from quorumq.client.terminal import escaped
+
+# A command's module is imported only when it runs, so a client's command loads no server code.
+_MODULES = {
+    "up": "node.cli.up",
+    "serve": "node.cli.serve",
+    "init": "node.cli.init",
+    "config": "node.cli.check",
+    "status": "client.cli.status",
+    "queue": "client.cli.queues",
+    "peek": "client.cli.inspect",
+    "redrive": "client.cli.inspect",
+    "send": "client.cli.send",
+    "receive": "client.cli.receive",
+    "work": "client.cli.work",
+    "member": "node.cli.members",
+    "leader": "node.cli.members",
+    "backup": "node.cli.rescue",
+    "restore": "node.cli.rescue",
+    "recover": "node.cli.rescue",
+    "salvage": "node.cli.salvage",
+}
+_HINT = " If no cluster runs there, start one with `quorumq up`, or pass --endpoint."
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = importlib.import_module(f"quorumq.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Unreachable as error:
+            hint = _HINT if error.connections_refused else ""
+            raise click.ClickException(escaped(f"{str(error).rstrip('.')}.{hint}")) from error
+        except UnicodeEncodeError as error:
+            raise click.ClickException(f"{ascii(error.object)[:200]} is not UTF-8 text.") from error
+        except Refused as error:
+            raise click.ClickException(escaped(str(error))) from error
+
+
+@click.group(cls=_Commands, context_settings={"show_default": True, "max_content_width": 100})
+@click.version_option(package_name="quorumq")
+def main() -> None:
+    """A replicated message queue that speaks Amazon SQS's API."""

@@ -1,29 +1,29 @@
-"""The QUEUE argument that `send`, `receive` and `work` share."""
+"""Types for the values of flags and arguments."""
+
+import re
+from collections.abc import Callable
+from typing import Any
 
 import click
 
-from quorumq.client.errors import Refused
-from quorumq.client.queues import Client
-from quorumq.node.cli.options import matching
 
-queue_argument = click.argument(
-    "queue",
-    type=matching(
-        "QUEUE", r"(https?://[!-~]+/)?[A-Za-z0-9_-]{1,80}(\.fifo)?", "a queue's name or URL"
-    ),
-)
-create_option = click.option("--create", is_flag=True, help="Create the queue if it is missing.")
+class Parsed(click.ParamType):  # type: ignore[type-arg]
+    """A value that a function parses, raising ValueError with the reason."""
 
+    def __init__(self, name: str, parse: Callable[[Any], object]) -> None:
+        self.name, self._parse = name, parse
 
-async def find_queue(endpoints: list[str], name: str, create: bool) -> str:
-    """Its URL. Gives up sooner than later calls do, as a wrong endpoint is the likely cause."""
-    name = name.rpartition("/")[2]
-    async with Client(endpoints, patience_s=3) as client:
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
-            return (await client.queue(name)).url
-        except Refused as error:
-            if not error.code.endswith("NonExistentQueue"):
-                raise
-            if not create:
-                raise click.ClickException(f"{error.message} Pass --create to make it.") from error
-        return (await client.create_queue(name)).url
+            return self._parse(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+def matching(name: str, pattern: str | re.Pattern[str], rule: str) -> Parsed:
+    def parse(value: str) -> str:
+        if not re.fullmatch(pattern, value.strip()):
+            raise ValueError(f"{value!r} is not {rule}")
+        return value.strip()
+
+    return Parsed(name, parse)

@@ -1,17 +1,18 @@
 """`quorumq queue`."""
 
 import json
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import click
 
 from quorumq.client import BlockingClient
-from quorumq.client.cli.remote import connect, table
-from quorumq.node.cli.options import F, Parsed, endpoint_option, json_option
+from quorumq.client.cli.options import Parsed
+from quorumq.client.cli.remote import Command, json_option, with_client
+from quorumq.client.queues import redrive_policy
+from quorumq.client.terminal import table
 
 _PAGE_SIZE = 1000
+_COLUMNS = ("QUEUE", "VISIBLE", "IN FLIGHT", "DELAYED", "OLDEST", "DEAD LETTERS")
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -24,8 +25,8 @@ def _pair(text: str) -> tuple[str, str]:
 _PAIR = Parsed("NAME=VALUE", _pair)
 
 
-def _setting_options(command: F) -> F:
-    options: list[Callable[[F], F]] = [
+def _attribute_options(command: Command) -> Command:
+    options: list[Any] = [
         click.argument("name"),
         click.argument("attributes", metavar="[ATTRIBUTE=VALUE]...", nargs=-1, type=_PAIR),
         click.option("--tag", "tags", multiple=True, type=_PAIR, help="Can be repeated."),
@@ -38,7 +39,7 @@ def _setting_options(command: F) -> F:
             type=click.IntRange(1, 1000),
             help="Before a message goes there.",
         ),
-        endpoint_option,
+        with_client,
         json_option,
     ]
     for option in reversed(options):
@@ -53,103 +54,82 @@ def queue() -> None:
 
 @queue.command("list")
 @click.argument("search", default="")
-@endpoint_option
+@with_client
 @json_option
-def list_queues(search: str, endpoint: list[str], as_json: bool) -> None:
+def list_queues(client: BlockingClient, search: str, as_json: bool) -> None:
     """List the queues that have SEARCH in their name, with their counts."""
     found: list[dict[str, Any]] = []
-    with connect(endpoint) as client:
-        request = {"Search": search, "MaxResults": _PAGE_SIZE}
-        describe, is_current = partial(client.call, "QuorumQ.DescribeQueues", **request), True
-        while True:
-            page = describe(Offset=len(found))
-            found += page["Queues"]
-            is_current &= page["Current"]
-            if not page["Queues"]:
-                break
+    request, is_current = {"Search": search, "MaxResults": _PAGE_SIZE}, True
+    while True:
+        page = client.call("QuorumQ.DescribeQueues", Offset=len(found), **request)
+        found += page["Queues"]
+        is_current &= page["Current"]
+        if not page["Queues"]:
+            break
     if not is_current:
         click.echo("Warning: The node is not ready, so this may be out of date.", err=True)
-    rows = [
-        (
-            each["Name"],
-            *(f"{each[count]:,}" for count in ("Visible", "InFlight", "Delayed")),
-            "-" if each["OldestAgeSeconds"] is None else f"{each['OldestAgeSeconds']:,} s",
-            each["DeadLetterQueue"] or "-",
-        )
-        for each in found
-    ]
     if as_json:
         click.echo(json.dumps(found, indent=2))
-    elif rows:
-        click.echo(
-            table(("QUEUE", "VISIBLE", "IN FLIGHT", "DELAYED", "OLDEST", "DEAD LETTERS"), rows)
-        )
+    elif found:
+        click.echo(table(_COLUMNS, map(_row, found)))
     else:
         click.echo("No queues. Make one with `quorumq queue create NAME`.", err=True)
 
 
 @queue.command()
-@_setting_options
-def create(name: str, endpoint: list[str], as_json: bool, **given: Any) -> None:
+@_attribute_options
+def create(client: BlockingClient, name: str, as_json: bool, **given: Any) -> None:
     """Create a queue; a FIFO one if NAME ends in .fifo. For example:
 
     quorumq queue create jobs VisibilityTimeout=120 --dead-letter-queue jobs-dead
     """
-    with connect(endpoint) as client:
-        attributes = ({"FifoQueue": "true"} if name.endswith(".fifo") else {}) | _attributes(
-            client, given
-        )
-        created = client.call(
-            "CreateQueue", QueueName=name, Attributes=attributes, tags=dict(given["tags"])
-        )
+    fifo = {"FifoQueue": "true"} if name.endswith(".fifo") else {}
+    attributes, tags = fifo | _attributes(client, given), dict(given["tags"])
+    created = client.call("CreateQueue", QueueName=name, Attributes=attributes, tags=tags)
     click.echo(json.dumps(created) if as_json else created["QueueUrl"])
 
 
 @queue.command()
 @click.argument("name")
-@endpoint_option
+@with_client
 @json_option
-def show(name: str, endpoint: list[str], as_json: bool) -> None:
+def show(client: BlockingClient, name: str, as_json: bool) -> None:
     """Show a queue's attributes, counts and tags."""
-    with connect(endpoint) as client:
-        _show(client, client.queue(name).url, as_json)
+    _show(client, client.queue(name).url, as_json)
 
 
 @queue.command("set")
-@_setting_options
+@_attribute_options
 @click.option("--untag", metavar="NAME", multiple=True, help="Remove this tag.")
-def set_queue(name: str, endpoint: list[str], as_json: bool, **given: Any) -> None:
+def set_queue(client: BlockingClient, name: str, as_json: bool, **given: Any) -> None:
     """Change a queue's attributes or tags."""
-    with connect(endpoint) as client:
-        url = client.queue(name).url
-        changes = {
-            ("SetQueueAttributes", "Attributes"): _attributes(client, given),
-            ("TagQueue", "Tags"): dict(given["tags"]),
-            ("UntagQueue", "TagKeys"): given["untag"],
-        }
-        if not any(changes.values()):
-            raise click.ClickException("Say what to change, such as VisibilityTimeout=120.")
-        for (action, parameter), value in changes.items():
-            if value:
-                client.call(action, QueueUrl=url, **{parameter: value})
-        _show(client, url, as_json)
+    url = client.queue(name).url
+    changes = {
+        ("SetQueueAttributes", "Attributes"): _attributes(client, given),
+        ("TagQueue", "Tags"): dict(given["tags"]),
+        ("UntagQueue", "TagKeys"): given["untag"],
+    }
+    if not any(changes.values()):
+        raise click.ClickException("Say what to change, such as VisibilityTimeout=120.")
+    for (action, parameter), value in changes.items():
+        if value:
+            client.call(action, QueueUrl=url, **{parameter: value})
+    _show(client, url, as_json)
 
 
 def _destructive(verb: str, done: str, action: str, text: str) -> None:
     @queue.command(verb, help=text)
     @click.argument("name")
     @click.option("--yes", is_flag=True, help="Do not ask.")
-    @endpoint_option
+    @with_client
     @json_option
-    def command(name: str, yes: bool, endpoint: list[str], as_json: bool) -> None:
-        with connect(endpoint) as client:
-            target = client.queue(name)
-            counts = target.counts()
-            size = counts.visible + counts.in_flight + counts.delayed
-            if not yes:
-                question = f"{verb.title()} {target.name}, and lose its {size:,} messages for good?"
-                click.confirm(question, abort=True, err=True)
-            client.call(action, QueueUrl=target.url)
+    def command(client: BlockingClient, name: str, yes: bool, as_json: bool) -> None:
+        target = client.queue(name)
+        size = sum(target.counts())
+        if not yes:
+            question = f"{verb.title()} {target.name}, and lose its {size:,} messages for good?"
+            click.confirm(question, abort=True, err=True)
+        client.call(action, QueueUrl=target.url)
         click.echo(json.dumps({"QueueUrl": target.url}) if as_json else f"{done} {target.name}.")
 
 
@@ -157,15 +137,19 @@ _destructive("purge", "Purged", "PurgeQueue", "Delete every message in a queue."
 _destructive("delete", "Deleted", "DeleteQueue", "Delete a queue, with its messages.")
 
 
+def _row(found: dict[str, Any]) -> tuple[str, ...]:
+    counts = [f"{found[count]:,}" for count in ("Visible", "InFlight", "Delayed")]
+    age = "-" if found["OldestAgeSeconds"] is None else f"{found['OldestAgeSeconds']:,} s"
+    return found["Name"], *counts, age, found["DeadLetterQueue"] or "-"
+
+
 def _attributes(client: BlockingClient, given: dict[str, Any]) -> dict[str, str]:
     attributes = dict(given["attributes"])
-    if (target := given["dead_letter_queue"]) is not None:
-        attributes["RedrivePolicy"] = target and json.dumps(
-            {
-                "deadLetterTargetArn": client.queue(target).arn(),
-                "maxReceiveCount": given["max_receives"],
-            }
-        )
+    if target := given["dead_letter_queue"]:
+        policy = redrive_policy(client.queue(target).arn(), given["max_receives"])
+        attributes["RedrivePolicy"] = policy
+    elif target == "":
+        attributes["RedrivePolicy"] = ""
     return attributes
 
 

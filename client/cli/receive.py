@@ -10,13 +10,12 @@ from collections.abc import Callable
 import click
 import msgspec
 
-from quorumq.client.cli.options import create_option, find_queue, queue_argument
 from quorumq.client.cli.output import GaveUp, Output
+from quorumq.client.cli.remote import create_option, endpoint_option, find_queue, queue_argument
 from quorumq.client.consumer import Consumer
 from quorumq.client.messages import Message
 from quorumq.client.queues import Client
 from quorumq.client.terminal import escaped, log_to_stderr
-from quorumq.node.cli.options import endpoint_option
 
 _MESSAGES_PER_SYNC_MAX = 50
 _JSON_FIELDS = (

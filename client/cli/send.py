@@ -10,12 +10,12 @@ import click
 
 from quorumq.client.cli.json_lines import LINE_BYTES_MAX, JsonLine, read_line
 from quorumq.client.cli.lines import Line, LineSplitter
-from quorumq.client.cli.options import create_option, find_queue, queue_argument
+from quorumq.client.cli.options import matching
+from quorumq.client.cli.remote import create_option, endpoint_option, find_queue, queue_argument
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.client.messages import BATCH_ENTRIES_MAX, Sent
 from quorumq.client.queues import Client, Queue
 from quorumq.client.terminal import escaped
-from quorumq.node.cli.options import endpoint_option, matching
 
 _CHUNK_BYTES = 65_536
 _FIFO_ID = matching("ID", "[!-~]{1,128}", "1 to 128 ASCII letters, digits or punctuation marks")

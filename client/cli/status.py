@@ -1,17 +1,17 @@
 """`quorumq status`."""
 
 import contextlib
+import itertools
 import json
-import time
 from collections.abc import Iterator
 from typing import Any
 
 import click
 
-from quorumq.client.cli.remote import page, table
+from quorumq.client.cli.remote import ask_node, endpoint_option, json_option, polled
 from quorumq.client.errors import Unreachable
-from quorumq.client.terminal import escaped
-from quorumq.node.cli.options import endpoint_option, json_option
+from quorumq.client.terminal import escaped, table
+from quorumq.client.transport import Transport
 
 WATCH_S = 0.5
 
@@ -26,25 +26,28 @@ def status(endpoint: list[str], as_json: bool, watch: bool) -> None:
         with contextlib.suppress(KeyboardInterrupt):
             _watch(endpoint, as_json)
         return
-    report = page(endpoint, "GET", "/status", patience_s=0)
+    report = fetch_status(endpoint)
     click.echo(json.dumps(report, indent=2) if as_json else _summary(report))
     if not report["ready"]:
         raise SystemExit(1)
 
 
+def fetch_status(endpoint: list[str], patience_s: float = 0) -> dict[str, Any]:
+    return ask_node(Transport(endpoint, patience_s=patience_s), "GET", "/status")
+
+
 def _watch(endpoint: list[str], as_json: bool) -> None:
-    shown = None
-    while True:
+    def describe() -> str:
         try:
-            report = page(endpoint, "GET", "/status", patience_s=0)
-            text = json.dumps(report) if as_json else _summary(report)
+            report = fetch_status(endpoint)
         except Unreachable as error:
-            text = json.dumps({"error": str(error)}) if as_json else escaped(str(error))
-        if text != shown:
-            if not as_json:
-                click.clear()  # does nothing unless it is a terminal
-            click.echo(shown := text)
-        time.sleep(WATCH_S)
+            return json.dumps({"error": str(error)}) if as_json else escaped(str(error))
+        return json.dumps(report) if as_json else _summary(report)
+
+    for text, _repeats in itertools.groupby(polled(describe, WATCH_S)):
+        if not as_json:
+            click.clear()  # this does nothing unless the output is a terminal
+        click.echo(text)
 
 
 def members_table(report: dict[str, Any]) -> str:
@@ -57,15 +60,12 @@ def members_table(report: dict[str, Any]) -> str:
             return "down"
         return "leader" if member["name"] == report["leader"] else "follower"
 
-    def health(member: dict[str, Any]) -> tuple[str, str]:
-        lag, free = member["lag_entries"], member["free_disk_bytes"]
-        return (
-            "-" if lag is None else f"{lag:,}",
-            "-" if free is None else f"{free / 2**30:,.1f} GiB",
-        )
+    def row(member: dict[str, Any]) -> tuple[str, ...]:
+        lag = "-" if (entries := member["lag_entries"]) is None else f"{entries:,}"
+        free = "-" if (size := member["free_disk_bytes"]) is None else f"{size / 2**30:,.1f} GiB"
+        return member["name"], member["address"], state(member), lag, free
 
-    rows = [(m["name"], m["address"], state(m), *health(m)) for m in report["members"]]
-    return table(("NODE", "PEER ADDRESS", "STATE", "LAG", "FREE DISK"), rows)
+    return table(("NODE", "PEER ADDRESS", "STATE", "LAG", "FREE DISK"), map(row, report["members"]))
 
 
 def _summary(report: dict[str, Any]) -> str:
@@ -77,7 +77,7 @@ def _summary(report: dict[str, Any]) -> str:
 
 
 def _remarks(report: dict[str, Any]) -> Iterator[str]:
-    """In an upgrade, the report may lack the newer keys."""
+    """A node of an older release leaves the newer keys out of its report."""
     for member in report["members"]:
         if member["name"] != report["name"] and (reason := member.get("why_not_ready")):
             yield f"{member['name']} is not ready. {reason}"

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from quorumq.client.cli.options import create_option, find_queue, queue_argument
+from quorumq.client.cli.remote import create_option, endpoint_option, find_queue, queue_argument
 from quorumq.client.cores import usable_cores
 from quorumq.client.messages import VISIBILITY_S_MAX
 from quorumq.client.queues import Client
@@ -17,7 +17,6 @@ from quorumq.client.work.pool import Pool, logger
 from quorumq.client.work.reaper import fork_if_first_process
 from quorumq.client.work.scaling import Scaler
 from quorumq.client.work.worker import CannotStart, Job
-from quorumq.node.cli.options import endpoint_option
 
 
 class _Seconds(click.FloatRange):

@@ -20,6 +20,7 @@ from collections.abc import Awaitable
 from pathlib import Path
 
 from quorumq.client.messages import Handler, Message
+from quorumq.client.terminal import escaped
 
 
 class _CommandFailed(Exception):
@@ -28,21 +29,21 @@ class _CommandFailed(Exception):
 
 def main(descriptor: str, kind: str, *job: str) -> None:
     _end_with_pool()
-    line = socket.socket(fileno=int(descriptor))
-    line.set_inheritable(False)
+    pool = socket.socket(fileno=int(descriptor))
+    pool.set_inheritable(False)
 
     def answer(problem: str | None) -> None:
-        line.sendall(json.dumps(problem and problem[:1000]).encode() + b"\n")
+        pool.sendall(json.dumps(problem and problem[:1000]).encode() + b"\n")
 
     try:
         handler = _command(job) if kind == "command" else _function(job[0])
     except Exception as error:
         answer(_described(error))
         return
-    # One loop for all jobs, so that async handlers can keep connections between them.
+    # All jobs share one loop, so that async handlers can keep connections between them.
     with asyncio.Runner() as runner, contextlib.suppress(EOFError, ConnectionError):
         answer(None)
-        messages = line.makefile("rb")
+        messages = pool.makefile("rb")
         while True:
             answer(_attempt(handler, pickle.load(messages), runner))
 
@@ -54,7 +55,8 @@ def _attempt(handler: Handler, message: Message, runner: asyncio.Runner) -> str 
     except _CommandFailed as error:
         return str(error)
     except (Exception, asyncio.CancelledError, BaseExceptionGroup) as error:
-        sys.stderr.write(_escaped_traceback())
+        # An exception's text often quotes the message, which must not steer the terminal.
+        sys.stderr.write("\n".join(map(escaped, traceback.format_exc().split("\n"))))
         return _described(error)
     return None
 
@@ -86,23 +88,17 @@ def _command(words: tuple[str, ...]) -> Handler:
             "QUORUMQ_GROUP_ID": message.group_id or "",
         }
         if status := subprocess.run(words, input=message.body.encode(), env=environment).returncode:
-            raise _CommandFailed(f"{words[0]} {ending(status)}")
+            raise _CommandFailed(f"{words[0]} {describe_exit(status)}")
 
     return run
 
 
-def ending(status: int) -> str:
+def describe_exit(status: int) -> str:
     return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
 
 
 def _described(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
-
-
-def _escaped_traceback() -> str:
-    """An exception's text often quotes the message, which must not steer the terminal."""
-    text = traceback.format_exc()
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
 def _end_with_pool() -> None:

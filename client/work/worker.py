@@ -43,7 +43,7 @@ class Worker:
         with contextlib.ExitStack() as unless_started:
             try:
                 ours, theirs = map(unless_started.enter_context, socket.socketpair())
-                # Not asyncio's pipe, or `wait` would also wait for the job's own forks to end.
+                # With asyncio's own pipe, `wait` would also wait for the job's forks to end.
                 lifeline, their_lifeline = map(unless_started.enter_context, socket.socketpair())
                 process = await asyncio.create_subprocess_exec(
                     *(sys.executable, "-P", "-u", "-m", child.__name__, str(theirs.fileno())),
@@ -71,7 +71,7 @@ class Worker:
         return self._process.returncode is None and not self._reader.at_eof()
 
     async def run(self, message: Message, timeout_s: float) -> str | None:
-        """What went wrong, if anything."""
+        """Have the worker handle the message. Return what went wrong, if anything."""
         self._writer.write(pickle.dumps(message))
         try:
             async with asyncio.timeout(timeout_s):
@@ -102,11 +102,11 @@ class Worker:
                 problem: str | None = json.loads(line)
                 return problem
         await self.stop()
-        return f"worker {self._process.pid} {child.ending(await self._process.wait())}"
+        return f"worker {self._process.pid} {child.describe_exit(await self._process.wait())}"
 
     async def _watch(self) -> None:
         await self._process.wait()
-        self._kill_group()  # what it started must not work on beside the retry
+        self._kill_group()  # processes that the job started must not run beside its retry
         self._lifeline.close()
         self._writer.close()
 

@@ -4,6 +4,8 @@ import json
 import logging
 from datetime import UTC, datetime
 
+from quorumq.client.terminal import escaped
+
 
 class _OneLine(logging.Formatter):
     def __init__(self, node_name: str, as_json: bool) -> None:
@@ -16,8 +18,7 @@ class _OneLine(logging.Formatter):
         if self._as_json:
             fields = {"time": time, "node": self._node_name, "level": record.levelname.lower()}
             return json.dumps(fields | {"message": message})
-        printable = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in message)
-        return f"{time} {self._node_name} {record.levelname} {printable}"
+        return f"{time} {self._node_name} {record.levelname} {escaped(message)}"
 
 
 def configure(node_name: str, as_json: bool) -> None:

@@ -10,11 +10,13 @@ from pathlib import Path
 
 import click
 
+from quorumq.client.cli.options import Parsed
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.peers.address import Address
 from quorumq.node.cli.authority import Authority
-from quorumq.node.cli.options import PATH, Parsed
-from quorumq.node.config import settings
+from quorumq.node.cli.options import NodeCommand
+from quorumq.node.config.declarations import PATH, parse_cluster
+from quorumq.node.config.sources import read_toml
 
 PORT = 9324
 CONFIG_NAME = "quorumq.toml"
@@ -34,7 +36,7 @@ def _parse_host(text: str) -> Address:
     return address
 
 
-@click.command()
+@click.command(cls=NodeCommand)
 @click.argument("hosts", metavar="HOST...", nargs=-1, required=True)
 @click.option("--out", default="quorumq-config", type=PATH, help="Where to write.")
 @click.option(
@@ -75,7 +77,7 @@ def _parse_nodes(hosts: Sequence[str]) -> dict[str, Address]:
     for number, item in enumerate(items, 1):
         name, _, host = item.rpartition("=")
         nodes.append((name.strip() or f"n{number}", _parse_host(host)))
-    settings.parse_cluster(",".join(_seat(name, address) for name, address in nodes))
+    parse_cluster(",".join(_as_member(name, address) for name, address in nodes))
     taken = {address for _, address in nodes}
     if clash := taken & {_peer_address(address) for address in taken}:
         raise ValueError(f"{clash.pop()} is also the peer port of another node")
@@ -86,21 +88,21 @@ def _peer_address(address: Address) -> Address:
     return Address(address.host, address.port + 1)
 
 
-def _seat(name: str, address: Address) -> str:
+def _as_member(name: str, address: Address) -> str:
     return f"{name}={_peer_address(address)}"
 
 
 def _cluster_line(nodes: Mapping[str, Address]) -> str:
-    return f"cluster = {json.dumps([_seat(*node) for node in nodes.items()])}"
+    return f"cluster = {json.dumps([_as_member(*node) for node in nodes.items()])}"
 
 
 def _is_outdated(out: Path, name: str, nodes: Mapping[str, Address], tls: bool) -> bool:
-    """Raises if what is there cannot be part of the cluster now asked for."""
+    """Whether a node's config lists other members. Raises if it cannot join these at all."""
     path = out / name / CONFIG_NAME
-    config = settings.read_toml(path)
+    config = read_toml(path)
     given = config.get("cluster", "")
     try:
-        listed = settings.parse_cluster(given if isinstance(given, str) else ",".join(given))
+        listed = parse_cluster(given if isinstance(given, str) else ",".join(given))
     except (TypeError, ValueError) as error:
         raise CannotRun(f"In {path}, cluster: {error}.") from error
     if listed.get(name) != _peer_address(nodes[name]):
@@ -116,10 +118,12 @@ def _is_outdated(out: Path, name: str, nodes: Mapping[str, Address], tls: bool) 
 def _plan(
     out: Path, nodes: Mapping[str, Address], balancers: Sequence[Address], tls: bool
 ) -> Files:
-    held = _secrets_in(out)
+    secret_values = _secrets_in(out)
     files = {
         out / ".gitignore": "*\n",
-        out / "secrets.toml": "".join(f"{key} = {json.dumps(held[key])}\n" for key in held),
+        out / "secrets.toml": "".join(
+            f"{key} = {json.dumps(secret_values[key])}\n" for key in secret_values
+        ),
     }
     if authority := _authority_in(out) if tls else None:
         files[out / "ca.crt"], files[out / "ca.key"] = authority.as_pem()
@@ -130,19 +134,19 @@ def _plan(
                 raise CannotRun(f"Only one of {chain} and {key} exists. Delete it for a new pair.")
             hosts = [each.host for each in (address, *balancers)]
             files[chain], files[key] = authority.issue(name, hosts)
-        files[out / name / CONFIG_NAME] = _config(name, nodes, held, tls)
+        files[out / name / CONFIG_NAME] = _config(name, nodes, secret_values, tls)
     urls = [f"{'https' if tls else 'http'}://{each}" for each in (*balancers, *nodes.values())]
     variables = {
         "AWS_ENDPOINT_URL_SQS": urls[0],
         "QUORUMQ_ENDPOINT": ",".join(urls[len(balancers) :]),
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_ACCESS_KEY_ID": "admin",
-        "AWS_SECRET_ACCESS_KEY": held["secret_access_key"],
+        "AWS_SECRET_ACCESS_KEY": secret_values["secret_access_key"],
     } | ({"AWS_CA_BUNDLE": str(out.resolve() / "ca.crt")} if tls else {})
     lines = [f"export {key}={shlex.quote(value)}\n" for key, value in variables.items()]
     return files | {
         out / "client.env": "".join(lines),
-        out / "monitor.secret": held["monitor_secret"],
+        out / "monitor.secret": secret_values["monitor_secret"],
     }
 
 
@@ -152,11 +156,11 @@ def _secrets_in(out: Path) -> dict[str, str]:
         if config := next(out.glob(f"*/{CONFIG_NAME}"), None):
             raise CannotRun(f"{config} exists, but not {path}. Put it back, or change --out.")
         return {key: secrets.token_hex(size) for key, size in _SECRET_BYTES.items()}
-    held = settings.read_toml(path)
+    secret_values = read_toml(path)
     for key in _SECRET_BYTES:
-        if not isinstance(held.get(key), str):
+        if not isinstance(secret_values.get(key), str):
             raise CannotRun(f"{path} needs {key}, as a string in quotes.")
-    return {key: held[key] for key in _SECRET_BYTES}
+    return {key: secret_values[key] for key in _SECRET_BYTES}
 
 
 def _authority_in(out: Path) -> Authority:
@@ -169,7 +173,9 @@ def _authority_in(out: Path) -> Authority:
         raise CannotRun(f"Cannot sign with {paths[0]} and {paths[1]}: {error}.") from error
 
 
-def _config(name: str, nodes: Mapping[str, Address], held: Mapping[str, str], tls: bool) -> str:
+def _config(
+    name: str, nodes: Mapping[str, Address], secret_values: Mapping[str, str], tls: bool
+) -> str:
     address = nodes[name]
     if not address.is_loopback:  # a host's public address is often not on any of its interfaces
         address = Address("::" if ":" in address.host else "0.0.0.0", address.port)
@@ -181,12 +187,12 @@ listen = "{address}"
 peer_listen = "{_peer_address(address)}"
 {_cluster_line(nodes)}
 {certificate}
-cluster_secret = {json.dumps(held["cluster_secret"])}
+cluster_secret = {json.dumps(secret_values["cluster_secret"])}
 access_key_id = "admin"
-secret_access_key = {json.dumps(held["secret_access_key"])}
+secret_access_key = {json.dumps(secret_values["secret_access_key"])}
 
 [keys.prometheus]
-secret = {json.dumps(held["monitor_secret"])}
+secret = {json.dumps(secret_values["monitor_secret"])}
 monitor = ["*"]
 """
 
@@ -210,7 +216,9 @@ def _next_steps(
     steps = []
     if outdated:
         where = ", ".join(outdated)
-        restart = ", and restart it" if len(kept) == 1 else ""  # or it refuses to grow
+        restart = (
+            ", and restart it" if len(kept) == 1 else ""
+        )  # a lone node refuses to grow until then
         steps += [
             [f"Put this in the config of {where}, here and there{restart}:", _cluster_line(nodes)]
         ]
@@ -224,7 +232,7 @@ def _next_steps(
             ],
         ]
     if new and kept:
-        adds = [f"quorumq member add {shlex.quote(_seat(*node))}" for node in new.items()]
+        adds = [f"quorumq member add {shlex.quote(_as_member(*node))}" for node in new.items()]
         steps += [["Give each a seat:", environment, *adds]]
         steps += [["To add them to client.env, delete it and run this command again."]]
     steps += [

@@ -6,12 +6,14 @@ from typing import Any
 
 import click
 
-from quorumq.client.cli.remote import page
-from quorumq.client.cli.status import members_table
-from quorumq.cluster.peers.address import Address
-from quorumq.node.cli.options import NAME, Parsed, endpoint_option, json_option
-from quorumq.node.config.settings import parse_seat
+from quorumq.client.cli.options import Parsed
+from quorumq.client.cli.remote import ask_node, endpoint_option, json_option, polled
+from quorumq.client.cli.status import fetch_status, members_table
+from quorumq.client.transport import Transport
+from quorumq.node.config.declarations import NAME, ListedMember
 
+PATIENCE_S = 10
+CHANGE_ATTEMPT_S = 25  # a node may hold a request through an election, and then work on it
 _UPDATE_LISTS = "Now put the same nodes in every node's --cluster; it is read at the next start."
 
 
@@ -25,47 +27,31 @@ def member() -> None:
 @json_option
 def list_members(endpoint: list[str], as_json: bool) -> None:
     """Show each member, and whether it is up."""
-    report = page(endpoint, "GET", "/status", patience_s=0)
+    report = fetch_status(endpoint)
     click.echo(json.dumps(report["members"], indent=2) if as_json else members_table(report))
 
 
 @member.command()
-@click.argument("seat", metavar="NAME=HOST:PORT", type=Parsed("NAME=HOST:PORT", parse_seat))
+@click.argument("new", metavar="NAME=HOST:PORT", type=Parsed("NAME=HOST:PORT", ListedMember.parse))
 @endpoint_option
 @click.option("--wait", default=600, type=click.IntRange(0), help="Seconds for it to catch up.")
-def add(seat: tuple[str, Address], endpoint: list[str], wait: int) -> None:
+def add(new: ListedMember, endpoint: list[str], wait: int) -> None:
     """Add a node by its peer address. It gets a vote once it has caught up."""
-    name, address = seat
-
-    def votes(report: dict[str, Any]) -> bool:
-        return any(each["name"] == name and each["voter"] for each in report["members"])
-
-    report = page(endpoint, "POST", "/admin/add-member", name=name, address=str(address))
-    deadline = time.monotonic() + wait
-    if wait and not votes(report):
-        click.echo(
-            f"Waiting for {name} to run and catch up. Ctrl-C leaves its seat open.", err=True
-        )
-    while not votes(report) and time.monotonic() < deadline:
-        time.sleep(0.2)
-        report = page(endpoint, "GET", "/status")
-    if wait and not votes(report):
-        raise click.ClickException(
-            f"{name} has not caught up in {wait} seconds. It gets its vote when it does; to give "
-            f"up, run `quorumq member remove {name}`."
-        )
+    report = _change(endpoint, "add-member", name=new.name, address=str(new.address))
+    if wait and not _votes(report, new.name):
+        report = _wait_for_vote(endpoint, new.name, wait)
     click.echo(f"{members_table(report)}\n\n{_UPDATE_LISTS}")
 
 
 @member.command()
-@click.argument("name", type=NAME)
+@click.argument("name", type=NAME.type)
 @endpoint_option
 def remove(name: str, endpoint: list[str]) -> None:
     """Remove a node, live or dead. If it leads, it hands over first."""
-    names = [each["name"] for each in page(endpoint, "GET", "/status")["members"]]
+    names = [each["name"] for each in fetch_status(endpoint, PATIENCE_S)["members"]]
     if names and name not in names:
         raise click.ClickException(f"{name} is not a member. The members are {', '.join(names)}.")
-    report = page(endpoint, "POST", "/admin/remove-member", name=name)
+    report = _change(endpoint, "remove-member", name=name)
     click.echo(f"{members_table(report)}\n\nStop {name}. {_UPDATE_LISTS}")
 
 
@@ -75,9 +61,31 @@ def leader() -> None:
 
 
 @leader.command()
-@click.argument("name", type=NAME, required=False)
+@click.argument("name", type=NAME.type, required=False)
 @endpoint_option
 def transfer(name: str | None, endpoint: list[str]) -> None:
     """Hand the lead to NAME, or to any ready follower."""
-    report = page(endpoint, "POST", "/admin/transfer-leader", name=name or "")
+    report = _change(endpoint, "transfer-leader", name=name or "")
     click.echo(f"{report['leader']} leads in term {report['term']}.")
+
+
+def _change(endpoint: list[str], operation: str, **query: str) -> dict[str, Any]:
+    transport = Transport(endpoint, attempt_s=CHANGE_ATTEMPT_S, patience_s=PATIENCE_S)
+    return ask_node(transport, "POST", f"/admin/{operation}", **query)
+
+
+def _votes(report: dict[str, Any], name: str) -> bool:
+    return any(each["name"] == name and each["voter"] for each in report["members"])
+
+
+def _wait_for_vote(endpoint: list[str], name: str, wait_s: int) -> dict[str, Any]:
+    click.echo(f"Waiting for {name} to run and catch up. Ctrl-C leaves its seat open.", err=True)
+    deadline = time.monotonic() + wait_s
+    reports = polled(lambda: fetch_status(endpoint, PATIENCE_S))
+    while not _votes(report := next(reports), name):
+        if time.monotonic() >= deadline:
+            raise click.ClickException(
+                f"{name} has not caught up in {wait_s} seconds. It gets its vote when it does; to "
+                f"give up, run `quorumq member remove {name}`."
+            )
+    return report

@@ -1,95 +1,77 @@
-"""Makes each setting a flag, a QUORUMQ_ variable and a key of the config file, in that order."""
+"""Makes commands that take settings, and report a node's errors in one line."""
 
-import importlib
-import re
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-from quorumq.client.transport import DEFAULT_ENDPOINT, parse_endpoints
-from quorumq.cluster.errors import CannotRun
-from quorumq.cluster.peers.address import Address
-from quorumq.node.config.settings import NODE_NAME, Config, read_config
+from quorumq.client.cli.options import Parsed as Parsed
+from quorumq.client.terminal import escaped
+from quorumq.cluster.errors import CannotRun, Damaged
+from quorumq.node.config.declarations import Setting
+from quorumq.node.config.sources import BadSetting, Sources
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-_setting_names: set[str] = set()
-_PATH_SETTINGS = {"data", "tls_cert", "tls_key"}  # in a config file, relative to that file
-
-
-class Parsed(click.ParamType):  # type: ignore[type-arg]
-    """A value that a function parses, raising ValueError with the reason."""
-
-    def __init__(self, name: str, parse: Callable[[Any], object]) -> None:
-        self.name, self._parse = name, parse
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        try:
-            return self._parse(value)
-        except ValueError as error:
-            self.fail(str(error), param, ctx)
-
-
-def matching(name: str, pattern: str | re.Pattern[str], rule: str) -> Parsed:
-    def parse(value: str) -> str:
-        if not re.fullmatch(pattern, value.strip()):
-            raise ValueError(f"{value!r} is not {rule}")
-        return value.strip()
-
-    return Parsed(name, parse)
-
-
-def setting(flag: str, **attributes: Any) -> Callable[[F], F]:
-    name = flag.removeprefix("--").replace("-", "_")
-    _setting_names.add(name)
-    return click.option(flag, envvar=f"QUORUMQ_{name.upper()}", **attributes)
-
-
-def config_of(context: click.Context) -> Config:
-    config: Config = context.meta.get("config", {})
-    return config
-
-
-def _load_config(context: click.Context, _: click.Parameter, path: Path | None) -> Path | None:
-    if path:
-        # One file serves every command, and this module declares all the settings.
-        importlib.import_module(f"{__package__}.run")
-        context.meta["config"] = config = read_config(path, _setting_names)
-        for name in _setting_names & config.keys():
-            nested = dict if name == "cluster" else (dict, list)
-            if isinstance(config[name], nested) or not str(config[name]).strip():
-                raise CannotRun(f"In {path}, {name} must be one value, and not empty.")
-        # As text, so that a value of the wrong type is refused just as the flag would be.
-        context.default_map = {
-            name: ",".join(map(str, value)) if isinstance(value, list) else str(value)
-            for name, value in config.items()
-            if name in _setting_names
-        }
-        for name in _PATH_SETTINGS & config.keys():
-            context.default_map[name] = str(path.parent / Path(str(config[name])).expanduser())
-    return path
-
-
-ADDRESS = Parsed("HOST:PORT", Address.parse)
-PATH = Parsed("PATH", lambda text: Path(text).expanduser())
-NAME = matching("NAME", NODE_NAME, "a name of letters, digits and _.-")
-
-config_option = click.option(
+_RESTORE = "Nothing was changed. With no other node to rebuild from, restore a backup."
+_config_option = click.option(
     "--config",
     envvar="QUORUMQ_CONFIG",
     type=click.Path(path_type=Path),
-    is_eager=True,
-    callback=_load_config,
     help="A TOML file with any of these settings, the secrets and the access keys.",
 )
 
-endpoint_option = click.option(
-    "--endpoint",
-    envvar=["QUORUMQ_ENDPOINT", "AWS_ENDPOINT_URL_SQS", "AWS_ENDPOINT_URL"],
-    default=DEFAULT_ENDPOINT,
-    type=Parsed("URL,...", lambda text: [str(url) for url in parse_endpoints(text)]),
-    help="Any node, or several.",
-)
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+
+class NodeCommand(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BadSetting as error:
+            flag = f"'{error.setting.flag}'"
+            if error.problem:
+                raise click.BadParameter(error.problem, ctx, param_hint=flag) from error
+            raise click.UsageError(f"Missing option {flag}.", ctx) from error
+        except Damaged as error:
+            raise click.ClickException(f"{error} {_RESTORE}") from error
+        except CannotRun as error:
+            raise click.ClickException(escaped(str(error))) from error
+
+
+class _Flag(click.Option):
+    """Shows a setting's default in the help, but leaves it to `Sources` to supply it."""
+
+    def __init__(self, names: list[str], setting: Setting) -> None:
+        is_flag = setting.type is click.BOOL
+        super().__init__(names, type=setting.type, help=setting.help, is_flag=is_flag, default=None)
+        self._shown = click.Option(
+            names, type=setting.type, default=setting.default, required=setting.required
+        )
+
+    def get_help_extra(self, ctx: click.Context) -> Any:
+        return self._shown.get_help_extra(ctx)
+
+
+def with_settings(*settings: Setting) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Add --config and a flag for each setting. The command's first argument is their `Sources`."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def run(config: Path | None, **given: Any) -> None:
+            flags = {setting.name: given.pop(setting.name) for setting in settings}
+            command(Sources(config, flags), **given)
+
+        for setting in reversed(settings):
+            click.option(setting.flag, cls=_Flag, setting=setting)(run)
+        return _config_option(run)
+
+    return decorate
+
+
+@contextmanager
+def file_errors(otherwise: str) -> Iterator[None]:
+    """Report an OSError by the file that it names, or else as `otherwise`."""
+    try:
+        yield
+    except OSError as error:
+        raise CannotRun(f"{error.filename or otherwise}: {error.strerror or error}.") from error

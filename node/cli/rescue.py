@@ -1,39 +1,31 @@
 """`quorumq backup`, `restore` and `recover`."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 import aiohttp
 import click
 
+from quorumq.client.cli.remote import endpoint_option
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.client.transport import Transport
 from quorumq.cluster.disk.files import DiskFile, DiskFolder
 from quorumq.cluster.entries import Position
 from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.cluster.peers.secret import ClusterSecret
-from quorumq.node.cli.options import PATH, config_of, config_option, endpoint_option, setting
-from quorumq.node.config import settings
+from quorumq.node.cli.options import NodeCommand, file_errors, with_settings
+from quorumq.node.config.declarations import DATA
+from quorumq.node.config.sources import Sources
 from quorumq.node.core import backup_file, rescue
 from quorumq.node.queues.state import QueueState
 
-SILENCE_S_MAX = 1800  # a node of the first release makes its whole copy before it sends any
+SILENCE_S_MAX = 1800  # a node of release 0.1.0 is silent until it has made its whole copy
 
 
-@contextmanager
-def _file_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise CannotRun(
-            f"{error.filename or 'Cannot write'}: {error.strerror or error}."
-        ) from error
-
-
-@click.command()
+@click.command(cls=NodeCommand)
 @endpoint_option
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def backup(endpoint: list[str], file: Path) -> None:
@@ -43,7 +35,7 @@ def backup(endpoint: list[str], file: Path) -> None:
     """
     draft = file.with_name(f"{file.name}.part")  # a failure must leave an earlier backup whole
     try:
-        with _file_errors():
+        with file_errors("Cannot write"):
             with closing(DiskFile(draft)) as target:
                 asyncio.run(_download(endpoint, target))
                 target.sync()
@@ -55,24 +47,21 @@ def backup(endpoint: list[str], file: Path) -> None:
     click.echo(f"Wrote and verified {file} ({file.stat().st_size / 2**20:.1f} MiB).")
 
 
-@click.command()
-@config_option
-@setting("--data", required=True, type=PATH, help="An empty directory.")
+@click.command(cls=NodeCommand)
+@with_settings(replace(DATA, help="An empty directory."))
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.pass_context
-def restore(context: click.Context, config: Path | None, data: Path, file: Path) -> None:
+def restore(sources: Sources, file: Path) -> None:
     """Fill one node of a new cluster from a backup. Run it on each, with the same FILE."""
-    with _file_errors():
-        state = rescue.restore(file, data, _secrets(context))
+    data = sources[DATA]
+    with file_errors("Cannot write"):
+        state = rescue.restore(file, data, _secrets(sources))
     click.echo(f"Restored {_contents(state)} to {data}. Do so on every node, then start them all.")
 
 
-@click.command()
-@config_option
-@setting("--data", required=True, type=PATH, help="The stopped survivor's directory.")
+@click.command(cls=NodeCommand)
+@with_settings(replace(DATA, help="The stopped survivor's directory."))
 @click.option("--yes", is_flag=True, help="Do not ask.")
-@click.pass_context
-def recover(context: click.Context, config: Path | None, data: Path, yes: bool) -> None:
+def recover(sources: Sources, yes: bool) -> None:
     """Make a new cluster of one from a survivor, once a majority is gone for good."""
 
     def confirm(state: QueueState, position: Position, lacking: int) -> None:
@@ -91,8 +80,8 @@ def recover(context: click.Context, config: Path | None, data: Path, yes: bool) 
             click.confirm("Is the majority gone for good?", abort=True)
 
     try:
-        with _file_errors():
-            rescue.recover(data, _secrets(context), confirm)
+        with file_errors("Cannot write"):
+            rescue.recover(sources[DATA], _secrets(sources), confirm)
     except Damaged as error:
         raise CannotRun(f"{error} Recover from another node, or restore a backup.") from error
     click.echo(
@@ -102,7 +91,7 @@ def recover(context: click.Context, config: Path | None, data: Path, yes: bool) 
 
 
 async def _download(endpoint: list[str], target: DiskFile) -> None:
-    problem = ""
+    failures: list[Exception] = []
     async with Transport(endpoint) as transport:
         for url in transport.endpoints:
             target.truncate(0)
@@ -116,18 +105,20 @@ async def _download(endpoint: list[str], target: DiskFile) -> None:
                             target.write(target.size(), part)
                             timeout.reschedule(asyncio.get_running_loop().time() + SILENCE_S_MAX)
                         return
-                    problem = (await response.text()).strip()
+                    text = (await response.text()).strip()
                     if response.status in (401, 403):
-                        raise Refused(f"HTTP {response.status}", problem)
+                        raise Refused(f"HTTP {response.status}", text)
+                    failures.append(Unreachable(text))
             except aiohttp.ClientPayloadError:
-                problem = f"{url} broke off. Its log says why."
+                failures.append(Unreachable(f"{url} broke off. Its log says why."))
             except (aiohttp.ClientError, TimeoutError) as error:
-                problem = str(error) or "no answer"
-    raise Unreachable(f"No backup from {', '.join(endpoint)}: {problem}")
+                failures.append(error)
+    problem = str(failures[-1]) or "no answer"
+    raise Unreachable(f"No backup from {', '.join(endpoint)}: {problem}", failures)
 
 
-def _secrets(context: click.Context) -> list[ClusterSecret]:
-    return [ClusterSecret(text) for text in settings.cluster_secrets(config_of(context))]
+def _secrets(sources: Sources) -> list[ClusterSecret]:
+    return [ClusterSecret(text) for text in sources.cluster_secrets()]
 
 
 def _contents(state: QueueState) -> str:

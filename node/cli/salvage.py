@@ -1,5 +1,6 @@
 """`quorumq salvage`."""
 
+import itertools
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -8,23 +9,21 @@ from pathlib import Path
 import click
 import msgspec
 
-from quorumq.client.cli.remote import table
-from quorumq.client.terminal import escaped
+from quorumq.client.terminal import escaped, table
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.peers.secret import ClusterSecret
-from quorumq.node.cli.options import config_of, config_option
-from quorumq.node.config import settings
+from quorumq.node.cli.options import NodeCommand, file_errors, with_settings
+from quorumq.node.config.sources import Sources
 from quorumq.node.core.salvage import Salvage, Salvaged
 from quorumq.node.front.sqs import content
 from quorumq.node.front.sqs.batches import without_empty
 
 
-@click.command()
+@click.command(cls=NodeCommand)
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--queue", metavar="NAME", help="Only this queue.")
-@config_option
-@click.pass_context
-def salvage(context: click.Context, folder: Path, queue: str | None, config: Path | None) -> None:
+@with_settings()
+def salvage(sources: Sources, folder: Path, queue: str | None) -> None:
     """Print the messages in a set-aside folder, or in a stopped node's data directory.
 
     Each is a line of JSON that `quorumq send --json` takes. It needs the cluster secret, and
@@ -32,33 +31,25 @@ def salvage(context: click.Context, folder: Path, queue: str | None, config: Pat
     """
     if sys.stdout is None:
         raise click.ClickException("Standard output is closed.")
-    if not settings.secret("cluster_secret", config_of(context)):
+    if not sources.secret("cluster_secret"):
         raise CannotRun("Give the cluster secret, with --config or QUORUMQ_CLUSTER_SECRET.")
-    secrets = [ClusterSecret(text) for text in settings.cluster_secrets(config_of(context))]
-    try:
+    secrets = [ClusterSecret(text) for text in sources.cluster_secrets()]
+    with file_errors("Salvage is incomplete"):
         found = Salvage(folder, secrets)
         if queue is not None and queue not in found.queue_names and not found.faults:
             raise CannotRun(f"{folder} has no queue named {queue!r}.")
         names = found.queue_names if queue is None else [queue]
-        printed = _print(_messages(found, names, also_nameless=queue is None))
-    except OSError as error:
-        place = error.filename or "Salvage is incomplete"
-        raise CannotRun(f"{place}: {error.strerror or error}.") from error
-    _summarize(found, [*names, *[None] * bool(printed[None] or found.damaged[None])], printed)
+        # Messages whose queue is unknown come first, as they are older than any in the log.
+        nameless = found.messages_without_queue() if queue is None else ()
+        printed = _print(itertools.chain(nameless, *map(found.messages_of, names)))
+    _summarize(found, names, printed)
     if found.faults or found.damaged or found.lacking:
         raise SystemExit(1)
 
 
-def _messages(found: Salvage, names: list[str], also_nameless: bool) -> Iterator[Salvaged]:
-    if also_nameless:  # they are older than any that the log holds
-        yield from found.messages_without_queue()
-    for name in names:
-        yield from found.messages_of(name)
-
-
 def _print(messages: Iterator[Salvaged]) -> Counter[str | None]:
     printed: Counter[str | None] = Counter()
-    # A buffer of its own, so that Python does not repeat a failed write at exit.
+    # With the buffer of sys.stdout, Python would repeat a failed write at exit.
     with open(sys.stdout.fileno(), "wb", closefd=False) as output:
         is_terminal = output.isatty()
         for message in messages:
@@ -89,10 +80,11 @@ def _as_json(message: Salvaged) -> bytes:
     )
 
 
-def _summarize(found: Salvage, names: list[str | None], printed: Counter[str | None]) -> None:
+def _summarize(found: Salvage, names: list[str], printed: Counter[str | None]) -> None:
+    nameless = [None] if printed[None] or found.damaged[None] else []
     rows = [
         (name or "(unknown)", printed[name], found.damaged[name], found.lacking[name])
-        for name in names
+        for name in [*names, *nameless]
     ]
     click.echo(table(("QUEUE", "SALVAGED", "DAMAGED", "LACKING"), rows), err=True)
     for fault in found.faults:

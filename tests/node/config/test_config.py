@@ -8,7 +8,8 @@ from click.testing import CliRunner
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from quorumq.node.cli import main
-from quorumq.node.cli.serve import serve, up
+from quorumq.node.cli.serve import serve
+from quorumq.node.cli.up import up
 from support import sdk
 from support.operator import ROOT, restart_in_turn
 

@@ -1,0 +1,77 @@
+"""The access keys that an operator has set, and the checks on them."""
+
+import msgspec
+
+from quorumq.cluster.errors import CannotRun
+from quorumq.node.config.sources import Sources
+from quorumq.node.front.access.authentication import HOW_TO_MAKE_A_KEY
+from quorumq.node.front.access.rights import (
+    KEY_ID,
+    KEY_SECRET_LENGTH_MIN,
+    QUEUE_PATTERN,
+    Key,
+    Right,
+)
+
+
+class _KeyTable(msgspec.Struct, forbid_unknown_fields=True):
+    secret: str
+    administrator: bool = False
+    send: tuple[str, ...] = ()
+    consume: tuple[str, ...] = ()
+    manage: tuple[str, ...] = ()
+    monitor: tuple[str, ...] = ()
+
+
+def access_keys(sources: Sources) -> dict[str, Key]:
+    key_id, key_secret = sources.secret("access_key_id"), sources.secret("secret_access_key")
+    tables = sources.file.get("keys", {})
+    if not isinstance(tables, dict) or not all(isinstance(each, dict) for each in tables.values()):
+        raise CannotRun("In the config file, write each access key as a table: [keys.NAME].")
+    if not (key_id or key_secret or tables):
+        return {}
+    if not (key_id and key_secret):
+        lacking = "secret" if key_id else "id" if key_secret else "id and secret"
+        raise CannotRun(f"The administrator's access key lacks its {lacking}. {HOW_TO_MAKE_A_KEY}")
+    if key_id in tables:
+        raise CannotRun(f"[keys.{key_id}] has the id of the administrator's key. Rename it.")
+    # The administrator's id is never quoted, in case it was swapped with the secret.
+    keys = {"the administrator's access key": Key(key_id, key_secret)}
+    keys |= {f"[keys.{name}]": _named_key(name, table) for name, table in tables.items()}
+    owners = {sources.secret("cluster_secret"): "the cluster"}
+    for label, key in keys.items():
+        _check_key(label, key)
+        if (owner := owners.setdefault(key.secret, label)) != label:
+            raise CannotRun(
+                f"The secret of {label} is also that of {owner}, so whoever holds one could act "
+                "as the other. Make another with `openssl rand -hex 20`."
+            )
+    return {key.id: key for key in keys.values()}
+
+
+def _check_key(label: str, key: Key) -> None:
+    if not KEY_ID.fullmatch(key.id):
+        raise CannotRun(f"The id of {label} must be 1 to 128 letters, digits and _.- only.")
+    if len(key.secret) < KEY_SECRET_LENGTH_MIN or not key.secret.isprintable():
+        raise CannotRun(
+            f"The secret of {label} needs {KEY_SECRET_LENGTH_MIN} characters or more, all "
+            "printable. Make one with `openssl rand -hex 20`."
+        )
+
+
+def _named_key(name: str, given: object) -> Key:
+    try:
+        table = msgspec.convert(given, _KeyTable)
+    except msgspec.ValidationError as error:
+        raise CannotRun(
+            f"[keys.{name}] in the config file is wrong: {error}. A key has a secret, and lists "
+            'such as send = ["jobs-*"] for any of send, consume, manage and monitor.'
+        ) from None
+    patterns = {right: [each.strip() for each in getattr(table, right)] for right in Right}
+    for pattern in (each for names in patterns.values() for each in names):
+        if not QUEUE_PATTERN.fullmatch(pattern):
+            raise CannotRun(
+                f"[keys.{name}] in the config file has the pattern {pattern!r}. A pattern is one "
+                "queue name, with * for any characters."
+            )
+    return Key(name, table.secret.strip(), None if table.administrator else patterns)
