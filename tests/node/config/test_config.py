@@ -10,6 +10,8 @@ from quorumq.chaos.harness.processes import Cluster, wait_for
 from quorumq.node.cli import main
 from quorumq.node.cli.serve import serve
 from quorumq.node.cli.up import up
+from quorumq.node.config.settings import load_settings
+from quorumq.node.config.sources import Sources
 from support import sdk
 from support.operator import ROOT, restart_in_turn
 
@@ -85,6 +87,29 @@ def test_a_config_works_as_people_save_it(tmp_path, content):
 def test_a_mistake_is_named(tmp_path, content, message):
     status, output = check(tmp_path, content)
     assert (status, message in output) == (1, True), output
+
+
+def test_a_flag_beats_a_variable_which_beats_the_file_and_the_file_can_be_read_again(
+    tmp_path, monkeypatch
+):
+    def region(**flags):
+        return load_settings(Sources(path, flags)).account.region
+
+    (path := tmp_path / "quorumq.toml").write_text(CONFIG)
+    assert load_settings(Sources(path, {})).data == tmp_path / "data"
+    assert region() == "us-east-1"
+    path.write_text(CONFIG + 'region = "file"')
+    assert region() == "file"
+    monkeypatch.setenv("QUORUMQ_REGION", "variable")
+    assert (region(), region(region="flag")) == ("variable", "flag")
+
+
+def test_serve_names_the_flag_of_a_missing_or_wrong_setting(monkeypatch):
+    status, output = invoke("serve")
+    assert (status, output.splitlines()[-1]) == (2, "Error: Missing option '--name'.")
+    monkeypatch.setenv("QUORUMQ_NAME", "no name")
+    status, output = invoke("serve")
+    assert (status, "Error: Invalid value for '--name': 'no name' is not" in output) == (2, True)
 
 
 def test_every_setting_is_documented():
