@@ -31,7 +31,7 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        # On demand, so that a new worker process does not wait for aiohttp to load.
+        # These names load on demand, so that a new worker process does not wait for aiohttp.
         for module in ("transport", "queues", "consumer", "blocking") if name in __all__ else ():
             if found := getattr(import_module(f"{__name__}.{module}"), name, None):
                 return found

@@ -20,7 +20,6 @@ LINGER_S_MAX = 0.01
 
 Fields = dict[str, Any]
 
-_IDS = [str(number) for number in range(BATCH_ENTRIES_MAX)]
 _CAUSED_BY_AN_ENTRY = ("InvalidParameterValue", "MissingParameter", "BatchRequestTooLong")
 
 
@@ -65,9 +64,7 @@ class Batcher:
                 loop = asyncio.get_running_loop()
                 self._linger = self._linger or loop.call_later(LINGER_S_MAX, self._dispatch, True)
                 return
-            request = asyncio.create_task(self._request(*self._next_batch()))
-            self._requests.add(request)
-            request.add_done_callback(self._finished)
+            self._start_request()
         if self._linger:
             self._linger.cancel()
             self._linger = None
@@ -81,8 +78,8 @@ class Batcher:
         if not request.cancelled():
             self._dispatch()
 
-    def _next_batch(self) -> tuple[list[_Entry], list[str]]:
-        """Entries for one request, and the lanes that now wait for it."""
+    def _start_request(self) -> None:
+        """Fill one batch from the ready lanes. The named ones are locked until it is answered."""
         batch: list[_Entry] = []
         locked, room = [], MESSAGE_BYTES_MAX
         while self._ready and len(batch) < BATCH_ENTRIES_MAX:
@@ -100,7 +97,9 @@ class Batcher:
                 self._reopen(lane)
             else:
                 locked.append(lane)
-        return batch, locked
+        request = asyncio.create_task(self._request(batch, locked))
+        self._requests.add(request)
+        request.add_done_callback(self._finished)
 
     def _reopen(self, lane: str | None) -> None:
         if self._lanes[lane]:
@@ -113,7 +112,7 @@ class Batcher:
             if batch:
                 await self._send(batch)
         except Unreachable as error:
-            # Those behind would each wait as long, and could then leave a gap in their group.
+            # Waiting entries fail too. Sent later, they could leave a gap in a FIFO group.
             for waiting in self._lanes.values():
                 batch += waiting
                 waiting.clear()
@@ -125,14 +124,14 @@ class Batcher:
                 self._reopen(lane)
 
     async def _send(self, batch: list[_Entry]) -> None:
-        for entry_id, entry in zip(_IDS, batch, strict=False):
-            entry.fields["Id"] = entry_id
+        for number, entry in enumerate(batch):
+            entry.fields["Id"] = str(number)
         request = {"QueueUrl": self._queue_url, "Entries": [entry.fields for entry in batch]}
         try:
             answer = await self._transport.call(self._action, request)
         except (Refused, TypeError, UnicodeError) as error:
-            innocent = isinstance(error, Refused) and not error.code.endswith(_CAUSED_BY_AN_ENTRY)
-            if innocent or len(batch) == 1:
+            whole_call = isinstance(error, Refused) and not error.code.endswith(_CAUSED_BY_AN_ENTRY)
+            if whole_call or len(batch) == 1:
                 _fail(batch, error)
             else:  # one bad entry spoiled the request, and nothing of it was applied
                 for entry in batch:

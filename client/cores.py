@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 
 def usable_cores(process: Path = Path("/proc/self")) -> int:
-    """The least that its affinity and the CPU quota of any cgroup above it allow, rounded up."""
+    """The lowest limit among the process's affinity and its cgroups' CPU quotas, rounded up."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limits = [cores or 1]
     with contextlib.suppress(OSError, ValueError):  # only Linux has cgroups

@@ -42,7 +42,7 @@ class Leases:
         self.started: set[Lease] = set()  # those that a handler has now
 
     def add(self, message: Message, asked_at: float) -> Lease | None:
-        """None if the message is held already, having come back during an outage."""
+        """Return None if the message is held already, which an outage can cause."""
         expires_at = time.monotonic() + self.visibility_s
         if lease := self.held.get(message.id):
             lease.message.receipt_handle = message.receipt_handle

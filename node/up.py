@@ -23,7 +23,7 @@ STOP_S = 10
 REFUSAL_PREFIX = "Error: "
 
 
-def kept_secret(data: Path) -> str:
+def _stored_secret(data: Path) -> str:
     path = data / SECRET_FILE
     if not path.exists():
         if (data / "n1").exists():
@@ -42,16 +42,14 @@ class LocalCluster:
         self._port, self._data, self._flags = port, data, flags
         self._shared = Address(HOST, port).listen("--port")
         for name in self._names:
-            for address in self.address_of(name), self.address_of(name, PEER_PORT_OFFSET):
+            for address in self._address_of(name), self._address_of(name, PEER_PORT_OFFSET):
                 address.listen("--port").close()
         self._lock = directory.lock(data)
         if not any((data / name).exists() for name in (SECRET_FILE, "n1")):
             directory.require_empty(data, "cluster of `quorumq up`")
-        self._secret = secret or kept_secret(data)
-        if (kept := sum((data / f"n{number}").exists() for number in range(1, 6))) not in (
-            0,
-            nodes,
-        ):
+        self._secret = secret or _stored_secret(data)
+        kept = sum((data / f"n{number}").exists() for number in range(1, 6))
+        if kept not in (0, nodes):
             raise CannotRun(
                 f"{data} holds a cluster of {kept}, not {nodes}. Pass --nodes {kept}, or choose "
                 "another --data. Nothing was changed."
@@ -60,11 +58,11 @@ class LocalCluster:
             make_folder(data / name)
         self._unready = set(self._names)
 
-    def address_of(self, name: str, offset: int = 0) -> Address:
+    def _address_of(self, name: str, offset: int = 0) -> Address:
         return Address(HOST, self._port + offset + 1 + self._names.index(name))
 
     async def run(self, on_ready: Callable[[], None]) -> None:
-        """Until a signal, or until a node refuses to run."""
+        """Run until a signal comes, or until a node refuses to run."""
         loop = asyncio.get_running_loop()
         tasks = [asyncio.create_task(self._keep_running(name, on_ready)) for name in self._names]
         for signal_number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
@@ -77,20 +75,20 @@ class LocalCluster:
             first.result()
 
     async def _keep_running(self, name: str, on_ready: Callable[[], None]) -> None:
+        while True:
+            status = await self._run_once(name, on_ready)
+            if status > 0 and name in self._unready:
+                raise CannotRun(f"Node {name} could not start; its error is above.")
+            how = f"signal {-status}" if status < 0 else f"status {status}"
+            print(f"Node {name} ended with {how}. Starting it again.", file=sys.stderr)
+            await asyncio.sleep(RESTART_S)
+
+    async def _run_once(self, name: str, on_ready: Callable[[], None]) -> int:
         def note_ready() -> None:
             if self._unready == {name}:
                 on_ready()
             self._unready.discard(name)
 
-        while True:
-            status, refusal = await self._run_once(name, note_ready)
-            if refusal or (status > 0 and name in self._unready):
-                raise CannotRun(refusal or f"Node {name} could not start; its error is above.")
-            how = f"signal {-status}" if status < 0 else f"status {status}"
-            print(f"Node {name} ended with {how}. Starting it again.", file=sys.stderr)
-            await asyncio.sleep(RESTART_S)
-
-    async def _run_once(self, name: str, on_ready: Callable[[], None]) -> tuple[int, str]:
         loop = asyncio.get_running_loop()
         ours, theirs = socket.socketpair()
         descriptors = self._shared.fileno(), theirs.fileno()
@@ -103,29 +101,28 @@ class LocalCluster:
                 stdin=asyncio.subprocess.DEVNULL,
                 stderr=asyncio.subprocess.PIPE,
                 pass_fds=descriptors,
-                process_group=0,  # so that Ctrl-C reaches only us
+                process_group=0,  # so that Ctrl-C reaches only this process
             )
-            loop.add_reader(ours, lambda: on_ready() if ours.recv(1) else None)
+            loop.add_reader(ours, lambda: note_ready() if ours.recv(1) else None)
             try:
-                refusal = await _relay(process)
-                return await process.wait(), refusal
+                return await _relay_log(process)
             finally:
                 loop.remove_reader(ours)
                 await _stop(process)
 
     def _command(self, name: str) -> list[str]:
-        cluster = [f"{each}={self.address_of(each, PEER_PORT_OFFSET)}" for each in self._names]
+        cluster = [f"{each}={self._address_of(each, PEER_PORT_OFFSET)}" for each in self._names]
         return [
             *(sys.executable, "-P", "-m", "quorumq.node", "serve", *self._flags),
             *("--name", name, "--data", str(self._data / name), "--cluster", ",".join(cluster)),
-            *("--founding-wait", "0"),  # its members never change, so its list is never outdated
-            *("--listen", str(self.address_of(name))),
-            *("--peer-listen", str(self.address_of(name, PEER_PORT_OFFSET))),
+            *("--founding-wait", "0"),  # the members never change, so there is no older cluster
+            *("--listen", str(self._address_of(name))),
+            *("--peer-listen", str(self._address_of(name, PEER_PORT_OFFSET))),
         ]
 
 
-async def _relay(process: asyncio.subprocess.Process) -> str:
-    """Pass on the node's log. Return its reason for refusing to run, if it gives one."""
+async def _relay_log(process: asyncio.subprocess.Process) -> int:
+    """Pass on the node's log, and return its exit status. Raises if the node refuses to run."""
     assert process.stderr
     refusal = ""
     async for raw in process.stderr:
@@ -134,13 +131,16 @@ async def _relay(process: asyncio.subprocess.Process) -> str:
             refusal = line.removeprefix(REFUSAL_PREFIX).strip()
         else:
             print(line, end="", file=sys.stderr)
-    return refusal
+    status = await process.wait()
+    if refusal:
+        raise CannotRun(refusal)
+    return status
 
 
 async def _stop(process: asyncio.subprocess.Process) -> None:
     with contextlib.suppress(ProcessLookupError):
         process.terminate()
-        process.send_signal(signal.SIGCONT)
+        process.send_signal(signal.SIGCONT)  # a frozen node would not see the SIGTERM
         try:
             await asyncio.wait_for(process.wait(), STOP_S)
         except TimeoutError:

@@ -39,7 +39,7 @@ class Output:
     def write(self, text: bytes) -> None:
         """Return once the text has arrived, or for a file, once `sync` can make it last."""
         rest = memoryview(text)
-        # A pipe with any room takes this much without blocking, so the wait can be given up.
+        # A pipe with any room takes PIPE_BUF bytes without blocking, so this loop can give up.
         piece_bytes = len(text) if self.is_file else select.PIPE_BUF
         while rest:
             if self._events(select.POLLOUT, _PAUSE_S_MAX):
@@ -50,7 +50,7 @@ class Output:
             self._wait_until_read()
 
     def sync(self) -> None:
-        """For a file. A network file system may report a failed write only now."""
+        """Put a file on disk. A network file system may report a failed write only now."""
         try:
             os.fsync(self._descriptor)
         except OSError as error:
@@ -60,7 +60,7 @@ class Output:
     def _wait_until_read(self) -> None:
         pause_s = _PAUSE_S_MIN
         while True:
-            reader_gone = self._events() & _NO_READER  # first, as it may read and then go
+            reader_gone = self._events() & _NO_READER  # asked first, as it may read and then leave
             if not self._unread_bytes():
                 # A socket that is closed with bytes unread drops them, and reports an error.
                 if self._is_socket and self._events() & select.POLLERR:

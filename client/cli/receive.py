@@ -38,7 +38,7 @@ def receive(
 
     In a pipe, that is when the other end has read it. In a file, it is when it is on disk.
     """
-    if sys.stdout is None:  # its number would go to a socket, and the messages with it
+    if sys.stdout is None:  # a socket would get descriptor 1, and the messages would go there
         raise click.ClickException("Standard output is closed.")
     output = Output(sys.stdout.fileno())
 
@@ -90,7 +90,7 @@ async def _print(
         while pending:
             consumer.succeed(pending.pop())
 
-    # In a file, messages share an fsync. A FIFO group's next message waits for this one's delete.
+    # Messages share a file's fsync, unless FIFO makes each wait for the delete of the one before.
     pending_max = _MESSAGES_PER_SYNC_MAX if output.is_file and not fifo else 1
     try:
         for _ in itertools.islice(itertools.count(), count):

@@ -8,8 +8,13 @@ from collections.abc import Awaitable, Callable
 
 import click
 
-from quorumq.client.cli.json_lines import LINE_BYTES_MAX, JsonLine, read_line
-from quorumq.client.cli.lines import Line, LineSplitter
+from quorumq.client.cli.lines import (
+    JSON_LINE_BYTES_MAX,
+    JsonLine,
+    Line,
+    LineSplitter,
+    parse_json_line,
+)
 from quorumq.client.cli.options import matching
 from quorumq.client.cli.remote import create_option, endpoint_option, find_queue, queue_argument
 from quorumq.client.errors import Refused, Unreachable
@@ -59,8 +64,8 @@ def send(
         target = runner.run(client.queue(runner.run(find_queue(endpoint, queue, create))))
 
         async def send_one(text: str) -> Sent:
-            line = read_line(text, target.name) if as_json else JsonLine(text)
-            # A random id, or content-based deduplication would drop a log's repeated lines.
+            line = parse_json_line(text, target.name) if as_json else JsonLine(text)
+            # Without a random id, content-based deduplication would drop a log's repeated lines.
             return await target.send(
                 line.body,
                 attributes=line.typed_attributes,
@@ -74,7 +79,7 @@ def send(
                 click.echo(runner.run(send_one(body)).id)
                 return
             runner.run(_check_that_it_takes_sends(client, target))
-            splitter = LineSplitter(LINE_BYTES_MAX) if as_json else LineSplitter()
+            splitter = LineSplitter(JSON_LINE_BYTES_MAX) if as_json else LineSplitter()
             if _send_input(runner, splitter, send_one):
                 raise SystemExit(1)
         finally:
@@ -91,14 +96,14 @@ async def _check_that_it_takes_sends(client: Client, queue: Queue) -> None:
 
 
 def _send_input(runner: asyncio.Runner, splitter: LineSplitter, send_one: _Send) -> int:
-    """Returns how many lines were refused."""
+    """Send standard input to its end, and return how many lines were refused."""
     refused, reading, interrupted = 0, False, False
 
     def interrupt(*_: object) -> None:
         nonlocal interrupted
         if reading or interrupted:
             raise KeyboardInterrupt
-        interrupted = True  # what was read can be read no more, so it is sent first
+        interrupted = True  # what was read is gone from its source, so it is sent first
 
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, interrupt)

@@ -29,13 +29,13 @@ class _Seconds(click.FloatRange):
 _SECONDS = _Seconds(0, VISIBILITY_S_MAX, min_open=True)
 
 
-class _NotingDashes(click.Command):
+class _RemembersDashes(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta["dashes"] = "--" in args  # click drops them
+        ctx.meta["dashes"] = "--" in args  # click drops the dashes as it parses
         return super().parse_args(ctx, args)
 
 
-@click.command(cls=_NotingDashes)
+@click.command(cls=_RemembersDashes)
 @queue_argument
 @click.argument("words", nargs=-1, metavar="MODULE:FUNCTION | -- COMMAND...")
 @endpoint_option

@@ -40,11 +40,11 @@ class Pool:
         self._tasks = asyncio.TaskGroup()
         self._stopping = asyncio.Event()
         self._refusal: Refused | None = None
-        self._worked = False
+        self._worked = False  # whether a job has ended since the last resize
         self._reported_size = -1
 
     async def run(self) -> None:
-        """Until `stop`. Cancelling it kills the running jobs."""
+        """Run until `stop` is called. Cancelling this kills the running jobs."""
         first = await Worker.start(self._job)  # so that a mistake shows at once, even at size 0
         try:
             async with self._tasks:
@@ -103,13 +103,13 @@ class Pool:
 
     async def _serve(self, slot: _Slot) -> None:
         try:
-            while await self._revive(slot):
+            while await self._live_worker(slot):
                 slot.idle = True
                 message = await self._consumer.take()
                 slot.idle = False
                 if message is None:
                     break
-                if not (worker := await self._revive(slot)):
+                if not (worker := await self._live_worker(slot)):
                     self._consumer.give_back(message)
                     break
                 slot.busy_since = time.monotonic()
@@ -128,7 +128,7 @@ class Pool:
             if slot.worker:
                 await slot.worker.stop()
 
-    async def _revive(self, slot: _Slot) -> Worker | None:
+    async def _live_worker(self, slot: _Slot) -> Worker | None:
         """The slot's worker, or a new one if that is gone. None when stopping."""
         while not (slot.worker and slot.worker.alive):
             if self._stopping.is_set():

@@ -21,7 +21,7 @@ def fork_if_first_process() -> None:
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     if pool := os.fork():
         _reap_until_end_of(pool)
-    os.setsid()  # or Ctrl-C would come twice: from the terminal, and passed on
+    os.setsid()  # otherwise Ctrl-C would come twice: from the terminal and from the reaper
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
@@ -29,7 +29,7 @@ def _reap_until_end_of(pool: int) -> NoReturn:
     while True:
         if (number := signal.sigwait(_AWAITED)) != signal.SIGCHLD:
             os.kill(pool, number)
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            if ended[0] == pool:
-                code = os.waitstatus_to_exitcode(ended[1])
-                os._exit(code if code >= 0 else 128 - code)  # for a signal, as a shell reports it
+        for pid, status in iter(lambda: os.waitpid(-1, os.WNOHANG), (0, 0)):
+            if pid == pool:
+                code = os.waitstatus_to_exitcode(status)
+                os._exit(code if code >= 0 else 128 - code)  # a shell reports a signal this way

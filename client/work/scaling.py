@@ -19,6 +19,6 @@ class Scaler:
 
     def _needed(self, backlog: int, busy: int, seconds_per_message: float) -> int:
         to_meet_target = max(1, math.ceil(backlog * seconds_per_message / self.target_wait_s))
-        # Growth follows proof that workers get messages: a FIFO backlog may be a single group.
+        # The pool grows only while its workers get messages, as a FIFO backlog may be one group.
         useful = min(busy + backlog, 2 * busy + 1)
         return min(max(self.minimum, busy, min(to_meet_target, useful)), self.maximum)

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Self
+from typing import NamedTuple, Self
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -14,6 +14,11 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 
 AUTHORITY_DAYS = 3650
 NODE_DAYS = 825  # the longest that Apple's systems accept
+
+
+class Pem(NamedTuple):
+    certificate: str
+    key: str
 
 
 @dataclass(frozen=True)
@@ -37,11 +42,10 @@ class Authority:
             raise ValueError("the key is not that of the certificate")
         return cls(certificate, key)
 
-    def as_pem(self) -> tuple[str, str]:
+    def as_pem(self) -> Pem:
         return _as_pem(self.certificate, self.key)
 
-    def issue(self, node_name: str, hosts: Iterable[str]) -> tuple[str, str]:
-        """A server's certificate and its key."""
+    def issue(self, node_name: str, hosts: Iterable[str]) -> Pem:
         key = _new_key()
         builder = _builder(_name(node_name), self.certificate.subject, key, NODE_DAYS, False)
         for extension in (
@@ -97,9 +101,9 @@ def _alternative(host: str) -> x509.GeneralName:
         return x509.DNSName(host)
 
 
-def _as_pem(certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> tuple[str, str]:
+def _as_pem(certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> Pem:
     pem = serialization.Encoding.PEM
     private = key.private_bytes(
         pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
-    return certificate.public_bytes(pem).decode(), private.decode()
+    return Pem(certificate.public_bytes(pem).decode(), private.decode())

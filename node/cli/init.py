@@ -22,7 +22,7 @@ PORT = 9324
 CONFIG_NAME = "quorumq.toml"
 _SECRET_BYTES = {"cluster_secret": 32, "secret_access_key": 20, "monitor_secret": 20}
 
-Files = dict[Path, str]
+Nodes = Mapping[str, Address]  # where clients connect, by the node's name
 
 
 def _parse_host(text: str) -> Address:
@@ -92,11 +92,11 @@ def _as_member(name: str, address: Address) -> str:
     return f"{name}={_peer_address(address)}"
 
 
-def _cluster_line(nodes: Mapping[str, Address]) -> str:
+def _cluster_line(nodes: Nodes) -> str:
     return f"cluster = {json.dumps([_as_member(*node) for node in nodes.items()])}"
 
 
-def _is_outdated(out: Path, name: str, nodes: Mapping[str, Address], tls: bool) -> bool:
+def _is_outdated(out: Path, name: str, nodes: Nodes, tls: bool) -> bool:
     """Whether a node's config lists other members. Raises if it cannot join these at all."""
     path = out / name / CONFIG_NAME
     config = read_toml(path)
@@ -115,15 +115,12 @@ def _is_outdated(out: Path, name: str, nodes: Mapping[str, Address], tls: bool) 
     return listed != {other: _peer_address(address) for other, address in nodes.items()}
 
 
-def _plan(
-    out: Path, nodes: Mapping[str, Address], balancers: Sequence[Address], tls: bool
-) -> Files:
-    secret_values = _secrets_in(out)
+def _plan(out: Path, nodes: Nodes, balancers: Sequence[Address], tls: bool) -> dict[Path, str]:
+    secret_of = _secrets_in(out)
     files = {
         out / ".gitignore": "*\n",
-        out / "secrets.toml": "".join(
-            f"{key} = {json.dumps(secret_values[key])}\n" for key in secret_values
-        ),
+        out / "secrets.toml": "".join(f"{k} = {json.dumps(v)}\n" for k, v in secret_of.items()),
+        out / "monitor.secret": secret_of["monitor_secret"],
     }
     if authority := _authority_in(out) if tls else None:
         files[out / "ca.crt"], files[out / "ca.key"] = authority.as_pem()
@@ -134,20 +131,17 @@ def _plan(
                 raise CannotRun(f"Only one of {chain} and {key} exists. Delete it for a new pair.")
             hosts = [each.host for each in (address, *balancers)]
             files[chain], files[key] = authority.issue(name, hosts)
-        files[out / name / CONFIG_NAME] = _config(name, nodes, secret_values, tls)
+        files[out / name / CONFIG_NAME] = _config(name, nodes, secret_of, tls)
     urls = [f"{'https' if tls else 'http'}://{each}" for each in (*balancers, *nodes.values())]
     variables = {
         "AWS_ENDPOINT_URL_SQS": urls[0],
         "QUORUMQ_ENDPOINT": ",".join(urls[len(balancers) :]),
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_ACCESS_KEY_ID": "admin",
-        "AWS_SECRET_ACCESS_KEY": secret_values["secret_access_key"],
+        "AWS_SECRET_ACCESS_KEY": secret_of["secret_access_key"],
     } | ({"AWS_CA_BUNDLE": str(out.resolve() / "ca.crt")} if tls else {})
     lines = [f"export {key}={shlex.quote(value)}\n" for key, value in variables.items()]
-    return files | {
-        out / "client.env": "".join(lines),
-        out / "monitor.secret": secret_values["monitor_secret"],
-    }
+    return files | {out / "client.env": "".join(lines)}
 
 
 def _secrets_in(out: Path) -> dict[str, str]:
@@ -156,26 +150,24 @@ def _secrets_in(out: Path) -> dict[str, str]:
         if config := next(out.glob(f"*/{CONFIG_NAME}"), None):
             raise CannotRun(f"{config} exists, but not {path}. Put it back, or change --out.")
         return {key: secrets.token_hex(size) for key, size in _SECRET_BYTES.items()}
-    secret_values = read_toml(path)
+    secret_of = read_toml(path)
     for key in _SECRET_BYTES:
-        if not isinstance(secret_values.get(key), str):
+        if not isinstance(secret_of.get(key), str):
             raise CannotRun(f"{path} needs {key}, as a string in quotes.")
-    return {key: secret_values[key] for key in _SECRET_BYTES}
+    return {key: secret_of[key] for key in _SECRET_BYTES}
 
 
 def _authority_in(out: Path) -> Authority:
-    paths = out / "ca.crt", out / "ca.key"
-    if not any(path.exists() for path in (*paths, *out.glob("*/tls.crt"))):
+    certificate, key = out / "ca.crt", out / "ca.key"
+    if not any(path.exists() for path in (certificate, key, *out.glob("*/tls.crt"))):
         return Authority.create()
     try:
-        return Authority.load(paths[0].read_bytes(), paths[1].read_bytes())
+        return Authority.load(certificate.read_bytes(), key.read_bytes())
     except (TypeError, ValueError) as error:
-        raise CannotRun(f"Cannot sign with {paths[0]} and {paths[1]}: {error}.") from error
+        raise CannotRun(f"Cannot sign with {certificate} and {key}: {error}.") from error
 
 
-def _config(
-    name: str, nodes: Mapping[str, Address], secret_values: Mapping[str, str], tls: bool
-) -> str:
+def _config(name: str, nodes: Nodes, secret_of: Mapping[str, str], tls: bool) -> str:
     address = nodes[name]
     if not address.is_loopback:  # a host's public address is often not on any of its interfaces
         address = Address("::" if ":" in address.host else "0.0.0.0", address.port)
@@ -187,12 +179,12 @@ listen = "{address}"
 peer_listen = "{_peer_address(address)}"
 {_cluster_line(nodes)}
 {certificate}
-cluster_secret = {json.dumps(secret_values["cluster_secret"])}
+cluster_secret = {json.dumps(secret_of["cluster_secret"])}
 access_key_id = "admin"
-secret_access_key = {json.dumps(secret_values["secret_access_key"])}
+secret_access_key = {json.dumps(secret_of["secret_access_key"])}
 
 [keys.prometheus]
-secret = {json.dumps(secret_values["monitor_secret"])}
+secret = {json.dumps(secret_of["monitor_secret"])}
 monitor = ["*"]
 """
 
@@ -208,29 +200,20 @@ def _write_new(path: Path, text: str) -> bool:
     return True
 
 
-def _next_steps(
-    out: Path, nodes: Mapping[str, Address], kept: Sequence[str], outdated: Sequence[str]
-) -> str:
+def _next_steps(out: Path, nodes: Nodes, kept: Sequence[str], outdated: Sequence[str]) -> str:
     new = {name: address for name, address in nodes.items() if name not in kept}
     environment = f". {shlex.quote(str(out.resolve() / 'client.env'))}"
     steps = []
     if outdated:
-        where = ", ".join(outdated)
-        restart = (
-            ", and restart it" if len(kept) == 1 else ""
-        )  # a lone node refuses to grow until then
-        steps += [
-            [f"Put this in the config of {where}, here and there{restart}:", _cluster_line(nodes)]
-        ]
+        # A node that is configured to be alone refuses new members until it restarts.
+        restart = ", and restart it" if len(kept) == 1 else ""
+        edit = f"Put this in the config of {', '.join(outdated)}, here and there{restart}:"
+        steps += [[edit, _cluster_line(nodes)]]
     if new:
-        steps += [
-            ["Copy what is in each folder to /etc/quorumq on its host:"]
-            + [f"{out / name} -> {address.host}" for name, address in new.items()],
-            [
-                "Start each, with deploy/quorumq.service or by hand:",
-                f"quorumq serve --config /etc/quorumq/{CONFIG_NAME}",
-            ],
-        ]
+        copies = [f"{out / name} -> {address.host}" for name, address in new.items()]
+        serve = f"quorumq serve --config /etc/quorumq/{CONFIG_NAME}"
+        steps += [["Copy what is in each folder to /etc/quorumq on its host:", *copies]]
+        steps += [["Start each, with deploy/quorumq.service or by hand:", serve]]
     if new and kept:
         adds = [f"quorumq member add {shlex.quote(_as_member(*node))}" for node in new.items()]
         steps += [["Give each a seat:", environment, *adds]]

@@ -1,24 +1,69 @@
-"""The client port's TLS certificate, which is picked up again when its files change."""
+"""The client port's TLS certificate: reloading it when its files change, and warning of expiry."""
 
 import asyncio
-import contextlib
 import logging
+import re
 import ssl
 import time
+from base64 import b64decode
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Self
+
+from cryptography import x509
 
 from quorumq.cluster.errors import CannotRun
-from quorumq.node.config.certificate_expiry import Expiry
 
 CHECK_S = 1.0
 WARN_EVERY_S = 24 * 3600
+NOTICE_MAX = timedelta(days=30)
+# Short-lived certificates are renewed with a third of their life left, which is no cause for alarm.
+NOTICE_SHARE_OF_LIFE = 1 / 4
+
+_PEM = re.compile(rb"-----BEGIN (?:X509 )?CERTIFICATE-----(.*?)-----END", re.DOTALL)
 
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Expiry:
+    certificates: list[x509.Certificate]  # the first to expire comes first
+
+    @classmethod
+    def of_chain(cls, pem: bytes) -> Self | None:
+        """OpenSSL serves some certificates that are too sloppy to parse here. They are left out."""
+        certificates = []
+        for encoded in _PEM.findall(pem):
+            with suppress(ValueError, x509.InvalidVersion):
+                certificate = x509.load_der_x509_certificate(b64decode(encoded))
+                certificate.subject.rfc4514_string()  # a bad name raises only when it is read
+                certificates.append(certificate)
+        certificates.sort(key=lambda each: each.not_valid_after_utc)
+        return cls(certificates) if certificates else None
+
+    @property
+    def at(self) -> datetime:
+        return self.certificates[0].not_valid_after_utc
+
+    def warning(self) -> str | None:
+        now = datetime.now(UTC)
+        for certificate in self.certificates:
+            end = certificate.not_valid_after_utc
+            life = end - certificate.not_valid_before_utc
+            if end - now < min(NOTICE_MAX, life * NOTICE_SHARE_OF_LIFE):
+                return (
+                    f"The certificate '{certificate.subject.rfc4514_string()}' in tls_cert "
+                    f"{'expires' if now < end else 'expired'} on {end:%Y-%m-%d at %H:%M} UTC. "
+                    "Replace the file; no restart is needed."
+                )
+        return None
+
+
 class Certificate:
     def __init__(self, chain: Path, key: Path) -> None:
-        self._paths = chain, key
+        self._chain, self._key = chain, key
         self.reload()
         self.context = self._current
         self.context.sni_callback = self._use_current
@@ -27,7 +72,7 @@ class Certificate:
         """If this raises, the certificate in use stays."""
         self._seen = self._contents()
         self._current = self._load()
-        self.expiry = Expiry.of_chain(self._seen[0] if self._seen else b"")
+        self.expiry = Expiry.of_chain(self._seen.get(self._chain, b""))
 
     async def keep_current(self) -> None:
         warned, warned_at = None, 0.0
@@ -40,23 +85,23 @@ class Certificate:
             if self._contents() != self._seen:
                 try:
                     self.reload()
-                    logger.info("Loaded the new certificate in %s.", self._paths[0])
-                except CannotRun as error:  # perhaps only one of the two has been replaced yet
+                    logger.info("Loaded the new certificate in %s.", self._chain)
+                except CannotRun as error:  # perhaps only one of the files is replaced so far
                     logger.warning("%s Keeping the old certificate.", error)
 
     def _use_current(self, connection: ssl.SSLObject | ssl.SSLSocket, *_: object) -> None:
         connection.context = self._current
 
-    def _contents(self) -> list[bytes]:
-        with contextlib.suppress(OSError):
-            return [path.read_bytes() for path in self._paths]
-        return []
+    def _contents(self) -> dict[Path, bytes]:
+        with suppress(OSError):
+            return {path: path.read_bytes() for path in (self._chain, self._key)}
+        return {}
 
     def _load(self) -> ssl.SSLContext:
-        chain, key = self._paths
+        chain, key = self._chain, self._key
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         try:
-            context.load_cert_chain(chain, key, password=b"")  # never prompt for one
+            context.load_cert_chain(chain, key, password=b"")  # so that OpenSSL never prompts
         except ssl.SSLError as error:
             raise CannotRun(
                 f"{chain} and {key} must be a PEM certificate and its unencrypted key "

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from quorumq.chaos.harness.processes import HOST, Cluster, wait_for
 from quorumq.node.cli.authority import Authority
-from quorumq.node.config.certificate_expiry import Expiry
+from quorumq.node.config.certificate import Expiry
 from support.operator import fetch, quorumq, wait_for_log
 
 
@@ -56,9 +56,15 @@ class HttpsNode:
     def renew(self, rest_of_chain=b""):
         authority = Authority.create()
         certificate, key = authority.issue("n1", [HOST])
-        self.trusted.write_text(authority.as_pem()[0])
+        self.trusted.write_text(authority.as_pem().certificate)
         self.chain.write_bytes(certificate.encode() + rest_of_chain)
         self.key.write_text(key)
+
+    def patch(self, code):
+        """Have the node run `code` before it starts."""
+        folder = self.chain.parent
+        (folder / "patched.py").write_text(f"{code}\nfrom quorumq.node.cli import main\nmain()")
+        self.node.module, self.node.environment["PYTHONPATH"] = "patched", str(folder)
 
     def start(self):
         self.node.start()
@@ -100,12 +106,9 @@ def test_an_expiring_certificate_anywhere_in_the_chain_is_warned_of_until_it_is_
     assert https.node.log_path.read_text().count(f"WARNING {report['warning']}") == 1
 
 
-def test_sighup_reloads_the_certificate_and_keeps_the_old_one_if_that_fails(https, tmp_path):
-    (tmp_path / "unwatchful_node.py").write_text(
-        "from quorumq.node import certificate, cli\ncertificate.CHECK_S = 3600\ncli.main()\n"
-    )
+def test_sighup_reloads_the_certificate_and_keeps_the_old_one_if_that_fails(https):
     node = https.node
-    node.module, node.environment["PYTHONPATH"] = "unwatchful_node", str(tmp_path)
+    https.patch("from quorumq.node.config import certificate\ncertificate.CHECK_S = 3600")
     https.start()
 
     https.renew()
@@ -120,19 +123,16 @@ def test_sighup_reloads_the_certificate_and_keeps_the_old_one_if_that_fails(http
     assert https.page("/healthz")
 
 
-def test_a_sighup_while_a_node_starts_waits_for_it(tmp_path):
-    (tmp_path / "interrupted_node.py").write_text(
+def test_a_sighup_while_a_node_starts_waits_for_it(https):
+    https.patch(
         "import signal\n"
-        "from quorumq.node import cli, logs\n"
+        "from quorumq.node.admin import logs\n"
         "configure = logs.configure\n"
         "def interrupted(*given, **named):\n"
         "    signal.raise_signal(signal.SIGHUP)\n"
         "    configure(*given, **named)\n"
-        "logs.configure = interrupted\n"
-        "cli.main()\n"
+        "logs.configure = interrupted"
     )
-    with Cluster(tmp_path, 1, environment={"PYTHONPATH": str(tmp_path)}) as cluster:
-        [node] = cluster.nodes
-        node.module = "interrupted_node"
-        cluster.start()
-        wait_for_log(node, "Got SIGHUP")
+    https.start()
+    wait_for_log(https.node, "Got SIGHUP")
+    assert https.page("/readyz")
