@@ -14,6 +14,7 @@ from quorumq.node.config.settings import load_settings
 from quorumq.node.config.sources import Sources
 from support import sdk
 from support.operator import ROOT, restart_in_turn
+from support.up import quorumq
 
 CONFIG = f"""\
 name = "n1"
@@ -105,11 +106,14 @@ def test_a_flag_beats_a_variable_which_beats_the_file_and_the_file_can_be_read_a
 
 
 def test_serve_names_the_flag_of_a_missing_or_wrong_setting(monkeypatch):
-    status, output = invoke("serve")
-    assert (status, output.splitlines()[-1]) == (2, "Error: Missing option '--name'.")
+    # A real process, as `serve` would leave SIGHUP blocked in this one and in its children.
+    missing = quorumq("serve")
+    assert missing.returncode == 2
+    assert missing.stderr.endswith("Error: Missing option '--name'.\n")
     monkeypatch.setenv("QUORUMQ_NAME", "no name")
-    status, output = invoke("serve")
-    assert (status, "Error: Invalid value for '--name': 'no name' is not" in output) == (2, True)
+    wrong = quorumq("serve")
+    assert wrong.returncode == 2
+    assert "Error: Invalid value for '--name': 'no name' is not" in wrong.stderr
 
 
 def test_every_setting_is_documented():
