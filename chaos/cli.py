@@ -17,7 +17,7 @@ import click
 
 from quorumq.chaos.judge import checker, history, report
 from quorumq.chaos.judge.summary import Summary
-from quorumq.chaos.real import descriptor_faults, mounts, space_faults, sqlite_syncs
+from quorumq.chaos.real import descriptor_faults, disk_faults, mounts, sqlite_syncs
 from quorumq.chaos.real.cluster import Stuck
 from quorumq.chaos.real.faults import KINDS
 from quorumq.chaos.real.run import Plan, run_existing_cluster, run_own_cluster
@@ -59,7 +59,7 @@ def main() -> None:
     default=0,
     type=click.IntRange(0),
     help="MiB to keep in a further queue through the faults, and then read back. With small-disk, "
-    f"at least {space_faults.SMALL_DISK_BACKLOG_MB}.",
+    f"at least {disk_faults.SMALL_DISK_BACKLOG_MB}.",
 )
 @click.option("--out", type=_FOLDER, help="For the history and the report.  [default: chaos-SEED]")
 @click.option(
@@ -88,7 +88,7 @@ def run(
         raise click.UsageError(f"The fault {impossible[0]} needs more than one node.")
     kinds = [] if endpoint else _prepare_for(faults or possible, int(nodes))
     if "small-disk" in kinds:
-        backlog_mb = max(backlog_mb, space_faults.SMALL_DISK_BACKLOG_MB)
+        backlog_mb = max(backlog_mb, disk_faults.SMALL_DISK_BACKLOG_MB)
     out = _make_folder(out or Path(f"chaos-{seed}"))
     description = f"{', '.join(endpoint) if endpoint else nodes + ' real nodes'}, seed {seed}"
     click.echo(description)

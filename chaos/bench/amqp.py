@@ -3,7 +3,7 @@
 import struct
 from urllib.parse import SplitResult
 
-from quorumq.chaos.bench.link import Link, Received, Refused
+from quorumq.chaos.bench.driver import Link, Received, Refused
 
 
 class Amqp(Link):

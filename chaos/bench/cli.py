@@ -12,8 +12,8 @@ import click
 import uvloop
 
 from quorumq.chaos.bench import client_speed, compare, systems
+from quorumq.chaos.bench.driver import SEQ_DIGITS, Refused
 from quorumq.chaos.bench.growth import SCENARIOS
-from quorumq.chaos.bench.link import SEQ_DIGITS, Refused
 from quorumq.chaos.bench.run import Figures, Run
 from quorumq.client.transport import Credentials, parse_endpoints
 from quorumq.node.cli.options import Parsed

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from quorumq.chaos.bench.amqp import Amqp
-from quorumq.chaos.bench.link import Driver, Load, Refused
+from quorumq.chaos.bench.driver import Driver, Load, Refused
 from quorumq.chaos.bench.nats import Nats
 from quorumq.chaos.bench.sqs import Sqs
 

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
 
 from quorumq.chaos.bench import usage
-from quorumq.chaos.bench.rig import Rig
+from quorumq.chaos.bench.measured_cluster import Rig
 from quorumq.chaos.bench.run import Figures, Run, now, until
 from quorumq.chaos.bench.sqs import Sqs
 from quorumq.chaos.harness.processes import Cluster, Node, wait_for

@@ -8,7 +8,7 @@ from urllib.parse import SplitResult
 
 import msgspec
 
-from quorumq.chaos.bench.link import POLL_SECONDS, SEQ_DIGITS, Link, Received, Refused
+from quorumq.chaos.bench.driver import POLL_SECONDS, SEQ_DIGITS, Link, Received, Refused
 
 
 class Nats(Link):

@@ -14,7 +14,7 @@ from typing import Any
 
 from quorumq.chaos.bench import usage
 from quorumq.chaos.bench.clients import Client
-from quorumq.chaos.bench.link import POLL_SECONDS, SEQ_DIGITS, Driver, Load, Refused
+from quorumq.chaos.bench.driver import POLL_SECONDS, SEQ_DIGITS, Driver, Load, Refused
 
 WARM_UP_S = 1
 DRAIN_S = 40  # a confirmed message that has not arrived by then is lost

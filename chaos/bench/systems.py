@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from quorumq.chaos.bench.link import Load
+from quorumq.chaos.bench.driver import Load
 from quorumq.chaos.bench.run import Fault
 from quorumq.chaos.harness.processes import Cluster
 from quorumq.client.transport import Credentials

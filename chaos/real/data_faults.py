@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from quorumq.chaos.harness.processes import Node
-from quorumq.chaos.real.backups import NoBackup, take_backup
 from quorumq.chaos.real.cluster import CHECKPOINT_BYTES, LogTail, Stuck, set_aside_by, until
 from quorumq.chaos.real.power import UndoLogs
+from quorumq.chaos.real.probes import NoBackup, take_backup
 from quorumq.chaos.real.stage import Stage, log_indexes
 
 _FILES_TO_DAMAGE = ("*.log", "*.log", "synced", "notes", "*.db", "*.db", "*.db-wal")

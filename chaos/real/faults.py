@@ -11,10 +11,10 @@ from quorumq.chaos.real import (
     crash_faults,
     data_faults,
     descriptor_faults,
+    disk_faults,
     limping_faults,
     network_faults,
     operator_faults,
-    space_faults,
 )
 from quorumq.chaos.real.stage import Stage
 
@@ -39,8 +39,8 @@ KINDS = {
     "slow-links": Kind(network_faults.slow_links),
     "clock-forward": Kind(clock_faults.forward, needs_peers=False, wrong_clock=True),
     "clock-back": Kind(clock_faults.back, needs_peers=False, wrong_clock=True),
-    "disk-nearly-full": Kind(space_faults.disk_nearly_full, needs_peers=False),
-    "disk-full": Kind(space_faults.disk_full, needs_peers=False, restarts=True),
+    "disk-nearly-full": Kind(disk_faults.disk_nearly_full, needs_peers=False),
+    "disk-full": Kind(disk_faults.disk_full, needs_peers=False, restarts=True),
     "wipe": Kind(data_faults.wipe),
     "flip-bit": Kind(data_faults.flip_bit),
     "truncate": Kind(data_faults.truncate),
@@ -51,6 +51,6 @@ KINDS = {
     "membership": Kind(operator_faults.membership),
     "roll-back": Kind(data_faults.roll_back),
     "limping-disk": Kind(limping_faults.limping_disk),
-    "small-disk": Kind(space_faults.small_disk, restarts=True),
+    "small-disk": Kind(disk_faults.small_disk, restarts=True),
     "descriptors": Kind(descriptor_faults.exhaust, needs_peers=False, restarts=True),
 }

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 
 from quorumq.chaos.bench import run
-from quorumq.chaos.bench.link import Load
+from quorumq.chaos.bench.driver import Load
 from quorumq.chaos.bench.sqs import Sqs
 from quorumq.chaos.harness.processes import Cluster
 

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from quorumq.chaos.bench import usage
 from quorumq.chaos.bench.clients import Client
-from quorumq.chaos.bench.link import SEQ_DIGITS, Refused
+from quorumq.chaos.bench.driver import SEQ_DIGITS, Refused
 from quorumq.chaos.bench.run import Figures, body, now
 from quorumq.chaos.bench.sqs import Sqs
 from quorumq.chaos.bench.systems import as_system

@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager
 
 from quorumq.chaos.harness.processes import Node
 from quorumq.chaos.real import mounts
-from quorumq.chaos.real.backups import take_backup
 from quorumq.chaos.real.cluster import Stuck, until
 from quorumq.chaos.real.power import UndoLogs
+from quorumq.chaos.real.probes import take_backup
 from quorumq.chaos.real.rigged_node import RESERVE_BYTES, Orders
 from quorumq.chaos.real.stage import Stage, names, order_death
 
