@@ -15,11 +15,11 @@ from typing import Any, NoReturn
 
 import click
 
-from quorumq.chaos.judge import checker, history, report
+from quorumq.chaos.judge import history, report
 from quorumq.chaos.judge.summary import Summary
-from quorumq.chaos.real import descriptor_faults, disk_faults, mounts, sqlite_syncs
-from quorumq.chaos.real.cluster import Stuck
-from quorumq.chaos.real.faults import KINDS
+from quorumq.chaos.real import disk_faults, sqlite_syncs
+from quorumq.chaos.real.faults import FAULTS
+from quorumq.chaos.real.probes import Stuck
 from quorumq.chaos.real.run import Plan, run_existing_cluster, run_own_cluster
 from quorumq.chaos.simulation.run import simulate as simulate_seed
 from quorumq.client.errors import QuorumqError
@@ -37,8 +37,8 @@ def _parse_faults(text: str) -> list[str]:
     """A name also stands for all those that start with it, such as `partition`."""
     kinds = []
     for name in filter(None, map(str.strip, text.split(","))):
-        if not (found := [kind for kind in KINDS if f"{kind}-".startswith(f"{name}-")]):
-            raise ValueError(f"there is no fault {name!r}. The faults are {', '.join(KINDS)}")
+        if not (found := [kind for kind in FAULTS if f"{kind}-".startswith(f"{name}-")]):
+            raise ValueError(f"there is no fault {name!r}. The faults are {', '.join(FAULTS)}")
         kinds += found
     return kinds
 
@@ -48,7 +48,7 @@ def main() -> None:
     """Break a cluster under load, and judge what its clients saw. Exits with 1 on a violation."""
 
 
-@main.command(epilog=f"Faults: {', '.join(KINDS)}.")
+@main.command(epilog=f"Faults: {', '.join(FAULTS)}.")
 @click.option("--seconds", default=60, type=click.IntRange(1), help="How long faults go on.")
 @click.option("--nodes", default="3", type=click.Choice(["1", "3", "5"]))
 @click.option("--seed", type=int, help="Picks the faults. Real timing never repeats exactly.")
@@ -79,7 +79,7 @@ def run(
 ) -> None:
     """Start real nodes on loopback, inject faults, heal, drain and judge."""
     seed = secrets.randbelow(1_000_000) if seed is None else seed
-    possible = [name for name, kind in KINDS.items() if nodes != "1" or not kind.needs_peers]
+    possible = [name for name, kind in FAULTS.items() if nodes != "1" or not kind.needs_peers]
     if endpoint and faults:
         raise click.UsageError("With --endpoint you cause the faults, so leave out --faults.")
     if endpoint and backlog_mb:
@@ -97,7 +97,7 @@ def run(
     else:
         if not sqlite_syncs.can_watch():
             click.echo("This Python hides SQLite's syncs, so power loss will spare the checkpoint.")
-        # Not the system's temporary folder, which may be in memory.
+        # The system's temporary folder may be in memory, so the nodes' data goes under `out`.
         with tempfile.TemporaryDirectory(prefix="nodes-", dir=out) as name:
             folder = Path(name).absolute()
             plan = Plan(int(nodes), seconds, kinds, each_once, seed, backlog_mb)
@@ -141,18 +141,15 @@ def simulate(seeds: tuple[int, int], jobs: int | None, out: Path | None) -> None
             for seed, (failure, figures) in zip(chosen, pool.map(_judge_seed, chosen), strict=True):
                 totals.update(figures, seeds=1, failed=bool(failure))
                 if failure:
-                    click.echo(f"Seed {seed}:\n{failure}")
-                    click.echo(
-                        f"Replay: quorumq-chaos simulate --seeds {seed} {seed + 1} --out DIR"
-                    )
+                    replay = f"quorumq-chaos simulate --seeds {seed} {seed + 1} --out DIR"
+                    click.echo(f"Seed {seed}:\n{failure}\nReplay: {replay}")
                 if time.monotonic() - shown_at > 10:
                     shown_at = time.monotonic()
                     click.echo(f"{totals['seeds']:,} of {len(chosen):,} seeds")
         finally:
             pool.shutdown(cancel_futures=True)
     if out:
-        events = simulate_seed(chosen[-1])
-        _save(events, Summary(events, checker.check(events)), _make_folder(out))
+        _save(Summary(simulate_seed(chosen[-1])), _make_folder(out))
     click.echo(
         f"{'FAIL' if totals['failed'] else 'PASS'}: {totals['failed']:,} of {len(chosen):,} seeds "
         f"had a violation. {totals['sent']:,} messages acknowledged, {totals['faults']:,} faults."
@@ -161,13 +158,9 @@ def simulate(seeds: tuple[int, int], jobs: int | None, out: Path | None) -> None
 
 
 def _prepare_for(kinds: list[str], node_count: int) -> list[str]:
-    """Return those that this machine allows. The program may start anew, so call this early."""
-    obstacles = {}
-    if "small-disk" in kinds and not mounts.enter_own_namespace():
-        obstacles["small-disk"] = "it mounts disks, which takes root or a working `unshare -rm`"
-    if "descriptors" in kinds and not descriptor_faults.raise_own_limit(node_count):
-        needed = descriptor_faults.files_needed(node_count)
-        obstacles["descriptors"] = f"it needs `ulimit -Hn` to be {needed} or more"
+    """Return the faults that this machine allows. Call it early: it may restart the program."""
+    results = {name: kind.prepare(node_count) for name, kind in FAULTS.items() if name in kinds}
+    obstacles = {name: obstacle for name, obstacle in results.items() if obstacle}
     for name, obstacle in obstacles.items():
         click.echo(f"Leaving out {name}: {obstacle}.")
     if not (allowed := [name for name in kinds if name not in obstacles]):
@@ -176,8 +169,7 @@ def _prepare_for(kinds: list[str], node_count: int) -> list[str]:
 
 
 def _judge_seed(seed: int) -> tuple[str, dict[str, int]]:
-    events = simulate_seed(seed)
-    summary = Summary(events, checker.check(events))
+    summary = Summary(simulate_seed(seed))
     figures = {"sent": summary.sent, "faults": len(summary.faults)}
     return summary.text() if summary.violations else "", figures
 
@@ -198,15 +190,15 @@ def _make_folder(path: Path) -> Path:
     return path
 
 
-def _save(events: list[history.Event], summary: Summary, out: Path) -> None:
-    history.write(out / "history.jsonl", events)
+def _save(summary: Summary, out: Path) -> None:
+    history.write(out / "history.jsonl", summary.events)
     (out / "report.html").write_text(report.render(summary), encoding="utf-8")
     click.echo(f"Wrote {out / 'history.jsonl'} and {out / 'report.html'}.")
 
 
 def _judge(events: list[history.Event], out: Path | None) -> NoReturn:
-    summary = Summary(events, checker.check(events))
+    summary = Summary(events)
     if out:
-        _save(events, summary, out)
+        _save(summary, out)
     click.echo(summary.text())
     raise SystemExit(int(bool(summary.violations)))

@@ -13,7 +13,8 @@ from quorumq.chaos.bench import usage
 from quorumq.chaos.bench.measured_cluster import Rig
 from quorumq.chaos.bench.run import Figures, Run, now, until
 from quorumq.chaos.bench.sqs import Sqs
-from quorumq.chaos.harness.processes import Cluster, Node, wait_for
+from quorumq.chaos.harness.processes import Cluster, NodeProcess
+from quorumq.chaos.harness.waiting import wait_for
 
 Scenario = Callable[[Cluster, float], AsyncIterator[Figures]]
 
@@ -30,7 +31,7 @@ async def _life_cycle(rig: Rig, scale: float, workload: str = "batch", **changes
     return figures
 
 
-async def _time_to_return(rig: Rig, node: Node, wiped: bool) -> Figures:
+async def _time_to_return(rig: Rig, node: NodeProcess, wiped: bool) -> Figures:
     """While the others serve 200 messages a second."""
     node.kill()
     if wiped:

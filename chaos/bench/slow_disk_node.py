@@ -18,5 +18,5 @@ def _slow_sync(file: DiskFile, real: Callable[[DiskFile], None] = DiskFile.sync)
 if __name__ == "__main__":
     DiskFile.sync = _slow_sync  # type: ignore[method-assign, assignment]
     if sqlite_syncs.can_watch():
-        sqlite_syncs.watch(lambda: time.sleep(DELAY_S), lambda _: None)
+        sqlite_syncs.watch(lambda: time.sleep(DELAY_S))
     cli.main(prog_name="quorumq")

@@ -10,30 +10,20 @@ import signal
 import socket
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
+
+from quorumq.chaos.harness.waiting import wait_for
 
 HOST = "127.0.0.1"
 PORT_BLOCK = 102
 
-T = TypeVar("T")
-
-
-def wait_for(condition: Callable[[], T | None], what: str, seconds: float = 60) -> T:
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"Waited {seconds} s for {what}.")
-        time.sleep(0.02)
-    return result
-
 
 @contextmanager
 def reserved_ports() -> Iterator[int]:
-    """The first of 101 free ports, below the range from which outgoing connections get theirs."""
+    """Yield the first of 101 free ports. They are too low for outgoing connections to take."""
     blocks = range(10_000, 19_000, PORT_BLOCK)
     for first in random.SystemRandom().sample(blocks, len(blocks)):
         with ExitStack() as held:
@@ -66,7 +56,7 @@ def clean_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith("QUORUMQ_")}
 
 
-class Node:
+class NodeProcess:
     def __init__(self, name: str, port: int, folder: Path, environment: Mapping[str, str]) -> None:
         self.name, self.port, self.peer_port = name, port, port + 50
         self.url = f"http://{HOST}:{port}"
@@ -109,14 +99,14 @@ class Node:
         return get(self.port, "/readyz")[0] == 200
 
     def status(self) -> dict[str, Any]:
-        """Empty if the node does not answer."""
+        """The node's /status page, which is empty if the node does not answer."""
         key = [self.environment.get(f"QUORUMQ_{n}") for n in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY")]
         code, body = get(self.port, "/status", ":".join(filter(None, key)))
         return json.loads(body) if code == 200 else {}
 
 
 class Cluster:
-    """Leaving it as a context kills every node."""
+    """Nodes that list each other as members. Leaving its `with` block kills them all."""
 
     def __init__(
         self,
@@ -133,7 +123,7 @@ class Cluster:
             flags = [*flags, "--no-auth"]
         folder.mkdir(parents=True, exist_ok=True)
         self.nodes = [
-            Node(f"n{number}", self.first_port + number, folder, environment)
+            NodeProcess(f"n{number}", self.first_port + number, folder, environment)
             for number in range(1, size + 1)
         ]
         listed = ",".join(f"{node.name}={HOST}:{node.peer_port}" for node in self.nodes)
@@ -162,8 +152,8 @@ class Cluster:
         wait_for(all_ready, "every node to be ready")
         return self
 
-    def leader(self) -> Node:
-        def find() -> Node | None:
+    def leader(self) -> NodeProcess:
+        def find() -> NodeProcess | None:
             for node in self.nodes:
                 status = node.status() if node.running else {}
                 if status.get("role") == "leader" and status["ready"]:
@@ -172,6 +162,6 @@ class Cluster:
 
         return wait_for(find, "a leader")
 
-    def followers(self) -> list[Node]:
+    def followers(self) -> list[NodeProcess]:
         leader = self.leader()
         return [node for node in self.nodes if node.running and node is not leader]

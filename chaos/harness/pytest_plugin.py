@@ -19,7 +19,7 @@ class QuorumqCluster:
         return self._cluster.leader().url
 
     def kill_leader(self) -> str:
-        """As by `kill -9`. Returns the endpoint that is now dead."""
+        """Kill the leader as `kill -9` would, and return its endpoint."""
         leader = self._cluster.leader()
         leader.kill()
         return leader.url
@@ -57,7 +57,7 @@ def quorumq_cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Quorum
 
 
 def _call(endpoint: str, action: str, **parameters: str) -> Any:
-    """Not through our client, because loading aiohttp takes longer than all of this."""
+    """This avoids our client, because importing aiohttp takes longer than these calls do."""
     import json
     from urllib.request import ProxyHandler, Request, build_opener
 

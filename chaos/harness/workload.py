@@ -3,12 +3,12 @@
 import asyncio
 import itertools
 import zlib
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from random import Random
-from typing import Any, Literal, Protocol, TypeVar, get_args
+from typing import Any, Protocol, TypeVar, get_args
 
-from quorumq.chaos.judge.history import Call, Event, Item, Outcome, QueueRole
+from quorumq.chaos.judge.history import Action, Call, Event, Item, Outcome, QueueRole
 from quorumq.client.errors import Refused, Unreachable
 
 VISIBILITY_S = 2
@@ -27,6 +27,9 @@ class Received:
     receive_count: int
     handle: Any
 
+    def as_item(self) -> Item:
+        return item_for(self.body, self.group, self.message_id, self.receive_count)
+
 
 class Queues(Protocol):
     """Calls retry as an SDK does, and then raise `Refused` or `Unreachable`."""
@@ -41,7 +44,7 @@ class Queues(Protocol):
     async def size(self, queue: QueueRole) -> int: ...
 
 
-def _item(body: str, group: str, message_id: str = "", receive_count: int = 0) -> Item:
+def item_for(body: str, group: str = "", message_id: str = "", receive_count: int = 0) -> Item:
     token = body.partition(" ")[0][:40]
     return Item(token, zlib.crc32(body.encode()), message_id, group, receive_count)
 
@@ -55,7 +58,7 @@ class Workload:
         self._loop = asyncio.get_running_loop()
         self._began = self._loop.time()
         self._numbers = itertools.count()
-        self._draining = self._drained = False
+        self._draining = self._stopped = False
         self._producers: list[asyncio.Task[None]] = []
         self._consumers: list[asyncio.Task[None]] = []
 
@@ -63,13 +66,11 @@ class Workload:
         return round(self._loop.time() - self._began, 6)
 
     def start(self) -> None:
-        def spawn(*jobs: Coroutine[Any, Any, None]) -> list[asyncio.Task[None]]:
-            return [asyncio.create_task(job) for job in jobs]
-
-        self._producers = spawn(
-            self._produce("standard"), self._produce("source"), *map(self._produce_in_order, GROUPS)
-        )
-        self._consumers = spawn(*map(self._consume, (*ROLES, "standard", "fifo")))
+        producers = [self._produce("standard"), self._produce("source")]
+        producers += map(self._produce_in_order, GROUPS)
+        consumers = map(self._consume, (*ROLES, "standard", "fifo"))
+        self._producers = list(map(asyncio.create_task, producers))
+        self._consumers = list(map(asyncio.create_task, consumers))
 
     async def drain(self, seconds: float) -> str:
         """Stop sending, and delete what is left. Return what went wrong, if anything."""
@@ -77,7 +78,7 @@ class Workload:
         try:
             async with asyncio.timeout(seconds):
                 await asyncio.gather(*self._producers)
-                for queue in ROLES:  # in this order, nothing more can reach one that is empty
+                for queue in ROLES:  # "dead" comes last, because "source" feeds it
                     step = f"drain the queue {queue!r}"
                     while await self._may_hold_messages(queue):
                         await asyncio.sleep(0.2)
@@ -88,7 +89,7 @@ class Workload:
         return ""
 
     async def stop(self) -> None:
-        self._drained = True
+        self._stopped = True
         tasks = self._producers + self._consumers
         for task in tasks:
             task.cancel()
@@ -109,7 +110,7 @@ class Workload:
             bodies = self._new_bodies(f"fifo-{group}")
             while await self._send("fifo", bodies, group) == "unknown":
                 pass
-            if self._random.random() < 0.2:  # a new call, which only deduplication can catch
+            if self._random.random() < 0.2:  # only deduplication can catch this repeat
                 await self._send("fifo", bodies, group)
 
     def _new_bodies(self, prefix: str) -> list[str]:
@@ -121,52 +122,47 @@ class Workload:
 
     async def _send(self, queue: QueueRole, bodies: list[str], group: str) -> Outcome:
         await asyncio.sleep(self._random.uniform(0, 2 * self._pause_s))
-        call = self._begin("send", queue, [_item(body, group) for body in bodies])
-        call.outcome, message_ids = await self._attempt(
-            self._queues.send(queue, bodies, group), call
-        )
+        call = self._begin("send", queue, [item_for(body, group) for body in bodies])
+        sending = self._queues.send(queue, bodies, group)
+        call.outcome, message_ids = await self._attempt(sending, call)
         for item, message_id in zip(call.items, message_ids or (), strict=False):
             item.message_id = message_id
         return call.outcome
 
     async def _consume(self, queue: QueueRole) -> None:
         random = self._random
-        while not self._drained:
+        while not self._stopped:
             call = self._begin("receive", queue, [], VISIBILITY_S)
             patience_s = random.uniform(0, 0.1) if random.random() < 0.05 else None
-            try:  # now and then a consumer gives up, and must have taken nothing for good
+            try:  # a consumer sometimes hangs up, which must not cost a message
                 async with asyncio.timeout(patience_s):
                     receiving = self._queues.receive(queue, random.choice([1, 5, 10, 10]))
                     call.outcome, messages = await self._attempt(receiving, call)
             except TimeoutError:
                 continue
             if messages:
-                call.items = list(map(self._item_of, messages))
+                call.items = list(map(Received.as_item, messages))
                 await self._handle(queue, messages)
             await asyncio.sleep(0.05 if call.outcome != "ok" else 0)
 
     async def _handle(self, queue: QueueRole, messages: list[Received]) -> None:
         chance = 1.0 if self._draining else self._random.random()
-        if queue == "source" and not self._draining:  # fail a third of them, every time
+        if queue == "source" and not self._draining:  # a third become dead letters
             failing = [each for each in messages if zlib.crc32(each.body.encode()) % 3 == 0]
             messages = [each for each in messages if each not in failing]
             await self._settle("change", queue, failing, 0)
         if chance < 0.1:
             await self._settle("change", queue, messages, self._random.choice([0, 0, 3]))
         elif chance > (0.11 if queue == "fifo" else 0.15):  # in between, the lease runs out
-            await self._settle("delete", queue, messages, 0)
+            await self._settle("delete", queue, messages)
 
     async def _settle(
-        self,
-        action: Literal["delete", "change"],
-        queue: QueueRole,
-        messages: list[Received],
-        seconds: int,
+        self, action: Action, queue: QueueRole, messages: list[Received], seconds: int = 0
     ) -> None:
         if not messages:
             return
         handles = [message.handle for message in messages]
-        call = self._begin(action, queue, list(map(self._item_of, messages)), seconds)
+        call = self._begin(action, queue, list(map(Received.as_item, messages)), seconds)
         if action == "delete":
             settling = self._queues.delete(queue, handles)
         else:
@@ -178,15 +174,9 @@ class Workload:
             refused = [item for item, ok in pairs if not ok]
             self.events.append(Call(action, queue, call.began, call.ended, "failed", refused))
 
-    def _begin(
-        self,
-        action: Literal["send", "receive", "delete", "change"],
-        queue: QueueRole,
-        items: list[Item],
-        visibility_s: int = 0,
-    ) -> Call:
-        """Recorded at once, so that a call which never returns counts as unknown."""
-        call = Call(action, queue, self.now(), self.now(), "unknown", items, visibility_s)
+    def _begin(self, action: Action, queue: QueueRole, items: list[Item], seconds: int = 0) -> Call:
+        """The call is recorded at once, so that one which never returns counts as unknown."""
+        call = Call(action, queue, self.now(), self.now(), "unknown", items, visibility_s=seconds)
         self.events.append(call)
         return call
 
@@ -202,7 +192,3 @@ class Workload:
         finally:
             if call:
                 call.ended = self.now()
-
-    @staticmethod
-    def _item_of(message: Received) -> Item:
-        return _item(message.body, message.group, message.message_id, message.receive_count)

@@ -7,17 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import accumulate, pairwise, permutations
+from typing import NamedTuple
 
-from quorumq.chaos.judge.history import (
-    BacklogRead,
-    Call,
-    Crash,
-    Divergence,
-    End,
-    Event,
-    Fault,
-    Item,
-)
+from quorumq.chaos.judge import history
+from quorumq.chaos.judge.history import Call, End, Event, Fault, Item
 
 LEASE_TOLERANCE_S = 0.25  # a new leader's clock is behind the old one's by a message's travel time
 RETRY_WINDOW_S = 110
@@ -47,12 +40,14 @@ class Violation:
     detail: str
 
 
-Sighting = tuple[Call, Item]
+class Sighting(NamedTuple):
+    call: Call
+    item: Item
 
 
 @dataclass
 class _Story:
-    """All that was, or may have been, done with one token."""
+    """Every call that did, or may have done, something to the messages with one token."""
 
     sends: list[Sighting] = field(default_factory=list)
     deliveries: list[Sighting] = field(default_factory=list)
@@ -65,18 +60,18 @@ class _Story:
 
     def of_message(self, message_id: str) -> "_Story":
         lists = self.sends, self.deliveries, self.deletes, self.changes
-        return _Story(*([s for s in each if s[1].message_id == message_id] for each in lists))
+        return _Story(*([s for s in each if s.item.message_id == message_id] for each in lists))
 
 
-class _Time:
-    """After a full outage the wall clock says how long it was, so a wrong one ends leases and
-    deduplication early. That is a stated limit, and no violation."""
+class _ClockJumps:
+    """After an outage of all nodes, only the wall clock can tell how long it lasted. A wrong one
+    then ends leases and deduplication early, which is a documented limit and not a violation."""
 
     def __init__(self, faults: list[Fault]) -> None:
         self._restarts = [fault for fault in faults if fault.restarts]
         self._wrong_clocks = [fault for fault in faults if fault.wrong_clock]
 
-    def may_have_jumped(self, began: float, ended: float) -> bool:
+    def possible_between(self, began: float, ended: float) -> bool:
         return all(
             any(fault.began <= ended and began <= fault.ended for fault in faults)
             for faults in (self._restarts, self._wrong_clocks)
@@ -85,32 +80,32 @@ class _Time:
 
 def check(events: Sequence[Event]) -> list[Violation]:
     calls = [event for event in events if isinstance(event, Call) and event.outcome != "failed"]
-    time = _Time([event for event in events if isinstance(event, Fault)])
+    jumps = _ClockJumps([event for event in events if isinstance(event, Fault)])
     stories: defaultdict[str, _Story] = defaultdict(_Story)
     for call in calls:
         for item in call.items:
             story = stories[item.token]
             lists = {"send": story.sends, "receive": story.deliveries, "delete": story.deletes}
-            lists.get(call.action, story.changes).append((call, item))
+            lists.get(call.action, story.changes).append(Sighting(call, item))
 
     drained = not any(isinstance(event, End) and event.stuck for event in events)
-    violations = list(_of_the_cluster(events))
+    violations = list(_check_cluster(events))
     for token, story in stories.items():
-        found = [*_of_content(story, time), *(_of_fate(story) if drained else ())]
+        found = [*_check_content(story, jumps), *(_check_not_lost(story) if drained else ())]
         for message_id in sorted(story.message_ids):
-            found += _of_deliveries(story.of_message(message_id), time)
+            found += _check_deliveries(story.of_message(message_id), jumps)
         # One of each kind says enough about a message.
         violations += [Violation(kind, token, detail) for kind, detail in dict(found).items()]
-    return violations + list(_of_fifo_order(calls, stories))
+    return violations + list(_check_fifo_order(calls, stories))
 
 
-def _of_the_cluster(events: Sequence[Event]) -> Iterator[Violation]:
+def _check_cluster(events: Sequence[Event]) -> Iterator[Violation]:
     for event in events:
-        if isinstance(event, Crash):
+        if isinstance(event, history.Crash):
             yield Violation(Kind.CRASHED, f"at {event.at:.2f} s", event.detail)
-        elif isinstance(event, Divergence):
+        elif isinstance(event, history.Divergence):
             yield Violation(Kind.DIVERGED, event.node, event.line)
-        elif isinstance(event, BacklogRead):
+        elif isinstance(event, history.BacklogRead):
             for kind, tokens in (Kind.LOST, event.lost), (Kind.ALTERED, event.altered):
                 yield from (Violation(kind, token, "in the backlog") for token in tokens)
         elif isinstance(event, End) and event.stuck:
@@ -120,7 +115,7 @@ def _of_the_cluster(events: Sequence[Event]) -> Iterator[Violation]:
             yield Violation(Kind.DIVERGED, ", ".join(event.digests), digests)
 
 
-def _of_content(story: _Story, time: _Time) -> Iterator[tuple[Kind, str]]:
+def _check_content(story: _Story, jumps: _ClockJumps) -> Iterator[tuple[Kind, str]]:
     for call, item in story.deliveries:
         sent = [each for send, each in story.sends if send.began < call.ended]
         if not sent:
@@ -128,26 +123,23 @@ def _of_content(story: _Story, time: _Time) -> Iterator[tuple[Kind, str]]:
         elif (item.checksum, item.group) != (sent[0].checksum, sent[0].group):
             yield Kind.ALTERED, f"its body or group differed at {call.ended:.2f} s"
     if story.sends and len(ids := story.message_ids) > 1:
-        began, ended = story.sends[0][0].began, max(call.ended for call, _ in story.sends)
-        if ended - began < RETRY_WINDOW_S and not time.may_have_jumped(began, ended):
-            fifo = story.sends[0][0].queue == "fifo"
-            yield (
-                Kind.FIFO_DUPLICATE if fifo else Kind.STORED_TWICE,
-                f"as {' and '.join(sorted(ids))}",
-            )
+        began, ended = story.sends[0].call.began, max(call.ended for call, _ in story.sends)
+        if ended - began < RETRY_WINDOW_S and not jumps.possible_between(began, ended):
+            kind = Kind.FIFO_DUPLICATE if story.sends[0].call.queue == "fifo" else Kind.STORED_TWICE
+            yield kind, f"as {' and '.join(sorted(ids))}"
 
 
-def _of_fate(story: _Story) -> Iterator[tuple[Kind, str]]:
+def _check_not_lost(story: _Story) -> Iterator[tuple[Kind, str]]:
     """The drain deletes whatever it finds, so a message that nobody deleted has vanished."""
     acknowledged = [call for call, _ in story.sends if call.outcome == "ok"]
     if (acknowledged or story.deliveries) and not story.deletes:
-        last, _ = max(story.sends + story.deliveries, key=lambda sighting: sighting[0].ended)
+        last, _ = max(story.sends + story.deliveries, key=lambda sighting: sighting.call.ended)
         between_queues = story.deliveries and last.queue == "source"
         kind = Kind.IN_NEITHER if between_queues else Kind.LOST
         yield kind, f"last seen in a {last.action} at {last.ended:.2f} s"
 
 
-def _of_deliveries(story: _Story, time: _Time) -> Iterator[tuple[Kind, str]]:
+def _check_deliveries(story: _Story, jumps: _ClockJumps) -> Iterator[tuple[Kind, str]]:
     for delete, deleted in story.deletes:
         for call, _ in story.deliveries:
             if delete.outcome != "ok" or call.began <= delete.ended:
@@ -155,7 +147,7 @@ def _of_deliveries(story: _Story, time: _Time) -> Iterator[tuple[Kind, str]]:
             when = f"deleted at {delete.ended:.2f} s, delivered at {call.ended:.2f} s"
             if call.queue == delete.queue:
                 yield Kind.UNDELETED, when
-            elif _was_leased(story, deleted, delete.ended, time):  # or it had already moved
+            elif _was_leased(story, deleted, delete.ended, jumps):  # or it had already moved
                 yield Kind.IN_BOTH, when
     for (first, earlier), (second, later) in permutations(story.deliveries, 2):
         when = f"delivered at {first.ended:.2f} s and at {second.ended:.2f} s"
@@ -165,18 +157,18 @@ def _of_deliveries(story: _Story, time: _Time) -> Iterator[tuple[Kind, str]]:
         if in_order and later.receive_count <= earlier.receive_count:
             yield Kind.COUNT_FELL, f"{when}, as {earlier.receive_count} and {later.receive_count}"
         follows = in_order or later.receive_count >= earlier.receive_count
-        if follows and first.began < second.ended < _hidden_until(story, first, earlier, time):
+        if follows and first.began < second.ended < _hidden_until(story, first, earlier, jumps):
             yield Kind.TWO_LEASES, when
 
 
-def _was_leased(story: _Story, handle: Item, at: float, time: _Time) -> bool:
+def _was_leased(story: _Story, handle: Item, at: float, jumps: _ClockJumps) -> bool:
     return any(
-        item.receive_count == handle.receive_count and at < _hidden_until(story, call, item, time)
+        item.receive_count == handle.receive_count and at < _hidden_until(story, call, item, jumps)
         for call, item in story.deliveries
     )
 
 
-def _hidden_until(story: _Story, receive: Call, delivery: Item, time: _Time) -> float:
+def _hidden_until(story: _Story, receive: Call, delivery: Item, jumps: _ClockJumps) -> float:
     """The earliest time at which this delivery's lease can have ended."""
     until = receive.began + receive.visibility_s
     for change, item in story.changes:
@@ -186,10 +178,10 @@ def _hidden_until(story: _Story, receive: Call, delivery: Item, time: _Time) -> 
     for change, _ in story.changes:  # on a standard queue, an old handle works too
         if change.outcome == "unknown" or change.ended > receive.began:
             until = min(until, change.began + change.visibility_s)
-    return -math.inf if time.may_have_jumped(receive.began, until) else until - LEASE_TOLERANCE_S
+    return -math.inf if jumps.possible_between(receive.began, until) else until - LEASE_TOLERANCE_S
 
 
-def _of_fifo_order(calls: list[Call], stories: dict[str, _Story]) -> Iterator[Violation]:
+def _check_fifo_order(calls: list[Call], stories: dict[str, _Story]) -> Iterator[Violation]:
     """A message is delivered only behind, or after the delete of, each earlier one of its group.
 
     Each group has one sender, which sends a message until it is acknowledged.
@@ -215,7 +207,5 @@ def _of_fifo_order(calls: list[Call], stories: dict[str, _Story]) -> Iterator[Vi
             overtaken = [token for at, token in skipped if at > call.ended and token not in tokens]
             if overtaken or run != sorted(run):
                 detail = f"delivered ahead of {overtaken[0]}" if overtaken else "out of order"
-                subject = ", ".join(tokens)
-                yield Violation(
-                    Kind.FIFO_ORDER, subject, f"{detail} in {group} at {call.ended:.2f} s"
-                )
+                where = f"in {group} at {call.ended:.2f} s"
+                yield Violation(Kind.FIFO_ORDER, ", ".join(tokens), f"{detail} {where}")

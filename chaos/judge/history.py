@@ -10,6 +10,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+Action = Literal["send", "receive", "delete", "change"]
 Outcome = Literal["ok", "failed", "unknown"]
 QueueRole = Literal["standard", "fifo", "source", "dead"]
 
@@ -31,9 +32,9 @@ class Start(_Event):
 
 
 class Call(_Event):
-    """With all of its retries. A failed call did nothing; an unknown one may have."""
+    """One call with its retries. A failed call did nothing; an unknown one may have applied."""
 
-    action: Literal["send", "receive", "delete", "change"]
+    action: Action
     queue: QueueRole
     began: float
     ended: float
@@ -47,7 +48,7 @@ class Fault(_Event):
     detail: str
     began: float
     ended: float
-    restarts: bool = False  # it may leave no node that knows the time
+    restarts: bool = False  # it may restart every node that knows the cluster's time
     wrong_clock: bool = False
 
 

@@ -4,8 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from html import escape
+from typing import get_args
 
-from quorumq.chaos.judge.history import Call
+from quorumq.chaos.judge.history import Call, Outcome
 from quorumq.chaos.judge.summary import Summary
 
 _LISTED_MAX = 200
@@ -41,10 +42,8 @@ def render(summary: Summary) -> str:
         "Deliveries": summary.delivered,
         "Faults": len(summary.faults),
         "Leaders": len(summary.leaders),
-        **{
-            f"Calls {outcome}": summary.outcomes[outcome] for outcome in ("ok", "failed", "unknown")
-        },
     }
+    figures |= {f"Calls {outcome}": summary.outcomes[outcome] for outcome in get_args(Outcome)}
     faults = [
         (f"{each.began:.1f} s", each.kind, each.detail, f"{summary.gap_s(each):.2f} s")
         for each in summary.faults
@@ -62,10 +61,8 @@ def render(summary: Summary) -> str:
     ]
     for kind, violations in summary.by_kind().items():
         rows = [(each.subject, each.detail) for each in violations[:_LISTED_MAX]]
-        parts += [
-            f'<h2 class="fail">{kind} ({len(violations):,})</h2>',
-            _table(("What", "How"), rows),
-        ]
+        heading = f'<h2 class="fail">{kind} ({len(violations):,})</h2>'
+        parts += [heading, _table(("What", "How"), rows)]
     parts += _charts(summary)
     if faults:
         parts += [
@@ -107,6 +104,8 @@ def _charts(summary: Summary) -> list[str]:
 
     rates = rate(summary.sends), rate(summary.receives)
     top = 100 * max(math.ceil(max((y for each in rates for _, y in each), default=0) / 100), 1)
+    latencies = latency_ms(0.5), latency_ms(0.99)
+    decades = [10.0**power for power in range(5)]
     marks = "Faults are shaded, and a dashed line marks each new leader."
     return [
         '<h2>Messages a second</h2><p><b class="one">Acknowledged</b> and '
@@ -114,12 +113,7 @@ def _charts(summary: Summary) -> list[str]:
         _chart(summary, rates, [top * n / 4 for n in range(5)], lambda y: y / top),
         '<h2>Time to acknowledge a send, in ms</h2><p><b class="one">Median</b> and '
         '<b class="two">99th percentile</b>, with retries.</p>',
-        _chart(
-            summary,
-            (latency_ms(0.5), latency_ms(0.99)),
-            [1, 10, 100, 1000, 10_000],
-            lambda y: min(math.log10(max(y, 1)) / 4.5, 1),
-        ),
+        _chart(summary, latencies, decades, lambda y: min(math.log10(max(y, 1)) / 4.5, 1)),
     ]
 
 

@@ -1,22 +1,22 @@
-"""The figures of a history, for the terminal and the report."""
+"""The verdict and the figures of a history, for the terminal and the report."""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
-from quorumq.chaos.judge.checker import Kind, Violation
+from quorumq.chaos.judge.checker import Kind, Violation, check
 from quorumq.chaos.judge.history import Call, End, Event, Fault, Leader, Start
+from quorumq.client.cli.terminal import escaped
 
 EXAMPLES_MAX = 10
 
 
 class Summary:
-    def __init__(self, events: Sequence[Event], violations: Sequence[Violation]) -> None:
-        self.violations = violations
-        self.description = next(
-            (each.description for each in events if isinstance(each, Start)), ""
-        )
+    def __init__(self, events: Sequence[Event]) -> None:
+        self.events, self.violations = events, check(events)
+        starts = [each for each in events if isinstance(each, Start)]
+        self.description = starts[0].description if starts else ""
         self.seconds = max(each.at for each in events if isinstance(each, End))
         self.calls = [each for each in events if isinstance(each, Call)]
         self.faults = [each for each in events if isinstance(each, Fault)]
@@ -55,5 +55,4 @@ class Summary:
             f"{self.verdict}. {self.sent:,} messages acknowledged and {self.delivered:,} "
             f"deliveries, in {self.seconds:,.0f} s with {len(self.faults):,} faults."
         )
-        printable = ("".join(c if c.isprintable() else "?" for c in line) for line in lines)
-        return "\n".join(printable)
+        return "\n".join(map(escaped, lines))

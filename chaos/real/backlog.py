@@ -4,13 +4,14 @@ rebuild and scrub has data to carry."""
 import asyncio
 import base64
 import itertools
-import zlib
+import time
 from collections.abc import Iterator
 from random import Random
 from typing import Any
 
+from quorumq.chaos.harness.workload import item_for
 from quorumq.chaos.judge.history import BacklogRead
-from quorumq.chaos.real.cluster import HEAL_S, Stuck
+from quorumq.chaos.real.probes import HEAL_S, Stuck
 from quorumq.client.errors import QuorumqError
 from quorumq.client.messages import COUNT_NAMES
 from quorumq.client.transport import Transport
@@ -46,7 +47,7 @@ class Backlog:
 
     async def send(self, sizes: list[int]) -> None:
         bodies = dict(map(self._new_message, sizes))
-        self._checksums |= {token: zlib.crc32(body.encode()) for token, body in bodies.items()}
+        self._checksums |= {token: item_for(body).checksum for token, body in bodies.items()}
         entries = [{"Id": token, "MessageBody": body} for token, body in bodies.items()]
         answer = await self._call(self._any_node, "SendMessageBatch", Entries=entries)
         if failed := answer.get("Failed"):
@@ -59,19 +60,17 @@ class Backlog:
 
         async def read(node: Transport) -> None:
             while messages := await self._take(node):
-                for body in (message["Body"] for message in messages):
-                    token = body.partition(" ")[0][:40]
-                    is_intact = self._checksums.get(token) == zlib.crc32(body.encode())
-                    seen[token] = seen.get(token, True) and is_intact
+                for item in (item_for(message["Body"]) for message in messages):
+                    is_intact = self._checksums.get(item.token) == item.checksum
+                    seen[item.token] = seen.get(item.token, True) and is_intact
 
-        clock = asyncio.get_running_loop().time
-        progress_at = clock()
+        progress_at = time.monotonic()
         while left := await self._size():
             count = len(seen)
             await asyncio.gather(*map(read, self._each_node * READERS_PER_NODE))
             if len(seen) > count:
-                progress_at = clock()
-            elif clock() > progress_at + HEAL_S:
+                progress_at = time.monotonic()
+            elif time.monotonic() > progress_at + HEAL_S:
                 raise Stuck(f"The last {left:,} messages of the backlog could not be received.")
             else:
                 await asyncio.sleep(0.2)

@@ -1,90 +1,121 @@
-"""Rigged node processes whose peer links all pass through a proxy."""
+"""Rigged nodes whose peer links pass through a proxy, and the steps that faults share."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+import shutil
+import signal
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import permutations
 from pathlib import Path
-from typing import TypeVar
+from random import Random
 
-from quorumq.chaos.harness.processes import HOST, Cluster, Node
+from quorumq.chaos.harness.processes import HOST, Cluster, NodeProcess
+from quorumq.chaos.real.backlog import Backlog
+from quorumq.chaos.real.power import UndoLogs
+from quorumq.chaos.real.probes import Stuck, last_index, leader_among, until, until_past
 from quorumq.chaos.real.proxy import PeerProxy
 from quorumq.chaos.real.rigged_node import RESERVE_BYTES, Orders
-from quorumq.cluster.disk.directory import SET_ASIDE_PREFIX
+from quorumq.client.errors import QuorumqError
+from quorumq.client.transport import Transport
+from quorumq.cluster.raft.replica import SPARE_SEGMENTS
 
 CHECKPOINT_BYTES = 128 << 10  # small, so that checkpoints, trims and snapshots are frequent
-HEAL_S = 90
 _FIRST_PROXY_PORT = 60
 
-T = TypeVar("T")
+
+def names(nodes: Iterable[NodeProcess]) -> str:
+    return ", ".join(sorted(node.name for node in nodes))
 
 
-class Stuck(Exception):
-    pass
+def expect_no_error(node: NodeProcess) -> None:
+    if node.process and (status := node.process.poll()) not in (None, 0, -signal.SIGKILL):
+        raise Stuck(f"{node.name} ended with status {status}; see its log.")
 
 
-async def until(condition: Callable[[], T | None], what: str, seconds: float = HEAL_S) -> T:
-    """The condition may block. It runs off the loop, which carries the load and the peer links."""
-    deadline = asyncio.get_running_loop().time() + seconds
-    while not (result := await asyncio.to_thread(condition)):
-        if asyncio.get_running_loop().time() > deadline:
-            raise Stuck(f"Waited {seconds:.0f} s for {what}.")
-        await asyncio.sleep(0.1)
-    return result
+async def order_death(node: NodeProcess, orders: Orders) -> None:
+    orders.give(node)
+    await until(lambda: not node.running, f"{node.name} to meet its fault")
+    node.kill()  # this marks it as stopped on purpose
 
 
-def set_aside_by(node: Node) -> list[Path]:
-    return list(node.data.glob(f"{SET_ASIDE_PREFIX}*"))
-
-
-class LogTail:
-    """What a node logs from now on."""
-
-    def __init__(self, node: Node) -> None:
-        self._path, self._start = node.log_path, node.log_path.stat().st_size
-
-    def lines_with(self, text: str) -> list[str]:
-        with self._path.open("rb") as log:
-            log.seek(self._start)
-            lines = log.read().decode(errors="replace").splitlines()
-        return [line for line in lines if text in line]
-
-    def shows_damage(self) -> bool:
-        return bool(self.lines_with("is damaged") or self.lines_with("Rebuilding from the other"))
-
-
-def _last_words(node: Node) -> str:
+def _last_words(node: NodeProcess) -> str:
     lines = node.log_path.read_text(errors="replace").strip().splitlines()
     return lines[-1] if lines else "it left no log"
 
 
 class Ended(Stuck):
-    """Nodes have ended that nobody had stopped."""
+    """Some nodes have exited, though no fault had stopped them."""
 
-    def __init__(self, nodes: list[Node]) -> None:
+    def __init__(self, nodes: list[NodeProcess]) -> None:
         self.last_words = [f"{node.name}: {_last_words(node)}" for node in nodes]
         super().__init__(f"A node is not running. {self.last_words[0]}")
 
 
 class RiggedCluster:
-    def __init__(self, nodes: list[Node], proxy: PeerProxy) -> None:
-        self.nodes, self.proxy = nodes, proxy
+    def __init__(self, nodes: list[NodeProcess], seed: int) -> None:
+        self.nodes, self.proxy, self.random = nodes, PeerProxy(), Random(seed)
+        self.backlog = Backlog([node.url for node in nodes], Random(seed))
+        # Damage can lie unnoticed. Until this node has been rebuilt, no other may lose data.
+        self.suspect: NodeProcess | None = None
 
-    def _ended_by_themselves(self) -> list[Node]:
-        return [node for node in self.nodes if node.process and not node.running]
+    async def leader(self) -> NodeProcess:
+        return await until(lambda: leader_among(self.nodes), "a leader")
 
-    async def leader(self) -> Node:
-        def find() -> Node | None:
-            statuses = [(node.status(), node) for node in self.nodes if node.running]
-            leaders = [(s["term"], node) for s, node in statuses if s.get("role") == "leader"]
-            return max(leaders, key=lambda pair: pair[0])[1] if leaders else None
+    async def let_it_last(self) -> None:
+        await asyncio.sleep(self.random.uniform(0.5, 3))
 
-        return await until(find, "a leader")
+    async def leader_or_any(self) -> NodeProcess:
+        chosen = self.random.choice([None, *self.nodes[1:], None, self.nodes[0]])
+        return chosen or await self.leader()
+
+    async def node_to_harm(self) -> NodeProcess:
+        return self.suspect or await self.leader_or_any()
+
+    def others(self, nodes: list[NodeProcess]) -> list[NodeProcess]:
+        return [node for node in self.nodes if node not in nodes]
+
+    async def kill(self, nodes: list[NodeProcess]) -> str:
+        for node in nodes:
+            node.kill()
+        await self.let_it_last()
+        return names(nodes)
+
+    def wipe(self, node: NodeProcess) -> None:
+        for path in list(node.data.iterdir()):  # the folder itself may be a mount point
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        UndoLogs(node.data).accept_as_synced()
+        self.suspect = None
+
+    async def fill_segments(self, count: int) -> None:
+        """Grow the log by sending to the backlog. The load alone takes seconds a segment."""
+        for _ in range(count):
+            await self.backlog.send([CHECKPOINT_BYTES // 2])
+
+    async def leave_behind(self, node: NodeProcess) -> None:
+        """Kill the node, and move on until it needs a snapshot and payloads to catch up."""
+        node.kill()
+        await self.fill_segments(1)
+        others = self.others([node])
+        last = await last_index(others, "the others")
+        await self.fill_segments(SPARE_SEGMENTS + 4)
+        await until_past(last, others, "first", "the log to be trimmed")
+
+    async def administer(self, action: str, **query: str) -> None:
+        endpoints, problem = [node.url for node in self.nodes if node.running], None
+        async with Transport(endpoints, attempt_s=25) as transport:
+            for _ in range(30):  # a refusal is right while a follower is not yet ready
+                try:
+                    await transport.page("POST", f"/admin/{action}", **query)
+                    return
+                except QuorumqError as error:
+                    problem = error
+                await asyncio.sleep(0.5)
+        raise Stuck(f"{action} kept failing: {problem}")
 
     async def heal(self) -> None:
         self.proxy.heal()
+        Orders().give(*self.nodes)
         for node in self.nodes:
-            Orders().give(node.data)
             if node.process is None:
                 node.start()
         await self.wait_until_whole()
@@ -105,9 +136,11 @@ class RiggedCluster:
             level = len({index for index, _ in found.values()}) == 1
             return {name: digest for name, (_, digest) in found.items()} if level else None
 
-        for node in self.nodes:
-            Orders(write_digest=True).give(node.data)
+        Orders(write_digest=True).give(*self.nodes)
         return await until(at_one_index, "the replicas to reach the same entry")
+
+    def _ended_by_themselves(self) -> list[NodeProcess]:
+        return [node for node in self.nodes if node.process and not node.running]
 
     def _is_whole(self) -> bool:
         statuses = [node.status() for node in self.nodes]
@@ -118,20 +151,21 @@ class RiggedCluster:
 
 
 @asynccontextmanager
-async def rigged_cluster(folder: Path, size: int) -> AsyncIterator[RiggedCluster]:
-    proxy = PeerProxy()
+async def rigged_cluster(folder: Path, size: int, seed: int) -> AsyncIterator[RiggedCluster]:
     flags = ["--checkpoint-bytes", str(CHECKPOINT_BYTES)]
     flags += ["--disk-reserve-bytes", str(RESERVE_BYTES)]
-    with Cluster(folder, size, flags) as cluster:
-        try:
-            seen_from = {node: {node.name: node.peer_port} for node in cluster.nodes}
-            first_port = cluster.first_port + _FIRST_PROXY_PORT
-            for port, (caller, called) in enumerate(permutations(cluster.nodes, 2), first_port):
-                await proxy.listen(port, caller.name, called.name, called.peer_port)
-                seen_from[caller][called.name] = port
-            for node, ports in seen_from.items():
-                node.module = "quorumq.chaos.real.rigged_node"
-                node.flags[-1] = ",".join(f"{name}={HOST}:{port}" for name, port in ports.items())
-            yield RiggedCluster(cluster.nodes, proxy)
-        finally:
-            await proxy.close()
+    async with AsyncExitStack() as cleanup:
+        processes = cleanup.enter_context(Cluster(folder, size, flags))
+        cluster = RiggedCluster(processes.nodes, seed)
+        cleanup.push_async_callback(cluster.proxy.close)
+        cleanup.push_async_callback(cluster.backlog.close)
+        seen_from = {node: {node.name: node.peer_port} for node in cluster.nodes}
+        first_port = processes.first_port + _FIRST_PROXY_PORT
+        for port, (caller, called) in enumerate(permutations(cluster.nodes, 2), first_port):
+            await cluster.proxy.listen(port, caller, called)
+            seen_from[caller][called.name] = port
+        for node, ports in seen_from.items():
+            node.module = "quorumq.chaos.real.rigged_node"
+            node.flags[-1] = ",".join(f"{name}={HOST}:{port}" for name, port in ports.items())
+        await cluster.heal()
+        yield cluster

@@ -5,10 +5,10 @@ import resource
 import socket
 from contextlib import ExitStack
 
-from quorumq.chaos.harness.processes import HOST, Node
-from quorumq.chaos.real.cluster import LogTail, Stuck, until
+from quorumq.chaos.harness.processes import HOST, NodeProcess
+from quorumq.chaos.real.cluster import RiggedCluster, names
+from quorumq.chaos.real.probes import LogTail, Stuck, last_index, until, until_past
 from quorumq.chaos.real.rigged_node import Orders
-from quorumq.chaos.real.stage import Stage, log_indexes, names
 from quorumq.node.serve import raise_open_files_limit
 
 NODE_LIMIT = 1024
@@ -16,25 +16,21 @@ CONNECTIONS_PER_PORT = 1100
 _OWN_FILES = 500  # for the load and the proxy
 
 
-def files_needed(node_count: int) -> int:
-    """By the process that makes the connections."""
-    return 2 * CONNECTIONS_PER_PORT * node_count + _OWN_FILES
-
-
-def raise_own_limit(node_count: int) -> bool:
-    """Say whether it is high enough now."""
+def prepare(node_count: int) -> str:
+    """Raise the limit of this process, which makes the connections. Return any obstacle."""
     raise_open_files_limit()
     limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return limit >= files_needed(node_count)
+    needed = 2 * CONNECTIONS_PER_PORT * node_count + _OWN_FILES
+    return "" if limit >= needed else f"it needs `ulimit -Hn` to be {needed} or more"
 
 
-async def exhaust(stage: Stage) -> str:
-    nodes = stage.random.choice([stage.nodes, [await stage.leader_or_any()]])
+async def exhaust(cluster: RiggedCluster) -> str:
+    nodes = cluster.random.choice([cluster.nodes, [await cluster.leader_or_any()]])
     logs = {node: LogTail(node) for node in nodes}
     for node in nodes:
-        Orders(open_files_max=NODE_LIMIT).give(node.data)
+        Orders(open_files_max=NODE_LIMIT).give(node)
         node.start()
-    await stage.cluster.wait_until_whole()
+    await cluster.wait_until_whole()
 
     with ExitStack() as held:
         for node in nodes:
@@ -42,14 +38,11 @@ async def exhaust(stage: Stage) -> str:
                 await asyncio.to_thread(_connect, node, port, held)
         for node, log in logs.items():
             await _expect_ports_to_fill(node, log)
-        # A new segment and a checkpoint each need a descriptor that the strangers must have left.
-        last = max(await until(lambda: log_indexes(nodes, "last"), "the crowded nodes to answer"))
-        await stage.fill_segments(3)
-        await until(
-            lambda: min(log_indexes(nodes, "checkpoint"), default=0) > last,
-            "the crowded nodes to take a checkpoint",
-        )
-        await stage.cluster.wait_until_whole()
+        # A new segment and a checkpoint each need a descriptor, so some must still be free.
+        last = await last_index(nodes, "the crowded nodes")
+        await cluster.fill_segments(3)
+        await until_past(last, nodes, "checkpoint", "the crowded nodes to take a checkpoint")
+        await cluster.wait_until_whole()
 
     for node, log in logs.items():
         if log.shows_damage():
@@ -58,7 +51,7 @@ async def exhaust(stage: Stage) -> str:
     return f"{names(nodes)} shed strangers on both ports, took a checkpoint and stayed ready"
 
 
-def _connect(node: Node, port: int, held: ExitStack) -> None:
+def _connect(node: NodeProcess, port: int, held: ExitStack) -> None:
     try:
         for _ in range(CONNECTIONS_PER_PORT):
             held.enter_context(socket.create_connection((HOST, port), timeout=10))
@@ -66,10 +59,7 @@ def _connect(node: Node, port: int, held: ExitStack) -> None:
         raise Stuck(f"{node.name} stopped taking connections on port {port}: {error}.") from error
 
 
-async def _expect_ports_to_fill(node: Node, log: LogTail) -> None:
-    await until(
-        lambda: all(
-            log.lines_with(f"Port {port} has no room") for port in (node.port, node.peer_port)
-        ),
-        f"{node.name} to shed connections on both ports",
-    )
+async def _expect_ports_to_fill(node: NodeProcess, log: LogTail) -> None:
+    lines = [f"Port {port} has no room" for port in (node.port, node.peer_port)]
+    what = f"{node.name} to shed connections on both ports"
+    await until(lambda: all(map(log.lines_with, lines)), what)

@@ -13,15 +13,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from quorumq.chaos.real.cluster import Stuck
+from quorumq.chaos.real.probes import Stuck
 
 _ENTERED = "QUORUMQ_CHAOS_OWN_MOUNTS"  # holds the id of the process that has entered one
 
 
-def enter_own_namespace() -> bool:
-    """Start this program anew in one, unless it has been. Return False if it cannot have one."""
+def enter_own_namespace() -> str:
+    """Restart this program in a mount namespace, unless it is in one. Return any obstacle."""
     if os.environ.get(_ENTERED) == str(os.getpid()):
-        return True
+        return ""
     for unshare in (["unshare", "-m"], ["unshare", "-rm"]) if shutil.which("unshare") else ():
         with tempfile.TemporaryDirectory() as folder:
             trial = [*unshare, "mount", "-t", "tmpfs", "tmpfs", folder]
@@ -29,7 +29,7 @@ def enter_own_namespace() -> bool:
         if may_mount:
             command = [*unshare, sys.executable, *sys.orig_argv[1:]]
             os.execvpe("unshare", command, os.environ | {_ENTERED: str(os.getpid())})
-    return False
+    return "it mounts disks, which takes root or a working `unshare -rm`"
 
 
 @contextmanager
@@ -52,12 +52,12 @@ def on_tmpfs(folder: Path) -> Iterator[None]:
 
 def leave_free(folder: Path, free_bytes: int) -> None:
     size = shutil.disk_usage(folder).used + free_bytes
-    # The options that it has name a user id from outside the namespace, which would be refused.
+    # The mount's present options name a user id from outside the namespace, and would be refused.
     _run("mount", "--options-mode", "ignore", "-o", f"remount,size={size}", str(folder))
 
 
 def _run(*command: str) -> None:
-    # In a process group of its own, so that Ctrl-C cannot stop it halfway.
+    # The command gets its own process group, so that Ctrl-C cannot stop it halfway.
     result = subprocess.run(command, capture_output=True, text=True, process_group=0)
     if result.returncode:
         raise Stuck(f"`{' '.join(command)}` failed: {result.stderr.strip()}")

@@ -1,37 +1,33 @@
 """What an operator does on purpose."""
 
 import asyncio
+import signal
 
 from quorumq.chaos.harness.processes import HOST
-from quorumq.chaos.real.cluster import until
-from quorumq.chaos.real.stage import Stage, expect_no_error
+from quorumq.chaos.real.cluster import RiggedCluster, expect_no_error
+from quorumq.chaos.real.probes import until
 
 
-async def transfer(stage: Stage) -> str:
-    node = stage.random.choice(stage.others([await stage.cluster.leader()]))
-    await stage.administer("transfer-leader", name=node.name)
+async def transfer(cluster: RiggedCluster) -> str:
+    node = cluster.random.choice(cluster.others([await cluster.leader()]))
+    await cluster.administer("transfer-leader", name=node.name)
     return f"to {node.name}"
 
 
-async def graceful_restart(stage: Stage) -> str:
-    node = await stage.leader_or_any()
-    process, node.process = node.process, None
-    assert process
-    process.terminate()
-    try:
-        await until(lambda: process.poll() is not None, f"{node.name} to stop")
-    finally:
-        node.process = process
+async def graceful_restart(cluster: RiggedCluster) -> str:
+    node = await cluster.leader_or_any()
+    node.signal(signal.SIGTERM)
+    await until(lambda: not node.running, f"{node.name} to stop")
     expect_no_error(node)
     await asyncio.to_thread(node.kill)
     return node.name
 
 
-async def membership(stage: Stage) -> str:
-    node, wiped = await stage.node_to_harm(), stage.random.random() < 0.5
-    await stage.administer("remove-member", name=node.name)
-    await stage.kill([node])
+async def membership(cluster: RiggedCluster) -> str:
+    node, wiped = await cluster.node_to_harm(), cluster.random.random() < 0.5
+    await cluster.administer("remove-member", name=node.name)
+    await cluster.kill([node])
     if wiped:
-        stage.wipe(node)
-    await stage.administer("add-member", name=node.name, address=f"{HOST}:{node.peer_port}")
+        cluster.wipe(node)
+    await cluster.administer("add-member", name=node.name, address=f"{HOST}:{node.peer_port}")
     return f"{node.name} removed, and added again{' empty' * wiped}"

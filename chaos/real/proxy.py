@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections import defaultdict
 
-from quorumq.chaos.harness.processes import HOST
+from quorumq.chaos.harness.processes import HOST, NodeProcess
 
 
 class _Direction:
@@ -13,26 +13,47 @@ class _Direction:
         self.open.set()
         self.delay_s = 0.0
 
+    async def carry(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer):
+            with contextlib.suppress(OSError):
+                while data := await reader.read(1 << 20):
+                    await self.open.wait()
+                    if self.delay_s:
+                        await asyncio.sleep(self.delay_s)
+                    writer.write(data)
+                    await writer.drain()
+            await self.open.wait()  # a partition also holds back the end of a connection
+
 
 class PeerProxy:
     def __init__(self) -> None:
-        self._directions: defaultdict[tuple[str, str], _Direction] = defaultdict(_Direction)
+        self._directions: defaultdict[tuple[NodeProcess, NodeProcess], _Direction] = defaultdict(
+            _Direction
+        )
         self._servers: list[asyncio.Server] = []
         self._connections: set[asyncio.Task[None]] = set()
 
-    async def listen(self, port: int, caller: str, called: str, called_port: int) -> None:
+    async def listen(self, port: int, caller: NodeProcess, called: NodeProcess) -> None:
+        async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            with contextlib.closing(writer), contextlib.suppress(OSError):
+                far_reader, far_writer = await asyncio.open_connection(HOST, called.peer_port)
+                await asyncio.gather(
+                    self._directions[caller, called].carry(reader, far_writer),
+                    self._directions[called, caller].carry(far_reader, writer),
+                )
+
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            task = asyncio.create_task(self._relay(reader, writer, caller, called, called_port))
+            task = asyncio.create_task(relay(reader, writer))
             self._connections.add(task)
             task.add_done_callback(self._connections.discard)
 
         self._servers.append(await asyncio.start_server(accept, HOST, port))
 
-    def block(self, sender: str, receiver: str) -> None:
-        """Silently, as a real partition does."""
+    def block(self, sender: NodeProcess, receiver: NodeProcess) -> None:
+        """The connections stay open and fall silent, as in a real partition."""
         self._directions[sender, receiver].open.clear()
 
-    def delay(self, sender: str, receiver: str, seconds: float) -> None:
+    def delay(self, sender: NodeProcess, receiver: NodeProcess, seconds: float) -> None:
         self._directions[sender, receiver].delay_s = seconds
 
     def heal(self) -> None:
@@ -46,32 +67,3 @@ class PeerProxy:
         for task in self._connections:
             task.cancel()
         await asyncio.gather(*self._connections, return_exceptions=True)
-
-    async def _relay(
-        self,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-        caller: str,
-        called: str,
-        port: int,
-    ) -> None:
-        with contextlib.closing(writer), contextlib.suppress(OSError):
-            far_reader, far_writer = await asyncio.open_connection(HOST, port)
-            await asyncio.gather(
-                self._pump(reader, far_writer, self._directions[caller, called]),
-                self._pump(far_reader, writer, self._directions[called, caller]),
-            )
-
-    @staticmethod
-    async def _pump(
-        reader: asyncio.StreamReader, writer: asyncio.StreamWriter, direction: _Direction
-    ) -> None:
-        with contextlib.closing(writer):
-            with contextlib.suppress(OSError):
-                while data := await reader.read(1 << 20):
-                    await direction.open.wait()
-                    if direction.delay_s:
-                        await asyncio.sleep(direction.delay_s)
-                    writer.write(data)
-                    await writer.drain()
-            await direction.open.wait()  # nor does news of the end cross a partition

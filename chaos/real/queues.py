@@ -27,10 +27,8 @@ class HttpQueues:
         await self._create("fifo", {"FifoQueue": "true"})
         await self._create("dead", {})
         dead = await self._call("GetQueueAttributes", "dead", AttributeNames=["QueueArn"])
-        redrive = {
-            "deadLetterTargetArn": dead["Attributes"]["QueueArn"],
-            "maxReceiveCount": RECEIVE_COUNT_MAX,
-        }
+        arn = dead["Attributes"]["QueueArn"]
+        redrive = {"deadLetterTargetArn": arn, "maxReceiveCount": RECEIVE_COUNT_MAX}
         await self._create("source", {"RedrivePolicy": json.dumps(redrive)})
 
     async def remove(self) -> None:
@@ -45,23 +43,16 @@ class HttpQueues:
     async def send(self, queue: QueueRole, bodies: list[str], group: str) -> list[str]:
         entries = [{"MessageBody": body} for body in bodies]
         for entry in entries if group else ():
-            entry["MessageGroupId"] = group
-            entry["MessageDeduplicationId"] = hashlib.sha256(
-                entry["MessageBody"].encode()
-            ).hexdigest()
+            digest = hashlib.sha256(entry["MessageBody"].encode()).hexdigest()
+            entry |= {"MessageGroupId": group, "MessageDeduplicationId": digest}
         results = await self._batch("SendMessageBatch", queue, entries)
         if not all(results):
             raise Refused("Failed", "Not every message was taken.", after_retry=True)
         return [result["MessageId"] for result in results]
 
     async def receive(self, queue: QueueRole, count: int) -> list[Received]:
-        answer = await self._call(
-            "ReceiveMessage",
-            queue,
-            MaxNumberOfMessages=count,
-            WaitTimeSeconds=1,
-            MessageSystemAttributeNames=["All"],
-        )
+        options = {"WaitTimeSeconds": 1, "MessageSystemAttributeNames": ["All"]}
+        answer = await self._call("ReceiveMessage", queue, MaxNumberOfMessages=count, **options)
         return [
             Received(
                 message["Body"],

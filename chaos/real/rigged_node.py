@@ -20,6 +20,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from quorumq.chaos.harness.processes import NodeProcess
 from quorumq.chaos.real import sqlite_syncs
 from quorumq.chaos.real.power import UndoLogs
 from quorumq.cluster.disk.files import DiskFile, DiskFolder
@@ -28,7 +29,7 @@ from quorumq.node.serve import Node
 from quorumq.node.storage.snapshots import StateSnapshot
 from quorumq.node.storage.store import Store
 
-RESERVE_BYTES = 32 << 20  # small, so that little data outweighs what a small disk has free
+RESERVE_BYTES = 32 << 20  # small, so that a little data is enough to crowd a small disk
 CATCH_UP_STEPS = {
     "making room": (StateSnapshot, "make_room"),
     "storing the state": (StateSnapshot, "store"),
@@ -44,14 +45,19 @@ class Orders(msgspec.Struct):
     open_files_max: int = 0  # read only at the start
     write_digest: bool = False
 
-    def give(self, data: Path) -> None:
-        draft = data.with_suffix(".draft")
-        draft.write_bytes(msgspec.json.encode(self))
-        draft.replace(data.with_suffix(".orders"))
+    def give(self, *nodes: NodeProcess) -> None:
+        for node in nodes:
+            _write_atomically(node.data.with_suffix(".orders"), msgspec.json.encode(self))
+
+
+def _write_atomically(path: Path, content: bytes) -> None:
+    draft = path.with_name(f"{path.name}-draft")
+    draft.write_bytes(content)
+    draft.replace(path)
 
 
 def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
-    """`wrapper` gets the original, and then its arguments."""
+    """Replace a function by `wrapper`, which is called with the original and its arguments."""
     original = getattr(owner, name)
 
     @functools.wraps(original)
@@ -61,7 +67,7 @@ def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
     setattr(owner, name, wrapped)
 
 
-class _Rig:
+class _FaultHooks:
     def __init__(self, data: Path) -> None:
         self._data, self._undo_logs = data, UndoLogs(data)
         self._paths: dict[int, Path] = {}
@@ -83,12 +89,11 @@ class _Rig:
             _wrap(owner, method, functools.partial(self._maybe_die_in, step))
         _wrap(Node, "run", self._run)
         if sqlite_syncs.can_watch():
-            sqlite_syncs.watch(self._before_sync, self._undo_logs.note_sync, self._undo_logs)
+            sqlite_syncs.watch(self._before_sync, self._undo_logs)
 
     def _read_orders(self) -> None:
-        self._orders = msgspec.json.decode(
-            self._data.with_suffix(".orders").read_bytes(), type=Orders
-        )
+        text = self._data.with_suffix(".orders").read_bytes()
+        self._orders = msgspec.json.decode(text, type=Orders)
 
     def _disk_usage(self, real: Callable[..., Any], path: Path) -> Any:
         usage = real(path)
@@ -129,7 +134,7 @@ class _Rig:
             return real(*arguments)
         self._fuse.left = random.randint(0, 1)
         real(*arguments)
-        os.kill(os.getpid(), signal.SIGKILL)  # it is saved, but the node will never know
+        os.kill(os.getpid(), signal.SIGKILL)  # the step is on disk, but the node never learns it
         return None
 
     def _before_sync(self) -> None:
@@ -141,7 +146,7 @@ class _Rig:
                 os.kill(os.getpid(), signal.SIGKILL)
 
     async def _run(self, real: Callable[..., Any], node: Node) -> None:
-        asyncio.get_running_loop().add_reader(sys.stdin, os._exit, 0)  # the run has ended
+        asyncio.get_running_loop().add_reader(sys.stdin, os._exit, 0)  # stdin ends with the run
         obeying = asyncio.create_task(self._obey(node))
         try:
             await real(node)
@@ -155,13 +160,12 @@ class _Rig:
             self._read_orders()
             self._undo_logs.forget_deleted()
             replica = node.host.replica if self._orders.write_digest else None
-            if replica and replica.applied.index != digested_index:  # it reads the whole state
+            if replica and replica.applied.index != digested_index:  # a digest is slow to take
                 digested_index = replica.applied.index
                 digest = f"{digested_index} {node.queues.state.digest()}"
-                self._data.with_suffix(".digest-draft").write_text(digest)
-                self._data.with_suffix(".digest-draft").replace(self._data.with_suffix(".digest"))
+                _write_atomically(self._data.with_suffix(".digest"), digest.encode())
 
 
 if __name__ == "__main__":
-    _Rig(Path(sys.argv[sys.argv.index("--data") + 1])).install()
+    _FaultHooks(Path(sys.argv[sys.argv.index("--data") + 1])).install()
     cli.main(prog_name="quorumq")

@@ -9,12 +9,11 @@ from random import Random
 
 from quorumq.chaos.harness.workload import Workload
 from quorumq.chaos.judge.history import Call, Crash, End, Event, Fault, Leader
-from quorumq.chaos.real.backlog import Backlog
-from quorumq.chaos.real.cluster import HEAL_S, Ended, LogTail, Stuck, rigged_cluster
-from quorumq.chaos.real.faults import KINDS, Kind
+from quorumq.chaos.real.cluster import Ended, RiggedCluster, rigged_cluster
+from quorumq.chaos.real.faults import FAULTS, FaultKind
+from quorumq.chaos.real.probes import HEAL_S, LogTail, Stuck
 from quorumq.chaos.real.queues import HttpQueues
-from quorumq.chaos.real.stage import Stage
-from quorumq.chaos.real.watch import Watch
+from quorumq.chaos.real.watch import SilentFailureWatch
 from quorumq.client.errors import QuorumqError
 from quorumq.client.transport import Transport
 
@@ -36,26 +35,21 @@ class Plan:
 
 async def run_own_cluster(folder: Path, plan: Plan, say: Say) -> list[Event]:
     async with contextlib.AsyncExitStack() as cleanup:
-        cluster = await cleanup.enter_async_context(rigged_cluster(folder, plan.nodes))
-        await cluster.heal()
-        endpoints = [node.url for node in cluster.nodes]
-        backlog = Backlog(endpoints, Random(plan.seed))
-        cleanup.push_async_callback(backlog.close)
-        stage = Stage(cluster, backlog, Random(plan.seed))
-        watch = Watch(stage)
+        cluster = await cleanup.enter_async_context(rigged_cluster(folder, plan.nodes, plan.seed))
+        endpoints, watch = [node.url for node in cluster.nodes], SilentFailureWatch(cluster)
         if plan.backlog_mb:
             say(f"Filling a backlog of {plan.backlog_mb:,} MiB.")
-        await backlog.create(plan.backlog_mb << 20)
+        await cluster.backlog.create(plan.backlog_mb << 20)
         workload, _ = await cleanup.enter_async_context(_load(endpoints, plan.seed))
         end = End(0)
         try:
-            await _inject(stage, watch, workload, plan, say)
+            await _inject(cluster, watch, workload, plan, say)
             say("Healed. Draining.")
             end.stuck = await workload.drain(HEAL_S)
             await watch.heal(workload)
             end.digests = await cluster.digests()
             await watch.heal(workload)
-            workload.events.append(read := await backlog.read_back())
+            workload.events.append(read := await cluster.backlog.read_back())
             if plan.backlog_mb:
                 say(f"Read back {read.count:,} messages of the backlog.")
             await watch.heal(workload)
@@ -103,30 +97,32 @@ async def _load(endpoints: list[str], seed: int) -> AsyncIterator[tuple[Workload
             raise
 
 
-async def _inject(stage: Stage, watch: Watch, workload: Workload, plan: Plan, say: Say) -> None:
+async def _inject(
+    cluster: RiggedCluster, watch: SilentFailureWatch, workload: Workload, plan: Plan, say: Say
+) -> None:
     count_min = len(plan.kinds) if plan.each_once else 0
     for count, name in enumerate(_shuffled_for_ever(plan.kinds, Random(plan.seed))):
         await asyncio.sleep(0.5)
         if (began := workload.now()) >= plan.seconds and count >= count_min:
             return
-        kind = KINDS[name]
+        kind = FAULTS[name]
         fault = Fault(name, "", began, began, kind.restarts, kind.wrong_clock)
         workload.events.append(fault)
         try:
-            fault.detail = await _try_fault(kind, stage)
+            fault.detail = await _try_fault(kind, cluster)
             await watch.heal(workload)
         finally:
             fault.ended = workload.now()
         say(f"{_progress(workload)}  {name}: {fault.detail}")
 
 
-async def _try_fault(kind: Kind, stage: Stage) -> str:
-    """Damage that no read shows, as in SQLite's list of free pages, may come out at any time.
-    That is a second fault, under which the first one's promise need not hold."""
-    suspect = stage.suspect
+async def _try_fault(kind: FaultKind, cluster: RiggedCluster) -> str:
+    """Earlier damage that no read reveals, as in SQLite's list of free pages, can surface at any
+    time. Two faults then overlap, and this one's promise need not hold."""
+    suspect = cluster.suspect
     log = suspect and LogTail(suspect)
     try:
-        return await kind.inject(stage)
+        return await kind.inject(cluster)
     except Stuck as error:
         if isinstance(error, Ended) or not (suspect and log and log.shows_damage()):
             raise

@@ -70,10 +70,8 @@ def _watch_changes(methods: _Methods, paths: dict[int, Path], undo_logs: UndoLog
     methods.write, methods.truncate = _pointer_to(_Write(write)), _pointer_to(_Truncate(truncate))
 
 
-def watch(
-    before: Callable[[], None], after: Callable[[Path], None], undo_logs: UndoLogs | None = None
-) -> None:
-    """`before` and `after` are called around each fsync. `undo_logs` hears of every change."""
+def watch(before_sync: Callable[[], None], undo_logs: UndoLogs | None = None) -> None:
+    """Call `before_sync` before each fsync, and tell `undo_logs` of every change and fsync."""
     find = _library().sqlite3_vfs_find
     find.restype, find.argtypes = POINTER(_FileSystem), [c_char_p]
     file_system = find(None).contents
@@ -85,9 +83,9 @@ def watch(
         real_sync = _Sync(real.sync)
 
         def sync(file: int, flags: int) -> int:
-            before()
-            if (status := int(real_sync(file, flags))) == 0:
-                after(paths[file])
+            before_sync()
+            if (status := int(real_sync(file, flags))) == 0 and undo_logs:
+                undo_logs.note_sync(paths[file])
             return status
 
         methods = _Methods.from_buffer_copy(real)

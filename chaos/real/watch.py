@@ -7,35 +7,36 @@ import shutil
 
 from quorumq.chaos.harness.workload import Workload
 from quorumq.chaos.judge.history import Crash, Divergence
-from quorumq.chaos.real.cluster import LogTail, set_aside_by
-from quorumq.chaos.real.stage import Stage
+from quorumq.chaos.real.cluster import RiggedCluster
+from quorumq.chaos.real.probes import LogTail, set_aside_by
 
 
-class Watch:
-    def __init__(self, stage: Stage) -> None:
-        self._stage = stage
-        self._logs = {node: LogTail(node) for node in stage.nodes}
+class SilentFailureWatch:
+    def __init__(self, cluster: RiggedCluster) -> None:
+        self._cluster = cluster
+        self._logs = {node: LogTail(node) for node in cluster.nodes}
         self._lines_judged: set[str] = set()
-        self._earlier_suspect = stage.suspect  # a wipe may have cleared it since the last look
+        self._earlier_suspect = cluster.suspect  # a wipe may have cleared it since the last look
 
     async def heal(self, workload: Workload) -> None:
-        stage = self._stage
-        await stage.cluster.heal()
-        if rebuilt := [node for node in stage.nodes if set_aside_by(node)]:
-            await stage.cluster.wait_until_whole()  # a rebuild may have only just begun
+        """Heal the cluster, and record what no fault explains."""
+        cluster = self._cluster
+        await cluster.heal()
+        if rebuilt := [node for node in cluster.nodes if set_aside_by(node)]:
+            await cluster.wait_until_whole()  # a rebuild may have only just begun
         self.note_differences(workload)
         for node in rebuilt:
-            if node is stage.suspect:
-                stage.suspect = None
+            if node is cluster.suspect:
+                cluster.suspect = None
             else:
                 detail = f"{node.name} found damage; see its log"
                 workload.events.append(Crash(workload.now(), detail))
             for folder in set_aside_by(node):
                 shutil.rmtree(folder)
-        self._earlier_suspect = stage.suspect
+        self._earlier_suspect = cluster.suspect
 
     def note_differences(self, workload: Workload) -> None:
-        harmed = {node.name for node in (self._earlier_suspect, self._stage.suspect) if node}
+        harmed = {node.name for node in (self._earlier_suspect, self._cluster.suspect) if node}
         for node, log in self._logs.items():
             for line in log.lines_with("differs from"):
                 is_explained = node.name in harmed or any(f"state of {n} " in line for n in harmed)

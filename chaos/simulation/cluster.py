@@ -27,10 +27,8 @@ class SimulatedCluster:
         self._names_used += 1
         server = Server(f"n{self._names_used}", self.random, self._on_failure)
         for other in self.servers:
-            server.directions[other.name], other.directions[server.name] = (
-                Direction(),
-                Direction(),
-            )
+            server.directions[other.name] = Direction()
+            other.directions[server.name] = Direction()
         self.servers.append(server)
         return server
 
@@ -58,13 +56,10 @@ class SimulatedCluster:
         """Are these all ready under one leader of theirs, with all of their logs applied?"""
         processes = [each.process for each in servers if each.process and each.process.ready]
         replicas = [each.replica for each in processes]
-        ends = {
-            (each.engine.term, at)
-            for each in replicas
-            for at in (each.applied.index, each.log.last)
-        }
+        terms = {each.engine.term for each in replicas}
+        ends = {index for each in replicas for index in (each.applied.index, each.log.last)}
         has_leader = any(each.engine.leads for each in replicas)
-        return len(replicas) == len(servers) and len(ends) == 1 and has_leader
+        return len(replicas) == len(servers) and len(terms) == len(ends) == 1 and has_leader
 
     async def keep_running(self) -> None:
         while True:

@@ -1,9 +1,13 @@
-"""Faults in the simulation. They overlap freely, except that only one disk is lost at a time."""
+"""All simulated faults. To add one, write a method here and list it in `FAULTS`, at the end.
+
+Faults overlap freely, except that only one at a time may lose a disk or change the members.
+"""
 
 import asyncio
 import sys
 from collections.abc import Awaitable, Callable
 from itertools import product
+from typing import NamedTuple
 
 from quorumq.chaos.harness.workload import Workload
 from quorumq.chaos.judge.history import Fault
@@ -11,46 +15,16 @@ from quorumq.chaos.simulation.cluster import SimulatedCluster
 from quorumq.chaos.simulation.node import QUICK_SYNC_S, RESERVE_BYTES, Server
 from quorumq.cluster.peers.messages import Change
 
-_RESTARTING = {
-    "kill",
-    "power-loss",
-    "power-loss-all",
-    "wipe",
-    "roll-back",
-    "left-behind",
-    "graceful-restart",
-    "membership",
-}
-
 
 class SimulatedFaults:
     def __init__(self, cluster: SimulatedCluster, workload: Workload) -> None:
         self._cluster, self._workload, self._random = cluster, workload, cluster.random
         self._loop = asyncio.get_running_loop()
         self._reconfiguring = False
-        self._kinds: dict[str, Callable[[Server, float], Awaitable[None]]] = {
-            "kill": self._kill,
-            "power-loss": self._lose_power,
-            "power-loss-all": self._lose_all_power,
-            "freeze": self._freeze,
-            "partition": self._partition,
-            "one-way": self._block_one_way,
-            "broken-link": self._break_link,
-            "slow-links": self._slow_down,
-            "clock": self._set_clock,
-            "wipe": self._wipe,
-            "roll-back": self._roll_back,
-            "left-behind": self._leave_behind,
-            "small-disk": self._fill_disk,
-            "limping-disk": self._limp,
-            "transfer": self._transfer,
-            "graceful-restart": self._restart_gracefully,
-            "membership": self._change_members,
-        }
 
     async def inject_for(self, seconds: float) -> list[asyncio.Task[None]]:
         """Each seed draws its own mix. Returns the faults, some of which may still last."""
-        random, kinds = self._random, list(self._kinds)
+        random, kinds = self._random, list(FAULTS)
         weights, rate = [random.random() ** 2 for _ in kinds], random.choice([0.7, 1.5, 3])
         until, tasks = self._loop.time() + seconds, []
         while self._loop.time() < until:
@@ -63,11 +37,11 @@ class SimulatedFaults:
             await asyncio.sleep(min(random.expovariate(rate), 2))
         return tasks
 
-    async def _inject(self, kind: str, target: Server, seconds: float) -> None:
-        began = self._workload.now()
-        fault = Fault(kind, target.name, began, began, kind in _RESTARTING, kind == "clock")
+    async def _inject(self, name: str, target: Server, seconds: float) -> None:
+        kind, began = FAULTS[name], self._workload.now()
+        fault = Fault(name, target.name, began, began, kind.restarts, kind.wrong_clock)
         self._workload.events.append(fault)
-        await self._kinds[kind](target, seconds)
+        await kind.inject(self, target, seconds)
         # A restart ends with an election; a wrong time stays in the log until the next entry.
         fault.ended = self._workload.now() + (5 if fault.restarts or fault.wrong_clock else 0)
 
@@ -76,25 +50,25 @@ class SimulatedFaults:
             self._cluster.down_until[server.name] = self._loop.time() + seconds
         await asyncio.sleep(seconds)
 
-    async def _kill(self, target: Server, seconds: float) -> None:
+    async def kill(self, target: Server, seconds: float) -> None:
         target.kill()
         await self._stay_down([target], seconds)
 
-    async def _lose_power(self, target: Server, seconds: float) -> None:
-        """In the middle of a write, a checkpoint, a trim or an install."""
+    async def lose_power(self, target: Server, seconds: float) -> None:
+        """The power fails at a coming sync, and so within a write, checkpoint, trim or install."""
         target.folder.syncs_until_power_cut = self._random.randrange(5)
         await self._stay_down([target], seconds + 0.3)
 
-    async def _lose_all_power(self, _: Server, seconds: float) -> None:
+    async def lose_all_power(self, _: Server, seconds: float) -> None:
         for server in self._cluster.servers:
             server.lose_power()
         await self._stay_down(self._cluster.servers, seconds / 3)
 
-    async def _freeze(self, target: Server, seconds: float) -> None:
+    async def freeze(self, target: Server, seconds: float) -> None:
         target.frozen_until = self._loop.time() + seconds
         await asyncio.sleep(seconds)
 
-    async def _partition(self, target: Server, seconds: float) -> None:
+    async def partition(self, target: Server, seconds: float) -> None:
         servers, random = self._cluster.servers, self._random
         side = [target, *([random.choice(servers)] if random.random() < 0.5 else [])]
         rest = [server for server in servers if server not in side]
@@ -106,33 +80,33 @@ class SimulatedFaults:
                 one.process.disconnect(other.id)
         await asyncio.sleep(seconds)
 
-    async def _block_one_way(self, target: Server, seconds: float) -> None:
+    async def block_one_way(self, target: Server, seconds: float) -> None:
         inward = self._random.random() < 0.5
         for other in self._others(target):
             self._block(*((other, target) if inward else (target, other)), seconds)
         await asyncio.sleep(seconds)
 
-    async def _break_link(self, target: Server, _: float) -> None:
+    async def break_link(self, target: Server, _: float) -> None:
         for other in self._others(target):
             if target.process and self._random.random() < 0.6:
                 target.process.disconnect(other.id)
 
-    async def _slow_down(self, target: Server, seconds: float) -> None:
+    async def slow_down(self, target: Server, seconds: float) -> None:
         for other in self._others(target):
             for direction in target.directions[other.name], other.directions[target.name]:
                 direction.slow_until = self._loop.time() + seconds
                 direction.delay_s = self._random.choice([0.05, 0.2])
         await asyncio.sleep(seconds)
 
-    async def _set_clock(self, target: Server, seconds: float) -> None:
+    async def set_clock(self, target: Server, seconds: float) -> None:
         target.wall_offset_s = self._random.choice([-1, 1]) * self._random.choice([60, 86400 * 365])
         await asyncio.sleep(seconds)
         target.wall_offset_s = 0
 
-    async def _transfer(self, target: Server, _: float) -> None:
+    async def transfer(self, target: Server, _: float) -> None:
         self._ask(Change("transfer", target.name))
 
-    async def _restart_gracefully(self, target: Server, seconds: float) -> None:
+    async def restart_gracefully(self, target: Server, seconds: float) -> None:
         if process := target.process:
             process.replica.engine.retiring = True
             if process.replica.engine.leads:
@@ -140,19 +114,19 @@ class SimulatedFaults:
             process.calls.end_long_polls()
             await asyncio.sleep(0.3)
             if process.alive:
-                await self._kill(target, seconds)
+                await self.kill(target, seconds)
 
-    async def _wipe(self, target: Server, seconds: float) -> None:
+    async def wipe(self, target: Server, seconds: float) -> None:
         if self._may_reconfigure(target) and len(self._cluster.servers) >= 3:
             self._reconfiguring = True
             target.kill()
             target.wipe()
             await self._stay_down([target], seconds)
-            await self._until_whole(None)
+            await self._until_whole()
 
-    async def _roll_back(self, target: Server, seconds: float) -> None:
-        """No protocol saves what only the copy's successor held. So the old copy comes back once
-        the others are level, and must then be found out or catch up."""
+    async def roll_back(self, target: Server, seconds: float) -> None:
+        """Put an old copy of the disk back. The node must then be found out, or catch up. No
+        protocol can save what only the newer disk held, so the others get level first."""
         cluster = self._cluster
         if not (self._may_reconfigure(target) and len(cluster.servers) >= 3 and target.process):
             return
@@ -167,10 +141,10 @@ class SimulatedFaults:
         while not (target.process and target.process.ready):
             await asyncio.sleep(0.1)
         target.is_rolled_back = False
-        await self._until_whole(None)
+        await self._until_whole()
 
-    async def _leave_behind(self, target: Server, seconds: float) -> None:
-        """Until it needs a snapshot. While it then lacks payloads, it or the leader loses power."""
+    async def leave_behind(self, target: Server, seconds: float) -> None:
+        """Keep it down until it needs a snapshot. During that, it or the leader loses power."""
         cluster, last = self._cluster, target.process.replica.log.last if target.process else 0
         target.kill()
         for _ in range(40):
@@ -186,20 +160,20 @@ class SimulatedFaults:
                 await self._stay_down([victim], seconds)
                 return
 
-    async def _fill_disk(self, target: Server, seconds: float) -> None:
-        """While the node is behind, which is when it would have the most to write."""
+    async def fill_disk(self, target: Server, seconds: float) -> None:
+        """The node is also made to fall behind, because it then has the most to write."""
         target.space.free_bytes = int(RESERVE_BYTES * self._random.choice([0.1, 0.4, 0.9]))
         for other in self._others(target):
             self._block(other, target, seconds / 2)
         await asyncio.sleep(2 * seconds)
         target.space.free_bytes = sys.maxsize
 
-    async def _limp(self, target: Server, seconds: float) -> None:
+    async def limp(self, target: Server, seconds: float) -> None:
         target.sync_s = self._random.choice([0.02, 0.3, 0.8])
         await asyncio.sleep(self._random.choice([seconds, 5]))
         target.sync_s = QUICK_SYNC_S
 
-    async def _change_members(self, target: Server, _: float) -> None:
+    async def change_members(self, target: Server, _: float) -> None:
         cluster = self._cluster
         if not self._may_reconfigure(target):
             return
@@ -213,13 +187,13 @@ class SimulatedFaults:
             await asyncio.sleep(0.1)
         cluster.servers.remove(target)
         target.kill()
-        await self._until_whole(None)
+        await self._until_whole()
 
     def _may_reconfigure(self, target: Server) -> bool:
         return not self._reconfiguring and target in self._cluster.servers
 
-    async def _until_whole(self, change: Change | None) -> None:
-        """Every server must know, or one might count on a disk that the next fault takes."""
+    async def _until_whole(self, change: Change | None = None) -> None:
+        """Wait until all know the members, or one might count on a disk that is lost next."""
         ids = {server.id for server in self._cluster.servers}
         while not self._cluster.is_whole() or not all(
             server.process and server.process.replica.engine.voters == ids
@@ -241,3 +215,30 @@ class SimulatedFaults:
     def _block(self, sender: Server, receiver: Server, seconds: float) -> None:
         if direction := sender.directions.get(receiver.name):
             direction.blocked_until = self._loop.time() + seconds
+
+
+class FaultKind(NamedTuple):
+    inject: Callable[[SimulatedFaults, Server, float], Awaitable[None]]  # for so many seconds
+    restarts: bool = False  # this and the next are explained in `history.Fault`
+    wrong_clock: bool = False
+
+
+FAULTS = {
+    "kill": FaultKind(SimulatedFaults.kill, restarts=True),
+    "power-loss": FaultKind(SimulatedFaults.lose_power, restarts=True),
+    "power-loss-all": FaultKind(SimulatedFaults.lose_all_power, restarts=True),
+    "freeze": FaultKind(SimulatedFaults.freeze),
+    "partition": FaultKind(SimulatedFaults.partition),
+    "one-way": FaultKind(SimulatedFaults.block_one_way),
+    "broken-link": FaultKind(SimulatedFaults.break_link),
+    "slow-links": FaultKind(SimulatedFaults.slow_down),
+    "clock": FaultKind(SimulatedFaults.set_clock, wrong_clock=True),
+    "wipe": FaultKind(SimulatedFaults.wipe, restarts=True),
+    "roll-back": FaultKind(SimulatedFaults.roll_back, restarts=True),
+    "left-behind": FaultKind(SimulatedFaults.leave_behind, restarts=True),
+    "small-disk": FaultKind(SimulatedFaults.fill_disk),
+    "limping-disk": FaultKind(SimulatedFaults.limp),
+    "transfer": FaultKind(SimulatedFaults.transfer),
+    "graceful-restart": FaultKind(SimulatedFaults.restart_gracefully, restarts=True),
+    "membership": FaultKind(SimulatedFaults.change_members, restarts=True),
+}

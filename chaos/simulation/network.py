@@ -11,14 +11,14 @@ BUFFERED_MESSAGES_MAX = 50
 
 
 class Direction:
-    """What lies between two servers, one way. It outlives their connections."""
+    """The faults on the path from one server to another. They outlast any one connection."""
 
     def __init__(self) -> None:
         self.blocked_until = self.slow_until = self.delay_s = 0.0
 
 
 class Pipe:
-    """One direction of one connection. `None` stands for its end."""
+    """One direction of one connection. Sending `None` closes it."""
 
     def __init__(
         self,
@@ -52,8 +52,10 @@ class Pipe:
 
     def _arrive(self) -> None:
         while self._queue:
-            due = max(self._queue[0][0], self._direction.blocked_until, self._frozen_until())
+            due, message = self._queue[0]
+            due = max(due, self._direction.blocked_until, self._frozen_until())
             if due > self._loop.time() + 1e-9:
                 self._loop.run_at(due, self._arrive)
                 return
-            self._deliver(self._queue.popleft()[1])
+            self._queue.popleft()
+            self._deliver(message)

@@ -15,10 +15,6 @@ FAULTS_S = 7
 HEAL_S = 40
 
 
-def nodes_for(seed: int) -> int:
-    return 5 if seed % 2 else 3
-
-
 def simulate(seed: int) -> list[Event]:
     """The same seed gives the same history."""
     logging.disable()
@@ -30,13 +26,13 @@ def simulate(seed: int) -> list[Event]:
 
 
 async def _run(seed: int) -> list[Event]:
-    random = Random(seed)
+    random, size = Random(seed), 5 if seed % 2 else 3
     cluster = SimulatedCluster(
-        nodes_for(seed), random, lambda what: workload.events.append(Crash(workload.now(), what))
+        size, random, lambda what: workload.events.append(Crash(workload.now(), what))
     )
     queues = SimulatedQueues(lambda: cluster.servers, random)
     workload = Workload(queues, random, pause_s=random.choice([0.2, 0.5]), body_bytes=60)
-    workload.events.append(Start(f"Simulated seed {seed}, {nodes_for(seed)} nodes"))
+    workload.events.append(Start(f"Simulated seed {seed}, {size} nodes"))
     running = asyncio.create_task(cluster.keep_running())
     await queues.create()
     workload.start()

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from quorumq.chaos.harness.processes import wait_for
+from quorumq.chaos.harness.waiting import wait_for
 from quorumq.chaos.judge import history
-from quorumq.chaos.real.faults import KINDS
+from quorumq.chaos.real.faults import FAULTS
 from support import sdk
 
 CHAOS = str(Path(sys.executable).with_name("quorumq-chaos"))
@@ -29,7 +29,7 @@ def node_processes(out):
 @pytest.mark.timeout(500)
 @pytest.mark.parametrize(("nodes", "part"), [(3, 0), (3, 1), (5, 2)])
 def test_the_product_passes_every_fault(tmp_path, nodes, part):
-    kinds = list(KINDS)[part::3]
+    kinds = list(FAULTS)[part::3]
     options = ["--nodes", nodes, "--seed", part, "--faults", ",".join(kinds), "--out", tmp_path]
     result = chaos("run", "--seconds", 1, "--each-once", *options)
     assert result.returncode == 0, result.stdout + result.stderr

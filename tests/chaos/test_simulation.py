@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from quorumq.chaos.judge.checker import Kind, check
-from quorumq.chaos.simulation.faults import SimulatedFaults
+from quorumq.chaos.simulation import faults
 from quorumq.chaos.simulation.run import simulate
 from quorumq.cluster.disk.log import Log
 from quorumq.cluster.raft import replica
@@ -41,14 +41,8 @@ def test_a_seed_replays_exactly_in_another_process(tmp_path):
 
 
 def only_faults(monkeypatch, *kinds):
-    """Among all the others, and checkpoints that outlive the log, a loss is slow to show."""
-    init = SimulatedFaults.__init__
-
-    def narrowed(faults, *arguments):
-        init(faults, *arguments)
-        faults._kinds = {kind: faults._kinds[kind] for kind in kinds}
-
-    monkeypatch.setattr(SimulatedFaults, "__init__", narrowed)
+    """A loss is slow to show among all the other faults, or if checkpoints save the data."""
+    monkeypatch.setattr(faults, "FAULTS", {kind: faults.FAULTS[kind] for kind in kinds})
     monkeypatch.setattr(Checkpoints, "begin", lambda *_: None)
 
 
