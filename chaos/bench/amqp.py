@@ -3,18 +3,31 @@
 import struct
 from urllib.parse import SplitResult
 
-from quorumq.chaos.bench.driver import Link, Received, Refused
+from quorumq.chaos.bench.driver import Driver, Received, Refused
 
 
-class Amqp(Link):
+class Amqp(Driver):
     """The few AMQP 0-9-1 frames a quorum queue needs, without a client library's cost."""
 
     QUEUE = b"\0\0\x05bench"  # the reserved short, then the name
     MAX_BODY = 131072 - 8
-    ACK, NACK, RETURN, DELIVER, CANCEL = (60, 80), (60, 120), (60, 50), (60, 60), (60, 30)
-    CONNECTION_CLOSE, CHANNEL_CLOSE = (10, 50), (20, 40)
-    pending: list[int]  # publishes not yet confirmed
-    tag: bytes  # of the delivery being read
+    ACK, NACK, DELIVER = (60, 80), (60, 120), (60, 60)
+    # These are nack, return, cancel, connection.close and channel.close.
+    FAILURES = NACK, (60, 50), (60, 30), (10, 50), (20, 40)
+
+    async def connect(self, url: SplitResult) -> None:
+        self.arrived: Received = []
+        self.pending: list[int] = []  # publishes that are not yet confirmed
+        self.tag = b""  # of the delivery that is being read
+        self.published, self.consuming = 0, False
+        self.publish = self.method(60, 40, b"\0\0\0\x05bench\x01")  # default exchange, mandatory
+        await super().connect(url)
+        await self.rpc(b"AMQP\0\0\x09\x01")
+        await self.rpc(self.method(10, 11, b"\0\0\0\0\x05PLAIN\0\0\0\x0c\0guest\0guest\x05en_US"))
+        tune = self.method(10, 31, struct.pack(">HIH", 1, self.MAX_BODY + 8, 0))
+        await self.rpc(tune + self.method(10, 40, b"\x01/\0\0"))  # connection.open
+        await self.rpc(self.method(20, 10, b"\0"))  # channel.open
+        await self.rpc(self.method(85, 10, b"\0"))  # confirm.select
 
     @staticmethod
     def frame(kind: int, payload: bytes, channel: int = 1) -> bytes:
@@ -53,36 +66,16 @@ class Amqp(Link):
             elif method == self.ACK:
                 tag, multiple = struct.unpack_from(">QB", payload, 4)
                 self.pending = [t for t in self.pending if (t > tag if multiple else t != tag)]
-            elif method in (
-                self.NACK,
-                self.RETURN,
-                self.CANCEL,
-                self.CONNECTION_CLOSE,
-                self.CHANNEL_CLOSE,
-            ):
+            elif method in self.FAILURES:
                 self.wake(Refused(method, payload[4:120] if method != self.NACK else "nack"))
             else:
                 self.answered = True
 
-    async def connect(self, url: SplitResult) -> None:
-        self.arrived: Received = []
-        self.pending = []
-        self.published, self.consuming, self.tag = 0, False, b""
-        self.publish = self.method(60, 40, b"\0\0\0\x05bench\x01")  # default exchange, mandatory
-        await super().connect(url)
-        await self.rpc(b"AMQP\0\0\x09\x01")
-        await self.rpc(self.method(10, 11, b"\0\0\0\0\x05PLAIN\0\0\0\x0c\0guest\0guest\x05en_US"))
-        tune = self.method(10, 31, struct.pack(">HIH", 1, self.MAX_BODY + 8, 0))
-        await self.rpc(tune + self.method(10, 40, b"\x01/\0\0"))  # connection.open
-        await self.rpc(self.method(20, 10, b"\0"))  # channel.open
-        await self.rpc(self.method(85, 10, b"\0"))  # confirm.select
-
     async def create(self) -> None:
         await self.destroy()
+        durable = b"\x02"
         table = b"\x0cx-queue-typeS\0\0\0\x06quorum\x1bx-quorum-initial-group-sizeI\0\0\0\x03"
-        await self.rpc(
-            self.method(50, 10, self.QUEUE + b"\x02" + len(table).to_bytes(4) + table)
-        )  # durable
+        await self.rpc(self.method(50, 10, self.QUEUE + durable + len(table).to_bytes(4) + table))
 
     async def destroy(self) -> None:
         await self.rpc(self.method(50, 40, self.QUEUE + b"\0"))
@@ -90,14 +83,10 @@ class Amqp(Link):
     async def send(self, bodies: list[bytes]) -> None:
         frames = []
         for body in bodies:
-            frames += [
-                self.publish,
-                self.frame(2, struct.pack(">HHQHB", 60, 0, len(body), 0x1000, 2)),
-            ]  # persistent
-            frames += [
-                self.frame(3, body[at : at + self.MAX_BODY])
-                for at in range(0, len(body), self.MAX_BODY)
-            ]
+            header = struct.pack(">HHQHB", 60, 0, len(body), 0x1000, 2)  # persistent
+            frames += [self.publish, self.frame(2, header)]
+            for at in range(0, len(body), self.MAX_BODY):
+                frames.append(self.frame(3, body[at : at + self.MAX_BODY]))
             self.published += 1
             self.pending.append(self.published)
         self.write(b"".join(frames))
@@ -106,12 +95,8 @@ class Amqp(Link):
 
     async def receive(self) -> Received:
         if not self.consuming:
-            await self.rpc(
-                self.method(60, 10, struct.pack(">IHB", 0, self.per_call, 0))
-            )  # prefetch
-            await self.rpc(
-                self.method(60, 20, self.QUEUE + b"\0\0\0\0\0\0")
-            )  # consume, manual acks
+            await self.rpc(self.method(60, 10, struct.pack(">IHB", 0, self.per_call, 0)))  # qos
+            await self.rpc(self.method(60, 20, self.QUEUE + bytes(6)))  # consume, with manual acks
             self.consuming = True
         while not self.arrived:
             await self.news()

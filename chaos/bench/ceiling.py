@@ -67,9 +67,8 @@ async def handle(request: web.BaseRequest) -> web.Response:
 
 
 async def serve(port: int) -> None:
-    server = await asyncio.get_running_loop().create_server(
-        web.Server(handle, access_log=None), "127.0.0.1", port
-    )
+    handler = web.Server(handle, access_log=None)
+    server = await asyncio.get_running_loop().create_server(handler, "127.0.0.1", port)
     await server.serve_forever()
 
 

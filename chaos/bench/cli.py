@@ -14,7 +14,7 @@ import uvloop
 from quorumq.chaos.bench import client_speed, compare, systems
 from quorumq.chaos.bench.driver import SEQ_DIGITS, Refused
 from quorumq.chaos.bench.growth import SCENARIOS
-from quorumq.chaos.bench.run import Figures, Run
+from quorumq.chaos.bench.run import Figures
 from quorumq.client.transport import Credentials, parse_endpoints
 from quorumq.node.cli.options import Parsed
 from quorumq.node.serve import raise_open_files_limit
@@ -46,7 +46,7 @@ def main() -> None:
 
 
 @main.command()
-@click.argument("workload", type=click.Choice(["batch", "single", "latency", *compare.SIGNALS]))
+@click.argument("workload", type=click.Choice(["batch", "single", "latency", *systems.SIGNALS]))
 @_endpoint_option
 @_seconds_option
 @click.option(
@@ -68,7 +68,7 @@ def run(workload: str, endpoint: list[str] | None, sign: bool, **options: Any) -
     """
     if workload == "batch" and options["size"] * 10 > 1 << 20:
         raise click.UsageError("Ten messages of that --size are more than a batch can hold.")
-    if endpoint and workload in compare.SIGNALS:
+    if endpoint and workload in systems.SIGNALS:
         raise click.UsageError(f"{workload} needs a cluster of its own, so leave out --endpoint.")
     with contextlib.ExitStack() as stack:
         if endpoint:
@@ -78,9 +78,7 @@ def run(workload: str, endpoint: list[str] | None, sign: bool, **options: Any) -
             options["region"] = os.environ.get("AWS_DEFAULT_REGION", "us-east-1")
         else:
             system = stack.enter_context(systems.started("quorumq", sign))
-        fault = system.fault(compare.SIGNALS[workload]) if workload in compare.SIGNALS else None
-        load = system.load("latency" if fault else workload, **options)
-        _report({"test": workload, **uvloop.run(Run(load, fault).run())})
+        _report({"test": workload, **system.measure(workload, **options)})
 
 
 @main.command("compare")

@@ -16,11 +16,11 @@ _DRIVERS: dict[str, type[Driver]] = {"http": Sqs, "https": Sqs, "nats": Nats, "a
 T = TypeVar("T")
 
 
-class Client:
+class RetryingClient:
     def __init__(
-        self, load: Load, errors: Counter[str], index: int, per_call: int, timeout_s: float | None
+        self, load: Load, errors: Counter[str], number: int, per_call: int, timeout_s: float | None
     ) -> None:
-        self._load, self._errors, self._index = load, errors, index
+        self._load, self._errors, self._url_number = load, errors, number
         self._per_call, self._timeout_s = per_call, timeout_s
         self._driver: Driver | None = None
 
@@ -29,14 +29,14 @@ class Client:
         for attempt in itertools.count(1):
             try:
                 if self._driver is None:
-                    url = urls[self._index % len(urls)]
+                    url = urls[self._url_number % len(urls)]
                     self._driver = _DRIVERS[url.scheme](self._load, self._per_call)
                     await asyncio.wait_for(self._driver.connect(url), self._timeout_s)
                 return await asyncio.wait_for(step(self._driver), self._timeout_s)
             except (OSError, Refused) as error:
                 self._errors[f"{type(error).__name__} {error}"[:240].strip()] += 1
                 self.close()
-                self._index += 1
+                self._url_number += 1
                 if attempt % len(urls) == 0:  # every URL failed, so do not spin
                     await asyncio.sleep(0.01)
         raise AssertionError

@@ -1,16 +1,12 @@
 """The same workloads on quorumq and its peers, in alternating rounds, as a table and a chart."""
 
-import signal
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-import uvloop
+from quorumq.chaos.bench.run import Figures
+from quorumq.chaos.bench.systems import SIGNALS, started
 
-from quorumq.chaos.bench.run import Figures, Run
-from quorumq.chaos.bench.systems import System, started
-
-SIGNALS = {"kill": signal.SIGKILL, "freeze": signal.SIGSTOP, "stop": signal.SIGTERM}
 COLUMNS = {  # by heading: the test and its figure
     "Batches, msg/s": ("batch", "messages_per_s"),
     "Singles, msg/s": ("single", "messages_per_s"),
@@ -26,27 +22,26 @@ Medians = dict[str, dict[str, float]]  # by system and heading
 
 
 def one_round(name: str, seconds: float) -> Iterator[Figures]:
-    def measure(system: System, test: str, workload: str, groups: int = 0) -> Figures:
-        fault = system.fault(SIGNALS[test]) if test in SIGNALS else None
-        load = system.load(workload, seconds=seconds / 2 if fault else seconds, groups=groups)
-        return {"system": name, "test": test, **uvloop.run(Run(load, fault).run())}
+    def measure(test: str, workload: str = "", groups: int = 0) -> Figures:
+        window_s = seconds / 2 if test in SIGNALS else seconds
+        figures = system.measure(workload or test, seconds=window_s, groups=groups)
+        return {"system": name, "test": test, **figures}
 
     with started(name) as system:
-        yield measure(system, "batch", "batch")
-        if name == "quorumq":  # next to the rate that it is compared with
-            yield measure(system, "fifo", "batch", groups=100)
-        for workload in "single", "latency":
-            yield measure(system, workload, workload)
+        yield measure("batch")
+        if name == "quorumq":  # this runs next to the rate that it is compared with
+            yield measure("fifo", "batch", groups=100)
+        yield from map(measure, ("single", "latency"))
         if len(system.urls) == 1:
             return
-        yield measure(system, "kill", "latency")
+        yield measure("kill")
     with started(name) as system:
-        yield measure(system, "freeze", "latency")
+        yield measure("freeze")
         if name == "quorumq":
-            yield measure(system, "stop", "latency")
+            yield measure("stop")
     if name == "quorumq":
         with started(name, signed=True) as system:
-            yield measure(system, "signed", "batch")
+            yield measure("signed", "batch")
 
 
 def medians(results: Iterable[Figures]) -> Medians:

@@ -4,14 +4,15 @@ import asyncio
 import functools
 import os
 import ssl
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, Protocol, cast
+from typing import Any, cast
 from urllib.parse import SplitResult
 
 from quorumq.client.transport import Credentials
 
 SEQ_DIGITS = 12  # every body starts with its sequence number
-POLL_SECONDS = 1
+POLL_S = 1
 
 Received = list[tuple[bytes, Any]]  # each body, and what the driver needs to delete it
 
@@ -27,7 +28,8 @@ class Load:
     groups: int = 0  # with any, the queue is FIFO
     credentials: Credentials | None = None  # with none, requests are not signed
     region: str = "us-east-1"
-    visibility: int = 30
+    visibility_s: int = 30
+    is_failover: bool = False  # sends then time out, and are retried
     pids: list[int] = field(default_factory=list)  # of the servers, to count their CPU time
     queue_url: str = ""
 
@@ -36,26 +38,13 @@ class Refused(Exception):
     """The server answered, but not with success."""
 
 
-class Driver(Protocol):
-    """One connection. `per_call` is 1 or 10."""
-
-    def __init__(self, load: Load, per_call: int) -> None: ...
-    async def connect(self, url: SplitResult) -> None: ...
-    async def create(self) -> None: ...
-    async def destroy(self) -> None: ...
-    async def send(self, bodies: list[bytes]) -> None: ...
-    async def receive(self) -> Received: ...
-    async def delete(self, messages: Received) -> None: ...
-    def close(self) -> None: ...
-
-
 @functools.cache
 def _tls() -> ssl.SSLContext:
     return ssl.create_default_context(cafile=os.environ.get("AWS_CA_BUNDLE"))
 
 
-class Link(asyncio.Protocol):
-    """A socket, its input, and one task waiting for news."""
+class Driver(asyncio.Protocol, ABC):
+    """One connection, used by one task. `per_call` is how many messages a receive asks for."""
 
     def __init__(self, load: Load, per_call: int) -> None:
         self.load, self.per_call = load, per_call
@@ -64,6 +53,17 @@ class Link(asyncio.Protocol):
         self.buffer = b""
         self.waiter: asyncio.Future[None] | None = None
         self.error: Exception | None = None
+
+    @abstractmethod
+    async def create(self) -> None: ...
+    @abstractmethod
+    async def destroy(self) -> None: ...
+    @abstractmethod
+    async def send(self, bodies: list[bytes]) -> None: ...
+    @abstractmethod
+    async def receive(self) -> Received: ...
+    @abstractmethod
+    async def delete(self, messages: Received) -> None: ...
 
     async def connect(self, url: SplitResult) -> None:
         self.url, self.buffer, self.error = url, b"", None
@@ -96,6 +96,7 @@ class Link(asyncio.Protocol):
             self.waiter.set_result(None)
 
     def news(self) -> asyncio.Future[None]:
+        """Await this for the next input. It raises once the connection has failed."""
         if self.error:
             raise self.error
         self.waiter = self.loop.create_future()
@@ -103,6 +104,6 @@ class Link(asyncio.Protocol):
 
     def close(self) -> None:
         if self.transport:
-            self.transport.set_protocol(asyncio.Protocol())  # no late callbacks
+            self.transport.set_protocol(asyncio.Protocol())  # or callbacks would still reach us
             self.transport.abort()
             self.transport = None

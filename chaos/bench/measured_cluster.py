@@ -1,15 +1,18 @@
 """What the growth measurements do to a cluster of their own, and read from it."""
 
 import asyncio
-import contextlib
 import itertools
+import math
 import re
+import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import closing
+from functools import partial
 from typing import Any, cast
 
 from quorumq.chaos.bench import usage
-from quorumq.chaos.bench.clients import Client
+from quorumq.chaos.bench.clients import RetryingClient
 from quorumq.chaos.bench.driver import SEQ_DIGITS, Refused
 from quorumq.chaos.bench.run import Figures, body, now
 from quorumq.chaos.bench.sqs import Sqs
@@ -20,8 +23,10 @@ from quorumq.client.transport import Transport
 
 _STALLS = re.compile(r'^quorumq_loop_stall_seconds_bucket\{le="(.+)"\} (.+)$', re.MULTILINE)
 
+Step = Callable[[Sqs], Awaitable[object]]
 
-class Rig:
+
+class MeasuredCluster:
     def __init__(self, cluster: Cluster, size: int = 1024) -> None:
         self.cluster = cluster
         self.load = as_system(cluster).load("batch", size=size)
@@ -41,15 +46,16 @@ class Rig:
         answer = await self.ask("GetQueueAttributes", AttributeNames=COUNT_NAMES)
         return sum(map(int, answer["Attributes"].values()))
 
-    async def in_parallel(
-        self, step: Callable[[Sqs], Awaitable[object]], more: Callable[[], bool], conns: int = 64
-    ) -> None:
-        async def repeat(index: int) -> None:
-            with contextlib.closing(Client(self.load, self.errors, index, 10, None)) as client:
-                while more():
+    async def repeat(self, step: Step, times: int = sys.maxsize, conns: int = 64) -> None:
+        """Take the step so many times in all, on several connections at once."""
+        turns = iter(range(times))
+
+        async def take_turns(number: int) -> None:
+            with closing(RetryingClient(self.load, self.errors, number, 10, None)) as client:
+                for _ in turns:
                     await client.retry(lambda driver: step(cast(Sqs, driver)))
 
-        await asyncio.gather(*map(repeat, range(conns)))
+        await asyncio.gather(*map(take_turns, range(conns)))
 
     async def send(self, sqs: Sqs) -> None:
         first = next(self._numbers)
@@ -65,27 +71,20 @@ class Rig:
             self.taken += len(messages)
 
     async def fill(self, count: int) -> int:
-        """Return the messages a second."""
-        began, batches = now(), itertools.count()
-        await self.in_parallel(self.send, lambda: next(batches) < count // 10)
-        return round(count / (now() - began))
+        return await self._rate_of(self.send, count)
 
     async def drain(self, count: int, delete: bool = True) -> int:
-        began, batches, goal = now(), itertools.count(), self.taken + count
-        await self.in_parallel(
-            lambda sqs: self.take(sqs, delete), lambda: next(batches) < count // 10
-        )
-        rate = round(count / (now() - began))
-        await self.in_parallel(
-            lambda sqs: self.take(sqs, delete), lambda: self.taken < goal, conns=1
-        )
+        goal, take = self.taken + count, partial(self.take, delete=delete)
+        rate = await self._rate_of(take, count)
+        while self.taken < goal:  # some receives got fewer than ten
+            await self.repeat(take, math.ceil((goal - self.taken) / 10), conns=1)
         return rate
 
     def memory(self) -> list[int]:
         return [usage.resident_bytes(n.process.pid) for n in self.cluster.nodes if n.process]
 
     def footprint(self) -> Figures:
-        """Of the node that has the largest."""
+        """The most memory and the most disk that any node takes."""
         disk = max(usage.folder_bytes(node.data) for node in self.cluster.nodes)
         return {"memory_mib": max(self.memory()) >> 20, "disk_mib": disk >> 20}
 
@@ -95,14 +94,17 @@ class Rig:
 
         def since() -> Figures:
             stalls = self._stalls() - before
-            total = stalls[float("inf")]
-            return {
-                "elections": self.cluster.leader().status()["term"] - term,
-                "longest_stall_ms_at_most": 1000
-                * min(le for le, n in stalls.items() if n == total),
-            }
+            longest_s = min(bound for bound, count in stalls.items() if count == stalls[math.inf])
+            elections = self.cluster.leader().status()["term"] - term
+            return {"elections": elections, "longest_stall_ms_at_most": 1000 * longest_s}
 
         return since
+
+    async def _rate_of(self, step: Step, count: int) -> int:
+        """Move `count` messages, ten a step, and return the messages a second."""
+        began = now()
+        await self.repeat(step, count // 10)
+        return round(count / (now() - began))
 
     def _stalls(self) -> Counter[float]:
         counts: Counter[float] = Counter()

@@ -8,10 +8,10 @@ from urllib.parse import SplitResult
 
 import msgspec
 
-from quorumq.chaos.bench.driver import POLL_SECONDS, SEQ_DIGITS, Link, Received, Refused
+from quorumq.chaos.bench.driver import POLL_S, SEQ_DIGITS, Driver, Received, Refused
 
 
-class Nats(Link):
+class Nats(Driver):
     """JetStream work queue, through nats-py's core calls (no task or timer per message)."""
 
     async def connect(self, url: SplitResult) -> None:
@@ -64,9 +64,8 @@ class Nats(Link):
                 raise Refused(reply[:200])
 
     async def api(self, subject: str, request: dict[str, Any] | None = None) -> None:
-        await self.publish(
-            "$JS.API." + subject, msgspec.json.encode(request) if request else b"", ".reply"
-        )
+        body = msgspec.json.encode(request) if request else b""
+        await self.publish(f"$JS.API.{subject}", body, ".reply")
         await self.confirm(1)
 
     async def create(self) -> None:
@@ -74,20 +73,16 @@ class Nats(Link):
             await self.destroy()
         stream = {"name": "bench", "retention": "workqueue", "storage": "file", "num_replicas": 3}
         await self.api("STREAM.CREATE.bench", stream | {"subjects": ["bench"]})
-        config = {
-            "durable_name": "all",
-            "ack_policy": "explicit",
-            "ack_wait": self.load.visibility * 10**9,
-        }
-        await self.api(
-            "CONSUMER.DURABLE.CREATE.bench.all", {"stream_name": "bench", "config": config}
-        )
+        ack_wait_ns = self.load.visibility_s * 10**9
+        config = {"durable_name": "all", "ack_policy": "explicit", "ack_wait": ack_wait_ns}
+        consumer = {"stream_name": "bench", "config": config}
+        await self.api("CONSUMER.DURABLE.CREATE.bench.all", consumer)
 
     async def destroy(self) -> None:
         await self.api("STREAM.DELETE.bench")
 
     async def send(self, bodies: list[bytes]) -> None:
-        dedupe = self.load.workload == "failover"  # the one workload with retries
+        dedupe = self.load.is_failover  # it has a cost, and only then are sends retried
         for body in bodies:
             headers = {"Nats-Msg-Id": body[:SEQ_DIGITS].decode()} if dedupe else None
             await self.publish("bench", body, ".reply", headers)
@@ -96,7 +91,7 @@ class Nats(Link):
     async def receive(self) -> Received:
         if not self.pulled and not self.arrived:
             self.pulled = self.per_call
-            request = b'{"batch":%d,"expires":%d}' % (self.per_call, POLL_SECONDS * 10**9)
+            request = b'{"batch":%d,"expires":%d}' % (self.per_call, POLL_S * 10**9)
             await self.publish("$JS.API.CONSUMER.MSG.NEXT.bench.all", request, ".pull")
         while (self.pulled and not self.arrived) or self.error:
             await self.news()
@@ -110,6 +105,5 @@ class Nats(Link):
 
     def close(self) -> None:
         if hasattr(self, "nc"):
-            self.loop.create_task(self.nc.close()).add_done_callback(
-                lambda t: t.cancelled() or t.exception()
-            )
+            closing = self.loop.create_task(self.nc.close())
+            closing.add_done_callback(lambda task: task.cancelled() or task.exception())

@@ -1,4 +1,4 @@
-"""One workload: send, confirm, receive, compare and delete, with a ledger of all that arrived."""
+"""One workload: send, confirm, receive, compare and delete, and account for every message."""
 
 import asyncio
 import contextlib
@@ -13,12 +13,13 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from quorumq.chaos.bench import usage
-from quorumq.chaos.bench.clients import Client
-from quorumq.chaos.bench.driver import POLL_SECONDS, SEQ_DIGITS, Driver, Load, Refused
+from quorumq.chaos.bench.clients import RetryingClient
+from quorumq.chaos.bench.driver import POLL_S, SEQ_DIGITS, Driver, Load, Refused
+from quorumq.chaos.harness.waiting import poll
 
 WARM_UP_S = 1
 DRAIN_S = 40  # a confirmed message that has not arrived by then is lost
-SENDS_AHEAD = 4  # for each producer: sends that have not been received yet
+SENDS_AHEAD = 4  # how many sends of each producer may wait to be received
 FAILOVER_TIMEOUT_S = 0.25
 FAILOVER_VISIBILITY_S = 3
 
@@ -38,16 +39,10 @@ def body(number: int, size: int) -> bytes:
     return b"%012d%b" % (number, pads[number % len(pads)])
 
 
-async def until(condition: Callable[[], object], seconds: float) -> None:
-    deadline = now() + seconds
-    while not condition() and now() < deadline:
-        await asyncio.sleep(0.05)
-
-
 @contextlib.asynccontextmanager
 async def own_queue(load: Load) -> AsyncIterator[None]:
     async def administer(step: Callable[[Driver], Awaitable[None]], seconds: float) -> None:
-        with contextlib.closing(Client(load, errors, 0, 1, 5)) as client:
+        with contextlib.closing(RetryingClient(load, errors, 0, 1, 5)) as client:
             await asyncio.wait_for(client.retry(step), seconds)
 
     errors: Counter[str] = Counter()
@@ -78,18 +73,17 @@ class Run:
         self._distinct = self._duplicated = self._corrupt = self._completed = 0
         self._stopping = False
         if fault:
-            load.visibility = FAILOVER_VISIBILITY_S
+            load.is_failover, load.visibility_s = True, FAILOVER_VISIBILITY_S
 
     async def run(self) -> Figures:
-        load, errors = self._load, self._errors
-        conns, per_receive = (
-            1 if self._paced else load.conns,
-            1 if load.workload == "single" else 10,
-        )
+        load = self._load
+        conns = 1 if self._paced else load.conns
+        per_receive = 1 if load.workload == "single" else 10
         send_s = FAILOVER_TIMEOUT_S if self._fault else None
-        poll_s = send_s and send_s + POLL_SECONDS
-        producers = [Client(load, errors, n, self._per_send, send_s) for n in range(conns)]
-        consumers = [Client(load, errors, conns + n, per_receive, poll_s) for n in range(conns)]
+        poll_s = send_s and send_s + POLL_S
+        connect = functools.partial(RetryingClient, load, self._errors)
+        producers = [connect(n, self._per_send, send_s) for n in range(conns)]
+        consumers = [connect(conns + n, per_receive, poll_s) for n in range(conns)]
         async with own_queue(load), asyncio.TaskGroup() as group:
             tasks = [group.create_task(self._consume(client)) for client in consumers]
             tasks += [group.create_task(self._produce(client)) for client in producers]
@@ -100,7 +94,7 @@ class Run:
                 client.close()
         return figures
 
-    async def _produce(self, client: Client) -> None:
+    async def _produce(self, client: RetryingClient) -> None:
         due = now()
         while True:
             if self._paced:
@@ -121,7 +115,7 @@ class Run:
             if self._paced:
                 self._acks.append((self._began[first], now()))
 
-    async def _consume(self, client: Client) -> None:
+    async def _consume(self, client: RetryingClient) -> None:
         while True:
             await client.retry(self._receive_and_delete)
 
@@ -149,7 +143,7 @@ class Run:
         await asyncio.sleep(self._load.seconds / 4)
         async with fault():
             await asyncio.sleep(self._load.seconds * 3 / 4)
-            await until(lambda: sum(ack > now() - 1 for _, ack in self._acks[-50:]) >= 20, 60)
+            await poll(lambda: sum(ack > now() - 1 for _, ack in self._acks[-50:]) >= 20, 60)
 
     async def _measure(self) -> Figures:
         load = self._load
@@ -159,12 +153,11 @@ class Run:
         end, done = now(), self._completed - done
         figures: Figures = {"messages_per_s": round(done / (end - start))}
         if load.pids and done and not self._fault:
-            figures["cpu_us_per_message"] = round(
-                (usage.cpu_seconds(load.pids) - cpu_s) / done * 1e6
-            )
+            cpu_s = usage.cpu_seconds(load.pids) - cpu_s
+            figures["cpu_us_per_message"] = round(cpu_s / done * 1e6)
 
         self._stopping = True
-        await until(lambda: not self._unconfirmed and self._distinct == len(self._arrived), DRAIN_S)
+        await poll(lambda: not self._unconfirmed and self._distinct == len(self._arrived), DRAIN_S)
         if self._fault:
             times = [start, *(ack for _, ack in self._acks if start < ack < end), end]
             figures["pause_ms"] = round(max(b - a for a, b in itertools.pairwise(times)) * 1e3)
@@ -172,9 +165,8 @@ class Run:
             for name, spans in ("ack", self._acks), ("delivery", self._arrivals):
                 took_ms = sorted((b - a) * 1e3 for a, b in spans if start <= a < end)
                 for percent in (50, 99) if took_ms else ():
-                    figures[f"{name}_p{percent}_ms"] = round(
-                        took_ms[len(took_ms) * percent // 100], 2
-                    )
+                    percentile = took_ms[len(took_ms) * percent // 100]
+                    figures[f"{name}_p{percent}_ms"] = round(percentile, 2)
         doubtful = [first + n for first in self._unconfirmed for n in range(self._per_send)]
         return figures | {
             "confirmed": len(self._arrived) - len(doubtful),

@@ -1,5 +1,6 @@
 """Drives any SQS endpoint, in AWS JSON 1.0 over HTTP/1.1 with keep-alive."""
 
+import functools
 import hashlib
 import itertools
 import time
@@ -9,7 +10,7 @@ from urllib.parse import SplitResult
 
 import msgspec
 
-from quorumq.chaos.bench.driver import POLL_SECONDS, SEQ_DIGITS, Link, Received, Refused
+from quorumq.chaos.bench.driver import POLL_S, SEQ_DIGITS, Driver, Received, Refused
 from quorumq.client import sigv4
 
 _REQUEST = (
@@ -41,7 +42,15 @@ class _Answer(msgspec.Struct, rename="pascal"):
 _decode = msgspec.json.Decoder(_Answer).decode
 
 
-class Sqs(Link):
+@functools.lru_cache
+def _canonical_head(host: str, timestamp: str, action: bytes) -> str:
+    """A canonical request ends with the body's hash. The rest stays the same for a second."""
+    target = f"AmazonSQS.{action.decode()}"
+    headers = [("host", host), ("x-amz-date", timestamp), ("x-amz-target", target)]
+    return sigv4.canonical_request("POST", "/", (), headers, body_sha256="")
+
+
+class Sqs(Driver):
     async def connect(self, url: SplitResult) -> None:
         self.host = url.netloc.encode()
         self.queue = b'{"QueueUrl":' + msgspec.json.encode(self.load.queue_url)
@@ -55,7 +64,7 @@ class Sqs(Link):
         name, attributes = f"bench-{uuid.uuid4().hex[:8]}", {}
         if self.load.groups:
             name, attributes = f"{name}.fifo", {"FifoQueue": "true"}
-        attributes["VisibilityTimeout"] = str(self.load.visibility)
+        attributes["VisibilityTimeout"] = str(self.load.visibility_s)
         created = await self.ask("CreateQueue", QueueName=name, Attributes=attributes)
         self.load.queue_url = created["QueueUrl"]
 
@@ -73,9 +82,7 @@ class Sqs(Link):
 
     async def receive(self) -> Received:
         body = b'%b,"MaxNumberOfMessages":%d,"WaitTimeSeconds":%d}'
-        answer = await self.call(
-            b"ReceiveMessage", body % (self.queue, self.per_call, POLL_SECONDS)
-        )
+        answer = await self.call(b"ReceiveMessage", body % (self.queue, self.per_call, POLL_S))
         return [(each.body.encode(), each.receipt_handle) for each in _decode(answer).messages]
 
     async def delete(self, messages: Received) -> None:
@@ -122,11 +129,8 @@ class Sqs(Link):
             return _UNSIGNED
         timestamp = time.strftime(sigv4.TIME_FORMAT, time.gmtime())
         scope = f"{timestamp[:8]}/{self.load.region}/sqs/aws4_request"
-        canonical = (
-            f"POST\n/\n\nhost:{self.url.netloc}\nx-amz-date:{timestamp}\n"
-            f"x-amz-target:AmazonSQS.{action.decode()}\n\nhost;x-amz-date;x-amz-target\n"
-            + hashlib.sha256(body).hexdigest()
-        )
+        canonical = _canonical_head(self.url.netloc, timestamp, action)
+        canonical += hashlib.sha256(body).hexdigest()
         signature = sigv4.signature(credentials.secret, scope, timestamp, canonical)
         return (_AUTHORIZATION % (timestamp, credentials.key_id, scope, signature)).encode()
 

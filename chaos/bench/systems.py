@@ -8,18 +8,22 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import uvloop
+
 from quorumq.chaos.bench.driver import Load
-from quorumq.chaos.bench.run import Fault
+from quorumq.chaos.bench.run import Figures, Run
 from quorumq.chaos.harness.processes import Cluster
 from quorumq.client.transport import Credentials
 
 PEERS = ("rabbitmq", "nats-sync", "nats", "fauxqs", "ceiling")
+SIGNALS = {"kill": signal.SIGKILL, "freeze": signal.SIGSTOP, "stop": signal.SIGTERM}
 
 
 @dataclass
@@ -33,31 +37,33 @@ class System:
         urls = list(map(urlsplit, self.urls))
         return Load(urls, workload, credentials=self.credentials, pids=self.pids, **options)
 
-    def fault(self, number: signal.Signals) -> Fault:
-        @contextlib.asynccontextmanager
-        async def signal_the_leader() -> AsyncIterator[None]:
-            os.kill(pid := await asyncio.to_thread(self.find_leader), number)
-            try:
-                yield
-            finally:
-                if number is signal.SIGSTOP:
-                    os.kill(pid, signal.SIGCONT)
+    def measure(self, workload: str, **options: Any) -> Figures:
+        """A workload that is one of `SIGNALS` is paced, and sends that signal to the leader."""
+        if workload not in SIGNALS:
+            return uvloop.run(Run(self.load(workload, **options)).run())
+        fault = partial(self._signal_leader, SIGNALS[workload])
+        return uvloop.run(Run(self.load("latency", **options), fault).run())
 
-        return signal_the_leader
+    @contextlib.asynccontextmanager
+    async def _signal_leader(self, number: signal.Signals) -> AsyncIterator[None]:
+        os.kill(pid := await asyncio.to_thread(self.find_leader), number)
+        try:
+            yield
+        finally:
+            if number is signal.SIGSTOP:
+                os.kill(pid, signal.SIGCONT)
 
 
 @contextlib.contextmanager
-def own_cluster(
-    credentials: Credentials | None = None, flags: Sequence[str] = ()
-) -> Iterator[Cluster]:
-    """Not yet started. Its data is under the current directory, so that is the disk measured."""
+def own_cluster(credentials: Credentials | None = None) -> Iterator[Cluster]:
+    """The nodes are not yet started. They use the current directory, so its disk is measured."""
     environment = {}
     if credentials:
         environment["QUORUMQ_ACCESS_KEY_ID"] = credentials.key_id
         environment["QUORUMQ_SECRET_ACCESS_KEY"] = credentials.secret
     with (
         tempfile.TemporaryDirectory(prefix="quorumq-bench-", dir=Path.cwd()) as folder,
-        Cluster(Path(folder), 3, flags, environment) as cluster,
+        Cluster(Path(folder), environment=environment) as cluster,
     ):
         yield cluster
 

@@ -1,4 +1,4 @@
-"""`quorumq-bench` runs and keeps an honest ledger. No test here looks at a speed."""
+"""`quorumq-bench` runs and accounts for every message. No test here looks at a speed."""
 
 import json
 import os
@@ -53,7 +53,7 @@ def test_the_backlog_scenario_at_a_small_scale(tmp_path):
     ("spoil", "figure"),
     [(lambda body: None, "lost"), (lambda body: body[:-1] + b"!", "corrupt")],
 )
-async def test_the_ledger_notices_one_bad_message(shared_cluster, monkeypatch, spoil, figure):
+async def test_a_run_notices_one_bad_message(shared_cluster, monkeypatch, spoil, figure):
     send = Sqs.send
 
     async def faulty_send(driver, bodies):
