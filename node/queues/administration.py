@@ -1,24 +1,15 @@
 """Commands that create, configure, purge and delete queues."""
 
 from quorumq.node.queues import attributes, limits
+from quorumq.node.queues import commands as c
 from quorumq.node.queues.attributes import Attributes
-from quorumq.node.queues.commands import (
-    AddPermission,
-    CreateQueue,
-    DeleteQueue,
-    PurgeQueue,
-    RemoveMessage,
-    RemovePermission,
-    SetAttributes,
-    SetTags,
-)
 from quorumq.node.queues.queue import Queue
 from quorumq.node.queues.replies import Done, Error, Refused, Reply, invalid
 from quorumq.node.queues.rows import QueueRow
 from quorumq.node.queues.state import QueueState
 
 
-def create_queue(state: QueueState, command: CreateQueue) -> Reply:
+def create_queue(state: QueueState, command: c.CreateQueue) -> Reply:
     name = command.queue
     if existing := state.queues.get(name):
         if differing := attributes.first_difference(existing.row.attributes, command.attributes):
@@ -35,23 +26,22 @@ def create_queue(state: QueueState, command: CreateQueue) -> Reply:
         return merged
 
     backlog, wall_ms = state.new_backlog(name), state.time.wall_ms
-    row = QueueRow(
-        state.tracker.new_key(), name, backlog.id, merged, command.tags, wall_ms, wall_ms
-    )
+    key = state.tracker.new_key()
+    row = QueueRow(key, name, backlog.id, merged, command.tags, wall_ms, wall_ms)
     row.policy_revision = row.key if "Policy" in merged else 0
     state.tracker.add(row)
     state.queues[name] = Queue(row, backlog)
     return Done()
 
 
-def delete_queue(state: QueueState, queue: Queue, _: DeleteQueue) -> Reply:
+def delete_queue(state: QueueState, queue: Queue, _: c.DeleteQueue) -> Reply:
     del state.queues[queue.name]
     state.tracker.remove(queue.row)
     state.discard(queue.backlog)
     return Done()
 
 
-def purge_queue(state: QueueState, queue: Queue, _: PurgeQueue) -> Reply:
+def purge_queue(state: QueueState, queue: Queue, _: c.PurgeQueue) -> Reply:
     state.discard(queue.backlog)
     queue.backlog = state.new_backlog(queue.name)
     queue.row.backlog = queue.backlog.id
@@ -59,7 +49,7 @@ def purge_queue(state: QueueState, queue: Queue, _: PurgeQueue) -> Reply:
     return Done()
 
 
-def remove_message(state: QueueState, queue: Queue, command: RemoveMessage) -> Reply:
+def remove_message(state: QueueState, queue: Queue, command: c.RemoveMessage) -> Reply:
     if (payload := queue.backlog.remove_by_key(command.group, command.number)) is None:
         return Refused(Error.NOT_FOUND, "The message is no longer in the queue.")
     state.tracker.remove_payload(payload)
@@ -67,7 +57,7 @@ def remove_message(state: QueueState, queue: Queue, command: RemoveMessage) -> R
     return Done()
 
 
-def set_attributes(state: QueueState, queue: Queue, command: SetAttributes) -> Reply:
+def set_attributes(state: QueueState, queue: Queue, command: c.SetAttributes) -> Reply:
     row, now_ms = queue.row, state.time.now_ms
     merged = _merge(state, queue.name, row.attributes, command.attributes)
     if isinstance(merged, Refused):
@@ -84,7 +74,7 @@ def set_attributes(state: QueueState, queue: Queue, command: SetAttributes) -> R
     return Done()
 
 
-def set_tags(state: QueueState, queue: Queue, command: SetTags) -> Reply:
+def set_tags(state: QueueState, queue: Queue, command: c.SetTags) -> Reply:
     merged = {**queue.row.tags, **command.tags}
     tags = {key: value for key, value in merged.items() if value is not None}
     if len(tags) > limits.TAGS_MAX:
@@ -94,12 +84,12 @@ def set_tags(state: QueueState, queue: Queue, command: SetTags) -> Reply:
     return Done()
 
 
-def add_permission(state: QueueState, queue: Queue, command: AddPermission) -> Reply:
+def add_permission(state: QueueState, queue: Queue, command: c.AddPermission) -> Reply:
     policy = attributes.with_permission(queue.row.attributes.get("Policy", ""), command)
     return _set_policy(state, queue, policy)
 
 
-def remove_permission(state: QueueState, queue: Queue, command: RemovePermission) -> Reply:
+def remove_permission(state: QueueState, queue: Queue, command: c.RemovePermission) -> Reply:
     policy = attributes.without_permission(queue.row.attributes.get("Policy", ""), command.label)
     return _set_policy(state, queue, policy)
 
@@ -107,7 +97,7 @@ def remove_permission(state: QueueState, queue: Queue, command: RemovePermission
 def _set_policy(state: QueueState, queue: Queue, policy: str | Refused) -> Reply:
     if isinstance(policy, Refused):
         return policy
-    return set_attributes(state, queue, SetAttributes(queue.name, {"Policy": policy}))
+    return set_attributes(state, queue, c.SetAttributes(queue.name, {"Policy": policy}))
 
 
 def _merge(

@@ -14,7 +14,7 @@ class Agenda(Generic[Item, Priority]):
 
     def __init__(self) -> None:
         self._priorities: dict[Item, Priority] = {}
-        self._heap: list[tuple[Priority, Item]] = []  # outdated pairs stay until they surface
+        self._heap: list[tuple[Priority, Item]] = []  # outdated pairs go when they reach the top
 
     def __len__(self) -> int:
         return len(self._priorities)
@@ -31,7 +31,7 @@ class Agenda(Generic[Item, Priority]):
         self._priorities.pop(item, None)
 
     def may_have_up_to(self, priority: Priority) -> bool:
-        """Quicker than `first`, and sure only when it says no."""
+        """This is quicker than `first`. A no is certain, but a yes may be due to a removed item."""
         return bool(self._heap) and self._heap[0][0] <= priority
 
     def first(self) -> tuple[Priority, Item] | None:
@@ -40,8 +40,8 @@ class Agenda(Generic[Item, Priority]):
         if len(heap) > 2 * len(priorities) + _OUTDATED_KEPT:
             self._compact()
         while heap:
-            first = heap[0]
-            if priorities.get(first[1]) == first[0]:
+            priority, item = first = heap[0]
+            if priorities.get(item) == priority:
                 return first
             heappop(heap)
         return None

@@ -4,26 +4,41 @@
       |                  +--> IN_FLIGHT ----+
       +--> DELAYED --> READY <-- timeout ---+
 
-A waiting message is 40 bytes in a page and no Python object; in the other states it has a
-`Message`. Messages with one group id share a lane, in the order of their keys.
+A message that is sent without a delay starts out waiting. A queue may hold millions of those, so
+each is only 40 bytes in a page. Its first receive takes it out of the page and gives it a `Message`
+object, which it keeps from then on. It is now in flight: hidden until it is deleted, or until its
+timeout ends and it is ready to be received again. A delayed message has an object from the start,
+and becomes ready when its delay ends. A message can expire in any state.
 
-- A FIFO lane is served only from its oldest message on, up to the first hidden one. The lane whose
-  oldest message has been ready for longest goes first.
-- Standard lanes take turns, a message each. A tenant with many messages in flight goes last.
+Messages with the same group id form a lane, in the order of their keys, which is that of arrival.
+A FIFO lane is served from its oldest message up to the first hidden one, and the lane whose oldest
+message has been ready longest goes first. The lanes of a standard queue take turns, one message
+each, except that a group with many messages in flight goes last.
+
+These invariants hold between any two calls:
+
+- A message is either in one page or in `messages`, and a lane exists only while it has a message.
+- A message is in `_deadlines` exactly while it is in flight, and in `_delays` while it is delayed.
+- A lane whose rank may be out of date is in `_unranked`. Ranking is put off until it is needed,
+  so that a batch pays for it once.
+- Only rows are replicated, and the tracker is told of each change to one. All else is an index
+  that `load` rebuilds, so no answer may depend on when lanes were ranked.
 
 No operation looks at more lanes or messages than it hands out or removes.
 """
 
 from collections.abc import Iterator
 from heapq import heappop, heappush
+from itertools import islice
 
 from quorumq.node.queues import waiting
 from quorumq.node.queues.agenda import Agenda
 from quorumq.node.queues.change_tracker import ChangeTracker
-from quorumq.node.queues.rows import LaneRow, Message, Page, Row, State, Time
+from quorumq.node.queues.rows import LaneRow, Message, Row, State, Time, WaitingPage
+from quorumq.node.queues.waiting import BORN_MS, KEY, PAYLOAD, VISIBLE_MS
 
 NOISY_IN_FLIGHT = 30
-_UNRANKED_MAX = 4  # or one receive could inherit the work of a great many sends
+_UNRANKED_MAX = 4  # without a bound, one receive could have to rank a great many lanes
 
 _WAITING, _PAGE_BYTES = waiting.FIELDS, waiting.PAGE_BYTES
 _READY, _DELAYED, _IN_FLIGHT = State.READY, State.DELAYED, State.IN_FLIGHT
@@ -34,9 +49,9 @@ class _Lane:
 
     def __init__(self, row: LaneRow) -> None:
         self.row = row
-        self.pages: list[Page] = []
-        # A heap of the keys that have a `Message`: all on FIFO, else the ready ones. Outdated
-        # keys stay until they surface.
+        self.pages: list[WaitingPage] = []
+        # This heap has the key of every `Message` on a FIFO queue, and otherwise of the ready ones.
+        # An outdated key is dropped when it reaches the top.
         self.keys: list[int] = []
         self.size = self.in_flight = 0
 
@@ -52,11 +67,11 @@ class Backlog:
         self._deadlines: Agenda[int, int] = Agenda()
         self._delays: Agenda[int, int] = Agenda()
         self._message_ages: Agenda[int, int] = Agenda()
-        # These three rank lanes, and are brought up to date from `_touched` before each use.
-        self._lane_ages: Agenda[int, int] = Agenda()  # in between, it errs toward older
-        self._lane_heads: Agenda[int, int] = Agenda()  # by the first ready key; not on FIFO
+        # These three rank lanes. `rank_lanes` brings them up to date.
+        self._lane_ages: Agenda[int, int] = Agenda()  # a stale age is too old, never too young
+        self._lane_heads: Agenda[int, int] = Agenda()  # by the first ready key; unused on FIFO
         self._servable: Agenda[int, tuple[int, int]] = Agenda()
-        self._touched: dict[int, _Lane] = {}
+        self._unranked: dict[int, _Lane] = {}
 
     @property
     def in_flight(self) -> int:
@@ -71,10 +86,10 @@ class Backlog:
         return self.size - len(self._deadlines) - len(self._delays)
 
     def guess_receivable(self, count: int) -> int:
-        """For receives of `count` each. One takes from a FIFO lane, and blocks the rest of it."""
+        """Estimate what receives of `count` each could get. A FIFO lane serves only one."""
         if not (self.fifo and self._lanes):
             return self.available
-        self.rank_touched()
+        self.rank_lanes()
         return len(self._servable) * min(self.size // len(self._lanes), count)
 
     def has_group(self, group: str) -> bool:
@@ -87,10 +102,10 @@ class Backlog:
         lane = self._lane_for(group)
         if not lane.pages:
             self._lane_ages.set(lane.row.key, time.uptime_ms)
-            self._touched[lane.row.key] = lane
+            self._unranked[lane.row.key] = lane
         if not lane.pages or len(lane.pages[-1].data) >= _PAGE_BYTES:
             self._tracker.pages_filled += bool(lane.pages)
-            lane.pages.append(Page(self._tracker.new_key(), lane.row.key, bytearray()))
+            lane.pages.append(WaitingPage(self._tracker.new_key(), lane.row.key, bytearray()))
             self._tracker.add(lane.pages[-1])
         page = lane.pages[-1]
         page.data += _WAITING.pack(key, payload, time.uptime_ms, time.wall_ms, time.now_ms)
@@ -108,10 +123,11 @@ class Backlog:
         """Ready messages of the lane whose turn it is. They stay ready until hidden or removed."""
         if len(self._lanes) == 1:  # the usual case needs no ranking
             return self._run_of(next(iter(self._lanes.values())), limit)
-        self.rank_touched()
+        self.rank_lanes()
         if (first := self._servable.first()) is None:
             return []
-        lane = self._lanes[first[1]]
+        _, lane_key = first
+        lane = self._lanes[lane_key]
         if not self.fifo:
             limit = 1
             lane.row.turn = self._tracker.new_key()
@@ -120,13 +136,15 @@ class Backlog:
 
     def longest_queued(self) -> Message | None:
         """The first message that could be received, if standard lanes did not take turns."""
-        self.rank_touched()
-        first = (self._servable if self.fifo else self._lane_heads).first()
-        return self._run_of(self._lanes[first[1]], 1)[0] if first else None
+        self.rank_lanes()
+        if (first := (self._servable if self.fifo else self._lane_heads).first()) is None:
+            return None
+        _, lane_key = first
+        return self._run_of(self._lanes[lane_key], 1)[0]
 
     def hide(self, message: Message, until_ms: int) -> None:
         if message.state is not _IN_FLIGHT:
-            lane = self._touched[message.lane] = self._lanes[message.lane]
+            lane = self._unranked[message.lane] = self._lanes[message.lane]
             lane.in_flight += 1
         message.state, message.visible_ms = _IN_FLIGHT, until_ms
         self._deadlines.set(message.key, until_ms)
@@ -153,28 +171,28 @@ class Backlog:
         if message := self.messages.get(key):
             self.remove(message)
             return message.payload
-        lane = self._lanes_by_group.get(group)
-        place = next(waiting.places_after(lane.pages, key - 1), None) if lane else None
-        if not (lane and place and waiting.read(lane.pages, place)[0] == key):
-            return None
-        self._touched[lane.row.key] = lane
-        payload = self._pop_waiting(lane, *place)[1]
-        self._shrink(lane)
-        return payload
+        if lane := self._lanes_by_group.get(group):
+            for page_number, offset, found in islice(waiting.after(lane.pages, key - 1), 1):
+                if found.key == key:
+                    self._unranked[lane.row.key] = lane
+                    self._pop_waiting(lane, page_number, offset)
+                    self._shrink(lane)
+                    return found.payload
+        return None
 
     def groups(self) -> list[str]:
         return list(self._lanes_by_group)
 
     def waiting_after(self, group: str, key: int) -> Iterator[Message]:
-        """For looking only: these objects are not part of the state."""
+        """These objects are copies to look at, and not part of the state."""
         if lane := self._lanes_by_group.get(group):
-            for place in waiting.places_after(lane.pages, key):
-                yield waiting.as_message(lane.row.key, waiting.read(lane.pages, place))
+            for _, _, message in waiting.after(lane.pages, key):
+                yield message
 
     def may_have_due(self, now_ms: int, fifo_delay_ms: int, born_until_ms: int) -> bool:
         """Could `reveal` or `expire` have anything to do? Nearly every command asks."""
-        if len(self._touched) > _UNRANKED_MAX:
-            self.rank_touched()
+        if len(self._unranked) > _UNRANKED_MAX:
+            self.rank_lanes()
         return (
             self._deadlines.may_have_up_to(now_ms)
             or self._delays.may_have_up_to(now_ms - fifo_delay_ms)
@@ -183,46 +201,52 @@ class Backlog:
         )
 
     def next_reveal_ms(self, fifo_delay_ms: int) -> int | None:
-        due = self._next_hidden(fifo_delay_ms)
-        return due[0] if due else None
+        due_ms, _ = self._next_hidden(fifo_delay_ms) or (None, None)
+        return due_ms
 
     def reveal(self, now_ms: int, fifo_delay_ms: int, steps: int) -> int:
         """End timeouts and delays that are due, one a step. Return the steps left.
 
         A FIFO queue's delay is added here, since a change to it applies to stored messages.
         """
-        while steps and (due := self._next_hidden(fifo_delay_ms)) and due[0] <= now_ms:
-            self.show(self.messages[due[1]], due[0])
+        while steps and (due := self._next_hidden(fifo_delay_ms)):
+            due_ms, key = due
+            if due_ms > now_ms:
+                break
+            self.show(self.messages[key], due_ms)
             steps -= 1
         return steps
 
     def oldest_born_ms(self) -> int | None:
-        oldest = self._oldest()
-        return oldest[0] if oldest else None
+        born_ms, _ = self._oldest() or (None, None)
+        return born_ms
 
     def expire(self, born_until_ms: int, steps: int) -> int:
         """Delete messages born by then, one a step. Return the steps left."""
-        while steps and (oldest := self._oldest()) and oldest[0] <= born_until_ms:
-            if message := self.messages.get(oldest[1]):
+        while steps and (oldest := self._oldest()):
+            born_ms, key = oldest
+            if born_ms > born_until_ms:
+                break
+            if message := self.messages.get(key):
                 self._tracker.remove_payload(message.payload)
                 self.remove(message)
                 steps -= 1
                 continue
-            lane = self._touched[oldest[1]] = self._lanes[oldest[1]]
-            while steps and lane.pages and self._first_waiting(lane)[2] <= born_until_ms:
-                self._tracker.remove_payload(self._pop_waiting(lane)[1])
+            lane = self._unranked[key] = self._lanes[key]
+            while steps and lane.pages and self._first_waiting(lane)[BORN_MS] <= born_until_ms:
+                self._tracker.remove_payload(self._pop_waiting(lane)[PAYLOAD])
                 self._shrink(lane)
                 steps -= 1
         return steps
 
-    def load(self, row: LaneRow | Page | Message) -> None:
+    def load(self, row: LaneRow | WaitingPage | Message) -> None:
         """Lanes come first, and pages in the order of their keys."""
         if isinstance(row, LaneRow):
             self._lanes[row.key] = self._lanes_by_group[row.group] = _Lane(row)
-        elif isinstance(row, Page):
-            lane = self._touched[row.lane] = self._lanes[row.lane]
+        elif isinstance(row, WaitingPage):
+            lane = self._unranked[row.lane] = self._lanes[row.lane]
             lane.pages.append(row)
-            self._lane_ages.set(row.lane, self._first_waiting(lane)[2])
+            self._lane_ages.set(row.lane, self._first_waiting(lane)[BORN_MS])
             lane.size += len(row.data) // _WAITING.size
             self.size += len(row.data) // _WAITING.size
         else:
@@ -235,11 +259,11 @@ class Backlog:
             yield from lane.pages
 
     def _run_of(self, lane: _Lane, limit: int) -> list[Message]:
-        self._touched[lane.row.key] = lane
+        self._unranked[lane.row.key] = lane
         run: list[Message] = []
         message = self._first_message(lane)
         while len(run) < limit:
-            if lane.pages and (message is None or self._first_waiting(lane)[0] < message.key):
+            if lane.pages and (message is None or self._first_waiting(lane)[KEY] < message.key):
                 run.append(self._take_waiting(lane))
             elif message is not None and message.state is _READY:
                 heappop(lane.keys)
@@ -253,8 +277,8 @@ class Backlog:
         return run
 
     def _lane_for(self, group: str) -> _Lane:
-        if len(self._touched) > _UNRANKED_MAX:
-            self.rank_touched()
+        if len(self._unranked) > _UNRANKED_MAX:
+            self.rank_lanes()
         if (lane := self._lanes_by_group.get(group)) is None:
             key = self._tracker.new_key()
             lane = _Lane(LaneRow(key, self.id, group, turn=key))
@@ -263,7 +287,7 @@ class Backlog:
         return lane
 
     def _index(self, message: Message) -> None:
-        lane = self._touched[message.lane] = self._lanes[message.lane]
+        lane = self._unranked[message.lane] = self._lanes[message.lane]
         lane.size += 1
         self.size += 1
         self.messages[message.key] = message
@@ -277,7 +301,7 @@ class Backlog:
             heappush(lane.keys, message.key)
 
     def _unhide(self, message: Message) -> _Lane:
-        lane = self._touched[message.lane] = self._lanes[message.lane]
+        lane = self._unranked[message.lane] = self._lanes[message.lane]
         if message.state is _IN_FLIGHT:
             lane.in_flight -= 1
             self._deadlines.discard(message.key)
@@ -290,7 +314,7 @@ class Backlog:
         lane.size -= 1
         if not lane.size:
             key = lane.row.key
-            del self._lanes[key], self._lanes_by_group[lane.row.group], self._touched[key]
+            del self._lanes[key], self._lanes_by_group[lane.row.group], self._unranked[key]
             self._lane_ages.discard(key)
             self._lane_heads.discard(key)
             self._servable.discard(key)
@@ -326,39 +350,41 @@ class Backlog:
         return None
 
     def _next_hidden(self, fifo_delay_ms: int) -> tuple[int, int] | None:
+        """When the next hidden message is due to be shown, and its key."""
         deadline = self._deadlines.first()
         if (delay := self._delays.first()) is None:
             return deadline
-        delay = (delay[0] + fifo_delay_ms, delay[1])
+        visible_ms, key = delay
+        delay = visible_ms + fifo_delay_ms, key
         return min(deadline, delay) if deadline else delay
 
     def _oldest(self) -> tuple[int, int] | None:
         """When the oldest message was born, and its key or, if it is waiting, its lane's."""
-        self.rank_touched()
+        self.rank_lanes()
         message, lane = self._message_ages.first(), self._lane_ages.first()
         return min(message, lane) if message and lane else message or lane
 
-    def rank_touched(self) -> None:
-        while self._touched:
-            key, lane = self._touched.popitem()
+    def rank_lanes(self) -> None:
+        while self._unranked:
+            key, lane = self._unranked.popitem()
             first = self._first_waiting(lane) if lane.pages else None
             if first:
-                self._lane_ages.set(key, first[2])
+                self._lane_ages.set(key, first[BORN_MS])
             else:
                 self._lane_ages.discard(key)
-            if (head := self._ready_head(lane, first)) is None:
+            # A lane can be served if its next message, waiting or not, is ready.
+            message = self._first_message(lane)
+            if first and (message is None or first[KEY] < message.key):
+                ready_ms, head_key = first[VISIBLE_MS], first[KEY]
+            elif message and message.state is _READY:
+                ready_ms, head_key = message.visible_ms, message.key
+            else:
                 self._servable.discard(key)
                 self._lane_heads.discard(key)
-            elif self.fifo:
-                self._servable.set(key, head)
+                continue
+            if self.fifo:
+                self._servable.set(key, (ready_ms, head_key))
             else:
                 noisy = lane.row.group and lane.in_flight >= NOISY_IN_FLIGHT
                 self._servable.set(key, (lane.in_flight if noisy else 0, lane.row.turn))
-                self._lane_heads.set(key, head[1])
-
-    def _ready_head(self, lane: _Lane, first: tuple[int, ...] | None) -> tuple[int, int] | None:
-        """Since when the lane's next message has been ready, and its key."""
-        message = self._first_message(lane)
-        if first and (message is None or first[0] < message.key):
-            return first[4], first[0]
-        return (message.visible_ms, message.key) if message and message.state is _READY else None
+                self._lane_heads.set(key, head_key)

@@ -14,7 +14,7 @@ class Changes:
 
 
 class ChangeTracker:
-    """What comes and goes between two checkpoints leaves no trace in either."""
+    """A row or payload that is added and removed between two checkpoints is never stored."""
 
     def __init__(self, header: Header) -> None:
         self.header = header
@@ -62,7 +62,7 @@ class ChangeTracker:
     def _start_afresh(self) -> None:
         self.payloads: dict[int, bytes] = {}
         self.payload_bytes = 0
-        self.pages_filled = 0  # few rows, but large ones
+        self.pages_filled = 0  # these rows are large, so a few are reason for a checkpoint
         self._removed_payloads: list[int] = []
         self._added: dict[int, Row] = {}
         self._changed: dict[int, Row | None] = {}

@@ -14,14 +14,14 @@ class _Command(Struct, array_like=True):
 
 
 class InstallKeys(_Command, tag=1):
-    """Counts only if the keys are still those that it `replaces`. Its `queue` is empty."""
+    """Has no effect unless the keys are still those that it `replaces`. Its `queue` is empty."""
 
     wrapped: bytes
     replaces: bytes = b""
 
 
 class Refresh(_Command, tag=2):
-    """Brings a queue, or with no name what was purged, up to the entry's time.
+    """Brings a queue up to the entry's time. With no name, it empties purged backlogs instead.
 
     A read is linearizable once a `Refresh` that was proposed after it arrived has been applied.
     """
@@ -73,7 +73,7 @@ class Send(_Command, tag=10):
 class Receive(_Command, tag=11):
     count: int
     visibility_s: int | None = None
-    wait_ms: int | None = None  # waiting is the leader's job; here it only marks a long poll
+    wait_ms: int | None = None  # the leader does the waiting, before the command is logged
     attempt_id: str = ""
 
 

@@ -1,4 +1,4 @@
-"""Limits that SQS defines, and ours where it has none. Those the machine uses are versioned."""
+"""SQS's limits, and ours. To change one that the machine uses takes a new `machine.VERSION`."""
 
 MESSAGE_BYTES_MAX = 1_048_576
 BATCH_ENTRIES_MAX = 10

@@ -3,25 +3,25 @@
 from quorumq.node.queues import limits
 from quorumq.node.queues.commands import CancelMove, StartMove
 from quorumq.node.queues.queue import Queue
-from quorumq.node.queues.replies import Again, Done, Error, Refused, Reply
+from quorumq.node.queues.replies import Again, Done, Error, Refused, Reply, bad_parameter
 from quorumq.node.queues.rows import Message, MoveTask, TaskStatus
 from quorumq.node.queues.state import QueueState
 
 _STEPS_PER_MOVE = 4
-_BURST_US_MAX = 100_000  # a pause, such as an election, is not made up for
+_BURST_US_MAX = 100_000  # a task does not hurry to make up for a pause, such as an election
 _BLOCKED_PAUSE_US = 250_000
 
 
 def start_move(state: QueueState, source: Queue, command: StartMove) -> Reply:
     if not state.dead_letter_sources(source.name):
-        return _invalid("Source queue must be configured as a Dead Letter Queue.")
+        return bad_parameter("Source queue must be configured as a Dead Letter Queue.")
     if command.destination:
         if (destination := state.queues.get(command.destination)) is None:
             return not_found("DestinationArn")
         if destination.fifo != source.fifo:
-            return _invalid("The destination must be the same type of queue as the source.")
+            return bad_parameter("The destination must be the same type of queue as the source.")
     if source.running_task:
-        return _invalid(
+        return bad_parameter(
             "There is already a task running. Only one active task is allowed for a source queue "
             "arn at a given time."
         )
@@ -46,7 +46,7 @@ def cancel_move(state: QueueState, source: Queue, command: CancelMove) -> Reply:
     if task is None:
         return Refused(Error.NOT_FOUND, "Task does not exist.")
     if task.status is not TaskStatus.RUNNING:
-        return _invalid("Only active tasks can be cancelled.")
+        return bad_parameter("Only active tasks can be cancelled.")
     task.status = TaskStatus.CANCELLED
     state.tracker.change(source.row)
     return Done(task.moved)
@@ -90,7 +90,3 @@ def _move(state: QueueState, source: Queue, task: MoveTask, message: Message) ->
     state.touch(name)
     task.moved += 1
     return None
-
-
-def _invalid(message: str) -> Refused:
-    return Refused(Error.PARAMETER_VALUE, message)

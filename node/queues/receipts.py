@@ -3,18 +3,17 @@
 from quorumq.node.queues import limits, receiving
 from quorumq.node.queues.commands import ChangeVisibility, Delete, Receipt
 from quorumq.node.queues.queue import Queue
-from quorumq.node.queues.replies import Error, Refused, Reply, Results, invalid
+from quorumq.node.queues.replies import Error, Refused, Reply, Results, bad_parameter, invalid
 from quorumq.node.queues.rows import Lease, Message, State
 from quorumq.node.queues.state import QueueState
 
-_LIFE_MS = limits.VISIBILITY_S_MAX * 1000
+_LEASE_MS_MAX = limits.VISIBILITY_S_MAX * 1000
 _FOREIGN = Refused(Error.BAD_RECEIPT, "The receipt handle is not valid for this queue.")
 _EXPIRED = Refused(
     Error.EXPIRED_RECEIPT,
     "The value for parameter ReceiptHandle is invalid. Reason: The receipt handle has expired.",
 )
-_GONE = Refused(
-    Error.PARAMETER_VALUE,
+_GONE = bad_parameter(
     "The value for parameter ReceiptHandle is invalid. Reason: Message does not exist or is not "
     "available for visibility timeout change.",
 )
@@ -50,9 +49,9 @@ def _change(queue: Queue, receipt: Receipt, timeout_s: int, now_ms: int) -> int 
     if not isinstance(found, Message):
         return found or _GONE
     until_ms = now_ms + timeout_s * 1000
-    if until_ms > receipt.received_ms + _LIFE_MS:
-        limit = f"Total VisibilityTimeout for the message is beyond the limit [{_LIFE_MS // 1000} "
-        return invalid("VisibilityTimeout", timeout_s, limit + "seconds]")
+    if until_ms > receipt.received_ms + _LEASE_MS_MAX:
+        reason = "Total VisibilityTimeout for the message is beyond the limit [{} seconds]"
+        return invalid("VisibilityTimeout", timeout_s, reason.format(limits.VISIBILITY_S_MAX))
     found.lease = Lease.CHANGED
     queue.backlog.hide(found, until_ms)
     return 0
@@ -62,10 +61,10 @@ def _find(queue: Queue, receipt: Receipt, now_ms: int) -> Message | Refused | No
     """On a standard queue any receipt for a message works; on FIFO, only a current one."""
     if receipt.queue_id != queue.id:
         return _FOREIGN
-    # Gone comes before expired, or the retry of a delete that applied could be told it had not.
+    # This check comes before expiry, so that the retry of a successful delete also succeeds.
     if (message := queue.backlog.messages.get(receipt.number)) is None:
         return None
-    if now_ms > receipt.received_ms + _LIFE_MS:
+    if now_ms > receipt.received_ms + _LEASE_MS_MAX:
         return _EXPIRED
     if queue.fifo:
         hidden = message.state is State.IN_FLIGHT and message.visible_ms > now_ms

@@ -90,7 +90,7 @@ def still_leased(queue: Queue, earlier: Leased, now_ms: int) -> list[Message]:
 
 
 def repeatable_attempt(state: QueueState, queue: Queue, command: Receive) -> list[Message]:
-    """What an earlier receive with this ReceiveRequestAttemptId got, if all is as it left it."""
+    """The messages of an earlier receive with this ReceiveRequestAttemptId, if none changed."""
     if not (queue.fifo and command.attempt_id):
         return []
     if not (stored := state.fifo_ids.get(_attempt_key(queue, command))):

@@ -1,6 +1,7 @@
 """A replicated table that forgets: what recent calls answered, and which ids were sent."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -16,7 +17,7 @@ _SHORT_KEY = struct.Struct("<q")
 @dataclass(slots=True)
 class _Bucket:
     pages: list[RecentPage] = field(default_factory=list)
-    # Integers on both sides halve the memory. The page has the whole key.
+    # This maps a key's first bytes to its place. Integers take half the memory of whole keys.
     places: dict[int, int] = field(default_factory=dict)
 
 
@@ -26,7 +27,7 @@ class Recent:
     def __init__(self, table: int, keep_ms: int, tracker: ChangeTracker) -> None:
         self._table, self._tracker = table, tracker
         self._bucket_ms = keep_ms // _BUCKETS
-        self._buckets: dict[int, _Bucket] = {}
+        self._buckets: defaultdict[int, _Bucket] = defaultdict(_Bucket)
         self._current = 0
 
     def advance(self, now_ms: int) -> None:
@@ -47,7 +48,7 @@ class Recent:
         return None
 
     def put(self, key: bytes, value: bytes | bytearray) -> None:
-        bucket = self._bucket(self._current)
+        bucket = self._buckets[self._current]
         if not bucket.pages or len(bucket.pages[-1].data) >= _PAGE_BYTES:
             page = RecentPage(self._tracker.new_key(), self._table, self._current, bytearray())
             bucket.pages.append(page)
@@ -58,7 +59,7 @@ class Recent:
         self._tracker.change(page)
 
     def load(self, page: RecentPage) -> None:
-        bucket = self._bucket(page.bucket)
+        bucket = self._buckets[page.bucket]
         bucket.pages.append(page)
         offset = 0
         while offset < len(page.data):
@@ -69,11 +70,6 @@ class Recent:
     def rows(self) -> Iterator[RecentPage]:
         for bucket in self._buckets.values():
             yield from bucket.pages
-
-    def _bucket(self, number: int) -> _Bucket:
-        if number not in self._buckets:
-            self._buckets[number] = _Bucket()
-        return self._buckets[number]
 
     @staticmethod
     def _index(bucket: _Bucket, key: bytes, offset: int) -> None:

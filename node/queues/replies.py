@@ -19,7 +19,7 @@ class Error(StrEnum):
 
 
 class _Reply(Struct, array_like=True):
-    """Those with a tag are also stored, for retries."""
+    """Replies that have a tag are also stored, to answer retries."""
 
 
 class Refused(_Reply, tag=1):
@@ -60,6 +60,9 @@ Reply = Refused | Done | Results | Received | Again
 NO_QUEUE = Refused(Error.NO_QUEUE, "The specified queue does not exist.")
 
 
-def invalid(parameter: str, value: object, reason: str) -> Refused:
-    message = f"Value {value} for parameter {parameter} is invalid. Reason: {reason}."
+def bad_parameter(message: str) -> Refused:
     return Refused(Error.PARAMETER_VALUE, message)
+
+
+def invalid(parameter: str, value: object, reason: str) -> Refused:
+    return bad_parameter(f"Value {value} for parameter {parameter} is invalid. Reason: {reason}.")

@@ -82,11 +82,11 @@ class LaneRow(_Row, tag=3):
 
     backlog: int
     group: str
-    turn: int  # when it was last served, in keys
+    turn: int  # the key counter when it was last served, so the lowest has waited longest
 
 
-class Page(_Row, tag=4):
-    """A run of a lane's messages that have never been delivered, packed."""
+class WaitingPage(_Row, tag=4):
+    """Some of a lane's messages that have never been delivered, packed as `waiting.FIELDS`."""
 
     lane: int
     data: bytearray
@@ -108,9 +108,9 @@ class Message(_Row, tag=5):
     """A message that is delayed, or has been delivered. Its key is its place in the queue."""
 
     lane: int
-    payload: int  # the key under which it was first sent
-    identity: int  # gives its MessageId
-    born_ms: int  # in uptime
+    payload: int  # the payload's key, which is the message's key when it was first sent
+    identity: int  # its MessageId is derived from this
+    born_ms: int  # the uptime from which retention counts
     sent_wall_ms: int
     visible_ms: int  # until when it is hidden, or since when it is ready
     state: State = State.READY
@@ -122,9 +122,11 @@ class Message(_Row, tag=5):
 
 
 class RecentPage(_Row, tag=6):
+    """Packed entries of a `Recent` table."""
+
     table: int
     bucket: int
     data: bytearray
 
 
-Row = Header | QueueRow | LaneRow | Page | Message | RecentPage
+Row = Header | QueueRow | LaneRow | WaitingPage | Message | RecentPage

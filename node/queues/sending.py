@@ -6,7 +6,7 @@ import struct
 from quorumq.node.queues import limits
 from quorumq.node.queues.commands import NewMessage, Send
 from quorumq.node.queues.queue import Queue
-from quorumq.node.queues.replies import Error, Refused, Reply, Results
+from quorumq.node.queues.replies import Refused, Reply, Results, bad_parameter
 from quorumq.node.queues.rows import Message, State
 from quorumq.node.queues.state import QueueState
 
@@ -15,8 +15,7 @@ _FIRST_SEND = struct.Struct("<qq")  # its time, and the message's number
 
 def send(state: QueueState, queue: Queue, command: Send) -> Reply:
     if not queue.deduplicates_by_content and any(new.by_content for new in command.messages):
-        return Refused(
-            Error.PARAMETER_VALUE,
+        return bad_parameter(
             "The queue should either have ContentBasedDeduplication enabled or "
             "MessageDeduplicationId provided explicitly",
         )
@@ -32,8 +31,7 @@ def send(state: QueueState, queue: Queue, command: Send) -> Reply:
 
 
 def too_long(limit: int) -> Refused:
-    return Refused(
-        Error.PARAMETER_VALUE,
+    return bad_parameter(
         f"One or more parameters are invalid. Reason: Message must be shorter than {limit} bytes.",
     )
 

@@ -3,7 +3,6 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import msgspec
 
@@ -17,20 +16,17 @@ from quorumq.node.queues.rows import (
     Header,
     LaneRow,
     Message,
-    Page,
     QueueRow,
     RecentPage,
     Row,
     Time,
     Totals,
+    WaitingPage,
 )
 
 
-@dataclass(frozen=True)
 class _BeforeAnyEntry:
-    now_ms: int = 0
-    uptime_ms: int = 0
-    wall_ms: int = 0
+    now_ms = uptime_ms = wall_ms = 0
 
 
 class QueueState:
@@ -38,7 +34,7 @@ class QueueState:
         """`rows` come in the order of their keys."""
         self.tracker = ChangeTracker(Header(0))
         self.queues: dict[str, Queue] = {}
-        self.discarded: dict[int, Backlog] = {}  # purged, with payloads that are yet to go
+        self.discarded: dict[int, Backlog] = {}  # purged backlogs that are still being emptied
         self.answers = Recent(0, limits.RETRY_WINDOW_MS, self.tracker)
         self.fifo_ids = Recent(1, limits.DEDUPLICATION_WINDOW_MS, self.tracker)
         self._load(rows)
@@ -67,7 +63,7 @@ class QueueState:
         self.fifo_ids.advance(time.now_ms)
 
     def take_steps(self) -> int:
-        """The entry's remaining budget for bulk work. Return what is left of it."""
+        """Take the entry's budget for bulk work. Hand back what is left with `return_steps`."""
         steps, self._steps = max(self._steps, limits.STEPS_PER_COMMAND_MIN), 0
         return steps
 
@@ -98,7 +94,7 @@ class QueueState:
         return touched
 
     def totals_of(self, queue: Queue) -> Totals:
-        """For adding to."""
+        """The caller is expected to add to them, so their row counts as changed."""
         self.tracker.change(queue.row)
         return queue.row.totals
 
@@ -132,7 +128,7 @@ class QueueState:
     def _load(self, rows: Iterable[Row]) -> None:
         backlogs: dict[int, Backlog] = {}
         lanes: list[LaneRow] = []
-        contents: list[Page | Message] = []
+        contents: list[WaitingPage | Message] = []
         for row in rows:
             match row:
                 case Header():
@@ -156,4 +152,4 @@ class QueueState:
         for content in contents:
             backlog_of_lane[content.lane].load(content)
         for backlog in backlogs.values():
-            backlog.rank_touched()
+            backlog.rank_lanes()

@@ -15,10 +15,11 @@ import msgspec
 
 SQLITE_VERSION_MIN = (3, 26)  # that of RHEL 8, and the oldest that has been tried
 SUM_MASK = (1 << 48) - 1
-# They seed the position's checksum. A release that knows nothing of lacking payloads thus takes
-# such a checkpoint for damaged, and rebuilds rather than serve it.
+# One of these seeds the position's checksum. A release that knows nothing of lacking payloads
+# therefore takes an incomplete checkpoint for damaged, and rebuilds rather than serve from it.
 WHOLE, INCOMPLETE = 0, 1
-IN_LIST = "IN (SELECT value FROM json_each(?))"  # one parameter, from `listed`
+LISTED_KEYS = "SELECT value FROM json_each(?)"  # its one parameter comes from `listed`
+IN_LIST = f"IN ({LISTED_KEYS})"
 
 _TABLES = (
     "CREATE TABLE checkpoint (position BLOB, checksum INTEGER, state INTEGER, payloads INTEGER)",
@@ -95,7 +96,7 @@ def create(path: Path, position: bytes) -> None:
 
 
 def add_lacking_table(connection: sqlite3.Connection) -> None:
-    """Format 1 has none."""
+    """A checkpoint of format 1 does not have this table."""
     connection.execute(_LACKING_TABLE.replace("TABLE", "TABLE IF NOT EXISTS"))
 
 
@@ -115,7 +116,7 @@ def _code_of(error: sqlite3.Error) -> int:
 
 
 def _shows_damage(path: Path, error: sqlite3.Error) -> bool:
-    if (code := _code_of(error)) == sqlite3.SQLITE_CANTOPEN:  # or no descriptor is left
+    if (code := _code_of(error)) == sqlite3.SQLITE_CANTOPEN:  # a lack of descriptors gives it too
         return not path.exists()
     # The general code stands for a missing table, but also for what an old SQLite cannot do.
     return code in _DAMAGE_CODES or (code == sqlite3.SQLITE_ERROR and _has_wrong_tables(path))

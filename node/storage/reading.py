@@ -1,6 +1,7 @@
 """Reads a checkpoint, and verifies all that it reads.
 
-Beside a busy loop, a thread waits for the GIL after each row, so many rows are fetched as one.
+A thread must regain the GIL after each row that it fetches, which is slow while the event loop is
+busy. The queries therefore join many rows into one.
 """
 
 import sqlite3
@@ -14,18 +15,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from quorumq.node.storage.database import (
-    IN_LIST,
-    INCOMPLETE,
-    SUM_MASK,
-    WHOLE,
-    Corrupt,
-    checksum_of,
-    connect,
-    explained,
-    listed,
-    verified,
-)
+from quorumq.node.storage import database
+from quorumq.node.storage.database import IN_LIST, Corrupt, checksum_of, listed, verified
 
 _ROWS_PER_READ_MAX = 8192
 BYTES_PER_READ = 2 << 20
@@ -43,9 +34,9 @@ class Summary(NamedTuple):
 
 
 @contextmanager
-def one_moment_of(path: Path) -> Iterator[sqlite3.Connection]:
-    """What is written meanwhile stays in the write-ahead log until this ends."""
-    with explained(path), closing(connect(path, "ro")) as connection:
+def read_transaction(path: Path) -> Iterator[sqlite3.Connection]:
+    """Open a consistent view. Later writes pile up in the write-ahead log until it closes."""
+    with database.explained(path), closing(database.connect(path, "ro")) as connection:
         connection.execute("BEGIN")
         yield connection
 
@@ -54,37 +45,33 @@ def summary(connection: sqlite3.Connection) -> Summary:
     for position, checksum, state, payloads in connection.execute("SELECT * FROM checkpoint"):
         if not (isinstance(state, int) and isinstance(payloads, int)):
             break
-        if isinstance(position, bytes) and checksum == checksum_of(INCOMPLETE, position):
+        if isinstance(position, bytes) and checksum == checksum_of(database.INCOMPLETE, position):
             [(lacking,)] = connection.execute("SELECT count(*) FROM lacking")
             return Summary(position, state, payloads, lacking)
-        return Summary(verified(WHOLE, checksum, position), state, payloads, 0)
+        return Summary(verified(database.WHOLE, checksum, position), state, payloads, 0)
     raise Corrupt("it does not say where it ends")
 
 
 def whole_table(
     connection: sqlite3.Connection, table: str, part_bytes: int = BYTES_PER_READ
 ) -> Iterator[Values]:
-    """In the order of the keys."""
+    """Yield the table in parts, in the order of its keys, and then verify that none is missing."""
     [(expected,)] = connection.execute(f"SELECT {table} FROM checkpoint")
     total, after, count = 0, -1, 64
     while (part := next_part(connection, table, after, part_bytes, 2 * count)).values:
         yield part.values
-        total, after, count = total + part.sum, part.last_key, len(part.values)
+        total, after, count = total + part.sum, max(part.values), len(part.values)
     require_sum(table, total, expected)
 
 
 def require_sum(table: str, total: int, expected: int) -> None:
-    if total & SUM_MASK != expected:
+    if total & database.SUM_MASK != expected:
         raise Corrupt(f"rows of {table} are missing or out of date")
 
 
 class Part(NamedTuple):
     values: Values
     sum: int  # of the checksums
-
-    @property
-    def last_key(self) -> int:
-        return next(reversed(self.values))
 
 
 def next_part(
@@ -111,7 +98,7 @@ def some_payloads(
 
 
 def few_payloads(connection: sqlite3.Connection, keys: Sequence[int]) -> Values | None:
-    """For the loop itself, which has the GIL. None if they come to more than it should read."""
+    """Read on the event loop, row by row. Return None if that would take too long."""
     # SQLite knows a value's length without reading the value.
     rows = connection.execute(
         f"SELECT key, checksum, CASE WHEN length(value) > {SMALL_BYTES} THEN 0 ELSE value END "
@@ -129,9 +116,9 @@ def few_payloads(connection: sqlite3.Connection, keys: Sequence[int]) -> Values 
     return found
 
 
-def lacking_keys(connection: sqlite3.Connection, after: int, count: int) -> list[int]:
-    keys = "SELECT key FROM lacking WHERE key > ? ORDER BY key LIMIT ?"
-    [(text,)] = connection.execute(f"SELECT json_group_array(key) FROM ({keys})", (after, count))
+def select_keys(connection: sqlite3.Connection, query: str, given: Sequence[object]) -> list[int]:
+    """The `key` column of the query's rows, sorted."""
+    [(text,)] = connection.execute(f"SELECT json_group_array(key) FROM ({query})", given)
     return sorted(_decode_list(text))
 
 
@@ -147,7 +134,7 @@ def _sizes(connection: sqlite3.Connection, rows: str, given: Sequence[object]) -
 
 @cache
 def _can_join_blobs() -> bool:
-    """An older SQLite cuts them at the first zero. They then go as hex, at four times the cost."""
+    """An older SQLite cuts blobs at their first zero. Hex avoids that, at four times the cost."""
     with closing(sqlite3.connect(":memory:")) as connection:
         [(joined,)] = connection.execute("SELECT CAST(group_concat(x'0001', '') AS BLOB)")
     return bool(joined == b"\0\1")

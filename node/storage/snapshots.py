@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 
 from quorumq.node.queues import waiting
-from quorumq.node.queues.rows import Message, Page, Row
+from quorumq.node.queues.rows import Message, Row, WaitingPage
 from quorumq.node.queues.state import QueueState
 from quorumq.node.storage import reading
-from quorumq.node.storage.database import listed
+from quorumq.node.storage.database import LISTED_KEYS, listed
 from quorumq.node.storage.reading import Values
 from quorumq.node.storage.writer import Writer
 
@@ -18,12 +18,6 @@ _LACKING_ROW_BYTES = 16
 
 decode_row = msgspec.msgpack.Decoder(Row).decode
 _decode_values = msgspec.msgpack.Decoder(Values).decode
-
-
-def export(connection: sqlite3.Connection, chunk_bytes: int) -> list[bytes]:
-    """The position, and then the rows."""
-    parts = reading.whole_table(connection, "state", chunk_bytes)
-    return [reading.summary(connection).position, *map(msgspec.msgpack.encode, parts)]
 
 
 def rows_in(parts: Iterable[Values]) -> Iterator[Row]:
@@ -35,12 +29,12 @@ def payload_keys(rows: Iterable[Row]) -> Iterator[int]:
     for row in rows:
         if isinstance(row, Message):
             yield row.payload
-        elif isinstance(row, Page):
-            yield from (fields[1] for fields in waiting.FIELDS.iter_unpack(row.data))
+        elif isinstance(row, WaitingPage):
+            yield from (fields[waiting.PAYLOAD] for fields in waiting.FIELDS.iter_unpack(row.data))
 
 
 class StateSnapshot:
-    """Millions of keys are compared in temporary tables, since sets of them would hold the GIL."""
+    """Keys are compared in temporary tables, since sets of millions would hold the GIL too long."""
 
     def __init__(self, chunks: list[bytes], writer: Writer, shrink: Callable[[], None]) -> None:
         self.position, self._chunks = chunks[0], chunks[1:]
@@ -51,24 +45,24 @@ class StateSnapshot:
 
     def make_room(self, reuse_payloads: bool) -> int:
         with self._writer.connection() as connection:
-            old: Values = {}
-            _collect_keys(
-                connection, "old_keys", _noted(reading.whole_table(connection, "state"), old)
-            )
+            old_parts = list(reading.whole_table(connection, "state"))
+            _collect_keys(connection, "old_keys", old_parts)
             _collect_keys(connection, "new_keys", self._parts())
+        old: Values = {}
+        while old_parts:
+            old |= old_parts.pop(0)
         for part in self._parts():
             self._changed |= {key: row for key, row in part.items() if old.pop(key, b"") != row}
         self._removed = list(old)
 
-        # What is freed counts as lacking, so the old state stays sound if this goes no further.
+        # A freed payload is marked as lacking, so the old state stays valid after a crash here.
         unwanted = "AND key NOT IN temp.new_keys" if reuse_payloads else ""
         step = f"SELECT key FROM temp.old_keys WHERE key > ? {unwanted} ORDER BY key LIMIT ?"
         keys = [-1]
         while keys:
             with self._writer.transaction() as transaction:
-                listing = f"SELECT json_group_array(key) FROM ({step})"
-                [(text,)] = transaction.execute(listing, (max(keys), _KEYS_PER_STEP))
-                transaction.remove_payloads(keys := msgspec.json.decode(text))
+                keys = transaction.select_keys(step, (max(keys), _KEYS_PER_STEP))
+                transaction.remove_payloads(keys)
                 transaction.mark_lacking(keys)
             self._shrink()
 
@@ -76,7 +70,7 @@ class StateSnapshot:
             [(added,)] = connection.execute(
                 "SELECT count(*) FROM temp.new_keys WHERE key NOT IN temp.old_keys"
             )
-        # It is written twice: to the write-ahead log, and from there to the file.
+        # All of it is written twice: to the write-ahead log, and from there to the file.
         return 2 * (sum(map(len, self._changed.values())) + int(added) * _LACKING_ROW_BYTES)
 
     def store(self) -> None:
@@ -99,17 +93,9 @@ class StateSnapshot:
         return map(_decode_values, self._chunks)
 
 
-def _noted(parts: Iterable[Values], into: Values) -> Iterator[Values]:
-    for part in parts:
-        into |= part
-        yield part
-
-
 def _collect_keys(connection: sqlite3.Connection, table: str, parts: Iterable[Values]) -> None:
     connection.execute(f"DROP TABLE IF EXISTS temp.{table}")
     connection.execute(f"CREATE TABLE temp.{table} (key INTEGER PRIMARY KEY)")
     for part in parts:
         keys = listed(payload_keys(rows_in([part])))
-        connection.execute(
-            f"INSERT OR IGNORE INTO temp.{table} SELECT value FROM json_each(?)", keys
-        )
+        connection.execute(f"INSERT OR IGNORE INTO temp.{table} {LISTED_KEYS}", keys)

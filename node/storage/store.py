@@ -13,7 +13,7 @@ import msgspec
 from quorumq.node.queues.change_tracker import Changes
 from quorumq.node.queues.state import QueueState
 from quorumq.node.storage import database, reading, snapshots
-from quorumq.node.storage.reading import Summary, Values, one_moment_of
+from quorumq.node.storage.reading import Summary, Values, read_transaction
 from quorumq.node.storage.snapshots import StateSnapshot
 from quorumq.node.storage.writer import Writer
 
@@ -24,7 +24,7 @@ _encode_row = msgspec.msgpack.Encoder().encode
 
 
 def _load(path: Path) -> tuple[Summary, QueueState]:
-    with one_moment_of(path) as connection:
+    with read_transaction(path) as connection:
         rows = snapshots.rows_in(reading.whole_table(connection, "state"))
         return reading.summary(connection), QueueState(rows)
 
@@ -52,8 +52,8 @@ class Store:
     def __init__(self, folder: Path, sync_folder: Callable[[], None]) -> None:
         database.require_suitable_sqlite()
         self.path = folder / FILE_NAME
-        self.is_tight = False  # disk space is
-        self.defers_payloads = True  # this counts only while any is lacking
+        self.is_tight = False  # true while the disk is short of space
+        self.defers_payloads = True  # while any payload is lacking, new ones are not stored either
         self._folder, self._sync_folder = folder, sync_folder
         self._reader: sqlite3.Connection | None = None
         self._writer: Writer | None = None
@@ -73,7 +73,7 @@ class Store:
 
     @property
     def is_shrinking(self) -> bool:
-        """It goes on with each checkpoint. Beside a long read, moving pages would take space."""
+        """Each checkpoint shrinks the file a little, but during a long read that would grow it."""
         writer = None if self._long_reads else self._writer
         return writer is not None and writer.can_shrink(self.is_tight)
 
@@ -111,7 +111,7 @@ class Store:
         }
 
         def read() -> tuple[int, Values]:
-            with one_moment_of(self.path) as connection:
+            with read_transaction(self.path) as connection:
                 return reading.some_payloads(connection, keys, in_memory, bytes_max)
 
         return read
@@ -139,8 +139,9 @@ class Store:
         self._being_saved = {}
 
     def export_state(self, chunk_bytes: int) -> list[bytes]:
-        with one_moment_of(self.path) as connection:
-            return snapshots.export(connection, chunk_bytes)
+        with read_transaction(self.path) as connection:
+            parts = reading.whole_table(connection, "state", chunk_bytes)
+            return [reading.summary(connection).position, *map(msgspec.msgpack.encode, parts)]
 
     def load_state(self, chunks: list[bytes]) -> StateSnapshot:
         return StateSnapshot(chunks, self.writer(), self._shrink_if_tight)
@@ -149,8 +150,9 @@ class Store:
         return FileSnapshot(self._folder / name, self._replace_by)
 
     def lacking_keys(self, after: int, count: int) -> list[int]:
-        with one_moment_of(self.path) as connection:
-            return reading.lacking_keys(connection, after, count)
+        with read_transaction(self.path) as connection:
+            query = "SELECT key FROM lacking WHERE key > ? ORDER BY key LIMIT ?"
+            return reading.select_keys(connection, query, (after, count))
 
     def store_payloads(self, payloads: Values) -> None:
         with self.writer().transaction() as transaction:
@@ -159,7 +161,7 @@ class Store:
 
     def dump(self) -> Iterator[tuple[str, Values]]:
         """All that one checkpoint holds, by table, verified. Later ones do not disturb it."""
-        with one_moment_of(self.path) as connection:
+        with read_transaction(self.path) as connection:
             self._long_reads.add(connection)
             try:
                 yield "position", {0: reading.summary(connection).position}
@@ -181,7 +183,7 @@ class Store:
     def scrub(self, bytes_max: int) -> bool:
         if not self.writer().scrub_payloads(bytes_max):
             return False
-        with one_moment_of(self.path) as connection:
+        with read_transaction(self.path) as connection:
             reading.summary(connection)
             deque(reading.whole_table(connection, "state"), maxlen=0)
         return True
@@ -209,7 +211,7 @@ class Store:
         return self.is_shrinking
 
     def _shrink_if_tight(self) -> None:
-        """Without pauses, for a node that is catching up: nobody waits for its log."""
+        """This needs no pauses, because nobody waits for the log of a node that is catching up."""
         while self.is_tight and self._shrink():
             pass
 
@@ -223,4 +225,4 @@ class Store:
         self._sync_folder()
         path.replace(self.path)
         self._sync_folder()
-        self.writer()  # it knows the new summary
+        self.writer()  # opening it reads the new summary

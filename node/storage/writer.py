@@ -9,16 +9,15 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
-import msgspec
-
 from quorumq.node.storage import database, reading
-from quorumq.node.storage.database import IN_LIST, SUM_MASK, checksum_of, listed
+from quorumq.node.storage.database import IN_LIST, LISTED_KEYS, SUM_MASK, checksum_of, listed
 from quorumq.node.storage.reading import Summary, Values
 
-# Beside a busy loop, a thread waits for the GIL after every statement, so statements are large.
+# A thread must regain the GIL from the busy loop after every statement, so statements are large.
 _ROWS_PER_STATEMENT = 4096
 _FREE_PAGES_KEPT = 64
 _PAGES_PER_SHRINK = 128
@@ -34,9 +33,10 @@ class Transaction:
     def __init__(self, connection: sqlite3.Connection, before: Summary, scrub: _ScrubPass) -> None:
         self.position, self.lacking = before.position, before.lacking
         self.execute = connection.execute
+        self.select_keys = partial(reading.select_keys, connection)
         self._sums = {"state": before.state_sum, "payloads": before.payloads_sum}
         self._scrub = scrub
-        variables_max = connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)  # once 999
+        variables_max = connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)  # can be 999
         self._rows_max = min(_ROWS_PER_STATEMENT, variables_max // 3)
 
     @property
@@ -56,14 +56,12 @@ class Transaction:
         self._unmark(keys)
 
     def mark_lacking(self, keys: Iterable[int]) -> None:
-        marking = "INSERT OR IGNORE INTO lacking SELECT value FROM json_each(?)"
+        marking = f"INSERT OR IGNORE INTO lacking {LISTED_KEYS}"
         self.lacking += self.execute(marking, listed(keys)).rowcount
 
     def fill_in(self, payloads: Values) -> None:
-        """One that is not lacking any more has been deleted meanwhile."""
-        wanted = f"SELECT json_group_array(key) FROM lacking WHERE key {IN_LIST}"
-        [(text,)] = self.execute(wanted, listed(payloads))
-        keys = sorted(msgspec.json.decode(text))
+        """Store those that are still lacking. The others have been deleted meanwhile."""
+        keys = self.select_keys(f"SELECT key FROM lacking WHERE key {IN_LIST}", listed(payloads))
         self._insert("payloads", {key: payloads[key] for key in keys})
         self._unmark(keys)
 
@@ -73,7 +71,7 @@ class Transaction:
             self.lacking -= self.execute(deleting, listed(keys)).rowcount
 
     def _delete(self, table: str, keys: list[int]) -> int:
-        """Return the sum of the checksums that the scrub has passed."""
+        """Return the summed checksums of those deleted rows that the scrub has already read."""
         sums = "total(checksum), total(checksum * (key <= ?))"
         where, given = f"FROM {table} WHERE key {IN_LIST}", listed(keys)
         [(total, passed)] = self.execute(f"SELECT {sums} {where}", (self._scrub.after, *given))
@@ -99,11 +97,11 @@ class Writer:
     def __init__(self, path: Path) -> None:
         self._path, self._lock, self._scrub = path, threading.Lock(), _ScrubPass()
         self._free_pages = self._used_pages = 0
-        self._has_logged = True  # the write-ahead log may take space
+        self._wal_has_data = True  # or may have, after an earlier process
         with database.explained(path):
             self._connection = database.connect(path, "rw")
             database.add_lacking_table(self._connection)
-            self.summary = reading.summary(self._connection)  # only ever of what is durable
+            self.summary = reading.summary(self._connection)  # it follows commits only
 
     @contextmanager
     def connection(self) -> Iterator[sqlite3.Connection]:
@@ -125,11 +123,11 @@ class Writer:
                 )
             if lacking or self.summary.lacking:  # payloads may then arrive behind the scrub
                 self._scrub = _ScrubPass()
-            self.summary, self._has_logged = transaction.summary, True
+            self.summary, self._wal_has_data = transaction.summary, True
             self._count_pages()
 
     def can_shrink(self, is_tight: bool) -> bool:
-        return self._excess_pages(is_tight) > 0 or (is_tight and self._has_logged)
+        return self._excess_pages(is_tight) > 0 or (is_tight and self._wal_has_data)
 
     def shrink(self, is_tight: bool) -> None:
         """Return a few free pages to the disk and, after the last, the write-ahead log.
@@ -144,7 +142,7 @@ class Writer:
             connection.execute("PRAGMA busy_timeout = 0")
             [(is_busy, _, _)] = connection.execute(f"PRAGMA wal_checkpoint({mode})")
             connection.execute("PRAGMA busy_timeout = 5000")
-            self._has_logged = is_busy or mode == "PASSIVE"
+            self._wal_has_data = is_busy or mode == "PASSIVE"
             self._count_pages()
 
     def scrub_payloads(self, bytes_max: int) -> bool:
@@ -154,10 +152,9 @@ class Writer:
             connection.execute("PRAGMA shrink_memory")  # or it would verify its own cache
             part = reading.next_part(connection, "payloads", scrub.after, bytes_max, 4096)
             if part.values:
-                scrub.after, scrub.sum = part.last_key, scrub.sum + part.sum
-                if connection.execute("SELECT max(key) FROM payloads").fetchall() != [
-                    (scrub.after,)
-                ]:
+                scrub.after, scrub.sum = max(part.values), scrub.sum + part.sum
+                [(last_key,)] = connection.execute("SELECT max(key) FROM payloads")
+                if last_key != scrub.after:
                     return False
             reading.require_sum("payloads", scrub.sum, self.summary.payloads_sum)
             self._scrub = _ScrubPass()

@@ -16,7 +16,7 @@ from quorumq.node.queues import commands as c
 from quorumq.node.queues import limits
 from quorumq.node.queues.machine import VERSION, apply, decode_call, encode_call
 from quorumq.node.queues.replies import Again, Done, Received, Refused, Results
-from quorumq.node.queues.rows import Message, Page
+from quorumq.node.queues.rows import Message, WaitingPage
 from quorumq.node.queues.state import QueueState
 from quorumq.node.storage import database, store
 from support.protocols import redrive_to
@@ -140,7 +140,7 @@ def payload_keys(rows):
     for row in rows:
         if isinstance(row, Message):
             keys.append(row.payload)
-        elif isinstance(row, Page):
+        elif isinstance(row, WaitingPage):
             keys += memoryview(bytes(row.data)).cast("q")[1::5]
     return sorted(keys)
 

@@ -18,7 +18,7 @@ from quorumq.node.storage.store import Store
 from support.queue_machine import Machine, new_message
 
 
-class Node(Machine):
+class MachineWithStore(Machine):
     def __init__(self, folder):
         super().__init__()
         folder.mkdir()
@@ -66,7 +66,7 @@ class Node(Machine):
 
 @pytest.fixture
 def pair(tmp_path):
-    nodes = Node(tmp_path / "leader"), Node(tmp_path / "follower")
+    nodes = MachineWithStore(tmp_path / "leader"), MachineWithStore(tmp_path / "follower")
     for node in nodes:
         node.work(0, sends=600, deletes=0)
         node.checkpoint()
@@ -154,7 +154,7 @@ def test_an_sqlite_that_takes_only_999_variables_and_joins_no_blobs_is_enough(
 
     monkeypatch.setattr(sqlite3, "connect", as_before_3_32)
     monkeypatch.setattr(reading, "_can_join_blobs", lambda: False)
-    node = Node(tmp_path / "node")
+    node = MachineWithStore(tmp_path / "node")
     with closing(node.store):
         node.work(0, sends=3000, deletes=0)
         node.checkpoint()
