@@ -44,9 +44,7 @@ class Amqp(Driver):
 
     def data_received(self, data: bytes) -> None:
         buffer, at = self.buffer + data, 0
-        while len(buffer) >= at + 8 and len(buffer) >= (
-            end := at + 8 + int.from_bytes(buffer[at + 3 : at + 7])
-        ):
+        while (end := at + 8 + int.from_bytes(buffer[at + 3 : at + 7])) <= len(buffer):
             self.on_frame(buffer[at], buffer[at + 7 : end - 1])
             at = end
         self.buffer = buffer[at:]

@@ -47,9 +47,8 @@ async def handle(request: web.BaseRequest) -> web.Response:
         case "SendMessage":
             answer["MessageId"] = put(call["MessageBody"])
         case "SendMessageBatch":
-            answer["Successful"] = [
-                {"Id": e["Id"], "MessageId": put(e["MessageBody"])} for e in call["Entries"]
-            ]
+            sent = [{"Id": e["Id"], "MessageId": put(e["MessageBody"])} for e in call["Entries"]]
+            answer["Successful"] = sent
         case "ReceiveMessage":
             answer["Messages"] = await take(call["MaxNumberOfMessages"], call["WaitTimeSeconds"])
         case "DeleteMessageBatch":

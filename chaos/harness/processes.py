@@ -11,7 +11,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -41,15 +41,13 @@ def reserved_ports() -> Iterator[int]:
 def get(port: int, path: str, basic: str = "") -> tuple[int, bytes]:
     """The status is 0 if nothing answers. `basic` is KEY:SECRET."""
     headers = {"Authorization": f"Basic {base64.b64encode(basic.encode()).decode()}"}
-    connection = http.client.HTTPConnection(HOST, port, timeout=2)
     try:
-        connection.request("GET", path, headers=headers if basic else {})
-        response = connection.getresponse()
-        return response.status, response.read()
+        with closing(http.client.HTTPConnection(HOST, port, timeout=2)) as connection:
+            connection.request("GET", path, headers=headers if basic else {})
+            response = connection.getresponse()
+            return response.status, response.read()
     except (OSError, http.client.HTTPException):
         return 0, b""
-    finally:
-        connection.close()
 
 
 def clean_environment() -> dict[str, str]:

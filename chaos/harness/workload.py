@@ -34,7 +34,6 @@ class Received:
 class Queues(Protocol):
     """Calls retry as an SDK does, and then raise `Refused` or `Unreachable`."""
 
-    async def create(self) -> None: ...
     async def send(self, queue: QueueRole, bodies: list[str], group: str) -> list[str]:
         """Return the message ids. On the FIFO queue, a body is its own deduplication id."""
 

@@ -79,13 +79,11 @@ class Backlog:
 
     async def _take(self, node: Transport) -> list[dict[str, Any]]:
         answer = await self._call(node, "ReceiveMessage", MaxNumberOfMessages=10)
-        if messages := answer.get("Messages", []):
-            entries = [
-                {"Id": str(number), "ReceiptHandle": message["ReceiptHandle"]}
-                for number, message in enumerate(messages)
-            ]
+        messages: list[dict[str, Any]] = answer.get("Messages", [])
+        if handles := [message["ReceiptHandle"] for message in messages]:
+            entries = [{"Id": str(n), "ReceiptHandle": handle} for n, handle in enumerate(handles)]
             await self._call(node, "DeleteMessageBatch", Entries=entries)
-        return list(messages)
+        return messages
 
     async def _size(self) -> int:
         answer = await self._call(self._any_node, "GetQueueAttributes", AttributeNames=COUNT_NAMES)

@@ -34,8 +34,10 @@ def expect_no_error(node: NodeProcess) -> None:
 
 async def order_death(node: NodeProcess, orders: Orders) -> None:
     orders.give(node)
-    await until(lambda: not node.running, f"{node.name} to meet its fault")
-    node.kill()  # this marks it as stopped on purpose
+    try:
+        await until(lambda: not node.running, f"{node.name} to meet its fault")
+    finally:
+        node.kill()  # this also marks it as stopped on purpose
 
 
 def _last_words(node: NodeProcess) -> str:
@@ -71,7 +73,7 @@ class RiggedCluster:
     async def node_to_harm(self) -> NodeProcess:
         return self.suspect or await self.leader_or_any()
 
-    def others(self, nodes: list[NodeProcess]) -> list[NodeProcess]:
+    def others(self, *nodes: NodeProcess) -> list[NodeProcess]:
         return [node for node in self.nodes if node not in nodes]
 
     async def kill(self, nodes: list[NodeProcess]) -> str:
@@ -95,7 +97,7 @@ class RiggedCluster:
         """Kill the node, and move on until it needs a snapshot and payloads to catch up."""
         node.kill()
         await self.fill_segments(1)
-        others = self.others([node])
+        others = self.others(node)
         last = await last_index(others, "the others")
         await self.fill_segments(SPARE_SEGMENTS + 4)
         await until_past(last, others, "first", "the log to be trimmed")
@@ -121,10 +123,8 @@ class RiggedCluster:
         await self.wait_until_whole()
 
     async def wait_until_whole(self) -> None:
-        await until(
-            lambda: self._ended_by_themselves() or self._is_whole(), "every node to be ready"
-        )
-        if ended := self._ended_by_themselves():
+        await until(lambda: self._crashed() or self._is_whole(), "every node to be ready")
+        if ended := self._crashed():
             raise Ended(ended)
 
     async def digests(self) -> dict[str, str]:
@@ -139,7 +139,7 @@ class RiggedCluster:
         Orders(write_digest=True).give(*self.nodes)
         return await until(at_one_index, "the replicas to reach the same entry")
 
-    def _ended_by_themselves(self) -> list[NodeProcess]:
+    def _crashed(self) -> list[NodeProcess]:
         return [node for node in self.nodes if node.process and not node.running]
 
     def _is_whole(self) -> bool:

@@ -8,18 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from quorumq.chaos.harness.processes import NodeProcess
+from quorumq.chaos.real import probes
 from quorumq.chaos.real.cluster import CHECKPOINT_BYTES, RiggedCluster
 from quorumq.chaos.real.power import UndoLogs
-from quorumq.chaos.real.probes import (
-    LogTail,
-    NoBackup,
-    Stuck,
-    last_index,
-    set_aside_by,
-    take_backup,
-    until,
-    until_past,
-)
+from quorumq.chaos.real.probes import LogTail, NoBackup, Stuck, take_backup, until, until_past
 
 _FILES_TO_DAMAGE = ("*.log", "*.log", "synced", "notes", "*.db", "*.db", "*.db-wal")
 _ENTRIES_TO_FORGET = 20
@@ -55,10 +47,9 @@ async def roll_back(cluster: RiggedCluster) -> str:
     if cluster.random.random() < 0.5:  # a leader is found out differently from a follower
         await cluster.administer("transfer-leader", name=node.name)
 
-    last = await last_index([node], node.name)
-    await until_past(
-        last + _ENTRIES_TO_FORGET, cluster.nodes, "committed", "every node to commit more"
-    )
+    last = await probes.last_index([node], node.name)
+    beyond_copy = last + _ENTRIES_TO_FORGET
+    await until_past(beyond_copy, cluster.nodes, "committed", "every node to commit more")
     role = "the leader" if node is await cluster.leader() else "a follower"
     old_id = await until(lambda: _id_of(node), f"{node.name} to answer")
     node.kill()
@@ -71,7 +62,7 @@ async def roll_back(cluster: RiggedCluster) -> str:
     if not log.lines_with("This node's data has gone back in time"):
         raise Stuck(f"{node.name}, {role}, was put back to an old copy, and nobody noticed.")
     new_id = await until(lambda: _id_of(node), f"{node.name} to answer")
-    if new_id == old_id or not set_aside_by(node):
+    if new_id == old_id or not probes.set_aside_by(node):
         raise Stuck(f"{node.name} went back in time, but kept its id or its files.")
     return f"{node.name}, {role}; it was noticed, and id {old_id} rebuilt as {new_id}"
 

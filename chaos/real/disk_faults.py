@@ -91,7 +91,7 @@ def _on_own_disks(nodes: list[NodeProcess]) -> Iterator[None]:
 
 
 async def limping_disk(cluster: RiggedCluster) -> str:
-    follower = cluster.random.choice(cluster.others([await cluster.leader()]))
+    follower = cluster.random.choice(cluster.others(await cluster.leader()))
     nodes = cluster.random.choice([None, None, [follower], cluster.nodes])
     return await (_expect_steady_lead(cluster, nodes) if nodes else _expect_hand_over(cluster))
 
@@ -104,7 +104,7 @@ async def _expect_hand_over(cluster: RiggedCluster) -> str:
         began, log = time.monotonic(), LogTail(leader)
         Orders(sync_delay_s=LIMPING_SYNC_S).give(leader)
         successor = await until(
-            partial(leader_among, cluster.others([leader])),
+            partial(leader_among, cluster.others(leader)),
             f"the limping {leader.name} to hand over",
             HAND_OVER_S_MAX,
         )

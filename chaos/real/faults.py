@@ -5,7 +5,6 @@ cluster. A fault raises `Stuck` if the cluster does not do what is promised unde
 """
 
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import NamedTuple
 
 from quorumq.chaos.real import (
@@ -21,7 +20,7 @@ from quorumq.chaos.real import (
 from quorumq.chaos.real.cluster import RiggedCluster
 
 
-class FaultKind(NamedTuple):
+class _Kind(NamedTuple):
     inject: Callable[[RiggedCluster], Awaitable[str]]
     needs_peers: bool = True
     restarts: bool = False  # this and the next are explained in `history.Fault`
@@ -30,42 +29,32 @@ class FaultKind(NamedTuple):
 
 
 FAULTS = {
-    "kill-leader": FaultKind(crash_faults.kill_leader),
-    "kill-minority": FaultKind(crash_faults.kill_minority),
-    "kill-all": FaultKind(crash_faults.kill_all, needs_peers=False, restarts=True),
-    "power-loss": FaultKind(crash_faults.power_loss, needs_peers=False, restarts=True),
-    "freeze": FaultKind(crash_faults.freeze, needs_peers=False),
-    "partition-leader": FaultKind(network_faults.partition_leader),
-    "partition-halves": FaultKind(network_faults.partition_halves),
-    "partition-one-way": FaultKind(network_faults.partition_one_way),
-    "partition-bridge": FaultKind(network_faults.partition_bridge),
-    "slow-links": FaultKind(network_faults.slow_links),
-    "clock-forward": FaultKind(
-        partial(clock_faults.jump, direction=1), needs_peers=False, wrong_clock=True
-    ),
-    "clock-back": FaultKind(
-        partial(clock_faults.jump, direction=-1), needs_peers=False, wrong_clock=True
-    ),
-    "disk-nearly-full": FaultKind(disk_faults.disk_nearly_full, needs_peers=False),
-    "disk-full": FaultKind(disk_faults.disk_full, needs_peers=False, restarts=True),
-    "wipe": FaultKind(data_faults.wipe),
-    "flip-bit": FaultKind(data_faults.flip_bit),
-    "truncate": FaultKind(data_faults.truncate),
-    "kill-in-checkpoint": FaultKind(
-        crash_faults.kill_in_checkpoint, needs_peers=False, restarts=True
-    ),
-    "kill-in-snapshot": FaultKind(crash_faults.kill_in_snapshot),
-    "transfer": FaultKind(operator_faults.transfer),
-    "graceful-restart": FaultKind(
-        operator_faults.graceful_restart, needs_peers=False, restarts=True
-    ),
-    "membership": FaultKind(operator_faults.membership),
-    "roll-back": FaultKind(data_faults.roll_back),
-    "limping-disk": FaultKind(disk_faults.limping_disk),
-    "small-disk": FaultKind(
-        disk_faults.small_disk, restarts=True, prepare=lambda _: mounts.enter_own_namespace()
-    ),
-    "descriptors": FaultKind(
+    "kill-leader": _Kind(crash_faults.kill_leader),
+    "kill-minority": _Kind(crash_faults.kill_minority),
+    "kill-all": _Kind(crash_faults.kill_all, needs_peers=False, restarts=True),
+    "power-loss": _Kind(crash_faults.power_loss, needs_peers=False, restarts=True),
+    "freeze": _Kind(crash_faults.freeze, needs_peers=False),
+    "partition-leader": _Kind(network_faults.partition_leader),
+    "partition-halves": _Kind(network_faults.partition_halves),
+    "partition-one-way": _Kind(network_faults.partition_one_way),
+    "partition-bridge": _Kind(network_faults.partition_bridge),
+    "slow-links": _Kind(network_faults.slow_links),
+    "clock-forward": _Kind(clock_faults.forward, needs_peers=False, wrong_clock=True),
+    "clock-back": _Kind(clock_faults.back, needs_peers=False, wrong_clock=True),
+    "disk-nearly-full": _Kind(disk_faults.disk_nearly_full, needs_peers=False),
+    "disk-full": _Kind(disk_faults.disk_full, needs_peers=False, restarts=True),
+    "wipe": _Kind(data_faults.wipe),
+    "flip-bit": _Kind(data_faults.flip_bit),
+    "truncate": _Kind(data_faults.truncate),
+    "kill-in-checkpoint": _Kind(crash_faults.kill_in_checkpoint, needs_peers=False, restarts=True),
+    "kill-in-snapshot": _Kind(crash_faults.kill_in_snapshot),
+    "transfer": _Kind(operator_faults.transfer),
+    "graceful-restart": _Kind(operator_faults.graceful_restart, needs_peers=False, restarts=True),
+    "membership": _Kind(operator_faults.membership),
+    "roll-back": _Kind(data_faults.roll_back),
+    "limping-disk": _Kind(disk_faults.limping_disk),
+    "small-disk": _Kind(disk_faults.small_disk, restarts=True, prepare=mounts.enter_own_namespace),
+    "descriptors": _Kind(
         descriptor_faults.exhaust,
         needs_peers=False,
         restarts=True,

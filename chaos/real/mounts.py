@@ -18,7 +18,7 @@ from quorumq.chaos.real.probes import Stuck
 _ENTERED = "QUORUMQ_CHAOS_OWN_MOUNTS"  # holds the id of the process that has entered one
 
 
-def enter_own_namespace() -> str:
+def enter_own_namespace(_node_count: int) -> str:
     """Restart this program in a mount namespace, unless it is in one. Return any obstacle."""
     if os.environ.get(_ENTERED) == str(os.getpid()):
         return ""

@@ -22,7 +22,7 @@ async def partition_bridge(cluster: RiggedCluster) -> str:
 
 async def partition_one_way(cluster: RiggedCluster) -> str:
     node, deaf = await cluster.leader_or_any(), cluster.random.random() < 0.5
-    for other in cluster.others([node]):
+    for other in cluster.others(node):
         cluster.proxy.block(*((other, node) if deaf else (node, other)))
     await cluster.let_it_last()
     return f"{node.name} cannot {'hear' if deaf else 'speak'}"
@@ -39,7 +39,7 @@ async def slow_links(cluster: RiggedCluster) -> str:
 async def _partition(
     cluster: RiggedCluster, side: list[NodeProcess], bridge: NodeProcess | None = None
 ) -> str:
-    rest = [node for node in cluster.others(side) if node is not bridge]
+    rest = [node for node in cluster.others(*side) if node is not bridge]
     for one, other in product(side, rest):
         cluster.proxy.block(one, other)
         cluster.proxy.block(other, one)

@@ -9,7 +9,7 @@ from quorumq.chaos.real.probes import until
 
 
 async def transfer(cluster: RiggedCluster) -> str:
-    node = cluster.random.choice(cluster.others([await cluster.leader()]))
+    node = cluster.random.choice(cluster.others(await cluster.leader()))
     await cluster.administer("transfer-leader", name=node.name)
     return f"to {node.name}"
 

@@ -57,10 +57,11 @@ def set_aside_by(node: NodeProcess) -> list[Path]:
 
 
 class LogTail:
-    """What a node logs from now on."""
+    """What a node logs from now on, or from the byte at `start`."""
 
-    def __init__(self, node: NodeProcess) -> None:
-        self._path, self._start = node.log_path, node.log_path.stat().st_size
+    def __init__(self, node: NodeProcess, start: int | None = None) -> None:
+        self._path = node.log_path
+        self._start = node.log_path.stat().st_size if start is None else start
 
     def lines_with(self, text: str) -> list[str]:
         with self._path.open("rb") as log:

@@ -2,18 +2,19 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterator
+import itertools
+import shutil
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
 from quorumq.chaos.harness.workload import Workload
-from quorumq.chaos.judge.history import Call, Crash, End, Event, Fault, Leader
+from quorumq.chaos.judge.history import Call, Crash, Divergence, End, Event, Fault, Leader
 from quorumq.chaos.real.cluster import Ended, RiggedCluster, rigged_cluster
-from quorumq.chaos.real.faults import FAULTS, FaultKind
-from quorumq.chaos.real.probes import HEAL_S, LogTail, Stuck
+from quorumq.chaos.real.faults import FAULTS
+from quorumq.chaos.real.probes import HEAL_S, LogTail, Stuck, set_aside_by
 from quorumq.chaos.real.queues import HttpQueues
-from quorumq.chaos.real.watch import SilentFailureWatch
 from quorumq.client.errors import QuorumqError
 from quorumq.client.transport import Transport
 
@@ -34,31 +35,12 @@ class Plan:
 
 
 async def run_own_cluster(folder: Path, plan: Plan, say: Say) -> list[Event]:
-    async with contextlib.AsyncExitStack() as cleanup:
-        cluster = await cleanup.enter_async_context(rigged_cluster(folder, plan.nodes, plan.seed))
-        endpoints, watch = [node.url for node in cluster.nodes], SilentFailureWatch(cluster)
+    async with rigged_cluster(folder, plan.nodes, plan.seed) as cluster:
         if plan.backlog_mb:
             say(f"Filling a backlog of {plan.backlog_mb:,} MiB.")
         await cluster.backlog.create(plan.backlog_mb << 20)
-        workload, _ = await cleanup.enter_async_context(_load(endpoints, plan.seed))
-        end = End(0)
-        try:
-            await _inject(cluster, watch, workload, plan, say)
-            say("Healed. Draining.")
-            end.stuck = await workload.drain(HEAL_S)
-            await watch.heal(workload)
-            end.digests = await cluster.digests()
-            await watch.heal(workload)
-            workload.events.append(read := await cluster.backlog.read_back())
-            if plan.backlog_mb:
-                say(f"Read back {read.count:,} messages of the backlog.")
-            await watch.heal(workload)
-        except Stuck as error:
-            end.stuck = str(error)
-            if isinstance(error, Ended):
-                workload.events += [Crash(workload.now(), each) for each in error.last_words]
-            watch.note_differences(workload)
-        end.at = workload.now()
+        async with _load([node.url for node in cluster.nodes], plan.seed) as (workload, _):
+            end = await _FaultRun(cluster, workload, plan, say).carry_out()
     return [*workload.events, end]
 
 
@@ -75,6 +57,91 @@ async def run_existing_cluster(
         if not stuck:
             await queues.remove()
     return [*workload.events, End(workload.now(), stuck)]
+
+
+class _FaultRun:
+    def __init__(self, cluster: RiggedCluster, workload: Workload, plan: Plan, say: Say) -> None:
+        self._cluster, self._workload, self._plan, self._say = cluster, workload, plan, say
+        self._lines_judged: set[str] = set()
+        self._earlier_suspect = cluster.suspect  # a wipe may have cleared it since the last look
+
+    async def carry_out(self) -> End:
+        workload, end = self._workload, End(0)
+        try:
+            await self._inject_faults()
+            self._say("Healed. Draining.")
+            end.stuck = await workload.drain(HEAL_S)
+            await self._heal()
+            end.digests = await self._cluster.digests()
+            await self._heal()
+            workload.events.append(read := await self._cluster.backlog.read_back())
+            if self._plan.backlog_mb:
+                self._say(f"Read back {read.count:,} messages of the backlog.")
+            await self._heal()
+        except Stuck as error:
+            end.stuck = str(error)
+            if isinstance(error, Ended):
+                workload.events += [Crash(workload.now(), each) for each in error.last_words]
+            self._note_differences()
+        end.at = workload.now()
+        return end
+
+    async def _inject_faults(self) -> None:
+        plan, workload, random = self._plan, self._workload, Random(self._plan.seed)
+        for round_number in itertools.count():
+            for name in random.sample(plan.kinds, len(plan.kinds)):
+                await asyncio.sleep(0.5)
+                is_owed = plan.each_once and round_number == 0
+                if (began := workload.now()) >= plan.seconds and not is_owed:
+                    return
+                kind = FAULTS[name]
+                fault = Fault(name, "", began, began, kind.restarts, kind.wrong_clock)
+                workload.events.append(fault)
+                try:
+                    fault.detail = await self._try_fault(name)
+                    await self._heal()
+                finally:
+                    fault.ended = workload.now()
+                self._say(f"{_progress(workload)}  {name}: {fault.detail}")
+
+    async def _try_fault(self, name: str) -> str:
+        """Earlier damage that no read reveals, as in SQLite's list of free pages, can surface at
+        any time. Two faults then overlap, and this one's promise need not hold."""
+        suspect = self._cluster.suspect
+        log = suspect and LogTail(suspect)
+        try:
+            return await FAULTS[name].inject(self._cluster)
+        except Stuck as error:
+            if isinstance(error, Ended) or not (suspect and log and log.shows_damage()):
+                raise
+            return f"cut short, as {suspect.name} found its earlier damage"
+
+    async def _heal(self) -> None:
+        """Nodes hide damage and differing replicas from their clients by rebuilding. Both are
+        recorded as violations here, unless a fault had harmed that node's data."""
+        cluster, workload = self._cluster, self._workload
+        await cluster.heal()
+        if rebuilt := [node for node in cluster.nodes if set_aside_by(node)]:
+            await cluster.wait_until_whole()  # a rebuild may have only just begun
+        self._note_differences()
+        for node in rebuilt:
+            if node is cluster.suspect:
+                cluster.suspect = None
+            else:
+                detail = f"{node.name} found damage; see its log"
+                workload.events.append(Crash(workload.now(), detail))
+            for folder in set_aside_by(node):
+                shutil.rmtree(folder)
+        self._earlier_suspect = cluster.suspect
+
+    def _note_differences(self) -> None:
+        harmed = {node.name for node in (self._earlier_suspect, self._cluster.suspect) if node}
+        for node in self._cluster.nodes:
+            for line in LogTail(node, start=0).lines_with("differs from"):
+                is_explained = node.name in harmed or any(f"state of {n} " in line for n in harmed)
+                if not (is_explained or line in self._lines_judged):
+                    self._workload.events.append(Divergence(node.name, line))
+                self._lines_judged.add(line)
 
 
 @contextlib.asynccontextmanager
@@ -97,38 +164,6 @@ async def _load(endpoints: list[str], seed: int) -> AsyncIterator[tuple[Workload
             raise
 
 
-async def _inject(
-    cluster: RiggedCluster, watch: SilentFailureWatch, workload: Workload, plan: Plan, say: Say
-) -> None:
-    count_min = len(plan.kinds) if plan.each_once else 0
-    for count, name in enumerate(_shuffled_for_ever(plan.kinds, Random(plan.seed))):
-        await asyncio.sleep(0.5)
-        if (began := workload.now()) >= plan.seconds and count >= count_min:
-            return
-        kind = FAULTS[name]
-        fault = Fault(name, "", began, began, kind.restarts, kind.wrong_clock)
-        workload.events.append(fault)
-        try:
-            fault.detail = await _try_fault(kind, cluster)
-            await watch.heal(workload)
-        finally:
-            fault.ended = workload.now()
-        say(f"{_progress(workload)}  {name}: {fault.detail}")
-
-
-async def _try_fault(kind: FaultKind, cluster: RiggedCluster) -> str:
-    """Earlier damage that no read reveals, as in SQLite's list of free pages, can surface at any
-    time. Two faults then overlap, and this one's promise need not hold."""
-    suspect = cluster.suspect
-    log = suspect and LogTail(suspect)
-    try:
-        return await kind.inject(cluster)
-    except Stuck as error:
-        if isinstance(error, Ended) or not (suspect and log and log.shows_damage()):
-            raise
-        return f"cut short, as {suspect.name} found its earlier damage"
-
-
 async def _watch_leader(endpoint: str, workload: Workload, terms: set[int]) -> None:
     async with Transport(endpoint, attempt_s=1, patience_s=0) as transport:
         while True:
@@ -138,11 +173,6 @@ async def _watch_leader(endpoint: str, workload: Workload, terms: set[int]) -> N
                     terms.add(status["term"])
                     workload.events.append(Leader(workload.now(), status["leader"], status["term"]))
             await asyncio.sleep(0.25)
-
-
-def _shuffled_for_ever(kinds: list[str], random: Random) -> Iterator[str]:
-    while True:
-        yield from random.sample(kinds, len(kinds))
 
 
 def _progress(workload: Workload) -> str:

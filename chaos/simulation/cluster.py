@@ -47,10 +47,11 @@ class SimulatedCluster:
         return all(member.name != name for member in leader.replica.applied.members)
 
     def is_whole(self) -> bool:
-        """Has the leader applied a list of members that is exactly these servers?"""
-        leader = self.leader()
-        members = {each.id for each in leader.replica.applied.members} if leader else set()
-        return members == {server.id for server in self.servers}
+        """Has the leader applied exactly these servers as members, and does each know them all?"""
+        leader, ids = self.leader(), {server.id for server in self.servers}
+        if leader is None or {each.id for each in leader.replica.applied.members} != ids:
+            return False
+        return sum(each.replica.engine.voters == ids for each in self.processes()) == len(ids)
 
     def is_level(self, servers: list[Server]) -> bool:
         """Are these all ready under one leader of theirs, with all of their logs applied?"""

@@ -194,11 +194,7 @@ class SimulatedFaults:
 
     async def _until_whole(self, change: Change | None = None) -> None:
         """Wait until all know the members, or one might count on a disk that is lost next."""
-        ids = {server.id for server in self._cluster.servers}
-        while not self._cluster.is_whole() or not all(
-            server.process and server.process.replica.engine.voters == ids
-            for server in self._cluster.servers
-        ):
+        while not self._cluster.is_whole():
             if change:
                 self._ask(change)
             await asyncio.sleep(0.1)
@@ -217,28 +213,28 @@ class SimulatedFaults:
             direction.blocked_until = self._loop.time() + seconds
 
 
-class FaultKind(NamedTuple):
+class _Kind(NamedTuple):
     inject: Callable[[SimulatedFaults, Server, float], Awaitable[None]]  # for so many seconds
     restarts: bool = False  # this and the next are explained in `history.Fault`
     wrong_clock: bool = False
 
 
 FAULTS = {
-    "kill": FaultKind(SimulatedFaults.kill, restarts=True),
-    "power-loss": FaultKind(SimulatedFaults.lose_power, restarts=True),
-    "power-loss-all": FaultKind(SimulatedFaults.lose_all_power, restarts=True),
-    "freeze": FaultKind(SimulatedFaults.freeze),
-    "partition": FaultKind(SimulatedFaults.partition),
-    "one-way": FaultKind(SimulatedFaults.block_one_way),
-    "broken-link": FaultKind(SimulatedFaults.break_link),
-    "slow-links": FaultKind(SimulatedFaults.slow_down),
-    "clock": FaultKind(SimulatedFaults.set_clock, wrong_clock=True),
-    "wipe": FaultKind(SimulatedFaults.wipe, restarts=True),
-    "roll-back": FaultKind(SimulatedFaults.roll_back, restarts=True),
-    "left-behind": FaultKind(SimulatedFaults.leave_behind, restarts=True),
-    "small-disk": FaultKind(SimulatedFaults.fill_disk),
-    "limping-disk": FaultKind(SimulatedFaults.limp),
-    "transfer": FaultKind(SimulatedFaults.transfer),
-    "graceful-restart": FaultKind(SimulatedFaults.restart_gracefully, restarts=True),
-    "membership": FaultKind(SimulatedFaults.change_members, restarts=True),
+    "kill": _Kind(SimulatedFaults.kill, restarts=True),
+    "power-loss": _Kind(SimulatedFaults.lose_power, restarts=True),
+    "power-loss-all": _Kind(SimulatedFaults.lose_all_power, restarts=True),
+    "freeze": _Kind(SimulatedFaults.freeze),
+    "partition": _Kind(SimulatedFaults.partition),
+    "one-way": _Kind(SimulatedFaults.block_one_way),
+    "broken-link": _Kind(SimulatedFaults.break_link),
+    "slow-links": _Kind(SimulatedFaults.slow_down),
+    "clock": _Kind(SimulatedFaults.set_clock, wrong_clock=True),
+    "wipe": _Kind(SimulatedFaults.wipe, restarts=True),
+    "roll-back": _Kind(SimulatedFaults.roll_back, restarts=True),
+    "left-behind": _Kind(SimulatedFaults.leave_behind, restarts=True),
+    "small-disk": _Kind(SimulatedFaults.fill_disk),
+    "limping-disk": _Kind(SimulatedFaults.limp),
+    "transfer": _Kind(SimulatedFaults.transfer),
+    "graceful-restart": _Kind(SimulatedFaults.restart_gracefully, restarts=True),
+    "membership": _Kind(SimulatedFaults.change_members, restarts=True),
 }
