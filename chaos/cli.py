@@ -22,9 +22,9 @@ from quorumq.chaos.real.faults import FAULTS
 from quorumq.chaos.real.probes import Stuck
 from quorumq.chaos.real.run import Plan, run_existing_cluster, run_own_cluster
 from quorumq.chaos.simulation.run import simulate as simulate_seed
+from quorumq.client.cli.options import Parsed
+from quorumq.client.cli.remote import make_endpoint_option
 from quorumq.client.errors import QuorumqError
-from quorumq.client.transport import parse_endpoints
-from quorumq.node.cli.options import Parsed
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -62,11 +62,7 @@ def main() -> None:
     f"at least {disk_faults.SMALL_DISK_BACKLOG_MB}.",
 )
 @click.option("--out", type=_FOLDER, help="For the history and the report.  [default: chaos-SEED]")
-@click.option(
-    "--endpoint",
-    type=Parsed("URL,...", lambda text: [str(url) for url in parse_endpoints(text)]),
-    help="Drive this cluster instead, while you cause the faults.",
-)
+@make_endpoint_option(help="Drive this cluster instead, while you cause the faults.")
 def run(
     seconds: int,
     nodes: str,

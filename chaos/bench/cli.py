@@ -15,18 +15,16 @@ from quorumq.chaos.bench import client_speed, compare, systems
 from quorumq.chaos.bench.driver import SEQ_DIGITS, Refused
 from quorumq.chaos.bench.growth import SCENARIOS
 from quorumq.chaos.bench.run import Figures
-from quorumq.client.transport import Credentials, parse_endpoints
-from quorumq.node.cli.options import Parsed
+from quorumq.client.cli.remote import make_endpoint_option
+from quorumq.client.transport import Credentials
 from quorumq.node.serve import raise_open_files_limit
 
 _POSITIVE = click.FloatRange(0, min_open=True)
 _seconds_option = click.option(
     "--seconds", default=8.0, type=_POSITIVE, help="The measured window."
 )
-_endpoint_option = click.option(
-    "--endpoint",
-    type=Parsed("URL,...", lambda text: [str(url) for url in parse_endpoints(text)]),
-    help="Any SQS endpoints.  [default: three nodes of its own, with data in this directory]",
+_endpoint_option = make_endpoint_option(
+    help="Any SQS endpoints.  [default: three nodes of its own, with data in this directory]"
 )
 
 

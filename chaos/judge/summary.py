@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from quorumq.chaos.judge.checker import Kind, Violation, check
 from quorumq.chaos.judge.history import Call, End, Event, Fault, Leader, Start
-from quorumq.client.cli.terminal import escaped
+from quorumq.client.terminal import escaped
 
 EXAMPLES_MAX = 10
 
