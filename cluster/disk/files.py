@@ -1,33 +1,9 @@
-"""The few file operations that replication needs, as an interface that a simulator can supply.
-
-Nothing is durable until `sync`: the file's for its content, the folder's for its names.
-"""
+"""`File` and `Folder` (see `interfaces.py`) on a real disk."""
 
 import fcntl
 import os
 import sys
 from pathlib import Path
-from typing import Protocol
-
-
-class File(Protocol):
-    def size(self) -> int: ...
-    def read(self, offset: int, size: int) -> bytes: ...
-    def write(self, offset: int, data: bytes) -> None: ...
-    def truncate(self, size: int) -> None: ...
-    def sync(self) -> None: ...
-    def close(self) -> None: ...
-
-
-class Folder(Protocol):
-    def names(self) -> list[str]: ...
-    def open(self, name: str) -> File:
-        """Open the file, creating it if need be."""
-
-    def remove(self, name: str) -> None:
-        """Remove the file, if it exists."""
-
-    def sync(self) -> None: ...
 
 
 class DiskFile:

@@ -16,7 +16,7 @@ from collections import deque
 from enum import IntEnum
 from typing import NamedTuple
 
-from quorumq.cluster.disk.files import File, Folder
+from quorumq.cluster.disk.interfaces import File, Folder
 from quorumq.cluster.disk.notes import NOTES_NAME
 from quorumq.cluster.entries import UNKNOWN_MARK, marks_agree
 from quorumq.cluster.errors import Damaged

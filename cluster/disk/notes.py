@@ -9,7 +9,7 @@ import zlib
 import msgspec
 from msgspec import Struct
 
-from quorumq.cluster.disk.files import Folder
+from quorumq.cluster.disk.interfaces import Folder
 
 NOTES_NAME = "notes"
 _HEAD = struct.Struct("<IH")  # the checksum and the size of the rest

@@ -8,7 +8,7 @@ leads or serves. It votes by the log that it had vouched for, since only that wa
 import logging
 from collections.abc import Callable
 
-from quorumq.cluster.disk.files import Folder
+from quorumq.cluster.disk.interfaces import Folder
 from quorumq.cluster.disk.notes import Notes, NotesFile
 from quorumq.cluster.entries import Position
 from quorumq.cluster.machine import Machine, World

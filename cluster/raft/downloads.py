@@ -3,7 +3,7 @@
 import hashlib
 from contextlib import closing
 
-from quorumq.cluster.disk.files import File, Folder
+from quorumq.cluster.disk.interfaces import File, Folder
 from quorumq.cluster.machine import Machine, Snapshot
 from quorumq.cluster.peers.messages import Chunk, Fetch, FetchState, Message, StateChunk
 

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from quorumq.cluster.disk.files import Folder
+from quorumq.cluster.disk.interfaces import Folder
 from quorumq.cluster.disk.log import Log
 from quorumq.cluster.disk.notes import NotesFile
 from quorumq.cluster.entries import VACANT, Batch, Position, Proposal, encode_entry

@@ -10,7 +10,7 @@ import logging
 from collections.abc import Callable
 from enum import Enum, auto
 
-from quorumq.cluster.disk.files import Folder
+from quorumq.cluster.disk.interfaces import Folder
 from quorumq.cluster.entries import Position
 from quorumq.cluster.machine import Machine, Snapshot, World
 from quorumq.cluster.peers.messages import FetchState, Message
