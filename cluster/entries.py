@@ -46,6 +46,13 @@ class Batch(Struct, array_like=True):
     proposals: list[Proposal]
 
 
+class LogEnd(NamedTuple):
+    """A log's last entry. Of two logs, the one with the greater end is the more up to date."""
+
+    term: int
+    last: int
+
+
 class Era(NamedTuple):
     """One leadership, named by its first entry."""
 

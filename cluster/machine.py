@@ -9,6 +9,8 @@ from quorumq.cluster.entries import Position, Proposal, Stamp
 from quorumq.cluster.peers.messages import Message
 from quorumq.cluster.space import Space
 
+NEVER = float("-inf")  # as a monotonic time, it is before any other
+
 T = TypeVar("T")
 
 

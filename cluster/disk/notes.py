@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from quorumq.cluster.disk.interfaces import Folder
+from quorumq.cluster.entries import LogEnd
 
 NOTES_NAME = "notes"
 _HEAD = struct.Struct("<IH")  # the checksum and the size of the rest
@@ -20,7 +21,7 @@ class Notes(Struct, array_like=True):
     # By id, the last committed entry that each member is known to have had on its disk.
     held: dict[int, int] = {}
     # The term and index at which the log ended when this node last began to lack payloads.
-    vouched_for: tuple[int, int] | None = None
+    vouched_for: LogEnd | None = None
 
 
 class NotesFile:

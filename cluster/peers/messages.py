@@ -9,6 +9,7 @@ from quorumq.cluster.entries import Members, Point, Proposal
 WIRE_VERSION = 2
 WIRE_VERSION_MIN = 1  # the oldest that this release can also speak
 
+Body = dict[str, Any]  # a message in pysyncobj's form, with a `type` and a `term`
 ClockReading = tuple[int, int, int]  # timeline, cluster time, uptime
 
 
@@ -47,7 +48,7 @@ class Ping(_Tagged, frozen=True):
 
 
 class Raft(_Tagged, frozen=True):
-    body: dict[str, Any]
+    body: Body
     clock: ClockReading | None
 
 

@@ -7,11 +7,11 @@ leader carries on all the same, it has a majority without this node, which must 
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from quorumq.cluster.disk.log import Log, mark_of
 from quorumq.cluster.entries import UNKNOWN_MARK
 from quorumq.cluster.errors import Diverged
+from quorumq.cluster.peers.messages import Body
 from quorumq.cluster.raft.history import History, Lineage, lineage
 
 # Both are twice what a leader without a majority manages before it steps down.
@@ -34,12 +34,12 @@ class ForkWatch:
         self._log, self._history, self._monotonic = log, history, monotonic
         self._refusals: dict[int, _Refusal] = {}  # by leader
 
-    def leaves_out(self, committed: int, message: dict[str, Any]) -> bool:
+    def leaves_out(self, committed: int, message: Body) -> bool:
         """Do the eras in a candidate's or leader's message show another history than ours?"""
         eras = message.get("eras")
         return eras is not None and lineage(self._history.point(committed), eras) is Lineage.FORK
 
-    def refuses(self, leader: int, append: dict[str, Any], committed: int) -> bool:
+    def refuses(self, leader: int, append: Body, committed: int) -> bool:
         refusal = self._refusals.get(leader)
         if refusal is None or refusal.term != append["term"]:
             if not self._contradicts(append, committed):
@@ -60,7 +60,7 @@ class ForkWatch:
             )
         return True
 
-    def _contradicts(self, append: dict[str, Any], committed: int) -> bool:
+    def _contradicts(self, append: Body, committed: int) -> bool:
         holds, previous = self._log.holds, append["prevLogIdx"]
         if append.get("end", committed) < committed or self.leaves_out(committed, append):
             return True

@@ -16,6 +16,7 @@ from quorumq.cluster.entries import VACANT, Batch, Position, Proposal, encode_en
 from quorumq.cluster.errors import Damaged
 from quorumq.cluster.machine import Gate, Machine, World
 from quorumq.cluster.peers.messages import (
+    Body,
     Change,
     ChangeRefused,
     Chunk,
@@ -41,7 +42,7 @@ from quorumq.cluster.raft.catching_up import CatchingUp
 from quorumq.cluster.raft.checkpoints import Checkpoints
 from quorumq.cluster.raft.clock import ClusterClock
 from quorumq.cluster.raft.downloads import remove_leftovers
-from quorumq.cluster.raft.engine import Body, Engine
+from quorumq.cluster.raft.engine import Engine
 from quorumq.cluster.raft.forwarding import Forwarder, Request
 from quorumq.cluster.raft.membership import Membership, Peer
 from quorumq.cluster.raft.pace import Pace

@@ -1,13 +1,13 @@
 import pytest
 
-from quorumq.cluster.raft import engine
+from quorumq.cluster.raft import library
 from support.bench import Bench
 
 
 @pytest.fixture(autouse=True)
 def _small_messages(monkeypatch):
     """Two of the bench's entries fill an append."""
-    monkeypatch.setattr(engine, "APPEND_BYTES_FULL", 400)
+    monkeypatch.setattr(library, "APPEND_BYTES_FULL", 400)
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """Schedules under which pysyncobj, as shipped, loses a write, diverges or gets stuck.
 
-Each starts with A leading a quiet cluster. The numbers are those in cluster/raft/engine.py.
+Each starts with A leading a quiet cluster. The engine's comments cite these numbers.
 """
 
 import contextlib
