@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any, Protocol, TypeVar
 
-from quorumq.cluster.entries import Position, Proposal, Stamp
+from quorumq.cluster.entries import Members, Position, Proposal, Stamp
 from quorumq.cluster.peers.messages import Message
 from quorumq.cluster.space import Space
 
@@ -83,6 +83,27 @@ class Machine(Protocol):
 
     def defer_payloads(self, defer: bool) -> None:
         """While any is lacking, should checkpoints count new payloads as lacking too?"""
+
+
+class StoredMachine(Machine, Protocol):
+    """What a host asks beyond that, to keep the checkpoint on a real disk."""
+
+    def create(self, position: Position) -> None:
+        """Write the checkpoint of an empty state."""
+
+    def refound(self, founders: Members) -> Position:
+        """Make the restored checkpoint the first of a new cluster. Safe to repeat."""
+
+    def open(self) -> Position:
+        """Verify and load the checkpoint, changing nothing."""
+
+    def conserve_space(self, is_tight: bool) -> None:
+        """While space is tight, checkpoints give back to the disk all that they do not use."""
+
+    def scrub(self, bytes_max: int) -> bool:
+        """Off the loop: verify the next part of the checkpoint. Say whether it was the last."""
+
+    def close(self) -> None: ...
 
 
 class Gate(Protocol):

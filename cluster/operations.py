@@ -46,13 +46,10 @@ async def transfer_leadership(host: Host, name: str, seconds: float = CHANGE_S_M
 
 async def retire(host: Host) -> None:
     """Turn unready, and leave the lead to another node if there is one to take it."""
-    host.retiring = True
-    host.look_around()
-    if host.replica:
-        host.replica.engine.retiring = True
-        if host.replica.engine.leads:
-            with contextlib.suppress(Declined):
-                await transfer_leadership(host, "", RETIRE_S_MAX)
+    host.retire()
+    if host.replica and host.replica.engine.leads:
+        with contextlib.suppress(Declined):
+            await transfer_leadership(host, "", RETIRE_S_MAX)
 
 
 async def checkpoint(host: Host) -> None:

@@ -1,4 +1,4 @@
-"""Tells an operator why a node that takes part in a cluster is not ready."""
+"""Tells an operator why a node is not ready."""
 
 from quorumq.cluster.disk.directory import DataDirectory
 from quorumq.cluster.machine import Machine
@@ -6,7 +6,15 @@ from quorumq.cluster.peers.address import Address
 from quorumq.cluster.raft.replica import STALLED_S, Replica
 
 
-def why_not_ready(
+def while_damaged(damage: Exception) -> str:
+    return (
+        f"{damage} Nothing was changed. Start the other nodes: once a majority is "
+        "healthy, this node rebuilds from them. If they are lost, run `quorumq recover` "
+        "on a node whose data is sound, or restore a backup."
+    )
+
+
+def while_taking_part(
     replica: Replica, machine: Machine, directory: DataDirectory, address: Address
 ) -> str:
     engine, name = replica.engine, directory.identity.name

@@ -8,15 +8,16 @@ import secrets
 import shutil
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct, structs
 
 from quorumq.cluster.disk.files import DiskFolder, make_folder, replace_file
-from quorumq.cluster.entries import Members
+from quorumq.cluster.disk.log import Log
+from quorumq.cluster.entries import Members, Position
 from quorumq.cluster.errors import CannotRun, Damaged
+from quorumq.cluster.machine import StoredMachine
 from quorumq.cluster.peers.secret import ClusterSecret, Secrets
 
 FORMAT = 2
@@ -117,13 +118,22 @@ class DataDirectory:
             require_empty(self.path, IDENTITY_NAME)
             self.write_identity()
 
-    def join(
-        self, founders: Members, supersedes: tuple[str, ...], create_files: Callable[[], None]
-    ) -> None:
-        if self.group.exists() and not self.identity.restored:
+    def join(self, founders: Members, supersedes: tuple[str, ...], machine: StoredMachine) -> None:
+        """Create this node's first files in the cluster. The identity is written last."""
+        restored = self.identity.restored
+        if restored and all(each.id != self.identity.node_id for each in founders):
+            raise CannotRun(
+                f"{self.path} holds a restored backup, but the other nodes already "
+                "form a cluster. To join it, start this node on an empty --data."
+            )
+        if self.group.exists() and not restored:
             shutil.rmtree(self.group)  # an earlier attempt was cut short, before any vote or entry
         make_folder(self.group)
-        create_files()
+        if restored:
+            position = machine.refound(founders)
+        else:
+            machine.create(position := Position.initial(founders))
+        Log.create(DiskFolder(self.group), position.index)
         self.write_identity(
             founders=founders,
             supersedes=supersedes,

@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping
 
 from quorumq.cluster.disk.directory import cluster_id
 from quorumq.cluster.entries import Member, Members
+from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.peers.address import Address
 from quorumq.cluster.peers.messages import Hello
 
@@ -47,6 +48,15 @@ def found(ours: Hello, peers: Mapping[str, Hello], listed: Mapping[str, Address]
     return tuple(Member(everyone[name].node_id, name, str(listed[name])) for name in ours.listed)
 
 
+def require_full_list(listed: Collection[str], members: Members) -> None:
+    if len(listed) == 1 and len(members) > 1:
+        raise CannotRun(
+            f"--cluster lists only this node, but its cluster has {len(members)} members. If "
+            "it lost its disk, it would found a second cluster. List them all: "
+            + ",".join(f"{each.name}={each.address}" for each in members)
+        )
+
+
 def objection(ours: Hello, theirs: Hello) -> str | None:
     if theirs.wire_version_min > ours.wire_version or theirs.wire_version < ours.wire_version_min:
         older = "this node" if theirs.wire_version > ours.wire_version else theirs.name
@@ -79,11 +89,11 @@ def reason_to_stop(ours: Hello, foreigners: Collection[Hello]) -> str | None:
                 f"This node's cluster was given up when {peer.name!r} was recovered from it. To "
                 "join the new one, start this node on an empty --data and add it as a member."
             )
-        outvoted = 2 * len(rivals) > len(ours.seats or ours.listed)
-        if ours.name in peer.seats and (outvoted or len(peer.seats) > len(ours.seats)):
+        outvoted = 2 * len(rivals) > len(ours.members or ours.listed)
+        if ours.name in peer.members and (outvoted or len(peer.members) > len(ours.members)):
             return (
                 f"This node's data belongs to cluster {own_id}, but {peer.name!r} expects it in "
-                f"cluster {cluster_id(peer.founders)}, of {', '.join(peer.seats)}. To join that, "
+                f"cluster {cluster_id(peer.founders)}, of {', '.join(peer.members)}. To join that, "
                 "list those nodes in --cluster and start on an empty --data."
             )
     return None

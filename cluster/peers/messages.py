@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from quorumq.cluster.entries import Members, Point, Proposal
 
@@ -23,7 +23,7 @@ class Hello(Struct):
     node_id: int = 0
     listed: tuple[str, ...] = ()  # the names in its --cluster
     founders: Members = ()  # empty until it belongs to a cluster
-    seats: tuple[str, ...] = ()  # the names in that cluster now; empty unless it takes part
+    members: tuple[str, ...] = field(default=(), name="seats")  # empty unless it takes part
     has_history: bool = False
     restored: str = ""  # the checksum of the backup that it holds, until it belongs to a cluster
     supersedes: tuple[str, ...] = ()  # the ids of clusters that its own was recovered from

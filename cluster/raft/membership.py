@@ -13,7 +13,7 @@ from msgspec import structs
 from quorumq.cluster.disk.log import Log
 from quorumq.cluster.entries import VACANT, Member, voters_in
 from quorumq.cluster.machine import World
-from quorumq.cluster.peers.messages import WIRE_VERSION, Change
+from quorumq.cluster.peers.messages import WIRE_VERSION, Change, Hello
 from quorumq.cluster.raft.engine import Engine
 
 SEATS_MAX = 7
@@ -33,6 +33,12 @@ class Peer:
     sync_s: float = 0
     address: str = ""  # as it lists itself
     lists_only_itself: bool = False
+
+    @classmethod
+    def from_hello(cls, hello: Hello) -> "Peer":
+        peer = cls(hello.node_id, hello.name, hello.machine_version, address=hello.address)
+        peer.wire_version, peer.lists_only_itself = hello.wire_version, len(hello.listed) == 1
+        return peer
 
 
 @dataclass

@@ -13,8 +13,8 @@ A, B, C = (Hello(name, 1, 1, 1, n, ("a", "b", "c")) for n, name in enumerate("ab
 
 
 def member(hello, founders=FOUNDERS, **fields):
-    seats = tuple(each.name for each in founders)
-    return structs.replace(hello, founders=founders, seats=seats, has_history=True, **fields)
+    names = tuple(each.name for each in founders)
+    return structs.replace(hello, founders=founders, members=names, has_history=True, **fields)
 
 
 def found(ours, *peers):
