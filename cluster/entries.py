@@ -9,14 +9,14 @@ ENTRY_BYTES_MAX = 4 << 20
 BATCH_BYTES_FULL = 1 << 20  # a batch takes no more commands once it is this large
 COMMAND_BYTES_MAX = 2 << 20
 
-VACANT = 0
-UNKNOWN_MARK = 0
+VACANT = 0  # the id of a member whose node has not caught up yet
+UNKNOWN_MARK = 0  # a mark is an entry's checksum; see raft/history.py
 
 _BATCH, _MEMBERS, _OPENING = b"B", b"M", b"N"  # any other entry is a no-op too
 
 
 class Member(Struct, frozen=True, array_like=True):
-    """A seat in the cluster. It has a vote only while a node's id fills it."""
+    """A name in the cluster. It is a voter unless its id is VACANT."""
 
     id: int  # random, and new with each new data directory
     name: str
@@ -54,7 +54,7 @@ class LogEnd(NamedTuple):
 
 
 class Era(NamedTuple):
-    """One leadership, named by its first entry."""
+    """The entries that one leader wrote in one term, named by the first of them."""
 
     start: int
     term: int
@@ -74,7 +74,7 @@ class Position(Struct, frozen=True, array_like=True):
     members: Members
     stamp: Stamp
     machine_version: int = 1
-    mark: int = UNKNOWN_MARK  # these two only in a checkpoint; see history.py
+    mark: int = UNKNOWN_MARK  # only a checkpoint has the mark and the eras
     eras: tuple[Era, ...] = ()
 
     @classmethod
@@ -82,13 +82,17 @@ class Position(Struct, frozen=True, array_like=True):
         return cls(1, 0, founders, Stamp(0, 0, 0))
 
     def refounded(self, founders: Members) -> "Position":
-        """For a new cluster that starts with this state. Being past the initial position, it
-        makes a newcomer fetch a snapshot."""
+        """Where a new cluster starts with this state. It is past the initial position, so that a
+        newcomer must fetch a snapshot."""
         return Position(2, 0, founders, self.stamp, self.machine_version)
 
 
 def marks_agree(one: int, other: int) -> bool:
     return one == other or UNKNOWN_MARK in (one, other)
+
+
+def member_named(name: str, members: Members) -> Member | None:
+    return next((each for each in members if each.name == name), None)
 
 
 def voters_in(members: Members) -> set[int]:

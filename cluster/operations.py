@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections.abc import AsyncGenerator, Callable, Generator
 
-from quorumq.cluster.entries import Member
+from quorumq.cluster.entries import member_named
 from quorumq.cluster.errors import Damaged
 from quorumq.cluster.host import Host
 from quorumq.cluster.peers.messages import Change
@@ -23,22 +23,22 @@ class Declined(Exception):
 
 async def change_members(host: Host, change: Change) -> None:
     def is_done(replica: Replica) -> bool:
-        seat = _seat_of(replica, change.name)
+        member = member_named(change.name, replica.applied.members)
         if change.kind == "remove":
-            return seat is None
-        return seat is not None and seat.address == change.address
+            return member is None
+        return member is not None and member.address == change.address
 
     await _ask_until(host, change, is_done, CHANGE_S_MAX)
 
 
 async def transfer_leadership(host: Host, name: str, seconds: float = CHANGE_S_MAX) -> None:
-    """To the node of this name or, with none, to any other."""
+    """Hand the lead to the node of this name or, if the name is empty, to any other."""
     first_term = _replica(host).engine.term
 
     def is_done(replica: Replica) -> bool:
-        seat, leader = _seat_of(replica, name), replica.engine.leader
+        member, leader = member_named(name, replica.applied.members), replica.engine.leader
         if name:
-            return seat is not None and leader == seat.id
+            return member is not None and leader == member.id
         return leader is not None and replica.engine.term > first_term
 
     await _ask_until(host, Change("transfer", name), is_done, seconds)
@@ -64,7 +64,7 @@ async def checkpoint(host: Host) -> None:
 async def read_out(host: Host, parts: Generator[bytes, None, None]) -> AsyncGenerator[bytes, None]:
     """Save what this node has applied so far, and then run a reader of that checkpoint.
 
-    While it reads, the space of what is deleted cannot be used again. Close it when done.
+    While it reads, the space of deleted data cannot be used again, so close it when done.
     """
     await checkpoint(host)
     replica = _replica(host)
@@ -98,10 +98,6 @@ def _replica(host: Host) -> Replica:
     if host.replica is None:
         raise Declined(f"Node {host.name} is not ready. {host.why_not_ready()}")
     return host.replica
-
-
-def _seat_of(replica: Replica, name: str) -> Member | None:
-    return next((each for each in replica.applied.members if each.name == name), None)
 
 
 async def _ask_until(

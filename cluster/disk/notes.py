@@ -20,24 +20,21 @@ class Notes(Struct, array_like=True):
     committed: int = 0
     # By id, the last committed entry that each member is known to have had on its disk.
     held: dict[int, int] = {}
-    # The term and index at which the log ended when this node last began to lack payloads.
+    # Where the log ended when this node last began to lack payloads.
     vouched_for: LogEnd | None = None
 
 
 class NotesFile:
     def __init__(self, folder: Folder) -> None:
         self._file = folder.open(NOTES_NAME)
-
-    def read(self) -> Notes:
         record = self._file.read(0, self._file.size()).ljust(_HEAD.size, b"\0")
         checksum, size = _HEAD.unpack_from(record)
         content = record[_HEAD.size : _HEAD.size + size]
-        if not content or zlib.crc32(content) != checksum:
-            return Notes()
-        return msgspec.msgpack.decode(content, type=Notes)
+        is_intact = content and zlib.crc32(content) == checksum
+        self.notes = msgspec.msgpack.decode(content, type=Notes) if is_intact else Notes()
 
-    def write(self, notes: Notes) -> None:
-        content = msgspec.msgpack.encode(notes)
+    def write(self) -> None:
+        content = msgspec.msgpack.encode(self.notes)
         self._file.write(0, _HEAD.pack(zlib.crc32(content), len(content)) + content)
 
     def sync(self) -> None:

@@ -3,7 +3,7 @@
 Only the first node by name founds a cluster, and only when it has met every listed node and none
 has a history, and all are empty or all hold the same backup. So a node that lost its disk does not
 start a second, empty cluster beside the first. Everyone else adopts the cluster of a peer. A node
-that is not among the founders has no vote until the leader gives it a seat.
+that is not among the founders has no vote until the leader gives it one.
 """
 
 from collections.abc import Collection, Mapping
@@ -16,7 +16,7 @@ from quorumq.cluster.peers.messages import Hello
 
 
 def sponsor_among(peers: Collection[Hello]) -> Hello | None:
-    """A peer whose cluster to adopt, if all that have one agree."""
+    """A peer whose cluster this node can adopt, if all peers that have a cluster agree on it."""
     superseded = {old for peer in peers for old in peer.supersedes}
     members = [peer for peer in peers if peer.founders]
     members = [peer for peer in members if cluster_id(peer.founders) not in superseded]
@@ -80,7 +80,7 @@ def is_foreign(ours: Hello, theirs: Hello) -> bool:
 
 
 def reason_to_stop(ours: Hello, foreigners: Collection[Hello]) -> str | None:
-    """Is it this node that is in the wrong cluster? It must not take messages, then."""
+    """Say so if it is this node that is in the wrong cluster, since it must take no messages."""
     own_id = cluster_id(ours.founders)
     rivals = [peer for peer in foreigners if cluster_id(peer.founders) not in ours.supersedes]
     for peer in rivals:

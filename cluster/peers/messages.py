@@ -1,6 +1,6 @@
 """What peers say to each other, as MessagePack."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from msgspec import Struct, field
 
@@ -10,11 +10,16 @@ WIRE_VERSION = 2
 WIRE_VERSION_MIN = 1  # the oldest that this release can also speak
 
 Body = dict[str, Any]  # a message in pysyncobj's form, with a `type` and a `term`
-ClockReading = tuple[int, int, int]  # timeline, cluster time, uptime
+
+
+class ClockReading(NamedTuple):
+    timeline: int  # the term in which the wall clock was last asked; see raft/clock.py
+    now_ms: int
+    uptime_ms: int
 
 
 class Hello(Struct):
-    """Opens every link. A map with defaults, so that any release can read any other's."""
+    """Opens every link. It is a map with defaults, so that any release can read any other's."""
 
     name: str
     wire_version: int
@@ -31,9 +36,13 @@ class Hello(Struct):
 
 
 class _Tagged(Struct, array_like=True, tag=True, frozen=True):
-    """A peer ignores fields at the end that it does not know, but not a whole message."""
+    """A peer skips unknown fields at the end of a message, but cannot skip an unknown message."""
 
     since: ClassVar[int] = 1  # the first wire version that has it; older peers are not sent it
+
+
+class _SinceVersion2(_Tagged, frozen=True):
+    since: ClassVar[int] = 2
 
 
 class Ping(_Tagged, frozen=True):
@@ -68,7 +77,7 @@ class Dropped(_Tagged, frozen=True):
 
 
 class Fetch(_Tagged, frozen=True):
-    """Asks a leader of wire version 1 for a part of its checkpoint, or with no digest its start."""
+    """Asks a leader of wire version 1 for part of its checkpoint. An empty digest starts anew."""
 
     digest: bytes
     offset: int
@@ -81,62 +90,48 @@ class Chunk(_Tagged, frozen=True):
     data: bytes
 
 
-class FetchState(_Tagged, frozen=True):
-    """Asks for a chunk of a snapshot. For an unknown transfer, a first chunk comes."""
-
-    since: ClassVar[int] = 2
+class FetchState(_SinceVersion2, frozen=True):
+    """Asks for a chunk of a snapshot. If the transfer is unknown, the answer is a first chunk."""
 
     transfer: int
     number: int
 
 
-class StateChunk(_Tagged, frozen=True):
-    since: ClassVar[int] = 2
-
+class StateChunk(_SinceVersion2, frozen=True):
     transfer: int
     number: int
     count: int
     data: bytes
 
 
-class FetchPayloads(_Tagged, frozen=True):
-    since: ClassVar[int] = 2
-
+class FetchPayloads(_SinceVersion2, frozen=True):
     ticket: int
     keys: list[int]
-    bytes_max: int  # unless the first alone is larger
+    bytes_max: int  # the first payload is sent even if it is larger
 
 
-class Payloads(_Tagged, frozen=True):
-    since: ClassVar[int] = 2
-
+class Payloads(_SinceVersion2, frozen=True):
     ticket: int
     covered: int  # how many of the keys, from the first on, this answers for
     found: dict[int, bytes]
 
 
-class Introduction(_Tagged, frozen=True):
+class Introduction(_SinceVersion2, frozen=True):
     """Where the sender's log stands as a link opens."""
-
-    since: ClassVar[int] = 2
 
     last: int
     committed: Point
 
 
-class WentBack(_Tagged, frozen=True):
+class WentBack(_SinceVersion2, frozen=True):
     """The receiver once held a committed entry that its introduction lacks."""
-
-    since: ClassVar[int] = 2
 
     held: int
     introduced: Introduction
 
 
-class Digests(_Tagged, frozen=True):
-    """Of the sender's checkpoints."""
-
-    since: ClassVar[int] = 2
+class Digests(_SinceVersion2, frozen=True):
+    """The digests of the sender's latest checkpoints."""
 
     by_index: dict[int, int]
 

@@ -1,14 +1,16 @@
 """Compares replicas while they run.
 
 A checkpoint has a digest of all that it stores. Every node takes one at the same entries (see
-`checkpoints.py`) and tells the others. A node gives way only to a majority that agrees against it.
+`checkpoints.py`) and tells the others. A node rebuilds only if a majority agrees against it.
 """
 
 import logging
 from collections import Counter
 
 from quorumq.cluster.errors import Diverged
+from quorumq.cluster.machine import Machine, Network
 from quorumq.cluster.peers.messages import Digests
+from quorumq.cluster.raft.checkpoints import Checkpoints
 from quorumq.cluster.raft.engine import Engine
 from quorumq.cluster.raft.membership import Peer
 
@@ -18,22 +20,32 @@ logger = logging.getLogger(__name__)
 
 
 class Audit:
-    def __init__(self, engine: Engine, peers: dict[int, Peer], version: int) -> None:
+    def __init__(
+        self, engine: Engine, machine: Machine, peers: dict[int, Peer], network: Network
+    ) -> None:
         self.compared_index = 0  # the last entry at which this node agreed with a peer
         self.differs_from: set[int] = set()  # peers, as of the last comparison with each
-        self._engine, self._peers, self._version = engine, peers, version
+        self._engine, self._machine, self._peers, self._network = engine, machine, peers, network
         self._digests: dict[int, dict[int, int]] = {engine.id: {}}  # by node, then by index
 
     def own(self) -> Digests:
         return Digests(self._digests[self._engine.id])
 
-    def has(self, index: int) -> bool:
-        return index in self._digests[self._engine.id]
+    def share(self, checkpoints: Checkpoints) -> None:
+        """Tell the peers the last checkpoint's digest, once, if it can be compared with theirs."""
+        engine, saved = self._engine, checkpoints.saved
+        if saved.index in self._digests[engine.id] or checkpoints.saving or engine.vouched_for:
+            return
+        # Until the machine's newest version has begun, nodes may store a row in different bytes.
+        if saved.machine_version == self._machine.version:
+            digests = Digests({saved.index: self._machine.digest})
+            for peer in self._peers:
+                self._network.send(peer, digests)
+            self.take(engine.id, digests)
 
     def take(self, node_id: int, message: Digests) -> None:
-        """From a peer, or from this node."""
         peer = self._peers.get(node_id)
-        if peer and peer.machine_version != self._version:
+        if peer and peer.machine_version != self._machine.version:
             return  # another release may store the same state in other bytes
         kept = self._digests.get(node_id, {}) | message.by_index
         self._digests[node_id] = dict(sorted(kept.items())[-DIGESTS_KEPT:])

@@ -1,15 +1,16 @@
-"""Brings a node that is behind the leader's log back: a snapshot, and then the payloads.
+"""Catches up a node that is behind the leader's log: first a snapshot, and then the payloads.
 
-From the start of an install until it lacks no payload, the node is incomplete. It follows the log,
-but acknowledges none of it, so every committed entry is on a majority of whole nodes. It never
-leads or serves. It votes by the log that it had vouched for, since only that was counted on.
+A node is "whole" when it lacks no payload, which it is not from the start of an install. Until it
+is whole again it follows the log but acknowledges none of it, so every committed entry is on a
+majority of whole nodes. It never leads or serves. It compares a candidate's log with the part that
+it had acknowledged (`Engine.vouched_for`), since no leader has counted on the rest.
 """
 
 import logging
 from collections.abc import Callable
 
 from quorumq.cluster.disk.interfaces import Folder
-from quorumq.cluster.disk.notes import Notes, NotesFile
+from quorumq.cluster.disk.notes import NotesFile
 from quorumq.cluster.entries import Position
 from quorumq.cluster.machine import Machine, World
 from quorumq.cluster.peers.messages import FetchPayloads
@@ -30,20 +31,19 @@ class CatchingUp:
         machine: Machine,
         peers: dict[int, Peer],
         folder: Folder,
-        notes: Notes,
         notes_file: NotesFile,
         world: World,
     ) -> None:
         self.receiver = SnapshotReceiver(machine, folder, world)
         self.backfill = Backfill(machine, world)
         self._engine, self._machine, self._peers, self._world = engine, machine, peers, world
-        self._notes, self._notes_file = notes, notes_file
-        if machine.lacking:  # without the note, the whole log is the safe guess
-            engine.vouched_for = notes.vouched_for or engine.last_term_and_index()
+        self._notes_file = notes_file
+        if machine.lacking:  # if the note is lost, assume that the whole log was acknowledged
+            engine.vouched_for = notes_file.notes.vouched_for or engine.last_term_and_index()
 
     @property
     def holds_machine(self) -> bool:
-        """No entry may be applied, and no job on the checkpoint begun."""
+        """While this is true, no entry may be applied and no job on the checkpoint begun."""
         return self.receiver.is_installing or self.receiver.loaded is not None
 
     @property
@@ -74,8 +74,8 @@ class CatchingUp:
         engine, snapshot = self._engine, self.receiver.loaded
         assert snapshot
         if engine.vouched_for is None:
-            engine.vouched_for = self._notes.vouched_for = engine.last_term_and_index()
-            self._notes_file.write(self._notes)
+            engine.vouched_for = self._notes_file.notes.vouched_for = engine.last_term_and_index()
+            self._notes_file.write()
             self._notes_file.sync()
         engine.is_installing, engine.in_step = True, False
         self.backfill.reset()

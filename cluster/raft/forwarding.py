@@ -23,7 +23,10 @@ class NoResult(Enum):
     UNKNOWN = auto()
 
 
-Route = tuple[int, int, int]  # the leader, its term, and the number of our connection to it
+class Route(Struct):
+    leader: int
+    term: int
+    connection: int  # the number of our link to it
 
 
 class Request(Struct, eq=False):

@@ -1,22 +1,20 @@
 """The leader's decisions about who is in the cluster, and who leads it next.
 
-An operator adds and removes seats. The leader fills a vacant seat once a node of that name has
-caught up, and vacates one when its node comes back with a new id, having lost its disk.
+An operator adds and removes members by name. A member gets its vote once a node of that name has
+caught up. If the node comes back with a new id, having lost its disk, the old id loses it first.
 """
 
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from msgspec import structs
-
 from quorumq.cluster.disk.log import Log
-from quorumq.cluster.entries import VACANT, Member, voters_in
+from quorumq.cluster.entries import VACANT, Member, member_named, voters_in
 from quorumq.cluster.machine import World
 from quorumq.cluster.peers.messages import WIRE_VERSION, Change, Hello
 from quorumq.cluster.raft.engine import Engine
 
-SEATS_MAX = 7
+MEMBERS_MAX = 7
 CAUGHT_UP_ENTRIES = 3
 HAND_OVER_S = 0.5  # writes pause while the follower catches up and stands, for at most this long
 
@@ -56,8 +54,8 @@ class Membership:
         self._hand_over: _HandOver | None = None
 
     def take_step(self) -> bool:
-        """Return whether other entries must wait."""
-        return self._continue_hand_over() or self._reseat()
+        """Go on with a hand-over or a change of voters. Return whether other entries must wait."""
+        return self._continue_hand_over() or self._update_voters()
 
     def fit_to_lead(self) -> Iterator[Peer]:
         engine = self._engine
@@ -68,39 +66,39 @@ class Membership:
     def update_addresses(self) -> None:
         """Record a new address once both this node and the member itself list it."""
         claimed = {peer.name: peer.address for peer in self._peers.values()}
-        for seat in self._engine.members:
-            address = self.listed.get(seat.name, seat.address)
-            confirmed = seat.id == self._engine.id or claimed.get(seat.name) == address
-            if address != seat.address and confirmed:
-                others = [each for each in self._engine.members if each != seat]
-                moved = structs.replace(seat, address=address)
-                self._change([*others, moved], f"{seat.name} is now at {address}.")
+        for member in self._engine.members:
+            address = self.listed.get(member.name, member.address)
+            confirmed = member.id == self._engine.id or claimed.get(member.name) == address
+            if address != member.address and confirmed:
+                self._put(
+                    Member(member.id, member.name, address), f"{member.name} is now at {address}."
+                )
                 return
 
     def carry_out(self, change: Change) -> str | None:
         """Begin the change if that is possible now, or return why it never will be."""
-        seat = next((each for each in self._engine.members if each.name == change.name), None)
+        member = member_named(change.name, self._engine.members)
         if change.kind == "add":
-            return self._add(Member(seat.id if seat else VACANT, change.name, change.address))
+            return self._add(Member(member.id if member else VACANT, change.name, change.address))
         if change.kind == "remove":
-            return self._remove(seat) if seat else None
-        if change.name and seat is None:
+            return self._remove(member) if member else None
+        if change.name and member is None:
             return f"{change.name} is not a member."
-        return None if seat and seat.id == self._engine.id else self._begin_hand_over(seat)
+        return None if member and member.id == self._engine.id else self._begin_hand_over(member)
 
-    def _add(self, seat: Member) -> str | None:
-        others = [each for each in self._engine.members if each.name != seat.name]
-        if len(others) >= SEATS_MAX:
-            return f"A cluster can have at most {SEATS_MAX} members."
-        if owner := next((each for each in others if each.address == seat.address), None):
-            return f"{seat.address} is the address of {owner.name}."
-        if seat not in self._engine.members:
+    def _add(self, member: Member) -> str | None:
+        others = self._members_but(member)
+        if len(others) >= MEMBERS_MAX:
+            return f"A cluster can have at most {MEMBERS_MAX} members."
+        if owner := next((each for each in others if each.address == member.address), None):
+            return f"{member.address} is the address of {owner.name}."
+        if member not in self._engine.members:
             if loner := self._member_that_lists_only_itself(others):
                 return (
                     f"{loner} lists only itself in --cluster, so if it lost its disk it would "
                     "found a second cluster. Restart it with all the nodes listed, then add again."
                 )
-            self._change([*others, seat], f"{seat.name} has a seat, at {seat.address}.")
+            self._put(member, f"{member.name} has a seat, at {member.address}.")
         return None
 
     def _member_that_lists_only_itself(self, members: list[Member]) -> str | None:
@@ -108,36 +106,39 @@ class Membership:
         loners |= set(self.listed) if len(self.listed) == 1 else set()
         return next((each.name for each in members if each.name in loners), None)
 
-    def _remove(self, seat: Member) -> str | None:
-        remaining = [each for each in self._engine.members if each != seat]
-        voters = voters_in(tuple(remaining))
-        live = [
-            each for each in voters if each == self._engine.id or self._engine.is_responsive(each)
-        ]
+    def _remove(self, member: Member) -> str | None:
+        remaining = self._members_but(member)
+        engine, voters = self._engine, voters_in(tuple(remaining))
+        live = [each for each in voters if each == engine.id or engine.is_responsive(each)]
         if 2 * len(live) <= len(voters):
             return (
-                f"Without {seat.name}, {len(live)} of {len(voters)} members would be live, which "
+                f"Without {member.name}, {len(live)} of {len(voters)} members would be live, which "
                 "is no majority. Bring the others back, or remove them first."
             )
-        if seat.id == self._engine.id:  # the next leader will be asked again
+        if member.id == self._engine.id:  # the next leader will be asked again
             return self._begin_hand_over(None)
-        self._change(remaining, f"{seat.name} is removed.")
+        self._change(remaining, f"{member.name} is removed.")
         return None
 
-    def _reseat(self) -> bool:
+    def _update_voters(self) -> bool:
         engine = self._engine
         for peer in self._peers.values():
             if peer.id in engine.voters:
                 continue
-            seat = next((each for each in engine.members if each.name == peer.name), None)
+            member = member_named(peer.name, engine.members)
             matched = engine.matched(peer.id)
-            if seat and matched and matched >= self._log.last - CAUGHT_UP_ENTRIES:
-                node_id, news = VACANT, f"{seat.name} is back with a new id; retiring the old."
-                if seat.id == VACANT:
-                    node_id, news = peer.id, f"{seat.name} has caught up, and now votes."
-                others = [each for each in engine.members if each != seat]
-                return self._change([*others, structs.replace(seat, id=node_id)], news)
+            if member and matched and matched >= self._log.last - CAUGHT_UP_ENTRIES:
+                node_id, news = VACANT, f"{member.name} is back with a new id; retiring the old."
+                if member.id == VACANT:
+                    node_id, news = peer.id, f"{member.name} has caught up, and now votes."
+                return self._put(Member(node_id, member.name, member.address), news)
         return False
+
+    def _members_but(self, member: Member) -> list[Member]:
+        return [each for each in self._engine.members if each.name != member.name]
+
+    def _put(self, member: Member, news: str) -> bool:
+        return self._change([*self._members_but(member), member], news)
 
     def _change(self, members: list[Member], news: str) -> bool:
         changed = self._engine.change_members(tuple(sorted(members, key=lambda each: each.name)))
@@ -145,11 +146,11 @@ class Membership:
             logger.info("%s", news)
         return changed
 
-    def _begin_hand_over(self, seat: Member | None) -> str | None:
+    def _begin_hand_over(self, member: Member | None) -> str | None:
         engine = self._engine
-        fit = [peer.id for peer in self.fit_to_lead() if seat is None or peer.id == seat.id]
+        fit = [peer.id for peer in self.fit_to_lead() if member is None or peer.id == member.id]
         if not fit:
-            return f"{seat.name} is not ready." if seat else "No other member is ready to lead."
+            return f"{member.name} is not ready." if member else "No other member is ready to lead."
         if not self._continue_hand_over():
             until = self._world.monotonic() + HAND_OVER_S
             self._hand_over = _HandOver(max(fit, key=engine.matched), engine.term, until)

@@ -1,40 +1,23 @@
 """One node's part in the replicated log. It has no loop, socket or thread of its own.
 
-Feed it events, then call `turn`, which holds the order that the promise rests on.
+It joins the parts of this package. Feed it events, then call `turn`, which keeps the order that
+makes an answer safe: append, fsync, acknowledge, apply, reply.
 """
 
 import dataclasses
 import logging
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from quorumq.cluster.disk.interfaces import Folder
 from quorumq.cluster.disk.log import Log
 from quorumq.cluster.disk.notes import NotesFile
 from quorumq.cluster.entries import VACANT, Batch, Position, Proposal, encode_entry
 from quorumq.cluster.errors import Damaged
-from quorumq.cluster.machine import Gate, Machine, World
-from quorumq.cluster.peers.messages import (
-    Body,
-    Change,
-    ChangeRefused,
-    Chunk,
-    Digests,
-    Dropped,
-    Fetch,
-    FetchPayloads,
-    FetchState,
-    Forward,
-    Introduction,
-    Message,
-    Payloads,
-    Ping,
-    Raft,
-    StateChunk,
-    WentBack,
-    Withdraw,
-)
+from quorumq.cluster.machine import Gate, Machine, T, World
+from quorumq.cluster.peers import messages
+from quorumq.cluster.peers.messages import Body, Change, Message
 from quorumq.cluster.raft.applying import Deliver, apply_entry, require_known_version
 from quorumq.cluster.raft.audit import Audit
 from quorumq.cluster.raft.backfill import answer_fetch
@@ -43,7 +26,7 @@ from quorumq.cluster.raft.checkpoints import Checkpoints
 from quorumq.cluster.raft.clock import ClusterClock
 from quorumq.cluster.raft.downloads import remove_leftovers
 from quorumq.cluster.raft.engine import Engine
-from quorumq.cluster.raft.forwarding import Forwarder, Request
+from quorumq.cluster.raft.forwarding import Forwarder, Request, Route
 from quorumq.cluster.raft.membership import Membership, Peer
 from quorumq.cluster.raft.pace import Pace
 from quorumq.cluster.raft.proposer import Proposer
@@ -53,10 +36,9 @@ from quorumq.cluster.raft.witness import Witness
 APPLY_BYTES_PER_TURN = 1 << 20
 APPLY_ENTRIES_PER_TURN = 200
 SPARE_SEGMENTS = 4  # kept behind the checkpoint, so that a slow follower needs no snapshot
-STALLED_S = 5.0  # with an entry in the log and none applied for this long, calls are not served
+STALLED_S = 5.0  # with an entry in the log and none applied for this long, the node is not ready
 CHORES_S = 0.1
 
-T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
@@ -68,41 +50,37 @@ class Replica:
         machine: Machine,
         checkpoint: Position,
         gate: Gate,
-        snapshot_folder: Folder,
+        folder: Folder,
         checkpoint_bytes: int,
         world: World,
     ) -> None:
         if checkpoint.index < log.first:
             raise Damaged(
-                f"The checkpoint in {snapshot_folder} is damaged: it ends at entry "
+                f"The checkpoint in {folder} is damaged: it ends at entry "
                 f"{checkpoint.index}, but the log starts at entry {log.first}."
             )
         require_known_version(checkpoint.machine_version, machine)
-        self._notes_file = NotesFile(snapshot_folder)
-        notes = self._notes_file.read()
-        if notes.committed > max(log.last, checkpoint.index):
-            self._notes_file.close()
+        self._notes_file = notes_file = NotesFile(folder)
+        committed = max(checkpoint.index, notes_file.notes.committed)
+        if committed > max(log.last, checkpoint.index):
+            notes_file.close()
             raise Damaged(
-                f"The log in {snapshot_folder} is damaged: it ends at entry {log.last}, but it "
-                f"has held entry {notes.committed}."
+                f"The log in {folder} is damaged: it ends at entry {log.last}, but it "
+                f"has held entry {committed}."
             )
         log.repair()
-        remove_leftovers(snapshot_folder)
+        remove_leftovers(folder)
         self._run_job, self._jobs = world.background, 0
         world = dataclasses.replace(world, background=self.in_background)
-        self.id = node_id
-        self.log = log
+        self.id, self.log = node_id, log
         self.applied = checkpoint
         self.peers: dict[int, Peer] = {}  # those with an open link
-        committed = max(checkpoint.index, notes.committed)
         self.engine = engine = Engine(node_id, log, checkpoint, committed, world)
         self.checkpoints = Checkpoints(machine, engine.history, checkpoint, checkpoint_bytes, world)
         self.membership = Membership(engine, log, self.peers, world)
-        self.catching_up = CatchingUp(
-            engine, machine, self.peers, snapshot_folder, notes, self._notes_file, world
-        )
-        self.audit = Audit(engine, self.peers, machine.version)
-        self.pace = Pace(world.monotonic)
+        self.catching_up = CatchingUp(engine, machine, self.peers, folder, notes_file, world)
+        self.audit = Audit(engine, machine, self.peers, world.network)
+        self.pace = Pace(self.membership, world.monotonic)
         self.snapshots_installed = 0
         self.backups_under_way = 0
         self.refusals: dict[Change, str] = {}  # of the changes that this node has asked for
@@ -111,11 +89,10 @@ class Replica:
         self._forwarder = Forwarder(node_id, world.random)
         self._proposer = Proposer(gate)
         self._sender = SnapshotSender(engine, machine, world)
-        self._witness = Witness(engine, log, notes, self._notes_file)
-        self.connections: Counter[int] = Counter()
-        self._told_to_upgrade: set[int] = set()
+        self._witness = Witness(engine, log, notes_file)
+        self.connections: Counter[int] = Counter()  # by peer, how many links it has had to us
         self._moved_at = self._chores_at = world.monotonic()
-        self._moved_to = checkpoint.index
+        self._moved_to = checkpoint.index  # the last applied entry, as of `_moved_at`
 
     @property
     def is_whole(self) -> bool:
@@ -162,7 +139,7 @@ class Replica:
         self._run_job(job, finish)
 
     def members_without(self, version: int) -> list[str]:
-        """Those not known to have this machine version. An absent one counts only if it votes."""
+        """The members not known to have this machine version, except absent ones with no vote."""
         linked = {peer.name: peer.machine_version for peer in self.peers.values()}
         return [
             member.name
@@ -186,7 +163,7 @@ class Replica:
         """Call it once no background job is running."""
         self._forwarder.close()
         self._proposer.serve(0)
-        self.catching_up.receiver.close()
+        self.catching_up.receiver.reset()
         self._notes_file.close()
         self.log.close()
 
@@ -205,60 +182,56 @@ class Replica:
 
     def receive(self, peer: int, message: Message) -> None:
         match message:
-            case Raft(body, clock):
+            case messages.Raft(body, clock):
                 self.engine.receive(peer, body)
-                if not (self.engine.leads and self.clock.read()):
+                if not (self.engine.leads and self.clock.is_set):
                     self.clock.hear(clock, from_leader=peer == self.engine.leader)
                 self._track_leadership()
-            case Forward(term, proposals):
+            case messages.Forward(term, proposals):
                 self._proposer.accept(term, proposals)
-            case Withdraw(tickets):
+            case messages.Withdraw(tickets):
                 self._proposer.withdraw(peer, tickets)
-            case Dropped(tickets):
+            case messages.Dropped(tickets):
                 self._forwarder.dropped(tickets)
-            case FetchState() if self.engine.leads:
+            case messages.FetchState() if self.engine.leads:
                 self._sender.answer(peer, message, self.checkpoints.saved_index)
-            case Fetch() if peer not in self._told_to_upgrade:
-                self._told_to_upgrade.add(peer)
-                logger.error(
-                    "%s has fallen behind, and its release cannot catch up from this one. Upgrade "
-                    "quorumq on it.",
-                    self.peers[peer].name,
-                )
-            case StateChunk() | Chunk():
+            case messages.Fetch():
+                self._sender.refuse(self.peers[peer])
+            case messages.StateChunk() | messages.Chunk():
                 self.catching_up.receiver.take(peer, message)
-            case FetchPayloads() if self.is_whole and not self.catching_up.holds_machine:
+            case messages.FetchPayloads() if self.is_whole and not self.catching_up.holds_machine:
                 answer_fetch(self._machine, self._world, peer, message)
-            case Payloads():
+            case messages.Payloads():
                 self.catching_up.backfill.take(message)
-            case Introduction():
+            case messages.Introduction():
                 if verdict := self._witness.judge(peer, message):
                     logger.error("The data of %s has gone back in time.", self.peers[peer].name)
                     self._network.send(peer, verdict)
-            case WentBack():
+            case messages.WentBack():
                 self._witness.accept(self.peers[peer].name, message)
-            case Digests():
+            case messages.Digests():
                 self.audit.take(peer, message)
-            case Ping():
+            case messages.Ping():
                 self.peers[peer].ready, self.peers[peer].sync_s = message.ready, message.sync_s
-            case Change() if self.engine.leads:
+            case messages.Change() if self.engine.leads:
                 if reason := self.membership.carry_out(message):
-                    self._send(peer, ChangeRefused(message, reason))
-            case ChangeRefused(change, reason):
+                    self._send(peer, messages.ChangeRefused(message, reason))
+            case messages.ChangeRefused(change, reason):
                 self.refusals[change] = reason
 
     def turn(self) -> bool:
         """Do what is due. Return whether another turn should follow at once."""
         if self.log.has_unsynced:
-            self._forward()  # or it would miss the entry that our ack lets the leader write
-            self._persist_then_send()  # the tick counts our own copy toward the commit
+            # Our ack lets the leader write its next entry, so our commands must get there first.
+            self._forward()
+            self._persist_then_send()  # the tick assumes a synced log
         self.engine.tick()
         self._track_leadership()
-        self._persist_then_send()
+        self._persist_then_send()  # noting and applying the commit both assume a synced log
         self._witness.note_commit()
         self.engine.announce_commit()
         self._send_all(self.engine.appends)  # before applying, so that all nodes do that at once
-        self._share_digest()
+        self.audit.share(self.checkpoints)
         results = self._apply_committed()
         more_to_forward = self._forward()
         proposed = self.engine.leads and self._lead()
@@ -293,7 +266,7 @@ class Replica:
         if outbox:
             clock = self.clock.read()
             for peer, body in outbox:
-                self._network.send(peer, Raft(body, clock))
+                self._network.send(peer, messages.Raft(body, clock))
             outbox.clear()
 
     def _send(self, node_id: int, message: Message) -> None:
@@ -333,7 +306,7 @@ class Replica:
         leader, term = self.engine.leader, self.engine.term
         if leader is None:
             return False
-        route = (leader, term, self.connections[leader])
+        route = Route(leader, term, self.connections[leader])
         if self._forwarder.is_settled(route):
             return False
         if leader == self.id:
@@ -341,16 +314,17 @@ class Replica:
             self._proposer.withdraw(self.id, self._forwarder.take_withdrawn())
             return self._forwarder.has_work
         if withdrawn := self._forwarder.take_withdrawn():
-            self._network.send(leader, Withdraw(withdrawn))
+            self._network.send(leader, messages.Withdraw(withdrawn))
         # A node that is behind would learn its results late or, through a snapshot, never.
         if not (self.engine.in_step and self._network.has_room(leader)):
             return False
         if proposals := self._forwarder.take_proposals(route):
-            self._network.send(leader, Forward(term, proposals))
+            self._network.send(leader, messages.Forward(term, proposals))
         return self._forwarder.has_work
 
     def _lead(self) -> bool:
-        """Write the next entry, if the last is applied. Return whether there was one to write."""
+        """Write the next entry once the last is applied, which keeps one entry in flight.
+        Return whether there was one to write."""
         last = self.log.last
         if not self.membership.take_step() and self.applied.index == last:
             stamp = self.clock.stamp(self.applied.stamp, self.engine.term)
@@ -360,26 +334,15 @@ class Replica:
                 self.engine.append(entry, awaited_by={proposal.origin for proposal in proposals})
         self.engine.replicate()
         for origin, tickets in self._proposer.take_dropped().items():
-            self._send(origin, Dropped(tickets))
+            self._send(origin, messages.Dropped(tickets))
         return self.log.last > last
 
     def _agreed_version(self) -> int:
-        """The machine's version rises only once every member is known to support it."""
+        """The version rises once every member supports it. This assumes one entry in flight."""
         version = self._machine.version
         while version > self.applied.machine_version and self.members_without(version):
             version -= 1
         return version
-
-    def _share_digest(self) -> None:
-        saved = self.checkpoints.saved
-        if self.audit.has(saved.index) or self.checkpoints.saving or not self.is_whole:
-            return
-        # Rows that a later version adds to are stored alike only once that version has begun.
-        if saved.machine_version == self._machine.version:
-            digests = Digests({saved.index: self._machine.digest})
-            for peer in self.peers:
-                self._network.send(peer, digests)
-            self.audit.take(self.id, digests)
 
     def _save_and_trim(self) -> None:
         if self.checkpoints.is_due() and not self.catching_up.holds_machine:
@@ -415,13 +378,4 @@ class Replica:
             self._moved_to, self._moved_at = self.applied.index, now
         if self.engine.leads:
             self.membership.update_addresses()
-        faster = self.pace.better_leaders(self.peers.values() if self.engine.leads else ())
-        if peer := next((each for each in faster if each in self.membership.fit_to_lead()), None):
-            self.pace.start_over()
-            logger.warning(
-                "This node takes %.0f ms to sync its log, and %s %.1f ms. Handing over the lead.",
-                self.pace.sync_s * 1000,
-                peer.name,
-                peer.sync_s * 1000,
-            )
-            self.membership.carry_out(Change("transfer", peer.name))
+        self.pace.hand_over_if_slow(self.peers.values() if self.engine.leads else ())

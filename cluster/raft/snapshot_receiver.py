@@ -12,7 +12,7 @@ from enum import Enum, auto
 
 from quorumq.cluster.disk.interfaces import Folder
 from quorumq.cluster.entries import Position
-from quorumq.cluster.machine import Machine, Snapshot, World
+from quorumq.cluster.machine import NEVER, Machine, Snapshot, World
 from quorumq.cluster.peers.messages import FetchState, Message
 from quorumq.cluster.raft.downloads import FileDownload, StateDownload
 from quorumq.cluster.raft.membership import Peer
@@ -39,7 +39,7 @@ class SnapshotReceiver:
         self._step = _Step.IDLE
         self._download: StateDownload | FileDownload | None = None
         self._source = 0
-        self._ask_at = float("-inf")
+        self._ask_at = NEVER
 
     @property
     def is_installing(self) -> bool:
@@ -62,7 +62,7 @@ class SnapshotReceiver:
     def stop(self) -> None:
         self.short_bytes = 0
         if self._step is _Step.DOWNLOADING:
-            self._end()
+            self.reset()
 
     def take(self, peer: int, chunk: Message) -> None:
         download = self._download
@@ -81,7 +81,7 @@ class SnapshotReceiver:
         self._world.background(download.load, self._loaded)
 
     def reject(self) -> None:
-        self._end()
+        self.reset()
         self._ask_at = self._world.monotonic() + REST_S
 
     def install(self, reuse_payloads: bool, installed: Callable[[Position], None]) -> None:
@@ -95,13 +95,10 @@ class SnapshotReceiver:
 
         def adopt(_: None) -> None:
             snapshot.adopt()
-            self._end()
+            self.reset()
             installed(snapshot.position)
 
         self._world.background(lambda: snapshot.make_room(reuse_payloads), store)
-
-    def close(self) -> None:
-        self._end()
 
     def _has_room(self, needed_bytes: int) -> bool:
         self.short_bytes = max(needed_bytes - self._world.space.usable_bytes, 0)
@@ -118,9 +115,9 @@ class SnapshotReceiver:
         self._step, self.loaded = _Step.LOADED, snapshot
         if not snapshot:
             logger.warning("A snapshot arrived damaged. Fetching it again.")
-            self._end()
+            self.reset()
 
-    def _end(self) -> None:
+    def reset(self) -> None:
         if self._download:
             self._download.discard()
         self._step, self._download, self.loaded = _Step.IDLE, None, None

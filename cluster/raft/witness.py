@@ -5,7 +5,7 @@ notes how much of the committed log the others have had, and compares when their
 """
 
 from quorumq.cluster.disk.log import Log
-from quorumq.cluster.disk.notes import Notes, NotesFile
+from quorumq.cluster.disk.notes import NotesFile
 from quorumq.cluster.errors import Diverged
 from quorumq.cluster.peers.messages import Introduction, WentBack
 from quorumq.cluster.raft.engine import Engine
@@ -13,11 +13,11 @@ from quorumq.cluster.raft.history import Lineage, lineage
 
 
 class Witness:
-    def __init__(self, engine: Engine, log: Log, notes: Notes, file: NotesFile) -> None:
-        self._engine, self._log, self._notes, self._file = engine, log, notes, file
+    def __init__(self, engine: Engine, log: Log, file: NotesFile) -> None:
+        self._engine, self._log, self._notes, self._file = engine, log, file.notes, file
 
     def note_commit(self) -> None:
-        """Call it while the log is synced, and before any result is given out."""
+        """This assumes a synced log. Call it before any result is given out."""
         engine, notes = self._engine, self._notes
         if (committed := engine.committed) <= notes.committed:
             return
@@ -29,7 +29,7 @@ class Witness:
         notes.held = {
             voter: max(held.get(voter, 0), notes.held.get(voter, 0)) for voter in engine.voters
         }
-        self._file.write(notes)
+        self._file.write()
 
     def last_held_by(self, peer: int) -> int:
         return self._notes.held.get(peer, 0)
@@ -47,7 +47,7 @@ class Witness:
         return WentBack(held, theirs)
 
     def accept(self, witness_name: str, verdict: WentBack) -> None:
-        """It comes too late if a leader has taken this node on since its introduction."""
+        """The verdict is stale if this node has committed more since it introduced itself."""
         if self._engine.committed == verdict.introduced.committed.index:
             raise Diverged(
                 f"This node's data has gone back in time: its log ends at entry "

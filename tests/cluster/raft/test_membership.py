@@ -1,4 +1,4 @@
-"""Seats, hand-overs and versions, step by step."""
+"""Members, hand-overs and versions, step by step."""
 
 import pytest
 
@@ -28,7 +28,7 @@ def test_a_new_node_has_no_vote_until_it_has_caught_up(three):
     bench.heal()
 
 
-def test_a_node_without_a_seat_never_gets_a_vote(three):
+def test_a_node_that_is_no_member_never_gets_a_vote(three):
     bench, a, _, _ = three
     bench.nodes.append(d := Node(bench, "D", 4))
     bench.start(d)
