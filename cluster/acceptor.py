@@ -22,7 +22,7 @@ from itertools import islice
 from quorumq.cluster import open_files
 
 HANDSHAKE_S_MAX = 10.0
-BATCH = 16  # accepted in one pass of the loop, or closed to make room
+BATCH = 16  # how many connections one pass of the loop accepts, or closes to make room
 REST_S = 0.02  # after making room, so that a flood cannot push a newcomer out before it has spoken
 WARN_EVERY_S = 60
 
@@ -38,7 +38,7 @@ class Connection(socket.socket):
         self._is_trusted = False
 
     def trust(self) -> None:
-        """It is never closed to make room from now on, unless too many were trusted already."""
+        """Keep this connection from being closed to make room, unless too many are trusted."""
         if not self._is_trusted:
             self._is_trusted = self._acceptor.promote(self)
 
@@ -76,7 +76,7 @@ class Acceptor:
         self._watch(listening)
 
     def close(self) -> None:
-        """Accept no more. The connections are for their protocols to close."""
+        """Accept no more connections. Those that are open are closed by their protocols."""
         while self._listening:
             listening, _ = self._listening.popitem()
             self._loop.remove_reader(listening)
@@ -129,7 +129,7 @@ class Acceptor:
             connection.close()
 
     def _make_room(self, listening: socket.socket, reason: str) -> None:
-        """Meanwhile, newcomers wait in the kernel's queue, where they take no descriptor."""
+        """Close the oldest strangers, and rest. Newcomers wait in the kernel's queue meanwhile."""
         for connection in list(islice(self._strangers, BATCH)):
             del self._strangers[connection]
             with contextlib.suppress(OSError):

@@ -6,6 +6,7 @@ import shutil
 import time
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from quorumq.cluster.space import Space
 
 ELECTIONS_KEPT = 10
 EXPLAIN_AFTER_S = 3.0  # a node that is still not ready then says why
-RECLAIM_S = 1.0  # between checkpoints on a full disk: only they return what deletes have freed
+RECLAIM_S = 1.0  # between checkpoints on a tight disk, since only they return freed space
 _FIGURES = re.compile(r"[0-9][0-9,.]*")
 
 logger = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ class Election(NamedTuple):
 
 
 def _stops_sends(ping: Ping) -> bool:
-    """A node that is catching up stops writing by itself, and counts as one that is down."""
+    """A node that is catching up stops its own writes, so sends need not stop for its disk."""
     return ping.low_on_space and not ping.is_behind
 
 
@@ -37,8 +38,8 @@ class Health:
         self._name, self._data = name, data
         self.space = Space(reserve_bytes, shutil.disk_usage(data).free)
         self.own = Ping(False, False, self.space.free_bytes)
-        self.peers: dict[str, Ping] = {}  # the last from each that is linked
-        self.short_of_space: list[str] = []  # members; while there are any, sends are refused
+        self.peers: dict[str, Ping] = {}  # by name, the last ping of each linked peer
+        self.short_of_space: list[str] = []  # sends are refused while any member is named here
         self.elections: deque[Election] = deque(maxlen=ELECTIONS_KEPT)  # newest first
         self._ready_at = self._reclaimed_at = time.monotonic()
         self._explained = ""
@@ -59,7 +60,7 @@ class Health:
         if ready:
             self._ready_at, self._explained = time.monotonic(), ""
         elif time.monotonic() - self._ready_at > EXPLAIN_AFTER_S:
-            # A figure that counts down is no new reason.
+            # Figures are left out, so that a countdown is not logged as a new reason each time.
             explained, self._explained = self._explained, _FIGURES.sub("", self.own.why_not_ready)
             if explained != self._explained:
                 logger.warning("Not ready. %s", self.own.why_not_ready)
@@ -75,18 +76,14 @@ class Health:
         return max((lag for lag in reports if lag is not None), default=None)
 
     def _ping(self, replica: Replica | None, ready: bool, why_not: str) -> Ping:
-        low, free_bytes = self.space.is_low, self.space.free_bytes
+        ping = partial(Ping, ready, self.space.is_low, self.space.free_bytes, why_not_ready=why_not)
         if replica is None:
-            return Ping(ready, low, free_bytes, is_behind=True, why_not_ready=why_not)
-        return Ping(
-            ready,
-            low,
-            free_bytes,
-            replica.lag_entries,
-            replica.pace.sync_s,
-            replica.engine.needs_snapshot or not replica.is_whole,
-            why_not,
-            replica.follower_lags(),
+            return ping(is_behind=True)
+        return ping(
+            lag_entries=replica.lag_entries,
+            sync_s=replica.pace.sync_s,
+            is_behind=replica.engine.needs_snapshot or not replica.is_whole,
+            follower_lags=replica.follower_lags(),
         )
 
     def _watch_space(self, replica: Replica) -> None:

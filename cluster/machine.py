@@ -44,10 +44,10 @@ class Machine(Protocol):
 
     @property
     def digest(self) -> int:
-        """Of the checkpoint, while none is being saved. Equal on whole nodes at equal entries."""
+        """The checkpoint's digest, while none is being saved. Whole nodes agree on it."""
 
     def begin(self, stamp: Stamp, version: int) -> None:
-        """An entry's commands follow. They must do what they did in this version."""
+        """An entry's commands follow, and must behave as this machine version defines them."""
 
     def apply(self, command: bytes, awaited: bool) -> object:
         """Return the result. It is only looked at if `awaited`, on the node that was asked."""
@@ -62,7 +62,7 @@ class Machine(Protocol):
         """The job from `freeze` has ended."""
 
     def export_state(self, chunk_bytes: int) -> list[bytes]:
-        """Off the loop: the checkpoint without its payloads, verified."""
+        """Off the loop: verify and return the checkpoint without its payloads."""
 
     def load_state(self, chunks: list[bytes]) -> Snapshot:
         """Off the loop: load what another node has exported."""
@@ -71,12 +71,12 @@ class Machine(Protocol):
         """Off the loop: load another node's whole checkpoint from the folder of this one."""
 
     def lacking_keys(self, after: int, count: int) -> list[int]:
-        """Off the loop: in order."""
+        """Off the loop: the next `count` keys whose payloads are lacking, in order."""
 
     def read_payloads(
         self, keys: list[int], bytes_max: int
     ) -> Callable[[], tuple[int, dict[int, bytes]]]:
-        """Return a job that gives how many of the keys fit, and of those the ones that exist."""
+        """Return a job that gives how many of the keys fit, and the payloads found for those."""
 
     def store_payloads(self, payloads: dict[int, bytes]) -> None:
         """Off the loop, even beside a checkpoint: keep those that are lacking, durably."""
@@ -110,7 +110,7 @@ class Gate(Protocol):
     """Decides, on the leader, which commands enter the log and which wait. Never replicated."""
 
     def admit(self, proposals: list[Proposal], stamp: Stamp) -> list[Proposal]:
-        """Return the next entry's commands. The whole log is applied when this is called."""
+        """Return the next entry's commands. This assumes one entry in flight: all are applied."""
 
     def give_up(self, now_ms: int) -> list[Proposal]:
         """Remove and return the proposals that have waited long enough."""

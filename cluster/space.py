@@ -1,4 +1,4 @@
-"""What a node gives up as its disk fills. Sends stop first, so the rest can use the reserve."""
+"""What a node gives up as its disk fills. Sends stop first, so other work has the reserve."""
 
 import sys
 from dataclasses import dataclass

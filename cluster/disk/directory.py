@@ -37,9 +37,9 @@ class Identity(_Versioned):
     name: str  # empty after a restore, until a node starts on it
     node_id: int
     founders: Members = ()  # they identify the cluster; empty until this node belongs to one
-    restored: str = ""  # the checksum of the backup that it holds, until then
-    supersedes: tuple[str, ...] = ()
-    secret_check: str = ""
+    restored: str = ""  # the checksum of the backup that it holds, until it belongs to a cluster
+    supersedes: tuple[str, ...] = ()  # the ids of clusters that its own was recovered from
+    secret_check: str = ""  # shows which cluster secret the data was written under
     checksum: str = ""
 
     def expected_checksum(self) -> str:
@@ -92,7 +92,7 @@ def check_of(secret: ClusterSecret) -> str:
 
 class DataDirectory:
     def __init__(self, path: Path, name: str, held: Secrets) -> None:
-        """Locks the directory. With no name, any node's will do."""
+        """Lock the directory. If `name` is empty, it may belong to any node."""
         self.path, self.group = path, path / GROUP_NAME
         self.identity = Identity(FORMAT, name, new_node_id())
         self._secret_checks = [check_of(secret) for secret in held]
@@ -202,7 +202,7 @@ class DataDirectory:
             identity = msgspec.json.decode(content, type=Identity)
             for known in range(1, FORMAT + 1):
                 if identity.checksum == structs.replace(identity, format=known).expected_checksum():
-                    return  # it is the number itself that has rotted
+                    return  # the file is of a known format, and only its number is damaged
         raise CannotRun(
             f"{self.path} has data format {version}, and this release reads only up to "
             f"{FORMAT}. Upgrade quorumq. Nothing was changed."

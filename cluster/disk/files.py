@@ -42,7 +42,7 @@ class DiskFolder:
         return str(self.path)
 
     def names(self) -> list[str]:
-        """Not by `glob`, which would make a folder that cannot be read look empty."""
+        """`glob` is avoided, because it makes a folder that cannot be read look empty."""
         return sorted(path.name for path in self.path.iterdir()) if self.path.exists() else []
 
     def open(self, name: str) -> DiskFile:

@@ -23,9 +23,9 @@ from quorumq.cluster.errors import Damaged
 
 SYNCED_NAME = "synced"
 CACHE_BYTES = 8 << 20  # of the newest entries; older ones are read back from their segment
-# An fsync that grows the file takes twice as long, so a small write brings zeros for the next few.
+# An fsync that grows the file takes twice as long, so a small write adds zeros ahead of the log.
 PADDED_BYTES_MAX = 48 << 10
-PAD_WRITES = 32
+PAD_WRITES = 32  # the zeros make room for this many more writes of that size
 
 SEGMENT_NAME = re.compile(r"[0-9]{12}\.log")
 _CHECKSUM = struct.Struct("<I")
@@ -46,7 +46,7 @@ class _Place(NamedTuple):
     segment: int
     offset: int
     size: int
-    mark: int  # see history.py
+    mark: int  # the record's checksum; see raft/history.py
 
 
 class Record(NamedTuple):
@@ -59,7 +59,7 @@ class Record(NamedTuple):
 
 
 def record_at(segment: memoryview, offset: int) -> Record | None:
-    """None unless an intact record starts there."""
+    """Return None unless an intact record starts at this offset."""
     if (data_at := offset + _DATA_AT) > len(segment):
         return None
     size, kind, number, term = _HEAD.unpack_from(segment, offset + _CHECKSUM.size)
@@ -95,17 +95,19 @@ class Log:
         self.term = 0
         self.voted_for: int | None = None
         self.first = self.last = 0
-        self._folder = folder
-        self._segment_bytes = segment_bytes
+        self._folder, self._segment_bytes = folder, segment_bytes
         self._files: dict[int, File] = {}  # the newest segment, and the last other that was used
-        self._oldest = 0
-        self._places: list[_Place] = []
+        self._oldest = 0  # the number of the oldest segment
+        self._places: list[_Place] = []  # of the entries from `first` to `last`
         self._cache: dict[int, bytes] = {}
         self._cached: deque[tuple[int, int]] = deque()  # index and size, oldest first
         self._cached_bytes = 0
         self._unwritten: list[bytes] = []
+        # The newest segment, and the offsets in it up to which it is written, added to, and zeroed.
         self._segment = self._written = self._end = self._padded = 0
-        self._synced = self._open_synced()
+        if SYNCED_NAME not in folder.names():
+            raise self._damage(f"the file {SYNCED_NAME!r} is missing")
+        self._synced = folder.open(SYNCED_NAME)
         try:
             self._load()
         except Damaged:
@@ -167,7 +169,7 @@ class Log:
         assert self.first < index <= self.last + 1
         self._place(Kind.ENTRY, index, self._add_record(Kind.ENTRY, index, term, data))
         self._cache[index] = data
-        self._cached.append((index, len(data) + 200))  # 200: about what the bookkeeping takes
+        self._cached.append((index, len(data) + 200))  # the bookkeeping takes about 200 bytes
         self._cached_bytes += self._cached[-1][1]
 
     def restart(self, index: int, term: int, mark: int) -> None:
@@ -213,7 +215,7 @@ class Log:
         if file := self._files.pop(oldest, None):
             file.close()
         self._folder.remove(_segment_name(oldest))
-        self._folder.sync()  # or a power cut could bring this one back and not the next
+        self._folder.sync()  # otherwise a power cut could bring it back, and leave a gap after it
         return True
 
     def close(self) -> None:
@@ -221,7 +223,7 @@ class Log:
             file.close()
 
     def _file(self, segment: int) -> File:
-        """A long log must not use up the process's descriptors."""
+        """At most two segments stay open, so that a long log cannot use up the descriptors."""
         if segment not in self._files:
             for other in self._files.keys() - {self._segment}:
                 self._files.pop(other).close()
@@ -259,20 +261,15 @@ class Log:
         self._places.append(place)
         self.last = index
 
-    def _open_synced(self) -> File:
-        if SYNCED_NAME not in self._folder.names():
-            raise self._damage(f"the file {SYNCED_NAME!r} is missing")
-        return self._folder.open(SYNCED_NAME)
-
     def _load(self) -> None:
         names = self._folder.names()
         note = self._synced.read(0, _CHECKSUM.size + _SYNCED.size)
         if len(note) < _CHECKSUM.size + _SYNCED.size or not _intact(note):
             raise self._damage(f"the file {SYNCED_NAME!r} is unreadable")
-        synced = _SYNCED.unpack_from(note, _CHECKSUM.size)
+        synced_segment, synced_end = _SYNCED.unpack_from(note, _CHECKSUM.size)
 
         numbers = [int(name[:12]) for name in names if SEGMENT_NAME.fullmatch(name)]
-        newest = max([synced[0], *numbers])
+        newest = max([synced_segment, *numbers])
         self._oldest = min(numbers, default=newest)
         for number in range(self._oldest, newest + 1):
             name = _segment_name(number)
@@ -284,7 +281,7 @@ class Log:
             self._written = self._end = self._load_segment(memoryview(content))
             # A segment is synced in full before the next one is created.
             cut_short = number < newest and (self._end < len(content) or not content.endswith(_END))
-            if cut_short or (number == synced[0] and self._end < synced[1]):
+            if cut_short or (number == synced_segment and self._end < synced_end):
                 raise self._damage(f"{name} is unreadable at byte {self._end}")
         if not self._places:
             raise self._damage("it has no entries")

@@ -13,7 +13,7 @@ from quorumq.cluster.disk.files import DiskFile, DiskFolder
 from quorumq.cluster.disk.log import SEGMENT_NAME, Kind, Log, record_at
 from quorumq.cluster.errors import Damaged
 
-_KIND_AT = 8  # in a record
+_KIND_AT = 8  # the offset of the kind in a record
 # The kind, index and term of what may be an entry. This also finds the next one after damage.
 _LIKELY_ENTRY = re.compile(rb"[\x01\x03].{6}\0\0.{6}\0\0", re.DOTALL)
 
@@ -57,7 +57,7 @@ class LogRemains:
                 self.entries.append(entry)
 
     def damage(self) -> str | None:
-        """A write that a power cut has torn is no damage, and only `Log` can tell."""
+        """Ask `Log`, since only it can tell damage from a write that a power cut has torn."""
         try:
             Log(_ReadOnlyFolder(self._folder), segment_bytes=0).close()
         except Damaged as error:

@@ -22,11 +22,11 @@ FRAME_BYTES_MAX = 16 << 20
 BUFFER_BYTES_FULL = 4 << 20
 ACCEPTED_LINKS_MAX = 16
 REDIAL_S = 0.1
-REDIAL_SECOND_S = 0.3  # for the second by name, so that calls seldom cross
+REDIAL_SECOND_S = 0.3  # the node whose name sorts second waits longer, so that calls seldom cross
 REDIAL_REFUSED_S = 2.0
 PING_S = 1.0
 SILENT_PINGS_MAX = 5
-RIVALS_TO_REPORT = 10  # calls under the name of a peer that is linked, with another id
+RIVALS_TO_REPORT = 10  # a rival calls under the name of a linked peer, but with another id
 
 logger = logging.getLogger(__name__)
 _encode = msgspec.msgpack.Encoder().encode
@@ -53,9 +53,6 @@ class _Link(asyncio.Protocol):
         self.ended = asyncio.Event()
         self._links, self._accepted = links, accepted
         self._buffer = bytearray()
-
-    def is_to(self, name: str) -> bool:
-        return self.peer is not None and self.peer.name == name
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         if self._accepted:
@@ -98,7 +95,7 @@ class _Link(asyncio.Protocol):
             self._transport.write(len(frame).to_bytes(4) + frame)
 
     def close(self) -> None:
-        """Nothing is delivered after this, which forwarding relies on."""
+        """Nothing is delivered after this. Forwarding relies on that to apply a command once."""
         if not self.ended.is_set():
             self.ended.set()
             self._links.forget(self)
@@ -153,6 +150,7 @@ class Links:
             self.close_all()
 
     def greet(self, link: _Link, hello: Hello) -> None:
+        """Accept or refuse a new link, so that at most one remains for each id and name."""
         objection = self.listener.objection(hello)
         for other in list(self._by_id.values()):
             assert other.peer
@@ -164,7 +162,7 @@ class Links:
                 continue
             elif other.silent_pings <= 2:
                 other.rivals += 1
-                if other.rivals < RIVALS_TO_REPORT:  # the old link's end may be on its way
+                if other.rivals < RIVALS_TO_REPORT:  # the old link may be about to close
                     link.close()
                     return
                 objection = objection or f"Two nodes answer to the name {hello.name!r}."
@@ -191,13 +189,13 @@ class Links:
         while address := self.listener.addresses().get(name):
             pause_s = REDIAL_S if self._name < name else REDIAL_SECOND_S
             try:
-                link = next((each for each in self._by_id.values() if each.is_to(name)), None)
-                link = link or await self._dial(address)
+                hello = self.hellos.get(name)
+                link = self._by_id[hello.node_id] if hello else await self._dial(address)
                 await link.ended.wait()
                 pause_s = REDIAL_REFUSED_S if link.refused else pause_s
             except ssl.SSLCertVerificationError:
                 pause_s = REDIAL_REFUSED_S
-                if name not in self.hellos:  # in a rotation, it may have reached us
+                if name not in self.hellos:  # while secrets rotate, its own call may have worked
                     self._complain(
                         name,
                         f"Node {name!r} at {address} does not have this node's cluster secret. "

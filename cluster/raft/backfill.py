@@ -1,19 +1,19 @@
 """Fetches the payloads that a snapshot names and this node lacks, while it follows the log.
 
 Within one history a payload never changes, so any whole peer can supply it from its live store.
-One that the peer no longer has was deleted, which the log will say here too. So nobody keeps
-anything for this node's sake, and the keys are simply asked for until none is lacking.
+If the peer no longer has one, it was deleted, and this node will learn that from the log. So no
+peer keeps anything for this node's sake, and the keys are asked for until none is lacking.
 """
 
 from functools import partial
 from itertools import count
 
-from quorumq.cluster.machine import Machine, World
+from quorumq.cluster.machine import NEVER, Machine, World
 from quorumq.cluster.peers.messages import FetchPayloads, Payloads
 
 ANSWER_BYTES = 2 << 20
 REQUESTS_AT_ONCE = 2  # so that the source reads while its last answer travels
-ANSWERS_AHEAD = 4  # are fetched while the last are being stored
+ANSWERS_AHEAD = 4  # this many answers may arrive while earlier ones are being stored
 KEYS_PER_LISTING = 1 << 16
 KEYS_PER_REQUEST_MAX = 1 << 13
 ASK_AGAIN_S = 2.0
@@ -32,18 +32,18 @@ class Backfill:
     def __init__(self, machine: Machine, world: World) -> None:
         self._machine, self._world = machine, world
         self._tickets = count(world.random.getrandbits(62))
-        self._busy = False  # listing or storing
+        self._busy = False  # a background job is listing keys or storing payloads
         self._source_number = 0
-        # What is on its way when space turns scarce must still fit.
+        # Answers are small beside the reserve, so those under way still fit when space is scarce.
         self._answer_bytes = min(ANSWER_BYTES, world.space.reserve_bytes // 64 or ANSWER_BYTES)
         self.reset()
 
     def reset(self) -> None:
-        """Forget what was asked for, which may belong to another history than the next state."""
+        """Forget what was asked for, since the next snapshot may be of another history."""
         self._keys: list[int] = []  # listed, and not yet asked for
         self._listed_through = 0
         self._is_last_listing = self._reached_end = False
-        self._list_at = self._ask_again_at = float("-inf")
+        self._list_at = self._ask_again_at = NEVER
         self._request_size = 64
         self._requests: dict[int, FetchPayloads] = {}  # unanswered, by ticket
         self._arrived: dict[int, bytes] = {}
@@ -51,7 +51,7 @@ class Backfill:
 
     def step(self, sources: list[int]) -> None:
         # Payloads are stored in the order of their keys, which packs them as tightly as on the
-        # source. So the log's new ones wait their turn, until the end is in sight.
+        # source. So new ones from the log are deferred until the last keys have been listed.
         is_scarce = self._world.space.is_scarce
         self._machine.defer_payloads(is_scarce or not self._reached_end)
         may_fetch = bool(sources) and not is_scarce
@@ -70,13 +70,13 @@ class Backfill:
         self._arrived_bytes += size
         if left_over := request.keys[answer.covered :]:
             self._keys = sorted(left_over + self._keys)
-        # A little less than would fit, since keys that are left over hold up the storing.
+        # Ask for a little less than would fit, since keys that are left over delay the storing.
         fitting = answer.covered * self._answer_bytes * 9 // (10 * size + 1)
         self._request_size = min(max(fitting, 1), KEYS_PER_REQUEST_MAX)
 
     def _ask(self, sources: list[int]) -> None:
         now, due = self._world.monotonic(), list[FetchPayloads]()
-        if self._requests and now >= self._ask_again_at:  # the first answer to either will do
+        if self._requests and now >= self._ask_again_at:  # ask another source; either may answer
             self._source_number += 1
             due += self._requests.values()
         # When enough has arrived, only a request that the storing is waiting for may go.
@@ -108,7 +108,7 @@ class Backfill:
             self._world.background(listing, listed)
         elif not (self._keys or self._requests or self._arrived):
             self._is_last_listing, self._listed_through, self._list_at = False, 0, now + REST_S
-            self._source_number += 1  # what is still lacking, another source may have
+            self._source_number += 1  # another source may have what is still lacking
 
     def _store(self) -> None:
         def stored(_: None) -> None:
@@ -117,8 +117,7 @@ class Backfill:
         awaited = [*(each.keys[0] for each in self._requests.values()), *self._keys[:1]]
         first_awaited = min(awaited, default=float("inf"))
         if payloads := {key: each for key, each in self._arrived.items() if key < first_awaited}:
-            self._arrived = {
-                key: each for key, each in self._arrived.items() if key not in payloads
-            }
+            for key in payloads:
+                del self._arrived[key]
             self._arrived_bytes, self._busy = sum(map(len, self._arrived.values())), True
             self._world.background(lambda: self._machine.store_payloads(payloads), stored)

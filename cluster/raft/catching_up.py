@@ -49,7 +49,7 @@ class CatchingUp:
     @property
     def lacks_room(self) -> bool:
         cannot_fetch = self._machine.lacking and self._world.space.is_scarce
-        return bool(cannot_fetch or self.receiver.short_bytes or self._engine.is_cramped)
+        return bool(cannot_fetch or self.receiver.short_bytes or self._engine.lacks_room)
 
     def step(self) -> None:
         engine, receiver = self._engine, self.receiver
@@ -85,7 +85,7 @@ class CatchingUp:
         self.receiver.install(is_ancestor, installed)
 
     def _can_use(self, snapshot: Position) -> bool:
-        """The log may have caught up meanwhile, and hold entries that were acknowledged [13]."""
+        """If the log has caught up meanwhile, a snapshot would erase acknowledged entries [13]."""
         require_known_version(snapshot.machine_version, self._machine)
         engine = self._engine
         return (
@@ -99,7 +99,7 @@ class CatchingUp:
         return lineage(self._engine.history.point(self._engine.committed), snapshot.eras)
 
     def _sources(self) -> list[int]:
-        """Whole peers of this history. The leader has enough to do, so it comes last."""
+        """The whole peers that share our history. The leader is busiest, so it comes last."""
         leader = self._engine.leader
         if leader is None or not self._engine.follows_log:
             return []

@@ -1,6 +1,6 @@
 """Decides when the machine's state is saved, which is what bounds the log and the memory.
 
-Every node also saves at the first entry of each audit period, so that their digests compare.
+Every node also saves at the first entry of each audit period, so that `audit.py` can compare them.
 """
 
 from quorumq.cluster.entries import Position

@@ -18,7 +18,7 @@ def remove_leftovers(folder: Folder) -> None:
 
 
 class StateDownload:
-    """The state alone, in memory."""
+    """The state without its payloads, which is small enough to gather in memory."""
 
     def __init__(self, machine: Machine) -> None:
         self.is_complete = False
@@ -71,14 +71,14 @@ class FileDownload:
             return False
         self._file.write(chunk.offset, chunk.data)
         self._received += len(chunk.data)
-        if self._received % _STEP_BYTES == 0:  # rather than flush it all at the end
+        if self._received % _STEP_BYTES == 0:  # one large fsync at the end would stall the disk
             self._file.sync()
         self.needed_bytes = chunk.size - self._received
         self.is_complete = not self.needed_bytes
         return True
 
     def load(self) -> Snapshot | None:
-        """None if it arrived damaged."""
+        """Return None if the file arrived damaged."""
         file, self._file = self._file, None
         assert file
         digest = hashlib.sha256()

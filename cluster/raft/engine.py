@@ -60,7 +60,7 @@ class Engine:
         self.leader_committed = 0
         self.needs_snapshot = False
         self.is_installing = False  # a snapshot is about to replace the log, so take no entries
-        self.is_cramped = False  # the disk is too full to catch up through the log
+        self.lacks_room = False  # the disk is too full to catch up through the log
         self.vouched_for: LogEnd | None = None  # while we lack payloads: what we had acknowledged
         self._leader_can_commit = False
         self._last_ack: _Ack | None = None
@@ -250,9 +250,9 @@ class Engine:
         sent = body.get("entries", ())
         verified = previous + len(sent)
         # A long stretch of the log might fill the disk, whereas a snapshot frees what was deleted.
-        self.is_cramped |= bool(sent) and verified < self.leader_committed
-        self.is_cramped &= self._world.space.usable_bytes < 0
-        if self.is_installing or self.is_cramped:
+        self.lacks_room |= bool(sent) and verified < self.leader_committed
+        self.lacks_room &= self._world.space.usable_bytes < 0
+        if self.is_installing or self.lacks_room:
             self.needs_snapshot = True
             self._ack(leader, 0, success=True, reached=self.committed)  # only a sign of life
             return

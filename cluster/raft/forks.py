@@ -1,7 +1,7 @@
 """Keeps a node from following, or voting for, a history that lacks what it knows is committed.
 
 That takes a disk that went back in time (see `history.py`). The node ignores such a leader. If the
-leader carries on all the same, it has a majority without this node, which must then give way.
+leader carries on all the same, it has a majority without this node, which must then rebuild.
 """
 
 import logging
@@ -14,7 +14,7 @@ from quorumq.cluster.errors import Diverged
 from quorumq.cluster.peers.messages import Body
 from quorumq.cluster.raft.history import History, Lineage, lineage
 
-# Both are twice what a leader without a majority manages before it steps down.
+# A leader without a majority steps down after half this time and half this many appends.
 OUTVOTED_AFTER_S = 3.0
 OUTVOTED_AFTER_APPENDS = 30
 
@@ -30,7 +30,7 @@ class _Refusal:
 
 class ForkWatch:
     def __init__(self, log: Log, history: History, monotonic: Callable[[], float]) -> None:
-        self.disputed_term: int | None = None  # the last in which a peer showed another history
+        self.disputed_term: int | None = None  # the last term in which a peer showed a fork
         self._log, self._history, self._monotonic = log, history, monotonic
         self._refusals: dict[int, _Refusal] = {}  # by leader
 

@@ -1,9 +1,9 @@
 """Tells whether two logs share a history, even after a disk has gone back in time.
 
 Raft takes an index and a term to name one entry. A node that is restored from a copy forgets its
-votes, so one term can have two leaders, and one name two entries. So each entry also has a mark,
-its checksum. No two leaders write the same bytes, so logs that agree on one mark agree on all that
-is before it. What has been trimmed is summed up as eras, one for each leadership.
+votes, so a term can have two leaders, who write different entries at one index. So each entry also
+has a mark, its checksum. No two leaders write the same bytes, so logs that agree on one mark agree
+on all before it. What has been trimmed is summed up as eras, one for each leadership.
 """
 
 from collections.abc import Sequence

@@ -29,7 +29,7 @@ class Peer:
     ready: bool = False
     wire_version: int = WIRE_VERSION
     sync_s: float = 0
-    address: str = ""  # as it lists itself
+    address: str = ""  # as its own --cluster gives it
     lists_only_itself: bool = False
 
     @classmethod
@@ -70,9 +70,8 @@ class Membership:
             address = self.listed.get(member.name, member.address)
             confirmed = member.id == self._engine.id or claimed.get(member.name) == address
             if address != member.address and confirmed:
-                self._put(
-                    Member(member.id, member.name, address), f"{member.name} is now at {address}."
-                )
+                moved = Member(member.id, member.name, address)
+                self._put(moved, f"{member.name} is now at {address}.")
                 return
 
     def carry_out(self, change: Change) -> str | None:
@@ -93,18 +92,15 @@ class Membership:
         if owner := next((each for each in others if each.address == member.address), None):
             return f"{member.address} is the address of {owner.name}."
         if member not in self._engine.members:
-            if loner := self._member_that_lists_only_itself(others):
+            loners = {peer.name for peer in self._peers.values() if peer.lists_only_itself}
+            loners |= set(self.listed) if len(self.listed) == 1 else set()
+            if loner := next((each.name for each in others if each.name in loners), None):
                 return (
                     f"{loner} lists only itself in --cluster, so if it lost its disk it would "
                     "found a second cluster. Restart it with all the nodes listed, then add again."
                 )
             self._put(member, f"{member.name} has a seat, at {member.address}.")
         return None
-
-    def _member_that_lists_only_itself(self, members: list[Member]) -> str | None:
-        loners = {peer.name for peer in self._peers.values() if peer.lists_only_itself}
-        loners |= set(self.listed) if len(self.listed) == 1 else set()
-        return next((each.name for each in members if each.name in loners), None)
 
     def _remove(self, member: Member) -> str | None:
         remaining = self._members_but(member)

@@ -19,7 +19,7 @@ class Proposer:
         self._dropped: defaultdict[int, list[int]] = defaultdict(list)
 
     def serve(self, term: int) -> None:
-        """Work for this term from now on; 0 when not leading. Commands never outlive a term."""
+        """Work for this term, or for 0 when not leading. Waiting commands end with their term."""
         if term != self._term:
             self._term = term
             self._waiting.clear()
@@ -61,7 +61,7 @@ class Proposer:
             size += len(proposal.command) + _COMMAND_WEIGHT_BYTES
             if size >= BATCH_BYTES_FULL:
                 break
-        # Or a flood of large commands would keep out the small ones that clear it away.
+        # Small commands overtake, or a flood of large sends would keep out those that consume it.
         small = (each for each in waiting if len(each.command) <= _SMALL_BYTES)
         taken += islice(small, _OVERTAKING_MAX)
         for proposal in taken:

@@ -96,7 +96,7 @@ class Replica:
 
     @property
     def is_whole(self) -> bool:
-        """Does it hold every payload that its state names?"""
+        """Does this node hold every payload that its state names?"""
         return self.engine.vouched_for is None
 
     @property
@@ -129,7 +129,7 @@ class Replica:
         return lags
 
     def in_background(self, job: Callable[[], T], done: Callable[[T], Any]) -> None:
-        """Every job that uses the checkpoint comes this way, so that a snapshot can wait for it."""
+        """Run a job that uses the checkpoint. A snapshot is installed only when none is running."""
 
         def finish(result: T) -> None:
             self._jobs -= 1
@@ -230,7 +230,7 @@ class Replica:
         self._persist_then_send()  # noting and applying the commit both assume a synced log
         self._witness.note_commit()
         self.engine.announce_commit()
-        self._send_all(self.engine.appends)  # before applying, so that all nodes do that at once
+        self._send_all(self.engine.appends)  # sent first, so that all nodes apply at the same time
         self.audit.share(self.checkpoints)
         results = self._apply_committed()
         more_to_forward = self._forward()
@@ -315,7 +315,7 @@ class Replica:
             return self._forwarder.has_work
         if withdrawn := self._forwarder.take_withdrawn():
             self._network.send(leader, messages.Withdraw(withdrawn))
-        # A node that is behind would learn its results late or, through a snapshot, never.
+        # A node that is behind would learn its results late, or never if it took a snapshot.
         if not (self.engine.in_step and self._network.has_room(leader)):
             return False
         if proposals := self._forwarder.take_proposals(route):

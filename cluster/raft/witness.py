@@ -38,8 +38,8 @@ class Witness:
         return Introduction(self._log.last, self._engine.history.point(self._engine.committed))
 
     def judge(self, peer: int, theirs: Introduction) -> WentBack | None:
-        """A peer that has since committed another history is left alone. It may be part of the
-        majority now, and then it is this node that has to give way."""
+        """Tell a peer if it lacks what it once held, unless it has since committed another history.
+        That may be the majority's now, and then it is this node that has to rebuild."""
         if theirs.last >= (held := self.last_held_by(peer)):
             return None
         if lineage(theirs.committed, self._engine.history.eras(self._log.last)) is Lineage.FORK:
