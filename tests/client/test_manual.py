@@ -1,4 +1,4 @@
-"""Runs the examples of docs/client.md, and with them the pytest fixtures."""
+"""Runs the examples of docs/python-client.md, and with them the pytest fixtures."""
 
 import os
 import re
@@ -12,7 +12,7 @@ import pytest
 from quorumq.chaos.bench.client_speed import measure
 from quorumq.chaos.harness.processes import wait_for
 
-PAGE = Path(__file__).parents[2].joinpath("docs/client.md").read_text()
+PAGE = Path(__file__).parents[2].joinpath("docs/python-client.md").read_text()
 BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
 FILES = {code.split()[1]: code for _, code in BLOCKS if re.match(r"# \w+\.py\n", code)}
 SCRIPTS = [code for kind, code in BLOCKS if kind in ("python", "sh") and code not in FILES.values()]
