@@ -120,7 +120,8 @@ class Engine:
     @property
     def is_disputed(self) -> bool:
         """Has a peer shown another history, with no majority yet on this node's side?"""
-        return self.forks.disputed_term == self.term and not (self.leads or self.in_step)
+        has_majority = self.leads or (self.in_step and self.leader is not None)
+        return self.forks.disputed_term == self.term and not has_majority
 
     def is_majority(self, node_ids: set[int]) -> bool:
         return 2 * len(node_ids & self.voters) > len(self.voters)

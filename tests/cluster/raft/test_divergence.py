@@ -56,6 +56,16 @@ def test_a_longer_log_of_another_history_wins_no_vote(three):
     assert (len(b.commands), b.commands) == (2, c.commands)
 
 
+def test_a_follower_whose_leader_has_gone_sees_the_dispute(three):
+    bench, a, b, c = three
+    fork(bench, a, b, c, later_writes=2)
+    bench.crash(b)
+    bench.start(a)
+
+    assert not bench.try_to_elect(a, c)
+    assert c.engine.is_disputed
+
+
 def test_a_thawed_leader_of_another_history_unseats_nobody(three):
     bench, a, b, c = three
     copy = b.folder.copy()
