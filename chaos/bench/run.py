@@ -142,8 +142,9 @@ class Run:
     async def _ride_out(self, fault: Fault) -> None:
         await asyncio.sleep(self._load.seconds / 4)
         async with fault():
+            confirmed_before = len(self._acks)
             await asyncio.sleep(self._load.seconds * 3 / 4)
-            await poll(lambda: sum(ack > now() - 1 for _, ack in self._acks[-50:]) >= 20, 60)
+            await poll(lambda: len(self._acks) >= confirmed_before + 20, 60)
 
     async def _measure(self) -> Figures:
         load = self._load

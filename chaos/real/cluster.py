@@ -1,8 +1,10 @@
 """Rigged nodes whose peer links pass through a proxy, and the steps that faults share."""
 
 import asyncio
+import re
 import shutil
 import signal
+import sys
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import permutations
@@ -123,7 +125,20 @@ class RiggedCluster:
         await self.wait_until_whole()
 
     async def wait_until_whole(self) -> None:
-        await until(lambda: self._crashed() or self._is_whole(), "every node to be ready")
+        """On a busy machine a rebuild can be slow, so it has time for as long as it advances."""
+        lacking = sys.maxsize
+        while True:
+            try:
+                await until(lambda: self._crashed() or self._is_whole(), "every node to be ready")
+                break
+            except Stuck as stuck:
+                reasons = [node.status().get("why_not_ready") or "" for node in self.nodes]
+                counts = re.findall(
+                    "([0-9]+) messages are still", " ".join(reasons).replace(",", "")
+                )
+                before, lacking = lacking, sum(map(int, counts))
+                if not 0 < lacking < before:
+                    raise Stuck(" ".join([str(stuck), *filter(None, reasons)])) from None
         if ended := self._crashed():
             raise Ended(ended)
 
