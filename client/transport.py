@@ -97,7 +97,7 @@ class Transport:
         target = action if "." in action else f"AmazonSQS.{action}"
         return await self._retried("POST", "/", target, body, wait_s)
 
-    async def page(self, method: str, path: str, **query: str) -> dict[str, Any]:
+    async def call_path(self, method: str, path: str, **query: str) -> dict[str, Any]:
         """Call one of quorumq's own HTTP paths, such as /status, which answer in JSON."""
         return await self._retried(method, str(URL(path).with_query(query)), "", b"", 0)
 

@@ -96,7 +96,7 @@ class Host:
         self._jobs: set[asyncio.Future[Any]] = set()
         self._state: _Joining | _TakingPart | _Damaged = _Joining()
         self._foreigners: dict[str, Hello] = {}  # by name, the peers of another cluster
-        self.scrub = Scrub(machine.scrub)
+        self.scrub = Scrub(machine.store.scrub)
         self._guarded(self._open)
         if self._stopped.done():
             self._stopped.result()
@@ -341,7 +341,7 @@ class Host:
 
     def _measure_space(self) -> None:
         self.health.measure_space()
-        self._machine.conserve_space(self.health.space.is_tight)
+        self._machine.store.is_tight = self.health.space.is_tight
 
     def _do_chores(self) -> None:
         self._measure_space()

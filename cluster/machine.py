@@ -30,13 +30,11 @@ class Snapshot(Protocol):
         """Make it the machine's state."""
 
 
-class Machine(Protocol):
-    """A deterministic state machine, with its checkpoint. Methods run on the loop unless noted.
+class Store(Protocol):
+    """A machine's checkpoint: a small state, and the payloads that it names by key."""
 
-    A checkpoint is a small state, and the payloads that it names by key. Applying needs no payload.
-    """
-
-    version: int
+    is_tight: bool  # while set, checkpoints give back to the disk all that they do not use
+    defers_payloads: bool  # while set and any is lacking, new payloads count as lacking too
 
     @property
     def lacking(self) -> int:
@@ -45,6 +43,33 @@ class Machine(Protocol):
     @property
     def digest(self) -> int:
         """The checkpoint's digest, while none is being saved. Whole nodes agree on it."""
+
+    def saved(self) -> None:
+        """The job from `Machine.freeze` has ended."""
+
+    def export_state(self, chunk_bytes: int) -> list[bytes]:
+        """Off the loop: verify and return the checkpoint without its payloads."""
+
+    def lacking_keys(self, after: int, count: int) -> list[int]:
+        """Off the loop: the next `count` keys whose payloads are lacking, in order."""
+
+    def store_payloads(self, payloads: dict[int, bytes]) -> None:
+        """Off the loop, even beside a checkpoint: keep those that are lacking, durably."""
+
+    def scrub(self, bytes_max: int) -> bool:
+        """Off the loop: verify the next part of the checkpoint. Say whether it was the last."""
+
+
+class Machine(Protocol):
+    """A deterministic state machine. It needs no payload to apply a command.
+
+    Methods run on the loop unless they say otherwise.
+    """
+
+    version: int
+
+    @property
+    def store(self) -> Store: ...
 
     def begin(self, stamp: Stamp, version: int) -> None:
         """An entry's commands follow, and must behave as this machine version defines them."""
@@ -58,31 +83,16 @@ class Machine(Protocol):
     def freeze(self, position: Position) -> Callable[[], None]:
         """Set the unsaved changes aside. Return a job that saves them, off the loop."""
 
-    def saved(self) -> None:
-        """The job from `freeze` has ended."""
-
-    def export_state(self, chunk_bytes: int) -> list[bytes]:
-        """Off the loop: verify and return the checkpoint without its payloads."""
-
     def load_state(self, chunks: list[bytes]) -> Snapshot:
         """Off the loop: load what another node has exported."""
 
     def load_file(self, name: str) -> Snapshot:
         """Off the loop: load another node's whole checkpoint from the folder of this one."""
 
-    def lacking_keys(self, after: int, count: int) -> list[int]:
-        """Off the loop: the next `count` keys whose payloads are lacking, in order."""
-
     def read_payloads(
         self, keys: list[int], bytes_max: int
     ) -> Callable[[], tuple[int, dict[int, bytes]]]:
         """Return a job that gives how many of the keys fit, and the payloads found for those."""
-
-    def store_payloads(self, payloads: dict[int, bytes]) -> None:
-        """Off the loop, even beside a checkpoint: keep those that are lacking, durably."""
-
-    def defer_payloads(self, defer: bool) -> None:
-        """While any is lacking, should checkpoints count new payloads as lacking too?"""
 
 
 class StoredMachine(Machine, Protocol):
@@ -96,12 +106,6 @@ class StoredMachine(Machine, Protocol):
 
     def open(self) -> Position:
         """Verify and load the checkpoint, changing nothing."""
-
-    def conserve_space(self, is_tight: bool) -> None:
-        """While space is tight, checkpoints give back to the disk all that they do not use."""
-
-    def scrub(self, bytes_max: int) -> bool:
-        """Off the loop: verify the next part of the checkpoint. Say whether it was the last."""
 
     def close(self) -> None: ...
 

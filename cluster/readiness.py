@@ -29,8 +29,8 @@ def while_taking_part(
         return "It is not in touch with a leader that has a majority."
     if engine.needs_snapshot:
         return "It is catching up from a snapshot."
-    if machine.lacking:
-        return f"It is catching up: {machine.lacking:,} messages are still to be copied."
+    if machine.store.lacking:
+        return f"It is catching up: {machine.store.lacking:,} messages are still to be copied."
     if engine.in_step and all(each.name != name for each in engine.members):
         return f"It is not a member. To add it: quorumq member add {name}={address}"
     if not engine.can_commit:

@@ -109,7 +109,7 @@ class RiggedCluster:
         async with Transport(endpoints, attempt_s=25) as transport:
             for _ in range(30):  # a refusal is right while a follower is not yet ready
                 try:
-                    await transport.page("POST", f"/admin/{action}", **query)
+                    await transport.call_path("POST", f"/admin/{action}", **query)
                     return
                 except QuorumqError as error:
                     problem = error

@@ -168,7 +168,7 @@ async def _watch_leader(endpoint: str, workload: Workload, terms: set[int]) -> N
     async with Transport(endpoint, attempt_s=1, patience_s=0) as transport:
         while True:
             with contextlib.suppress(QuorumqError, KeyError):
-                status = await transport.page("GET", "/status")
+                status = await transport.call_path("GET", "/status")
                 if status["leader"] and status["term"] not in terms:
                     terms.add(status["term"])
                     workload.events.append(Leader(workload.now(), status["leader"], status["term"]))

@@ -153,7 +153,7 @@ class SimulatedFaults:
             await self._stay_down([target], 0.1)
         for _ in range(100):
             await asyncio.sleep(0.02)
-            if target.process and target.process.queues.lacking:
+            if target.process and target.process.queues.store.lacking:
                 leader = cluster.leader()
                 victim = leader.server if leader and self._random.random() < 0.5 else target
                 victim.lose_power()

@@ -65,7 +65,7 @@ async def find_queue(endpoint: list[str], name: str, create: bool) -> str:
 def ask_node(transport: Transport, method: str, path: str, **query: str) -> dict[str, Any]:
     async def ask() -> dict[str, Any]:
         async with transport:
-            return await transport.page(method, path, **query)
+            return await transport.call_path(method, path, **query)
 
     return asyncio.run(ask())
 

@@ -38,7 +38,7 @@ class Audit:
             return
         # Until the machine's newest version has begun, nodes may store a row in different bytes.
         if saved.machine_version == self._machine.version:
-            digests = Digests({saved.index: self._machine.digest})
+            digests = Digests({saved.index: self._machine.store.digest})
             for peer in self._peers:
                 self._network.send(peer, digests)
             self.take(engine.id, digests)

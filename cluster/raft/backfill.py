@@ -53,7 +53,7 @@ class Backfill:
         # Payloads are stored in the order of their keys, which packs them as tightly as on the
         # source. So new ones from the log are deferred until the last keys have been listed.
         is_scarce = self._world.space.is_scarce
-        self._machine.defer_payloads(is_scarce or not self._reached_end)
+        self._machine.store.defers_payloads = is_scarce or not self._reached_end
         may_fetch = bool(sources) and not is_scarce
         if may_fetch:
             self._list_if_due()
@@ -104,7 +104,7 @@ class Backfill:
             return
         if not self._is_last_listing:
             self._busy, after = True, self._listed_through
-            listing = partial(self._machine.lacking_keys, after, KEYS_PER_LISTING)
+            listing = partial(self._machine.store.lacking_keys, after, KEYS_PER_LISTING)
             self._world.background(listing, listed)
         elif not (self._keys or self._requests or self._arrived):
             self._is_last_listing, self._listed_through, self._list_at = False, 0, now + REST_S
@@ -120,4 +120,4 @@ class Backfill:
             for key in payloads:
                 del self._arrived[key]
             self._arrived_bytes, self._busy = sum(map(len, self._arrived.values())), True
-            self._world.background(lambda: self._machine.store_payloads(payloads), stored)
+            self._world.background(lambda: self._machine.store.store_payloads(payloads), stored)

@@ -38,7 +38,7 @@ class CatchingUp:
         self.backfill = Backfill(machine, world)
         self._engine, self._machine, self._peers, self._world = engine, machine, peers, world
         self._notes_file = notes_file
-        if machine.lacking:  # if the note is lost, assume that the whole log was acknowledged
+        if machine.store.lacking:  # if the note is lost, assume that the whole log was acknowledged
             engine.vouched_for = notes_file.notes.vouched_for or engine.last_term_and_index()
 
     @property
@@ -48,7 +48,7 @@ class CatchingUp:
 
     @property
     def lacks_room(self) -> bool:
-        cannot_fetch = self._machine.lacking and self._world.space.is_scarce
+        cannot_fetch = self._machine.store.lacking and self._world.space.is_scarce
         return bool(cannot_fetch or self.receiver.short_bytes or self._engine.lacks_room)
 
     def step(self) -> None:
@@ -62,7 +62,7 @@ class CatchingUp:
             receiver.reject()
         if engine.vouched_for is None or self.holds_machine:
             return
-        if self._machine.lacking:
+        if self._machine.store.lacking:
             self.backfill.step(self._sources())
         else:
             logger.info("This node has all its payloads.")

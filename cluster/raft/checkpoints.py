@@ -55,7 +55,7 @@ class Checkpoints:
 
     def begin(self, position: Position) -> None:
         def done(_: None) -> None:
-            self._machine.saved()
+            self._machine.store.saved()
             self.saved, self.saving = position, False
             self.count += 1
             self._world.observe("checkpoint", self._world.monotonic() - self._began_at)

@@ -80,9 +80,6 @@ class Engine:
         if self.voters == {node_id}:
             self._library.election_at = NEVER
 
-    # tests/chaos/test_simulation.py plants a bug by setting the commit index under this name.
-    _SyncObj__raftCommitIndex = property(None, lambda it, to: setattr(it._library, "committed", to))
-
     @property
     def term(self) -> int:
         return self._library.term

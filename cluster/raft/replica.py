@@ -364,7 +364,7 @@ class Replica:
         logger.info(
             "Caught up to entry %d from a snapshot. %d payloads are still to come.",
             snapshot.index,
-            self._machine.lacking,
+            self._machine.store.lacking,
         )
         self.applied = snapshot
         self.snapshots_installed += 1

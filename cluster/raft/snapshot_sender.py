@@ -71,7 +71,7 @@ class SnapshotSender:
 
         transfer = _Transfer(self._world.random.getrandbits(62), saved_index)
         self._transfers[peer] = transfer
-        self._world.background(lambda: self._machine.export_state(CHUNK_BYTES), exported)
+        self._world.background(lambda: self._machine.store.export_state(CHUNK_BYTES), exported)
 
     def _send(self, peer: int, transfer: _Transfer, number: int) -> None:
         count = len(transfer.chunks)

@@ -107,7 +107,7 @@ class _Fixed:
 def oldest_age_s(host: Host, queue: Queue) -> float:
     born_ms = queue.backlog.oldest_born_ms()
     reading = host.replica.clock.read() if host.replica else None
-    return 0 if born_ms is None or reading is None else max(reading[2] - born_ms, 0) / 1000
+    return 0 if born_ms is None or reading is None else max(reading.uptime_ms - born_ms, 0) / 1000
 
 
 def _histograms(

@@ -14,7 +14,7 @@ from quorumq.cluster.peers.messages import Change
 from quorumq.node.admin import status
 from quorumq.node.admin.metrics import Metrics
 from quorumq.node.config.certificate import Certificate
-from quorumq.node.config.settings import NODE_NAME
+from quorumq.node.config.declarations import NODE_NAME
 from quorumq.node.core import backup_file
 from quorumq.node.core.calls import Unavailable
 from quorumq.node.core.core import Core
@@ -125,7 +125,8 @@ class AdminPages:
             await self._core.keys.read()  # without keys, a restore could not check the secret
             await self._core.refresh()
             return await _stream(
-                request, operations.read_out(self._host, backup_file.parts(self._queues.dump()))
+                request,
+                operations.read_out(self._host, backup_file.parts(self._queues.store.dump())),
             )
 
     def _name_in(self, request: web.BaseRequest, optional: bool = False) -> str:

@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-from quorumq.client.cli.options import Parsed as Parsed
 from quorumq.client.terminal import escaped
 from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.node.config.declarations import Setting

@@ -4,8 +4,8 @@ import msgspec
 
 from quorumq.cluster.errors import CannotRun
 from quorumq.node.config.sources import Sources
-from quorumq.node.front.access.authentication import HOW_TO_MAKE_A_KEY
 from quorumq.node.front.access.rights import (
+    HOW_TO_MAKE_A_KEY,
     KEY_ID,
     KEY_SECRET_LENGTH_MIN,
     QUEUE_PATTERN,

@@ -10,11 +10,9 @@ from quorumq.cluster.peers.address import Address
 from quorumq.node.config import declared_queues
 from quorumq.node.config.access_keys import access_keys
 from quorumq.node.config.certificate import Certificate
-from quorumq.node.config.declarations import NODE_NAME as NODE_NAME
 from quorumq.node.config.declarations import OF_SERVE
 from quorumq.node.config.sources import Sources
-from quorumq.node.front.access.authentication import HOW_TO_MAKE_A_KEY
-from quorumq.node.front.access.rights import Key
+from quorumq.node.front.access.rights import HOW_TO_MAKE_A_KEY, Key
 from quorumq.node.front.sqs.names import Account
 from quorumq.node.queues.commands import CreateQueue
 

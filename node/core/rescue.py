@@ -24,7 +24,7 @@ from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.cluster.peers.secret import Secrets
 from quorumq.cluster.raft.applying import apply_entry, require_known_version
 from quorumq.node.core import backup_file
-from quorumq.node.core.replicated import ReplicatedQueues, storage_errors
+from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.queues.state import QueueState
 from quorumq.node.sealing.wrapped_keys import WrappedKeys
 from quorumq.node.storage.store import Store
@@ -66,7 +66,7 @@ def recover(data: Path, secrets: Secrets, confirm: Confirm) -> None:
     with closing(ReplicatedQueues.in_folder(directory.group)) as queues:
         position = queues.open()
         require_known_version(position.machine_version, queues)
-        deque(queues.dump(), maxlen=0)  # it verifies every payload
+        deque(queues.store.dump(), maxlen=0)  # it verifies every payload
         if position.term or position.members == old.founders:  # or an earlier run has done this
             with closing(Log(folder, segment_bytes=0)) as log:
                 position = _apply_all(log, queues, position)
@@ -74,8 +74,8 @@ def recover(data: Path, secrets: Secrets, confirm: Confirm) -> None:
 
         (data / identity_name).replace(data / RECOVERING_NAME)  # so that no node starts on it
         DiskFolder(data).sync()
-        seats = (*position.members, *old.founders)
-        address = next((each.address for each in seats if each.name == old.name), seats[0].address)
+        members = (*position.members, *old.founders)
+        address = next((each for each in members if each.name == old.name), members[0]).address
         founder = Member(new_node_id(), old.name, address)
         position = position.refounded((founder,))
         queues.save_as_restored(position)
@@ -100,7 +100,7 @@ def _draft_in(data: Path) -> Iterator[Path]:
 
 
 def _unpack(backup: Path, draft: Path) -> None:
-    with storage_errors(), closing(Store(draft, DiskFolder(draft).sync)) as store:
+    with closing(Store(draft, DiskFolder(draft).sync)) as store:
         store.create(b"")
         if backup_file.format_of(backup) > 1:
             store.fill_from_dump(backup_file.frames_in(backup))
@@ -125,9 +125,9 @@ def _apply_all(log: Log, queues: ReplicatedQueues, position: Position) -> Positi
 
 def _drop_lacking(queues: ReplicatedQueues) -> int:
     """Remove the messages whose payloads a node that was catching up never got, and count them."""
-    if not queues.lacking:
+    if not queues.store.lacking:
         return 0
-    state, lacking = queues.state, set(queues.lacking_keys(0, queues.lacking))
+    state, lacking = queues.state, set(queues.store.lacking_keys(0, queues.store.lacking))
     live = [queue.backlog for queue in state.queues.values()]
     size_before = sum(backlog.size for backlog in live)
     for backlog in *live, *state.discarded.values():

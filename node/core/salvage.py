@@ -21,7 +21,7 @@ from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.cluster.peers.secret import Secrets
 from quorumq.cluster.raft.applying import require_known_version
 from quorumq.cluster.raft.forwarding import FENCE
-from quorumq.node.core.replicated import ReplicatedQueues, storage_errors
+from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.queues import machine
 from quorumq.node.queues.backlog import Backlog
 from quorumq.node.queues.commands import Call, InstallKeys, Send
@@ -64,8 +64,7 @@ class Salvage:
         self._log = LogRemains(group)
         if damage := self._log.damage():
             self.faults.append(damage)
-        with storage_errors():
-            self._checkpoint = CheckpointRemains(group / FILE_NAME)
+        self._checkpoint = CheckpointRemains(group / FILE_NAME)
         self._unapplied: defaultdict[str, list[_UnappliedSend]] = defaultdict(list)
         stored = self._checkpoint.position()
         position = msgspec.msgpack.decode(stored, type=Position) if stored else None

@@ -9,7 +9,7 @@ import msgspec
 from quorumq.node.queues import administration, moves, receipts, receiving, retries, sending
 from quorumq.node.queues import commands as c
 from quorumq.node.queues.queue import Queue
-from quorumq.node.queues.replies import NO_QUEUE, Again, Done, Reply
+from quorumq.node.queues.replies import NO_QUEUE, Again, Done, Reply, not_found
 from quorumq.node.queues.state import QueueState
 
 # The cluster moves to a version once every member has it. Until then `state.version` is lower, and
@@ -51,7 +51,7 @@ def _carry_out(state: QueueState, call: c.Call) -> Reply:
         case c.Refresh(queue=""):
             return _sweep_discarded(state)
         case c.StartMove() | c.CancelMove():
-            return moves.not_found("SourceArn")
+            return not_found("SourceArn")
     return NO_QUEUE
 
 

@@ -3,7 +3,7 @@
 from quorumq.node.queues import limits
 from quorumq.node.queues.commands import CancelMove, StartMove
 from quorumq.node.queues.queue import Queue
-from quorumq.node.queues.replies import Again, Done, Error, Refused, Reply, bad_parameter
+from quorumq.node.queues.replies import Again, Done, Error, Refused, Reply, bad_parameter, not_found
 from quorumq.node.queues.rows import Message, MoveTask, TaskStatus
 from quorumq.node.queues.state import QueueState
 
@@ -50,12 +50,6 @@ def cancel_move(state: QueueState, source: Queue, command: CancelMove) -> Reply:
     task.status = TaskStatus.CANCELLED
     state.tracker.change(source.row)
     return Done(task.moved)
-
-
-def not_found(parameter: str) -> Refused:
-    return Refused(
-        Error.NOT_FOUND, f"The resource that you specified for the {parameter} doesn't exist."
-    )
 
 
 def advance(state: QueueState, source: Queue, task: MoveTask) -> None:

@@ -23,7 +23,7 @@ def receive(state: QueueState, queue: Queue, command: Receive) -> Reply:
         for message in messages:
             message.lease = Lease.REPEATED
             queue.backlog.hide(message, _within_limit(message, until_ms))
-        return answer(queue, command, messages)
+        return Received(queue.id, messages)
 
     count = min(command.count, limits.IN_FLIGHT_MAX - queue.backlog.in_flight)
     if count <= 0 and not queue.fifo and not wait_ms(queue, command):
@@ -31,7 +31,7 @@ def receive(state: QueueState, queue: Queue, command: Receive) -> Reply:
     messages, finished = _lease(state, queue, count, until_ms)
     if messages and queue.fifo and command.attempt_id:
         state.fifo_ids.put(_attempt_key(queue, command), msgspec.msgpack.encode(leased(messages)))
-    return answer(queue, command, messages) if messages or finished else Again()
+    return Received(queue.id, messages) if messages or finished else Again()
 
 
 def renew(state: QueueState, queue: Queue, command: Receive, messages: list[Message]) -> None:
@@ -66,10 +66,6 @@ def uncount_receive(state: QueueState, message: Message) -> None:
 
 def wait_ms(queue: Queue, command: Receive) -> int:
     return queue.wait_ms if command.wait_ms is None else command.wait_ms
-
-
-def answer(queue: Queue, command: Receive, messages: list[Message]) -> Received:
-    return Received(queue.id, messages, wait_ms(queue, command))
 
 
 def leased(messages: list[Message]) -> Leased:

@@ -48,7 +48,6 @@ class Leased(_Reply, tag=4):
 class Received(_Reply):
     queue_id: int
     messages: list[Message]
-    wait_ms: int  # how long the caller asked to wait, or else the queue's setting
 
 
 class Again(_Reply):
@@ -66,3 +65,15 @@ def bad_parameter(message: str) -> Refused:
 
 def invalid(parameter: str, value: object, reason: str) -> Refused:
     return bad_parameter(f"Value {value} for parameter {parameter} is invalid. Reason: {reason}.")
+
+
+def not_found(parameter: str) -> Refused:
+    return Refused(
+        Error.NOT_FOUND, f"The resource that you specified for the {parameter} doesn't exist."
+    )
+
+
+def too_long(limit: int) -> Refused:
+    return bad_parameter(
+        f"One or more parameters are invalid. Reason: Message must be shorter than {limit} bytes.",
+    )

@@ -24,10 +24,9 @@ def earlier_answer(state: QueueState, call: Call) -> Done | Results | Received |
         return None
     if not isinstance(answer, Leased):
         return answer
-    assert isinstance(call.command, Receive)
     queue = state.queues.get(call.command.queue)
     if queue and (messages := receiving.still_leased(queue, answer, state.time.now_ms)):
-        return receiving.answer(queue, call.command, messages)
+        return Received(queue.id, messages)
     return None
 
 

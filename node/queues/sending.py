@@ -6,7 +6,7 @@ import struct
 from quorumq.node.queues import limits
 from quorumq.node.queues.commands import NewMessage, Send
 from quorumq.node.queues.queue import Queue
-from quorumq.node.queues.replies import Refused, Reply, Results, bad_parameter
+from quorumq.node.queues.replies import Reply, Results, bad_parameter, too_long
 from quorumq.node.queues.rows import Message, State
 from quorumq.node.queues.state import QueueState
 
@@ -28,12 +28,6 @@ def send(state: QueueState, queue: Queue, command: Send) -> Reply:
     ]
     state.totals_of(queue).sent += queue.backlog.size - size_before
     return Results(results)
-
-
-def too_long(limit: int) -> Refused:
-    return bad_parameter(
-        f"One or more parameters are invalid. Reason: Message must be shorter than {limit} bytes.",
-    )
 
 
 def fifo_key(queue: Queue, *parts: bytes) -> bytes:

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import msgspec
 
+from quorumq.cluster.errors import CannotRun, Damaged
+
 SQLITE_VERSION_MIN = (3, 26)  # that of RHEL 8, and the oldest that has been tried
 SUM_MASK = (1 << 48) - 1
 # One of these seeds the position's checksum. A release that knows nothing of lacking payloads
@@ -35,21 +37,13 @@ _DAMAGE_CODES = (
 )
 
 
-class Corrupt(Exception):
-    """The file itself is at fault."""
-
-
-class Unusable(Exception):
-    """The file may well be sound: the disk, a limit or this build of SQLite is in the way."""
-
-
 def checksum_of(key: int, value: bytes) -> int:
     return zlib.crc32(value, key & 0xFFFFFFFF)
 
 
 def verified(key: int, checksum: object, value: object) -> bytes:
     if not isinstance(value, bytes) or checksum != checksum_of(key, value):
-        raise Corrupt(f"the checksum of row {key} does not match")
+        raise Damaged(f"the checksum of row {key} does not match")
     return value
 
 
@@ -62,7 +56,7 @@ def require_suitable_sqlite() -> None:
         with closing(sqlite3.connect(":memory:")) as connection, suppress(sqlite3.OperationalError):
             connection.execute("SELECT json_group_array(value) FROM json_each('[]')")
             return
-    raise Unusable(
+    raise CannotRun(
         f"This Python has SQLite {sqlite3.sqlite_version}. quorumq needs "
         f"{'.'.join(map(str, SQLITE_VERSION_MIN))} or later, built with its JSON functions. Use "
         "another Python, such as one that uv installs."
@@ -102,13 +96,16 @@ def add_lacking_table(connection: sqlite3.Connection) -> None:
 
 @contextmanager
 def explained(path: Path) -> Iterator[None]:
-    """Turn whatever goes wrong with the file into `Corrupt` or `Unusable`, and name it."""
+    """Turn whatever goes wrong with the file into `Damaged` or `CannotRun`, and name it.
+
+    The file may well be sound when the disk, a limit or this build of SQLite is in the way.
+    """
     try:
         yield
-    except (Corrupt, UnicodeDecodeError, sqlite3.Error) as error:
+    except (Damaged, UnicodeDecodeError, sqlite3.Error) as error:
         if isinstance(error, sqlite3.Error) and not _shows_damage(path, error):
-            raise Unusable(f"Cannot use {path}: {error}.") from error
-        raise Corrupt(f"The checkpoint {path} is damaged: {error}.") from error
+            raise CannotRun(f"Cannot use {path}: {error}.") from error
+        raise Damaged(f"The checkpoint {path} is damaged: {error}.") from error
 
 
 def _code_of(error: sqlite3.Error) -> int:

@@ -15,8 +15,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from quorumq.cluster.errors import Damaged
 from quorumq.node.storage import database
-from quorumq.node.storage.database import IN_LIST, Corrupt, checksum_of, listed, verified
+from quorumq.node.storage.database import IN_LIST, checksum_of, listed, verified
 
 _ROWS_PER_READ_MAX = 8192
 BYTES_PER_READ = 2 << 20
@@ -49,7 +50,7 @@ def summary(connection: sqlite3.Connection) -> Summary:
             [(lacking,)] = connection.execute("SELECT count(*) FROM lacking")
             return Summary(position, state, payloads, lacking)
         return Summary(verified(database.WHOLE, checksum, position), state, payloads, 0)
-    raise Corrupt("it does not say where it ends")
+    raise Damaged("it does not say where it ends")
 
 
 def whole_table(
@@ -66,7 +67,7 @@ def whole_table(
 
 def require_sum(table: str, total: int, expected: int) -> None:
     if total & database.SUM_MASK != expected:
-        raise Corrupt(f"rows of {table} are missing or out of date")
+        raise Damaged(f"rows of {table} are missing or out of date")
 
 
 class Part(NamedTuple):
@@ -81,7 +82,7 @@ def next_part(
     sizes = _sizes(connection, rows, (after, min(count_max, _ROWS_PER_READ_MAX)))
     part = _gather(connection, rows, (after, _fitting(list(sizes.values()), bytes_max)))
     if part.values and (first := next(iter(part.values))) <= after:
-        raise Corrupt(f"row {first} is out of order")
+        raise Damaged(f"row {first} is out of order")
     return part
 
 
@@ -112,7 +113,7 @@ def few_payloads(connection: sqlite3.Connection, keys: Sequence[int]) -> Values 
             return None
         found[key] = value
     if missing := set(keys) - found.keys():
-        raise Corrupt(f"the payload of message {min(missing)} is missing")
+        raise Damaged(f"the payload of message {min(missing)} is missing")
     return found
 
 

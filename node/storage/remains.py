@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.node.queues.rows import Header
 from quorumq.node.queues.state import QueueState
 from quorumq.node.storage import reading, snapshots
-from quorumq.node.storage.database import Corrupt, Unusable, verified
+from quorumq.node.storage.database import verified
 
 # What SQLite raises for a damaged file depends on where the damage is.
-_DAMAGE = (Corrupt, sqlite3.Error, UnicodeDecodeError, MemoryError)
+_DAMAGE = (Damaged, sqlite3.Error, UnicodeDecodeError, MemoryError)
 _KEY_MAX = (1 << 63) - 1
 
 
@@ -38,7 +39,7 @@ class CheckpointRemains:
             is_there = path.exists() and path.stat().st_size > 0
             self._connection = _connect(path) if is_there else sqlite3.connect(":memory:")
         except sqlite3.Error as error:
-            raise Unusable(f"Cannot open {path}: {error}.") from error
+            raise CannotRun(f"Cannot open {path}: {error}.") from error
 
     def position(self) -> bytes | None:
         with suppress(*_DAMAGE):

@@ -65,7 +65,7 @@ def ack_before_a_majority(monkeypatch):
     def commit_alone(engine):
         tick(engine)
         if engine.leads:
-            engine._SyncObj__raftCommitIndex = engine._log.last
+            engine._library.committed = engine._log.last
 
     monkeypatch.setattr(Engine, "tick", commit_alone)
 
@@ -77,12 +77,12 @@ def conflict_rule_off(monkeypatch):
 def deadlines_forgotten_at_failover(monkeypatch):
     apply_entry = replica.apply_entry
 
-    def forgetful(server, before, term, *rest):
-        for queue in server.state.queues.values() if term != before.term else ():
+    def forgetful(machine, before, term, *rest):
+        for queue in machine.state.queues.values() if term != before.term else ():
             for message in queue.backlog.messages.values():
                 if message.state is State.IN_FLIGHT:
                     queue.backlog.hide(message, before.stamp.now_ms)
-        return apply_entry(server, before, term, *rest)
+        return apply_entry(machine, before, term, *rest)
 
     monkeypatch.setattr(replica, "apply_entry", forgetful)
 

@@ -8,7 +8,16 @@ from concurrent.futures import ThreadPoolExecutor
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
 from support.load import Load
-from support.operator import list_nodes, quorumq, refusal, run, seat, stop, voters, wait_for_log
+from support.operator import (
+    list_nodes,
+    listed_as,
+    quorumq,
+    refusal,
+    run,
+    stop,
+    voters,
+    wait_for_log,
+)
 
 SMALL_LOG = ["--checkpoint-bytes", "65536"]
 
@@ -20,7 +29,7 @@ def grow(first, nodes):
             node.start()
     for node in nodes:
         if node.name not in voters(first.status()):
-            quorumq("member", "add", seat(node), "--endpoint", first.url)
+            quorumq("member", "add", listed_as(node), "--endpoint", first.url)
 
 
 def relist(node, nodes):
@@ -61,7 +70,7 @@ def test_a_node_that_has_not_caught_up_does_not_count_toward_the_majority(tmp_pa
     with Cluster(tmp_path) as cluster:
         n1 = relist(alone(cluster), cluster.nodes)
         for absent in cluster.nodes[1:]:
-            shown = quorumq("member", "add", seat(absent), "--wait", 0, "--endpoint", n1.url)
+            shown = quorumq("member", "add", listed_as(absent), "--wait", 0, "--endpoint", n1.url)
         assert shown.count("awaited") == 2
 
         sqs = sdk.client(n1.url)
@@ -88,7 +97,9 @@ def test_no_member_of_several_can_have_a_list_that_would_found_a_second_cluster(
         n1, n2 = alone(cluster), cluster.nodes[1]
         url = sdk.new_queue(sdk.client(n1.url))
         sdk.send_all(sdk.client(n1.url), url, ["kept"])
-        assert "n1 lists only itself" in refusal("member", "add", seat(n2), "--endpoint", n1.url)
+        assert "n1 lists only itself" in refusal(
+            "member", "add", listed_as(n2), "--endpoint", n1.url
+        )
 
         relist(n1, cluster.nodes)
         grow(n1, cluster.nodes)
@@ -124,7 +135,7 @@ def test_a_node_that_has_founded_a_cluster_under_a_members_name_stops(cluster):
 
 def test_the_members_addresses_follow_the_lists(cluster):
     n1, _, n3 = cluster.nodes
-    old_address = seat(n3).partition("=")[2]
+    old_address = listed_as(n3).partition("=")[2]
     n3.peer_port += 10
     for node in cluster.nodes:
         list_nodes(node, cluster.nodes)
@@ -135,7 +146,7 @@ def test_the_members_addresses_follow_the_lists(cluster):
         members = json.loads(quorumq("member", "list", "--json", "--endpoint", n1.url))
         return [f"{member['name']}={member['address']}" for member in members]
 
-    wait_for(lambda: listed() == list(map(seat, cluster.nodes)), "the new address")
+    wait_for(lambda: listed() == list(map(listed_as, cluster.nodes)), "the new address")
     quorumq("member", "add", f"n4={old_address}", "--wait", 0, "--endpoint", n1.url)
 
 

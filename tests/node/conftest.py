@@ -1,8 +1,8 @@
 import pytest
 
-from support.queue_machine import Machine
+from support.queue_machine import ClockedQueues
 
 
 @pytest.fixture
 def machine():
-    return Machine()
+    return ClockedQueues()

@@ -25,7 +25,7 @@ class ListMachine:
     def __init__(self, folder):
         self.folder = folder
         self.position, self.commands = self.read()  # None stands for a payload that is lacking
-        self.fetched = 0
+        self.store, self.fetched = self, 0
 
     @staticmethod
     def write(folder, position, commands):
@@ -93,9 +93,6 @@ class ListMachine:
         self.write(self.folder, position, saved)
         self.commands[: len(saved)] = saved
         self.fetched += len(payloads)
-
-    def defer_payloads(self, defer):
-        pass
 
 
 class ListSnapshot:

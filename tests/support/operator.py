@@ -74,12 +74,12 @@ def restart_in_turn(cluster, **changes):
         cluster.start()
 
 
-def seat(node):
+def listed_as(node):
     return f"{node.name}=127.0.0.1:{node.peer_port}"
 
 
 def list_nodes(node, nodes):
-    node.flags[-1] = ",".join(map(seat, nodes))
+    node.flags[-1] = ",".join(map(listed_as, nodes))
 
 
 def voters(status):

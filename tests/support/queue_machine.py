@@ -24,7 +24,7 @@ def receipts_in(reply):
     ]
 
 
-class Machine:
+class ClockedQueues:
     """Each command is an entry of its own."""
 
     def __init__(self):

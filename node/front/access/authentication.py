@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from quorumq.client import sigv4
-from quorumq.node.front.access.rights import Key
+from quorumq.node.front.access.rights import HOW_TO_MAKE_A_KEY, Key
 from quorumq.node.front.errors import ApiError, Kind, shown
 from quorumq.node.front.http.messages import Request
 from quorumq.node.front.protocols.query_protocol import Query, query_of
@@ -32,10 +32,6 @@ _PROXY_HEADER = re.compile(
     r"via|cdn-loop|(?:x-)?forwarded(?:-.*)?|x-(?:original|envoy)-.*"
     r"|.*-(?:real|client|connecting)-ip",
     re.IGNORECASE,
-)
-HOW_TO_MAKE_A_KEY = (
-    "To make one, set QUORUMQ_ACCESS_KEY_ID to a name and QUORUMQ_SECRET_ACCESS_KEY to the output "
-    "of `openssl rand -hex 20`, on every node."
 )
 
 

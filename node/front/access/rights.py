@@ -9,6 +9,10 @@ from itertools import chain
 KEY_ID = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 KEY_SECRET_LENGTH_MIN = 16
 QUEUE_PATTERN = re.compile(r"[A-Za-z0-9_.*-]{1,80}")
+HOW_TO_MAKE_A_KEY = (
+    "To make one, set QUORUMQ_ACCESS_KEY_ID to a name and QUORUMQ_SECRET_ACCESS_KEY to the output "
+    "of `openssl rand -hex 20`, on every node."
+)
 
 
 class Right(StrEnum):

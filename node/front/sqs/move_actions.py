@@ -13,8 +13,7 @@ from quorumq.node.front.sqs.caller import Caller
 from quorumq.node.front.sqs.queue_actions import dead_letter_sources
 from quorumq.node.queues import limits
 from quorumq.node.queues.commands import CancelMove, StartMove
-from quorumq.node.queues.moves import not_found
-from quorumq.node.queues.replies import Done
+from quorumq.node.queues.replies import Done, not_found
 from quorumq.node.queues.rows import MoveTask, TaskStatus
 from quorumq.node.seam import QueueDetails
 

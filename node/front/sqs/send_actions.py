@@ -10,8 +10,7 @@ from quorumq.node.front.sqs.caller import Caller
 from quorumq.node.queues import limits
 from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.commands import NewMessage, Send
-from quorumq.node.queues.replies import Refused, Results
-from quorumq.node.queues.sending import too_long
+from quorumq.node.queues.replies import Refused, Results, too_long
 from quorumq.node.sealing.keyring import Content
 
 _Fields = parameters.SendMessage | parameters.SendEntry

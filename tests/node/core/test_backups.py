@@ -11,7 +11,7 @@ from botocore.exceptions import ClientError
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
 from support.load import Load
-from support.operator import quorumq, refusal, seat, voters, wait_for_log
+from support.operator import listed_as, quorumq, refusal, voters, wait_for_log
 
 
 def assert_void(sqs, url, message):
@@ -97,7 +97,7 @@ def test_one_survivor_becomes_a_cluster_that_the_old_members_cannot_rejoin(clust
     for node in others:
         shutil.rmtree(node.data)
         node.start()
-        quorumq("member", "add", seat(node), "--endpoint", survivor.url)
+        quorumq("member", "add", listed_as(node), "--endpoint", survivor.url)
     assert len(voters(survivor.status())) == 3
     survivor.kill()
     assert sorted(sdk.drain(sdk.client(others[0].url), url)) == ["one", "two"]

@@ -20,7 +20,7 @@ from quorumq.node.queues.rows import Message, WaitingPage
 from quorumq.node.queues.state import QueueState
 from quorumq.node.storage import database, store
 from support.protocols import redrive_to
-from support.queue_machine import WALL_MS, Machine, new_message, receipts_in
+from support.queue_machine import WALL_MS, ClockedQueues, new_message, receipts_in
 from support.queue_model import Model, Task
 
 SEEDS = int(os.environ.get("MODEL_SEEDS", 10))
@@ -215,7 +215,7 @@ class Referee:
 
 def run(seed, folder, referee=None):
     """Return how often each kind of reply came."""
-    commands, live, seen = Commands(seed), Machine(), Counter()
+    commands, live, seen = Commands(seed), ClockedQueues(), Counter()
     with closing(Restored(folder)) as copy:
         for entry in range(1, ENTRIES + 1):
             commands.pass_time(live)

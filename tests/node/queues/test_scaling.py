@@ -10,7 +10,7 @@ from quorumq.node.queues import commands as c
 from quorumq.node.queues import limits
 from quorumq.node.queues.replies import Again
 from support.protocols import redrive_to
-from support.queue_machine import Machine, new_message
+from support.queue_machine import ClockedQueues, new_message
 
 MANY = 100_000
 
@@ -58,7 +58,7 @@ def work_of_five_receives(machine, name):
 @pytest.mark.parametrize("name", ["q.fifo", "q"])
 def test_a_receive_costs_the_same_with_a_great_many_groups(name):
     def cost(groups):
-        machine = Machine()
+        machine = ClockedQueues()
         fill(machine, machine.create(name), map(str, range(groups)))
         assert machine.counts(name) == (groups, 0, 0)
         return work_of_five_receives(machine, name)
@@ -68,7 +68,7 @@ def test_a_receive_costs_the_same_with_a_great_many_groups(name):
 
 def test_a_fifo_receive_costs_the_same_behind_a_long_blocked_group():
     def cost(blocked):
-        machine = Machine()
+        machine = ClockedQueues()
         name = machine.create("q.fifo")
         fill(machine, name, ["blocked"] * blocked + ["free"] * 10)
         machine.receive(name, 1)
@@ -81,7 +81,7 @@ def test_a_fifo_receive_costs_the_same_behind_a_long_blocked_group():
 @pytest.mark.parametrize("bulk", ["expiry", "purge", "dead letters", "move"])
 def test_bulk_work_is_spread_over_entries(bulk):
     def first_entry(size):
-        machine = Machine()
+        machine = ClockedQueues()
         machine.create(
             "q", MessageRetentionPeriod=60, RedrivePolicy=redrive_to(machine.create("d"))
         )
@@ -109,7 +109,7 @@ def test_bulk_work_is_spread_over_entries(bulk):
 
 
 def test_a_queue_that_nobody_reads_keeps_nothing_of_expired_messages():
-    machine = Machine()
+    machine = ClockedQueues()
     name = machine.create("q", MessageRetentionPeriod=60)
 
     def memory_after(messages):

@@ -13,12 +13,11 @@ from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.queues import commands as c
 from quorumq.node.storage import database, reading
-from quorumq.node.storage.database import Corrupt, Unusable
 from quorumq.node.storage.store import Store
-from support.queue_machine import Machine, new_message
+from support.queue_machine import ClockedQueues, new_message
 
 
-class MachineWithStore(Machine):
+class MachineWithStore(ClockedQueues):
     def __init__(self, folder):
         super().__init__()
         folder.mkdir()
@@ -168,13 +167,20 @@ def test_an_sqlite_that_is_too_old_is_refused_at_the_start(tmp_path, monkeypatch
     assert not isinstance(refusal.value, Damaged)
 
 
+@contextmanager
+def no_damage(message):
+    with pytest.raises(CannotRun, match=message) as raised:
+        yield
+    assert not isinstance(raised.value, Damaged)
+
+
 def test_a_statement_that_sqlite_does_not_know_is_no_damage_but_a_wrong_table_is(pair):
     path = pair[0].store.path
     with closing(database.connect(path, "rw")) as connection:
-        with pytest.raises(Unusable, match="no such function"), database.explained(path):
+        with no_damage("no such function"), database.explained(path):
             connection.execute("SELECT from_a_later_sqlite()")
         connection.execute("ALTER TABLE state RENAME COLUMN value TO walue")
-    with pytest.raises(Corrupt, match="no such column"):
+    with pytest.raises(Damaged, match="no such column"):
         pair[0].store.load()
 
 
@@ -192,7 +198,7 @@ def no_descriptors_left():
 def test_a_lack_of_descriptors_is_no_damage(pair):
     store = pair[0].store
     store.close()
-    with pytest.raises(Unusable, match="unable to open"), no_descriptors_left():
+    with no_damage("unable to open"), no_descriptors_left():
         store.load()
     with pytest.raises(OSError, match="Too many open files"), no_descriptors_left():
         DiskFolder(store.path.parent).names()
