@@ -11,7 +11,7 @@ from typing import Any
 import click
 import uvloop
 
-from quorumq.chaos.bench import client_speed, compare, systems
+from quorumq.chaos.bench import client_speed, compare, report, rows, systems
 from quorumq.chaos.bench.driver import SEQ_DIGITS, Refused
 from quorumq.chaos.bench.growth import SCENARIOS
 from quorumq.chaos.bench.run import Figures
@@ -20,6 +20,7 @@ from quorumq.client.transport import Credentials
 from quorumq.node.serve import raise_open_files_limit
 
 _POSITIVE = click.FloatRange(0, min_open=True)
+_SYSTEM = click.Choice(["quorumq", *systems.PEERS])
 _seconds_option = click.option(
     "--seconds", default=8.0, type=_POSITIVE, help="The measured window."
 )
@@ -58,7 +59,14 @@ def main() -> None:
     "--groups", default=0, type=click.IntRange(0), help="Use a FIFO queue with this many."
 )
 @click.option("--sign", is_flag=True, help="Implied by --endpoint if an access key is set.")
-def run(workload: str, endpoint: list[str] | None, sign: bool, **options: Any) -> None:
+@click.option("--system", "name", default="quorumq", type=_SYSTEM, help="What to start.")
+@click.option(
+    "--pollers", type=click.IntRange(1), help="Consumers, if paced.  [default: 4; 1 in a failover]"
+)
+@click.option(
+    "--slow-disk-ms", default=0.0, type=click.FloatRange(0), help="Added to every sync. Needs cc."
+)
+def run(workload: str, endpoint: list[str] | None, name: str, sign: bool, **options: Any) -> None:
     """Send, receive and delete, on a queue of its own.
 
     batch and single go at full speed, ten or one to a call. latency is paced, and so are kill,
@@ -68,6 +76,14 @@ def run(workload: str, endpoint: list[str] | None, sign: bool, **options: Any) -
         raise click.UsageError("Ten messages of that --size are more than a batch can hold.")
     if endpoint and workload in systems.SIGNALS:
         raise click.UsageError(f"{workload} needs a cluster of its own, so leave out --endpoint.")
+    setup, slow = systems.Setup(sign), bool(options["slow_disk_ms"])
+    if endpoint and (slow or name != "quorumq"):
+        raise click.UsageError(
+            "--system and --slow-disk-ms start servers, so leave out --endpoint."
+        )
+    if slow and name not in systems.SLOWABLE:
+        raise click.UsageError(f"Only the disks of {' and '.join(systems.SLOWABLE)} can be slowed.")
+    options["pollers"] = options["pollers"] or (4 if workload == "latency" else 1)
     with contextlib.ExitStack() as stack:
         if endpoint:
             has_key = os.environ.keys() & {"AWS_ACCESS_KEY_ID", "QUORUMQ_ACCESS_KEY_ID"}
@@ -75,13 +91,19 @@ def run(workload: str, endpoint: list[str] | None, sign: bool, **options: Any) -
             system = systems.System(endpoint, [], lambda: 0, credentials)
             options["region"] = os.environ.get("AWS_DEFAULT_REGION", "us-east-1")
         else:
-            system = stack.enter_context(systems.started("quorumq", sign))
+            system = stack.enter_context(systems.started(name, setup, slow))
         _report({"test": workload, **system.measure(workload, **options)})
 
 
 @main.command("compare")
-@click.argument(
-    "names", metavar="[SYSTEM]...", nargs=-1, type=click.Choice(["quorumq", *systems.PEERS])
+@click.argument("names", metavar="[SYSTEM]...", nargs=-1, type=_SYSTEM)
+@click.option(
+    "--rows",
+    "sets",
+    default=["main"],
+    multiple=True,
+    type=click.Choice(list(rows.SETS)),
+    help="Which set to measure. May be repeated.",
 )
 @click.option("--rounds", default=3, type=click.IntRange(0))
 @_seconds_option
@@ -93,18 +115,24 @@ def run(workload: str, endpoint: list[str] | None, sign: bool, **options: Any) -
 )
 @click.option("--chart", type=click.File("w"), help="Also draw them, as SVG.")
 def compare_systems(
-    names: tuple[str, ...], rounds: int, seconds: float, results: Path, chart: Any
+    names: tuple[str, ...],
+    sets: tuple[str, ...],
+    rounds: int,
+    seconds: float,
+    results: Path,
+    chart: Any,
 ) -> None:
     """Measure systems in alternating rounds. Run `install-peers` first."""
-    with results.open("a") as saved:
-        for name in (names or ("quorumq", "rabbitmq")) * rounds:
-            for figures in compare.one_round(name, seconds):
-                print(json.dumps(figures), file=saved, flush=True)
-                _report(figures)
-    medians = compare.medians(map(json.loads, results.read_text().splitlines()))
-    click.echo(compare.table(medians))
+    tests = list({test.name: test for name in sets for test in rows.SETS[name]}.values())
+    measuring = compare.measure(names or ("quorumq", "rabbitmq"), tests, rounds, seconds)
+    with results.open("a") as saved, contextlib.closing(measuring):
+        for figures in measuring:
+            print(json.dumps(figures), file=saved, flush=True)
+            _report(figures)
+    everything = list(map(json.loads, results.read_text().splitlines()))
+    click.echo(report.table(everything))
     if chart:
-        chart.write(compare.chart(medians))
+        chart.write(report.chart(everything))
 
 
 @main.command("install-peers")

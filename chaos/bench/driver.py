@@ -25,6 +25,7 @@ class Load:
     conns: int = 64
     size: int = 1024
     rate: float = 200  # sends a second, in the paced workloads
+    pollers: int = 1  # consumers, in the paced workloads
     groups: int = 0  # with any, the queue is FIFO
     credentials: Credentials | None = None  # with none, requests are not signed
     region: str = "us-east-1"

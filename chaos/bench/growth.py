@@ -13,6 +13,7 @@ from typing import Any
 from quorumq.chaos.bench import usage
 from quorumq.chaos.bench.measured_cluster import MeasuredCluster
 from quorumq.chaos.bench.run import Figures, Run, now
+from quorumq.chaos.bench.slow_disk import slow_disk
 from quorumq.chaos.bench.sqs import Sqs
 from quorumq.chaos.harness.processes import Cluster, NodeProcess
 from quorumq.chaos.harness.waiting import poll, wait_for
@@ -211,9 +212,12 @@ async def soak(cluster: Cluster, scale: float) -> AsyncIterator[Figures]:
 async def overload(cluster: Cluster, scale: float) -> AsyncIterator[Figures]:
     """All at once: 2,000 senders that never pause, a follower that runs a tenth of the time, and
     an fsync of 10 ms."""
-    for node in cluster.nodes:
-        node.module = "quorumq.chaos.bench.slow_disk_node"
-    bench = MeasuredCluster(cluster.start())
+    with slow_disk() as disk:
+        disk.set_delay(10)
+        for node in cluster.nodes:
+            node.environment |= disk.environment
+        cluster.start()  # the nodes keep the library and its file open after both are removed
+    bench = MeasuredCluster(cluster)
     await bench.use_queue("overload")
     slow, term = cluster.followers()[0], cluster.leader().status()["term"]
 

@@ -83,7 +83,11 @@ class Run:
         poll_s = send_s and send_s + POLL_S
         connect = functools.partial(RetryingClient, load, self._errors)
         producers = [connect(n, self._per_send, send_s) for n in range(conns)]
-        consumers = [connect(conns + n, per_receive, poll_s) for n in range(conns)]
+        if self._paced:  # a delivery must cross nodes, so no poller shares the producer's
+            places = [1 + n % max(len(load.urls) - 1, 1) for n in range(load.pollers)]
+        else:
+            places = list(range(conns, 2 * conns))
+        consumers = [connect(place, per_receive, poll_s) for place in places]
         async with own_queue(load), asyncio.TaskGroup() as group:
             tasks = [group.create_task(self._consume(client)) for client in consumers]
             tasks += [group.create_task(self._produce(client)) for client in producers]
@@ -150,9 +154,13 @@ class Run:
         load = self._load
         await asyncio.sleep(WARM_UP_S)
         start, done, cpu_s = now(), self._completed, usage.cpu_seconds(load.pids)
+        own_cpu_s = time.process_time()
         await (self._ride_out(self._fault) if self._fault else asyncio.sleep(load.seconds))
         end, done = now(), self._completed - done
         figures: Figures = {"messages_per_s": round(done / (end - start))}
+        if done and not self._fault:
+            own_cpu_s = time.process_time() - own_cpu_s
+            figures["generator_cpu_us_per_message"] = round(own_cpu_s / done * 1e6)
         if load.pids and done and not self._fault:
             cpu_s = usage.cpu_seconds(load.pids) - cpu_s
             figures["cpu_us_per_message"] = round(cpu_s / done * 1e6)

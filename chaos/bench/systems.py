@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,13 +17,22 @@ from urllib.parse import urlsplit
 
 import uvloop
 
-from quorumq.chaos.bench.driver import Load
+from quorumq.chaos.bench.driver import Load, Refused
 from quorumq.chaos.bench.run import Figures, Run
+from quorumq.chaos.bench.slow_disk import SlowDisk, slow_disk
 from quorumq.chaos.harness.processes import Cluster
 from quorumq.client.transport import Credentials
 
 PEERS = ("rabbitmq", "nats-sync", "nats", "fauxqs", "ceiling")
+SLOWABLE = ("quorumq", "rabbitmq")  # NATS syncs without the C library, and the rest have no disk
 SIGNALS = {"kill": signal.SIGKILL, "freeze": signal.SIGSTOP, "stop": signal.SIGTERM}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What cannot be changed once quorumq has started."""
+
+    signed: bool = False
 
 
 @dataclass
@@ -32,12 +41,23 @@ class System:
     pids: list[int]
     find_leader: Callable[[], int]
     credentials: Credentials | None = None
+    disk: SlowDisk | None = None
 
     def load(self, workload: str, **options: Any) -> Load:
         urls = list(map(urlsplit, self.urls))
         return Load(urls, workload, credentials=self.credentials, pids=self.pids, **options)
 
-    def measure(self, workload: str, **options: Any) -> Figures:
+    def measure(self, workload: str, slow_disk_ms: float = 0, **options: Any) -> Figures:
+        if self.disk:
+            self.disk.set_delay(slow_disk_ms)
+        figures = self._run(workload, **options)
+        if slow_disk_ms:
+            figures["slowed_syncs"] = self.disk.slowed_syncs() if self.disk else 0
+            if not figures["slowed_syncs"]:
+                raise Refused("No sync was slowed, so these would not be a slow disk's figures.")
+        return figures
+
+    def _run(self, workload: str, **options: Any) -> Figures:
         """A workload that is one of `SIGNALS` is paced, and sends that signal to the leader."""
         if workload not in SIGNALS:
             return uvloop.run(Run(self.load(workload, **options)).run())
@@ -55,12 +75,8 @@ class System:
 
 
 @contextlib.contextmanager
-def own_cluster(credentials: Credentials | None = None) -> Iterator[Cluster]:
+def own_cluster(environment: Mapping[str, str] | None = None) -> Iterator[Cluster]:
     """The nodes are not yet started. They use the current directory, so its disk is measured."""
-    environment = {}
-    if credentials:
-        environment["QUORUMQ_ACCESS_KEY_ID"] = credentials.key_id
-        environment["QUORUMQ_SECRET_ACCESS_KEY"] = credentials.secret
     with (
         tempfile.TemporaryDirectory(prefix="quorumq-bench-", dir=Path.cwd()) as folder,
         Cluster(Path(folder), environment=environment) as cluster,
@@ -75,13 +91,29 @@ def as_system(cluster: Cluster, credentials: Credentials | None = None) -> Syste
 
 
 @contextlib.contextmanager
-def started(name: str, signed: bool = False) -> Iterator[System]:
-    if name == "quorumq":
-        credentials = Credentials("bench", secrets.token_hex(20)) if signed else None
-        with own_cluster(credentials) as cluster:
-            yield as_system(cluster.start(), credentials)
-        return
-    peers("up", name)
+def started(name: str, setup: Setup | None = None, slowable: bool = False) -> Iterator[System]:
+    with slow_disk() if slowable else contextlib.nullcontext() as disk:
+        extra = disk.environment if disk else {}
+        with _ours(setup or Setup(), extra) if name == "quorumq" else _peer(name, extra) as system:
+            system.disk = disk
+            yield system
+
+
+@contextlib.contextmanager
+def _ours(setup: Setup, environment: dict[str, str]) -> Iterator[System]:
+    credentials = Credentials("bench", secrets.token_hex(20)) if setup.signed else None
+    if credentials:
+        environment = environment | {
+            "QUORUMQ_ACCESS_KEY_ID": credentials.key_id,
+            "QUORUMQ_SECRET_ACCESS_KEY": credentials.secret,
+        }
+    with own_cluster(environment) as cluster:
+        yield as_system(cluster.start(), credentials)
+
+
+@contextlib.contextmanager
+def _peer(name: str, environment: dict[str, str]) -> Iterator[System]:
+    peers("up", name, **environment)
     try:
         pids = list(map(int, peers("pids", name).split(",")))
         yield System(peers("urls", name).split(","), pids, lambda: int(peers("leader", name)))
@@ -89,7 +121,7 @@ def started(name: str, signed: bool = False) -> Iterator[System]:
         peers("down", name)
 
 
-def peers(*arguments: str) -> str:
+def peers(*arguments: str, **variables: str) -> str:
     command = ["bash", str(Path(__file__).with_name("peers.sh")), *arguments]
-    environment = os.environ | {"PYTHON": sys.executable}
+    environment = os.environ | variables | {"PYTHON": sys.executable}
     return subprocess.check_output(command, env=environment, text=True).strip()

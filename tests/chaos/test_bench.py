@@ -71,7 +71,7 @@ def test_the_table_and_chart_show_medians(tmp_path):
         {"system": "quorumq", "test": "batch", "messages_per_s": n} for n in (1000, 9000, 2000)
     ]
     (tmp_path / "results.jsonl").write_text("\n".join(map(json.dumps, results)))
-    assert "| Batches, msg/s | 2,000 |" in bench(
+    assert "| Batches, msg/s | 2,000 |  |" in bench(
         "compare", "--rounds", 0, "--chart", "c.svg", cwd=tmp_path
     )
     assert "2,000" in "".join(ElementTree.parse(tmp_path / "c.svg").getroot().itertext())
