@@ -67,7 +67,7 @@ class PayloadReader:
         if (queue := self._queues.state.queues.get(queue_name)) is None:
             return False
         key = delivery.message.key
-        if key in queue.backlog.messages:
+        if queue.backlog.messages.look_at(key):
             return True
         waiting = next(queue.backlog.waiting_after(delivery.group, key - 1), None)
         return waiting is not None and waiting.key == key

@@ -3,12 +3,17 @@
 import fnmatch
 import heapq
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterator
+from itertools import chain, islice
 
 from quorumq.node import seam
 from quorumq.node.queues.queue import Queue
 from quorumq.node.queues.replies import NO_QUEUE, Refused
+from quorumq.node.queues.sorted_list import SortedList
 from quorumq.node.queues.state import QueueState
+
+_WILDCARD = re.compile(r"[*?[]")
+_AFTER_ANY_NAME = "\U0010ffff"
 
 
 def policy_of(state: QueueState, name: str) -> seam.Policy:
@@ -20,7 +25,7 @@ def policy_of(state: QueueState, name: str) -> seam.Policy:
 def read_policies(state: QueueState, query: seam.ReadPolicies) -> seam.Policies:
     names = query.queues
     if names is None:
-        names = [name for name, queue in state.queues.items() if queue.row.policy_revision]
+        names = list(state.index.with_policies)
     return seam.Policies({name: policy_of(state, name) for name in names})
 
 
@@ -31,28 +36,54 @@ def read_queue(state: QueueState, query: seam.ReadQueue) -> seam.QueueDetails | 
 
 def list_queues(state: QueueState, query: seam.ListQueues) -> seam.QueueNames:
     target = query.dead_letter_queue
-    names = state.dead_letter_sources(target) if target else state.queues
-    later = (name for name in names if name > query.after and name.startswith(query.prefix))
-    return seam.QueueNames(heapq.nsmallest(query.count, _matching(later, query.patterns)))
+    names = state.index.dead_letter_sources(target) if target else state.index.names
+    found = _matching(names, query.patterns, query.prefix, query.after)
+    return seam.QueueNames(list(islice(found, query.count)))
 
 
 def summarize_queues(state: QueueState, query: seam.SummarizeQueues) -> seam.QueueSummaries:
-    names = state.queues.keys() & {query.queue} if query.queue else state.queues
-    found = [
-        state.queues[name]
-        for name in _matching(names, query.patterns)
-        if query.search in name.lower() and name not in query.hidden
-    ]
-    first = heapq.nsmallest(query.offset + query.count, found, key=_ORDERS[query.order])
-    return seam.QueueSummaries(
-        [_summary(state, each) for each in first[query.offset :]], len(found)
-    )
+    found = _matching(state.index.names, query.patterns, query.queue)
+    if query.queue:
+        found = (name for name in islice(found, 1) if name == query.queue)
+    if query.search or query.hidden:
+        found = (n for n in found if query.search in n.lower() and n not in query.hidden)
+    names, end = list(found), query.offset + query.count
+    first = names if query.order == "name" else _ranked(state, names, query.order, end)
+    page = [_summary(state, state.queues[name]) for name in first[query.offset : end]]
+    return seam.QueueSummaries(page, len(names))
 
 
-def _matching(names: Iterable[str], patterns: list[str] | None) -> Iterable[str]:
+def _ranked(state: QueueState, names: list[str], order: seam.SummaryOrder, count: int) -> list[str]:
+    """The oldest or fullest queues, and after them those with nothing to rank by."""
+    # All queues are read in the order in which they lie in memory, which is several times faster.
+    is_all = len(names) == len(state.queues)
+    queues = state.queues.values() if is_all else map(state.queues.__getitem__, names)
+    if order == "age":
+        ranks = ((q.backlog.oldest_born_ms() or 0, q.name) for q in queues if q.backlog.size)
+    else:
+        ranks = ((-available, q.name) for q in queues if (available := q.backlog.available))
+    first = dict.fromkeys(name for _, name in heapq.nsmallest(count, ranks))
+    return [*first, *islice((name for name in names if name not in first), count - len(first))]
+
+
+def _matching(
+    names: SortedList[str], patterns: list[str] | None, prefix: str, after: str = ""
+) -> Iterator[str]:
+    """In order. Only names that begin as the prefix and some pattern do are looked at."""
+
+    def beginning_with(start: str) -> Iterator[str]:
+        return names.between(max(start, after + "\0"), start + _AFTER_ANY_NAME)
+
     if patterns is None:
-        return names
-    return filter(re.compile("|".join(map(fnmatch.translate, patterns))).fullmatch, names)
+        return beginning_with(prefix)
+    starts: list[str] = []
+    for literal in sorted(_WILDCARD.split(pattern)[0] for pattern in patterns):
+        start = max(literal, prefix, key=len)
+        is_covered = starts and start.startswith(starts[-1])
+        if start.startswith(literal) and start.startswith(prefix) and not is_covered:
+            starts.append(start)
+    matches = re.compile("|".join(map(fnmatch.translate, patterns))).fullmatch
+    return filter(matches, chain.from_iterable(map(beginning_with, starts)))
 
 
 def _summary(state: QueueState, queue: Queue) -> seam.QueueSummary:
@@ -68,15 +99,3 @@ def _summary(state: QueueState, queue: Queue) -> seam.QueueSummary:
         totals.deleted,
         queue.dead_letter_queue or None,
     )
-
-
-def _by_age(queue: Queue) -> tuple[float, str]:
-    born_ms = queue.backlog.oldest_born_ms() if queue.backlog.size else None
-    return float("inf") if born_ms is None else born_ms, queue.name
-
-
-_ORDERS: dict[seam.SummaryOrder, Callable[[Queue], tuple[float, str]]] = {
-    "name": lambda queue: (0, queue.name),
-    "visible": lambda queue: (-queue.backlog.available, queue.name),
-    "age": _by_age,
-}

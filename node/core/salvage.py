@@ -207,6 +207,6 @@ def _calls_in(batch: Batch, data: bytes, span: Span) -> Iterator[Call]:
 
 
 def _in_order(backlog: Backlog) -> Iterator[Message]:
-    delivered_or_delayed = (backlog.messages[key] for key in sorted(backlog.messages))
+    delivered_or_delayed = backlog.messages.first_after(0, backlog.size)
     waiting = [backlog.waiting_after(group, 0) for group in backlog.groups()]
     return heapq.merge(delivered_or_delayed, *waiting, key=lambda message: message.key)

@@ -31,11 +31,13 @@ def create_queue(state: QueueState, command: c.CreateQueue) -> Reply:
     row.policy_revision = row.key if "Policy" in merged else 0
     state.tracker.add(row)
     state.queues[name] = Queue(row, backlog)
+    state.index.add(state.queues[name])
     return Done()
 
 
 def delete_queue(state: QueueState, queue: Queue, _: c.DeleteQueue) -> Reply:
     del state.queues[queue.name]
+    state.index.remove(queue)
     state.tracker.remove(queue.row)
     state.discard(queue.backlog)
     return Done()
@@ -63,6 +65,7 @@ def set_attributes(state: QueueState, queue: Queue, command: c.SetAttributes) ->
     if isinstance(merged, Refused):
         return merged
     state.catch_up(queue)  # a longer retention or delay must not undo what is already due
+    state.index.remove(queue)
     if merged.get("DeduplicationScope") != row.attributes.get("DeduplicationScope"):
         changed_back = now_ms < row.old_scope_until_ms
         row.old_scope_until_ms = 0 if changed_back else now_ms + limits.SCOPE_CHANGE_DELAY_MS
@@ -70,6 +73,7 @@ def set_attributes(state: QueueState, queue: Queue, command: c.SetAttributes) ->
         row.policy_revision = state.tracker.new_key()
     row.attributes, row.modified_wall_ms = merged, state.time.wall_ms
     queue.read_settings()
+    state.index.add(queue)
     state.tracker.change(row)
     return Done()
 

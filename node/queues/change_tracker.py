@@ -31,8 +31,8 @@ class ChangeTracker:
         self._added[row.key] = row
 
     def change(self, row: Row) -> None:
-        if row.key not in self._added:
-            self._changed[row.key] = row
+        """The row may be another object than the one that was last given for its key."""
+        (self._added if row.key in self._added else self._changed)[row.key] = row
 
     def remove(self, row: Row) -> None:
         if self._added.pop(row.key, None) is None:

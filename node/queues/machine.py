@@ -34,15 +34,14 @@ def apply(state: QueueState, call: c.Call) -> Reply:
 def _carry_out(state: QueueState, call: c.Call) -> Reply:
     command = call.command
     queue = state.queues.get(command.queue)
-    if queue and call.policy_revision not in (c.UNCHECKED, queue.row.policy_revision):
-        state.touch(queue.name)  # if this was a woken poll, another must take its place
-        return Again()
-    if isinstance(command, c.CreateQueue):
-        return administration.create_queue(state, command)
     if queue:
-        state.touch(queue.name)
+        state.touch(queue.name)  # even if it is refused: another poll must take a woken one's place
+        if call.policy_revision not in (c.UNCHECKED, queue.row.policy_revision):
+            return Again()
         return _HANDLERS[type(command)](state, queue, command)
     match command:
+        case c.CreateQueue():
+            return administration.create_queue(state, command)
         case c.InstallKeys():
             header = state.tracker.header
             if header.wrapped_keys == command.replaces:
@@ -76,6 +75,7 @@ def _sweep_discarded(state: QueueState) -> Reply:
 
 _HANDLERS: dict[type, Callable[[QueueState, Queue, Any], Reply]] = {
     c.Refresh: _refresh,
+    c.CreateQueue: lambda state, _, command: administration.create_queue(state, command),
     c.DeleteQueue: administration.delete_queue,
     c.PurgeQueue: administration.purge_queue,
     c.SetAttributes: administration.set_attributes,

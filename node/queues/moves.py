@@ -13,7 +13,7 @@ _BLOCKED_PAUSE_US = 250_000
 
 
 def start_move(state: QueueState, source: Queue, command: StartMove) -> Reply:
-    if not state.dead_letter_sources(source.name):
+    if not state.index.dead_letter_sources(source.name).size:
         return bad_parameter("Source queue must be configured as a Dead Letter Queue.")
     if command.destination:
         if (destination := state.queues.get(command.destination)) is None:

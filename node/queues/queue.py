@@ -14,6 +14,7 @@ class Queue:
     def read_settings(self) -> None:
         attributes = self.row.attributes
         self.delay_ms = int(attributes["DelaySeconds"]) * 1000
+        self.fifo_delay_ms = self.delay_ms if self.fifo else 0
         self.message_bytes_max = int(attributes["MaximumMessageSize"])
         self.retention_ms = int(attributes["MessageRetentionPeriod"]) * 1000
         self.wait_ms = int(attributes["ReceiveMessageWaitTimeSeconds"]) * 1000
@@ -31,17 +32,10 @@ class Queue:
         return by_group != (now_ms < self.row.old_scope_until_ms)
 
     def next_due_ms(self, time: Time) -> int | None:
-        """When the next message is revealed or expires, in cluster time."""
-        if (born_ms := self.backlog.oldest_born_ms()) is None:
-            return None
-        expiry_ms = time.now_ms + born_ms + self.retention_ms - time.uptime_ms
-        reveal_ms = self.backlog.next_reveal_ms(self.delay_ms * self.fifo)
-        return expiry_ms if reveal_ms is None else min(expiry_ms, reveal_ms)
+        """No message is revealed or expires before this cluster time. It may be too early."""
+        expiry_after_birth_ms = self.retention_ms + time.now_ms - time.uptime_ms
+        return self.backlog.next_due_ms(self.fifo_delay_ms, expiry_after_birth_ms)
 
-    def catch_up(self, time: Time, steps: int) -> int:
-        """Expire and reveal what is due. Return the steps left: with none, more may be due."""
-        born_until_ms, delay_ms = time.uptime_ms - self.retention_ms, self.delay_ms * self.fifo
-        if self.backlog.may_have_due(time.now_ms, delay_ms, born_until_ms):
-            steps = self.backlog.expire(born_until_ms, steps)
-            steps = self.backlog.reveal(time.now_ms, delay_ms, steps)
-        return steps
+    def has_expired_messages(self, time: Time) -> bool:
+        born_ms = self.backlog.oldest_born_ms()
+        return born_ms is not None and born_ms <= time.uptime_ms - self.retention_ms

@@ -8,6 +8,7 @@ from quorumq.node.queues.rows import Lease, Message, State
 from quorumq.node.queues.state import QueueState
 
 _LEASE_MS_MAX = limits.VISIBILITY_S_MAX * 1000
+_IN_FLIGHT = State.IN_FLIGHT  # it is slow to look up the member of an enum
 _FOREIGN = Refused(Error.BAD_RECEIPT, "The receipt handle is not valid for this queue.")
 _EXPIRED = Refused(
     Error.EXPIRED_RECEIPT,
@@ -29,7 +30,9 @@ def delete(state: QueueState, queue: Queue, command: Delete) -> Reply:
         if isinstance(found, Message):
             queue.backlog.remove(found)
             state.tracker.remove_payload(found.payload)
-        results.append(found if isinstance(found, Refused) else 0)
+            results.append(0)
+        else:
+            results.append(found or 0)
     state.totals_of(queue).deleted += size_before - queue.backlog.size
     return Results(results)
 
@@ -67,7 +70,7 @@ def _find(queue: Queue, receipt: Receipt, now_ms: int) -> Message | Refused | No
     if now_ms > receipt.received_ms + _LEASE_MS_MAX:
         return _EXPIRED
     if queue.fifo:
-        hidden = message.state is State.IN_FLIGHT and message.visible_ms > now_ms
+        hidden = message.state is _IN_FLIGHT and message.visible_ms > now_ms
         # The count alone could match again after a receive was taken back.
         latest = message.receive_count, message.received_ms
         if not hidden or latest != (receipt.receive_count, receipt.received_ms):

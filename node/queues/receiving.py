@@ -12,26 +12,30 @@ from quorumq.node.queues.sending import fifo_key
 from quorumq.node.queues.state import QueueState
 
 _DEAD_LETTER_STEPS = 4  # a move costs about as much as four expiries
+_FRESH = Lease.FRESH  # it is slow to look up the member of an enum
 
 
 def receive(state: QueueState, queue: Queue, command: Receive) -> Reply:
-    if not state.catch_up(queue):
+    # A million delays can end together, and a receive need not wait until all have been ended.
+    # It does wait for expiry, since an expired message must not be handed out.
+    caught_up = state.catch_up(queue)
+    if not caught_up and (state.version < 2 or queue.has_expired_messages(state.time)):
         return Again()
     until_ms = state.time.now_ms + _visibility_ms(queue, command)
 
-    if messages := repeatable_attempt(state, queue, command):
+    if command.attempt_id and (messages := repeatable_attempt(state, queue, command)):
         for message in messages:
             message.lease = Lease.REPEATED
             queue.backlog.hide(message, _within_limit(message, until_ms))
         return Received(queue.id, messages)
 
     count = min(command.count, limits.IN_FLIGHT_MAX - queue.backlog.in_flight)
-    if count <= 0 and not queue.fifo and not wait_ms(queue, command):
+    if count <= 0 and caught_up and not queue.fifo and not wait_ms(queue, command):
         return Refused(Error.OVER_LIMIT, f"{limits.IN_FLIGHT_MAX} messages are already in flight.")
     messages, finished = _lease(state, queue, count, until_ms)
     if messages and queue.fifo and command.attempt_id:
         state.fifo_ids.put(_attempt_key(queue, command), msgspec.msgpack.encode(leased(messages)))
-    return Received(queue.id, messages) if messages or finished else Again()
+    return Received(queue.id, messages) if messages or (finished and caught_up) else Again()
 
 
 def renew(state: QueueState, queue: Queue, command: Receive, messages: list[Message]) -> None:
@@ -69,8 +73,11 @@ def wait_ms(queue: Queue, command: Receive) -> int:
 
 
 def leased(messages: list[Message]) -> Leased:
-    counts = [message.receive_count for message in messages]
-    return Leased(messages[0].received_ms, [message.key for message in messages], counts)
+    numbers, counts = [], []
+    for message in messages:
+        numbers.append(message.key)
+        counts.append(message.receive_count)
+    return Leased(messages[0].received_ms, numbers, counts)
 
 
 def still_leased(queue: Queue, earlier: Leased, now_ms: int) -> list[Message]:
@@ -132,7 +139,7 @@ def _lease(
             else:
                 message.first_received_wall_ms = time.wall_ms
             message.receive_count += 1
-            message.received_ms, message.lease = time.now_ms, Lease.FRESH
+            message.received_ms, message.lease = time.now_ms, _FRESH
             backlog.hide(message, until_ms)
             messages.append(message)
     totals.received += len(messages)

@@ -6,7 +6,7 @@ import struct
 from quorumq.node.queues import limits
 from quorumq.node.queues.commands import NewMessage, Send
 from quorumq.node.queues.queue import Queue
-from quorumq.node.queues.replies import Reply, Results, bad_parameter, too_long
+from quorumq.node.queues.replies import Refused, Reply, Results, bad_parameter, too_long
 from quorumq.node.queues.rows import Message, State
 from quorumq.node.queues.state import QueueState
 
@@ -14,18 +14,18 @@ _FIRST_SEND = struct.Struct("<qq")  # its time, and the message's number
 
 
 def send(state: QueueState, queue: Queue, command: Send) -> Reply:
-    if not queue.deduplicates_by_content and any(new.by_content for new in command.messages):
-        return bad_parameter(
-            "The queue should either have ContentBasedDeduplication enabled or "
-            "MessageDeduplicationId provided explicitly",
-        )
+    for new in command.messages:
+        if new.by_content and not queue.deduplicates_by_content:
+            return bad_parameter(
+                "The queue should either have ContentBasedDeduplication enabled or "
+                "MessageDeduplicationId provided explicitly",
+            )
     size_before = queue.backlog.size
     store = _store_once if queue.fifo else _store
     limit = queue.message_bytes_max
-    results = [
-        store(state, queue, new) if new.size <= limit else too_long(limit)
-        for new in command.messages
-    ]
+    results: list[int | Refused] = []
+    for new in command.messages:
+        results.append(store(state, queue, new) if new.size <= limit else too_long(limit))
     state.totals_of(queue).sent += queue.backlog.size - size_before
     return Results(results)
 

@@ -1,7 +1,7 @@
 """Everything that is replicated, and how it turns into rows and back."""
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -10,6 +10,7 @@ from quorumq.node.queues import limits
 from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.backlog import Backlog
 from quorumq.node.queues.change_tracker import ChangeTracker
+from quorumq.node.queues.name_index import NameIndex
 from quorumq.node.queues.queue import Queue
 from quorumq.node.queues.recent import Recent
 from quorumq.node.queues.rows import (
@@ -34,6 +35,7 @@ class QueueState:
         """`rows` come in the order of their keys."""
         self.tracker = ChangeTracker(Header(0))
         self.queues: dict[str, Queue] = {}
+        self.index = NameIndex()
         self.discarded: dict[int, Backlog] = {}  # purged backlogs that are still being emptied
         self.answers = Recent(0, limits.RETRY_WINDOW_MS, self.tracker)
         self.fifo_ids = Recent(1, limits.DEDUPLICATION_WINDOW_MS, self.tracker)
@@ -64,17 +66,19 @@ class QueueState:
 
     def take_steps(self) -> int:
         """Take the entry's budget for bulk work. Hand back what is left with `return_steps`."""
-        steps, self._steps = max(self._steps, limits.STEPS_PER_COMMAND_MIN), 0
-        return steps
+        steps, self._steps = self._steps, 0
+        return steps if steps > limits.STEPS_PER_COMMAND_MIN else limits.STEPS_PER_COMMAND_MIN
 
     def return_steps(self, steps: int) -> None:
         self._steps = steps
 
     def catch_up(self, queue: Queue) -> bool:
         """Bring the queue up to the entry's time. Return False if the budget ran out."""
-        size_before = queue.backlog.size
-        self._steps = queue.catch_up(self.time, self.take_steps())
-        if expired := size_before - queue.backlog.size:
+        backlog, time, size_before = queue.backlog, self.time, queue.backlog.size
+        self._steps = backlog.catch_up(
+            time.now_ms, queue.fifo_delay_ms, time.uptime_ms - queue.retention_ms, self.take_steps()
+        )
+        if expired := size_before - backlog.size:
             self._expiries[queue.name] += expired
             if self.version >= 2:
                 self.totals_of(queue).expired += expired
@@ -105,9 +109,6 @@ class QueueState:
         if backlog.size:
             self.discarded[backlog.id] = backlog
 
-    def dead_letter_sources(self, name: str) -> list[str]:
-        return [queue.name for queue in self.queues.values() if queue.dead_letter_queue == name]
-
     def rows(self) -> Iterator[Row]:
         yield self.tracker.header
         yield from self.answers.rows()
@@ -127,8 +128,10 @@ class QueueState:
 
     def _load(self, rows: Iterable[Row]) -> None:
         backlogs: dict[int, Backlog] = {}
-        lanes: list[LaneRow] = []
-        contents: list[WaitingPage | Message] = []
+        backlog_of_lane: dict[int, Backlog] = {}
+        # A lane's first message has a lower key than the lane. No other row has to wait, which
+        # keeps a million messages from being objects all at once.
+        early: defaultdict[int, list[WaitingPage | Message]] = defaultdict(list)
         for row in rows:
             match row:
                 case Header():
@@ -136,20 +139,19 @@ class QueueState:
                 case QueueRow():
                     backlogs[row.backlog] = Backlog(row.backlog, is_fifo(row.name), self.tracker)
                     self.queues[row.name] = Queue(row, backlogs[row.backlog])
+                    self.index.add(self.queues[row.name])
                 case LaneRow():
-                    lanes.append(row)
+                    if row.backlog not in backlogs:
+                        backlog = Backlog(row.backlog, False, self.tracker)
+                        backlogs[backlog.id] = self.discarded[backlog.id] = backlog
+                    backlog_of_lane[row.key] = backlogs[row.backlog]
+                    for each in row, *early.pop(row.key, ()):
+                        backlogs[row.backlog].load(each)
                 case RecentPage():
                     (self.answers, self.fifo_ids)[row.table].load(row)
+                case _ if row.lane in backlog_of_lane:
+                    backlog_of_lane[row.lane].load(row)
                 case _:
-                    contents.append(row)
-        backlog_of_lane = {}
-        for lane in lanes:
-            if lane.backlog not in backlogs:
-                backlog = Backlog(lane.backlog, False, self.tracker)
-                backlogs[backlog.id] = self.discarded[backlog.id] = backlog
-            backlog_of_lane[lane.key] = backlogs[lane.backlog]
-            backlogs[lane.backlog].load(lane)
-        for content in contents:
-            backlog_of_lane[content.lane].load(content)
-        for backlog in backlogs.values():
-            backlog.rank_lanes()
+                    early[row.lane].append(row)
+        if early:
+            raise KeyError(f"The rows of lanes {list(early)} are missing.")

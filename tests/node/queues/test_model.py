@@ -12,8 +12,9 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from quorumq.node.queues import backlog as backlog_module
 from quorumq.node.queues import commands as c
-from quorumq.node.queues import limits
+from quorumq.node.queues import lanes, limits, message_table, sorted_list, sorted_records
 from quorumq.node.queues.machine import VERSION, apply, decode_call, encode_call
 from quorumq.node.queues.replies import Again, Done, Received, Refused, Results
 from quorumq.node.queues.rows import Message, WaitingPage
@@ -177,6 +178,8 @@ class Referee:
         for name, queue in state.queues.items():
             stored = [state.tracker.payloads[key] for key in payload_keys(queue.backlog.rows())]
             assert sorted(stored) == sorted(each.body for each in self.model.queues[name].messages)
+            births = [each.born_ms for each in self.model.queues[name].messages]
+            assert queue.backlog.oldest_born_ms() == min(births, default=None)
 
     def _translated(self, command):
         match command:
@@ -208,9 +211,32 @@ class Referee:
             counts = [len(wanted.those(each)) for each in ("ready", "in flight", "delayed")]
             assert [backlog.available, backlog.in_flight, backlog.delayed] == counts
             assert state.queues[name].row.totals.expired == wanted.expired
+            sources = [each for each in state.queues.values() if each.dead_letter_queue == name]
+            assert list(state.index.dead_letter_sources(name)) == sorted(q.name for q in sources)
+            self._check_timer(state, state.queues[name], wanted)
             assert [(each.status, each.moved, each.to_move) for each in tasks] == [
                 (each.status, each.moved, each.to_move) for each in wanted.tasks[::-1][:10]
             ]
+
+    def _check_timer(self, state, queue, wanted):
+        """The leader may be woken too early, but never too late."""
+        due_ms, time = queue.next_due_ms(state.time), state.time
+        assert (due_ms is None) == (not wanted.messages)
+        for each in wanted.messages:
+            assert due_ms <= time.now_ms + each.born_ms + queue.retention_ms - time.uptime_ms
+            delay_ms = queue.fifo_delay_ms if each.state == "delayed" else 0
+            assert each.state == "ready" or due_ms <= each.visible_ms + delay_ms
+
+
+@pytest.fixture(autouse=True)
+def small_indexes(seed, monkeypatch):
+    """With odd seeds, messages go cold and chunks split as they otherwise do only in thousands."""
+    if seed % 2:
+        for module in message_table, backlog_module:
+            monkeypatch.setattr(module, "HOT_MAX", seed % 8 - 1)
+        monkeypatch.setattr(lanes, "UNAGED_MAX", 1)
+        monkeypatch.setattr(sorted_list, "_CHUNK_MAX", 2)
+        monkeypatch.setattr(sorted_records, "_CHUNK_BYTES", 130)
 
 
 def run(seed, folder, referee=None):

@@ -1,14 +1,17 @@
 """Work is counted in lines run and built-ins called, so a busy machine cannot change it."""
 
 import gc
+import random
 import sys
 import tracemalloc
 
 import pytest
 
+from quorumq.node import seam
+from quorumq.node.core.queries import list_queues
 from quorumq.node.queues import commands as c
 from quorumq.node.queues import limits
-from quorumq.node.queues.replies import Again
+from quorumq.node.queues.replies import Again, Received
 from support.protocols import redrive_to
 from support.queue_machine import ClockedQueues, new_message
 
@@ -124,3 +127,72 @@ def test_a_queue_that_nobody_reads_keeps_nothing_of_expired_messages():
         assert -memory_after(1000) + memory_after(5000) < 250_000
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("kind", "bytes_max"),
+    [("delayed", 100), ("delayed in groups", 100), ("in flight", 160), ("FIFO group", 660)],
+)
+def test_the_memory_for_each_further_message(kind, bytes_max):
+    machine, source = ClockedQueues(), random.Random(0)
+    name = machine.create("q.fifo" if kind == "FIFO group" else "q")
+
+    def message():
+        unique = source.randbytes(6).hex()
+        group = {"FIFO group": unique, "delayed in groups": unique[0]}.get(kind, "")
+        delay_s = source.randrange(100, 900) if "delayed" in kind else None
+        return new_message(unique.encode(), group, delay_s)
+
+    def memory_after(messages):
+        for _ in range(messages // 100):
+            machine.advance(ms=1)
+            machine.run(c.Send(name, [message() for _ in range(100)]))
+            if kind == "in flight":
+                machine.receive(name, 100)
+        machine.state.tracker.take_changes()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        assert -memory_after(20_000) + memory_after(20_000) < 20_000 * bytes_max
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", ["q", "q.fifo"])
+@pytest.mark.parametrize(("version", "reply"), [(1, Again), (2, Received)])
+def test_from_version_2_a_receive_does_not_wait_for_a_flood_of_delays_to_end(name, version, reply):
+    def first_entry(size):
+        machine = ClockedQueues()
+        machine.version = version
+        fill(machine, machine.create(name, DelaySeconds=5), ["g"] * size)
+        machine.advance(5)
+        replies = []
+        work = work_of(lambda: replies.append(machine.apply(c.Receive(name, 10))))
+        assert isinstance(replies[0], reply)
+        assert reply is Again or len(replies[0].messages) == 10
+        return work
+
+    budget = limits.STEPS_PER_ENTRY
+    assert first_entry(4 * budget) == pytest.approx(first_entry(2 * budget), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        seam.ListQueues(10, after="q1"),
+        seam.ListQueues(10, prefix="z"),
+        seam.ListQueues(10, patterns=["z*", "y?"]),
+        seam.ListQueues(10, dead_letter_queue="z"),
+    ],
+)
+def test_a_page_of_queues_costs_the_same_among_a_great_many(query):
+    def cost(queues):
+        machine = ClockedQueues()
+        machine.create("y", RedrivePolicy=redrive_to(machine.create("z")))
+        for number in range(queues):
+            machine.create(f"q{number}")
+        assert list_queues(machine.state, query).names
+        return work_of(lambda: list_queues(machine.state, query))
+
+    assert cost(2000) == pytest.approx(cost(20), rel=0.2)
