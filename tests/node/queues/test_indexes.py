@@ -4,6 +4,8 @@ import fnmatch
 import random
 import struct
 
+from msgspec.structs import astuple
+
 from quorumq.node import seam
 from quorumq.node.core import queries
 from quorumq.node.queues import commands as c
@@ -68,3 +70,32 @@ def test_a_listing_agrees_with_a_search_of_every_name(machine):
             if patterns is None or any(fnmatch.fnmatchcase(each, given) for given in patterns)
         ]
         assert queries.list_queues(machine.state, query).names == expected[:5]
+
+
+def test_summaries_put_queues_with_nothing_to_rank_by_last_and_in_the_order_of_names(machine):
+    for name in "edcba":
+        machine.create(name)
+    for name, delay_s in ("e", 60), ("c", 0), ("b", 0), ("d", 0), ("d", 0):
+        machine.advance(1)
+        machine.send(name, delay_s=delay_s)
+
+    def page(order, offset=0, count=10, hidden="", queue=""):
+        query = seam.SummarizeQueues(queue, "", None, set(hidden), order, offset, count)
+        found, total = astuple(queries.summarize_queues(machine.state, query))
+        return "".join(each.name for each in found), total
+
+    assert page("visible") == ("dbcae", 5)
+    assert page("age") == ("ecbda", 5)
+    assert page("visible", 1, 2, hidden="b") == ("ca", 4)
+    assert page("name", 3) == ("de", 5)
+    assert page("age", queue="c") == ("c", 1)
+    assert page("name", queue="bb") == ("", 0)
+
+
+def test_messages_are_found_in_order_whether_hot_or_cold(machine):
+    machine.create("q")
+    numbers = [machine.send("q", delay_s=60 * (number % 2)) for number in range(9)]
+    machine.receive("q")
+    messages = machine.state.queues["q"].backlog.messages
+    assert [each.key for each in messages.first_after(0, 20)] == numbers
+    assert [each.key for each in messages.first_after(numbers[3], 4)] == numbers[4:8]
