@@ -5,6 +5,8 @@ from urllib.parse import SplitResult
 
 from quorumq.chaos.bench.driver import Driver, Received, Refused
 
+_FRAME_HEAD = struct.Struct(">BxxI")
+
 
 class Amqp(Driver):
     """The few AMQP 0-9-1 frames a quorum queue needs, without a client library's cost."""
@@ -19,8 +21,12 @@ class Amqp(Driver):
         self.arrived: Received = []
         self.pending: list[int] = []  # publishes that are not yet confirmed
         self.tag = b""  # of the delivery that is being read
+        self.parts: list[bytes] = []  # of its body
         self.published, self.consuming = 0, False
         self.publish = self.method(60, 40, b"\0\0\0\x05bench\x01")  # default exchange, mandatory
+        header = struct.pack(">HHQHB", 60, 0, self.load.size, 0x1000, 2)  # persistent
+        self.publish += self.frame(2, header)  # every body has the same size
+        self.ack = self.method(*self.ACK, bytes(8) + b"\x01")  # for all up to a tag
         await super().connect(url)
         await self.rpc(b"AMQP\0\0\x09\x01")
         await self.rpc(self.method(10, 11, b"\0\0\0\0\x05PLAIN\0\0\0\x0c\0guest\0guest\x05en_US"))
@@ -44,19 +50,24 @@ class Amqp(Driver):
 
     def data_received(self, data: bytes) -> None:
         buffer, at = self.buffer + data, 0
-        while (end := at + 8 + int.from_bytes(buffer[at + 3 : at + 7])) <= len(buffer):
-            self.on_frame(buffer[at], buffer[at + 7 : end - 1])
+        while at + 8 <= len(buffer):
+            kind, size = _FRAME_HEAD.unpack_from(buffer, at)
+            if (end := at + 8 + size) > len(buffer):
+                break
+            self.on_frame(kind, buffer[at + 7 : end - 1])
             at = end
         self.buffer = buffer[at:]
         self.wake()
 
     def on_frame(self, kind: int, payload: bytes) -> None:
         if kind == 2:
-            self.size, self.body = int.from_bytes(payload[4:12]), b""
+            self.missing = int.from_bytes(payload[4:12])
         elif kind == 3:
-            self.body += payload
-            if len(self.body) == self.size:
-                self.arrived.append((self.body, self.tag))
+            self.parts.append(payload)
+            self.missing -= len(payload)
+            if not self.missing:
+                self.arrived.append((b"".join(self.parts), self.tag))
+                self.parts.clear()
         elif kind == 1:
             method = struct.unpack_from(">HH", payload)
             if method == self.DELIVER:
@@ -81,8 +92,7 @@ class Amqp(Driver):
     async def send(self, bodies: list[bytes]) -> None:
         frames = []
         for body in bodies:
-            header = struct.pack(">HHQHB", 60, 0, len(body), 0x1000, 2)  # persistent
-            frames += [self.publish, self.frame(2, header)]
+            frames.append(self.publish)
             for at in range(0, len(body), self.MAX_BODY):
                 frames.append(self.frame(3, body[at : at + self.MAX_BODY]))
             self.published += 1
@@ -102,4 +112,4 @@ class Amqp(Driver):
         return arrived
 
     async def delete(self, messages: Received) -> None:
-        self.write(self.method(*self.ACK, messages[-1][1] + b"\x01"))  # AMQP has no reply to an ack
+        self.write(self.ack[:11] + messages[-1][1] + self.ack[19:])  # AMQP has no reply to an ack

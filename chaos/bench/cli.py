@@ -1,6 +1,8 @@
 """The `quorumq-bench` command. Every result is a line of JSON."""
 
 import contextlib
+import gc
+import itertools
 import json
 import os
 import signal
@@ -12,6 +14,7 @@ import click
 import uvloop
 
 from quorumq.chaos.bench import client_speed, compare, report, rows, systems
+from quorumq.chaos.bench.command_speed import CommandSpeed
 from quorumq.chaos.bench.driver import SEQ_DIGITS, Refused
 from quorumq.chaos.bench.growth import SCENARIOS
 from quorumq.chaos.bench.run import Figures
@@ -32,6 +35,7 @@ _endpoint_option = make_endpoint_option(
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         raise_open_files_limit()
+        gc.freeze()  # or a collection that walks every module would show as a server's delay
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its nodes end too
         try:
             return super().invoke(ctx)
@@ -66,8 +70,17 @@ def main() -> None:
 @click.option(
     "--slow-disk-ms", default=0.0, type=click.FloatRange(0), help="Added to every sync. Needs cc."
 )
-def run(workload: str, endpoint: list[str] | None, name: str, sign: bool, **options: Any) -> None:
-    """Send, receive and delete, on a queue of its own.
+@click.option(
+    "--link-delay-ms", default=0.0, type=click.FloatRange(0), help="Between nodes, each way."
+)
+@click.option("--https", is_flag=True, help="Serve TLS, and send signed requests as boto3 does.")
+@click.option("--protocol", default="json", type=click.Choice(["json", "query"]))
+@click.option("--attributes", default=0, type=click.IntRange(0, 10), help="On each message.")
+@click.option(
+    "--queues", default=1, type=click.IntRange(1), help="Each gets at least one consumer."
+)
+def run(workload: str, endpoint: list[str] | None, name: str, **options: Any) -> None:
+    """Send, receive and delete, on queues of its own.
 
     batch and single go at full speed, ten or one to a call. latency is paced, and so are kill,
     freeze and stop, which signal the leader and report the longest pause.
@@ -76,10 +89,18 @@ def run(workload: str, endpoint: list[str] | None, name: str, sign: bool, **opti
         raise click.UsageError("Ten messages of that --size are more than a batch can hold.")
     if endpoint and workload in systems.SIGNALS:
         raise click.UsageError(f"{workload} needs a cluster of its own, so leave out --endpoint.")
-    setup, slow = systems.Setup(sign), bool(options["slow_disk_ms"])
-    if endpoint and (slow or name != "quorumq"):
+    setup = systems.Setup(options.pop("sign"), options.pop("https"), options.pop("link_delay_ms"))
+    slow = bool(options["slow_disk_ms"])
+    if endpoint and (slow or name != "quorumq" or setup.https or setup.link_delay_ms):
         raise click.UsageError(
-            "--system and --slow-disk-ms start servers, so leave out --endpoint."
+            "--system, --slow-disk-ms, --link-delay-ms and --https say how to start servers, "
+            "so leave out --endpoint."
+        )
+    shape = [options[each] for each in ("protocol", "attributes", "queues", "groups")]
+    if name != "quorumq" and (setup != systems.Setup() or shape != ["json", 0, 1, 0]):
+        raise click.UsageError(
+            "--sign, --https, --link-delay-ms, --protocol, --attributes, --queues and --groups "
+            f"cannot be used with --system {name}."
         )
     if slow and name not in systems.SLOWABLE:
         raise click.UsageError(f"Only the disks of {' and '.join(systems.SLOWABLE)} can be slowed.")
@@ -87,7 +108,7 @@ def run(workload: str, endpoint: list[str] | None, name: str, sign: bool, **opti
     with contextlib.ExitStack() as stack:
         if endpoint:
             has_key = os.environ.keys() & {"AWS_ACCESS_KEY_ID", "QUORUMQ_ACCESS_KEY_ID"}
-            credentials = Credentials.from_environment() if sign or has_key else None
+            credentials = Credentials.from_environment() if setup.signed or has_key else None
             system = systems.System(endpoint, [], lambda: 0, credentials)
             options["region"] = os.environ.get("AWS_DEFAULT_REGION", "us-east-1")
         else:
@@ -170,6 +191,24 @@ def client(endpoint: list[str] | None, seconds: float, in_flight: int) -> None:
     with contextlib.ExitStack() as stack:
         urls = endpoint or stack.enter_context(systems.started("quorumq")).urls
         _report(client_speed.measure(urls[0], seconds, in_flight))
+
+
+@main.command()
+@click.option("--repeats", default=5, type=click.IntRange(0), help="Of each quick command.")
+@click.option(
+    "--count",
+    "counts",
+    default=[1000, 50_000],
+    multiple=True,
+    type=click.IntRange(1),
+    help="Messages of 1 KiB to move. May be repeated.",
+)
+def commands(repeats: int, counts: tuple[int, ...]) -> None:
+    """Time `quorumq` commands from start to exit, against a cluster of its own."""
+    with systems.own_cluster() as cluster:
+        speed = CommandSpeed(cluster.start())
+        for figures in itertools.chain(speed.quick(repeats), *map(speed.bulk, counts)):
+            _report(figures)
 
 
 def _report(figures: Figures) -> None:

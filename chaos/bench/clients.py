@@ -10,6 +10,7 @@ from quorumq.chaos.bench.amqp import Amqp
 from quorumq.chaos.bench.driver import Driver, Load, Refused
 from quorumq.chaos.bench.nats import Nats
 from quorumq.chaos.bench.sqs import Sqs
+from quorumq.chaos.bench.sqs_query import SqsQuery
 
 _DRIVERS: dict[str, type[Driver]] = {"http": Sqs, "https": Sqs, "nats": Nats, "amqp": Amqp}
 
@@ -18,10 +19,17 @@ T = TypeVar("T")
 
 class RetryingClient:
     def __init__(
-        self, load: Load, errors: Counter[str], number: int, per_call: int, timeout_s: float | None
+        self,
+        load: Load,
+        errors: Counter[str],
+        number: int,
+        per_call: int,
+        timeout_s: float | None,
+        queue_number: int = 0,
     ) -> None:
         self._load, self._errors, self._url_number = load, errors, number
         self._per_call, self._timeout_s = per_call, timeout_s
+        self._queue_number = queue_number
         self._driver: Driver | None = None
 
     async def retry(self, step: Callable[[Driver], Awaitable[T]]) -> T:
@@ -30,8 +38,11 @@ class RetryingClient:
             try:
                 if self._driver is None:
                     url = urls[self._url_number % len(urls)]
-                    self._driver = _DRIVERS[url.scheme](self._load, self._per_call)
+                    kind = SqsQuery if self._load.protocol == "query" else _DRIVERS[url.scheme]
+                    self._driver = kind(self._load, self._per_call, self._queue_number)
                     await asyncio.wait_for(self._driver.connect(url), self._timeout_s)
+                if self._timeout_s is None:
+                    return await step(self._driver)
                 return await asyncio.wait_for(step(self._driver), self._timeout_s)
             except (OSError, Refused) as error:
                 self._errors[f"{type(error).__name__} {error}"[:240].strip()] += 1

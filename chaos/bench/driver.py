@@ -27,12 +27,17 @@ class Load:
     rate: float = 200  # sends a second, in the paced workloads
     pollers: int = 1  # consumers, in the paced workloads
     groups: int = 0  # with any, the queue is FIFO
+    queues: int = 1
+    attributes: int = 0  # on each message
+    protocol: str = "json"
+    like_boto3: bool = False  # requests then have all of its headers
+    trust: ssl.SSLContext | None = None  # for HTTPS, in place of the usual authorities
     credentials: Credentials | None = None  # with none, requests are not signed
     region: str = "us-east-1"
     visibility_s: int = 30
     is_failover: bool = False  # sends then time out, and are retried
     pids: list[int] = field(default_factory=list)  # of the servers, to count their CPU time
-    queue_url: str = ""
+    queue_urls: list[str] = field(default_factory=list)
 
 
 class Refused(Exception):
@@ -47,8 +52,8 @@ def _tls() -> ssl.SSLContext:
 class Driver(asyncio.Protocol, ABC):
     """One connection, used by one task. `per_call` is how many messages a receive asks for."""
 
-    def __init__(self, load: Load, per_call: int) -> None:
-        self.load, self.per_call = load, per_call
+    def __init__(self, load: Load, per_call: int, queue_number: int = 0) -> None:
+        self.load, self.per_call, self.queue_number = load, per_call, queue_number
         self.loop = asyncio.get_running_loop()
         self.transport: asyncio.Transport | None = None
         self.buffer = b""
@@ -73,7 +78,7 @@ class Driver(asyncio.Protocol, ABC):
             lambda: self,
             url.hostname or "",
             url.port or (443 if secure else 80),
-            ssl=_tls() if secure else None,
+            ssl=(self.load.trust or _tls()) if secure else None,
         )
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:

@@ -11,18 +11,15 @@ from dataclasses import replace
 from typing import Any
 
 from quorumq.chaos.bench import usage
-from quorumq.chaos.bench.measured_cluster import MeasuredCluster
+from quorumq.chaos.bench.measured_cluster import MeasuredCluster, scaled
 from quorumq.chaos.bench.run import Figures, Run, now
 from quorumq.chaos.bench.slow_disk import slow_disk
 from quorumq.chaos.bench.sqs import Sqs
+from quorumq.chaos.bench.stalls import stalls
 from quorumq.chaos.harness.processes import Cluster, NodeProcess
 from quorumq.chaos.harness.waiting import poll, wait_for
 
 Scenario = Callable[[Cluster, float], AsyncIterator[Figures]]
-
-
-def _scaled(count: int, scale: float) -> int:
-    return max(round(count * scale / 10), 1) * 10
 
 
 def _bytes_each(before: list[int], after: list[int], count: int) -> int:
@@ -61,7 +58,7 @@ async def _time_to_return(bench: MeasuredCluster, node: NodeProcess, wiped: bool
 
 
 async def backlog(cluster: Cluster, scale: float) -> AsyncIterator[Figures]:
-    bench, step = MeasuredCluster(cluster.start()), _scaled(100_000, scale)
+    bench, step = MeasuredCluster(cluster.start()), scaled(100_000, scale)
     await bench.use_queue("backlog")
     yield {
         "waiting": 0,
@@ -69,7 +66,7 @@ async def backlog(cluster: Cluster, scale: float) -> AsyncIterator[Figures]:
         "drain_per_s": await bench.drain(step),
     }
     waiting, measured = 0, []
-    for size in _scaled(300_000, scale), _scaled(3_000_000, scale):
+    for size in scaled(300_000, scale), scaled(3_000_000, scale):
         await bench.fill(size - waiting - step)
         figures: Figures = {"waiting": size, "send_per_s": await bench.fill(step)}
         measured.append((size, bench.memory()))
@@ -88,7 +85,7 @@ async def backlog(cluster: Cluster, scale: float) -> AsyncIterator[Figures]:
 
 async def states(cluster: Cluster, scale: float) -> AsyncIterator[Figures]:
     """Memory for each further message that is delayed or in flight, and each further group."""
-    small, large, numbers = _scaled(50_000, scale), _scaled(500_000, scale), itertools.count()
+    small, large, numbers = scaled(50_000, scale), scaled(500_000, scale), itertools.count()
 
     async def send_to_new_groups(sqs: Sqs) -> None:
         field = b'"MessageBody":"x","MessageGroupId":"%d","MessageDeduplicationId":"%d"'
@@ -123,7 +120,7 @@ async def queues(cluster: Cluster, scale: float) -> AsyncIterator[Figures]:
         url = (await sqs.ask("CreateQueue", QueueName=f"q{next(numbers)}"))["QueueUrl"]
         await sqs.ask("SendMessage", QueueUrl=url, MessageBody="waiting")
 
-    for count in _scaled(1000, scale), _scaled(10_000, scale):
+    for count in scaled(1000, scale), scaled(10_000, scale):
         await bench.repeat(create, count - made)
         made, figures = count, {"queues": count} | bench.footprint() | await _idle(bench, scale)
         yield figures | {"messages_per_s": await _messages_per_s(bench, scale)}
@@ -134,9 +131,9 @@ async def polls(cluster: Cluster, scale: float) -> AsyncIterator[Figures]:
     await bench.use_queue("idle")
 
     async def long_poll(sqs: Sqs) -> None:
-        await sqs.ask("ReceiveMessage", QueueUrl=bench.load.queue_url, WaitTimeSeconds=20)
+        await sqs.ask("ReceiveMessage", QueueUrl=bench.load.queue_urls[0], WaitTimeSeconds=20)
 
-    for count in _scaled(500, scale), _scaled(5000, scale):
+    for count in scaled(500, scale), scaled(5000, scale):
         polling = asyncio.create_task(bench.repeat(long_poll, conns=count))
         await asyncio.sleep(5 * scale)
         figures = await _idle(bench, 2 * scale)  # as long as a poll, so that each is renewed once
@@ -177,7 +174,7 @@ async def bulk(cluster: Cluster, scale: float) -> AsyncIterator[Figures]:
             await asyncio.sleep(0.3)
         return {"job": job, "messages": count, "seconds": round(now() - began, 1)} | disturbance()
 
-    for count in _scaled(100_000, scale), _scaled(1_000_000, scale):
+    for count in scaled(100_000, scale), scaled(1_000_000, scale):
         await bench.use_queue(f"expiring-{count}")
         await bench.fill(count)
         filled_at = now()
@@ -232,7 +229,7 @@ async def overload(cluster: Cluster, scale: float) -> AsyncIterator[Figures]:
 
     jobs = (
         throttle(),
-        bench.repeat(bench.send, conns=_scaled(2000, scale)),
+        bench.repeat(bench.send, conns=scaled(2000, scale)),
         bench.repeat(bench.take),
     )
     tasks = [asyncio.create_task(job) for job in jobs]
@@ -253,5 +250,5 @@ async def overload(cluster: Cluster, scale: float) -> AsyncIterator[Figures]:
 
 SCENARIOS: dict[str, Scenario] = {
     scenario.__name__: scenario
-    for scenario in (backlog, states, queues, polls, sizes, bulk, soak, overload)
+    for scenario in (backlog, states, queues, polls, sizes, bulk, soak, overload, stalls)
 }

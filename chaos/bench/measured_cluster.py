@@ -26,6 +26,10 @@ _STALLS = re.compile(r'^quorumq_loop_stall_seconds_bucket\{le="(.+)"\} (.+)$', r
 Step = Callable[[Sqs], Awaitable[object]]
 
 
+def scaled(count: int, scale: float) -> int:
+    return max(round(count * scale / 10), 1) * 10
+
+
 class MeasuredCluster:
     def __init__(self, cluster: Cluster, size: int = 1024) -> None:
         self.cluster = cluster
@@ -35,12 +39,13 @@ class MeasuredCluster:
         self._numbers = itertools.count(step=10)
 
     async def ask(self, action: str, **parameters: object) -> dict[str, Any]:
+        queue = {"QueueUrl": self.load.queue_urls[0]} if self.load.queue_urls else {}
         async with Transport([node.url for node in self.cluster.nodes]) as transport:
-            return await transport.call(action, {"QueueUrl": self.load.queue_url} | parameters)
+            return await transport.call(action, queue | parameters)
 
     async def use_queue(self, name: str, **attributes: str) -> None:
         created = await self.ask("CreateQueue", QueueName=name, Attributes=attributes)
-        self.load.queue_url = created["QueueUrl"]
+        self.load.queue_urls = [created["QueueUrl"]]
 
     async def size(self) -> int:
         answer = await self.ask("GetQueueAttributes", AttributeNames=COUNT_NAMES)

@@ -1,12 +1,13 @@
 """What `compare` measures, in named sets."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from quorumq.chaos.bench.systems import PEERS, SIGNALS, SLOWABLE, Setup
 
 _OURS = ("quorumq",)
-_REPLICATED = ("quorumq", "rabbitmq", "nats-sync", "nats")
+_RIVALS = ("quorumq", "rabbitmq")
+_REPLICATED = (*_RIVALS, "nats-sync", "nats")
 _POLLERS = {"pollers": 4}
 _SLOW = _POLLERS | {"slow_disk_ms": 2}
 _NAMES = {"batch": "Batches", "single": "Singles", "latency": "Delivery"}
@@ -37,6 +38,25 @@ _SLOW_DISK = [
     for workload, title in _NAMES.items()
 ]
 
+
+def _beside_plain(
+    name: str, title: str, setup: Setup | None = None, paced: bool = False, **options: Any
+) -> list[Test]:
+    return [
+        replace(
+            plain,
+            name=f"{plain.name}-{name}",
+            title=f"{plain.title}, {title}",
+            options=plain.options | options,
+            systems=_OURS,
+            setup=setup or Setup(),
+            plain=plain.name,
+        )
+        for plain in _PLAIN
+        if paced or plain.workload != "latency"
+    ]
+
+
 # Tests with the same setup are neighbours, so that they share one start of the system.
 SETS = {
     "main": [*_PLAIN, *_SLOW_DISK],
@@ -44,6 +64,17 @@ SETS = {
         Test("freeze", "Pause, freeze", "freeze", systems=_REPLICATED),
         Test("kill", "Pause, kill -9", "kill", systems=_REPLICATED),
         Test("stop", "Pause, SIGTERM", "stop", systems=_OURS),
+    ],
+    "wide": [
+        *_PLAIN,
+        *_beside_plain("query", "query protocol", protocol="query"),
+        *_beside_plain("attributes", "3 attributes", attributes=3),
+        *_beside_plain("fifo", "FIFO with 100 groups", groups=100),
+        *_beside_plain("queues", "100 queues", queues=100),
+        Test("100-kib", "Singles of 100 KiB", "single", {"size": 100 << 10, "conns": 16}, _RIVALS),
+        Test("1-mib", "Singles of 1 MiB", "single", {"size": 1 << 20, "conns": 8}, _RIVALS),
+        *_beside_plain("https", "HTTPS as boto3", Setup(https=True)),
+        *_beside_plain("apart", "nodes 1 ms apart", Setup(link_delay_ms=1), paced=True),
     ],
 }
 TESTS = {test.name: test for tests in SETS.values() for test in tests}

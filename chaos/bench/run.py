@@ -46,15 +46,16 @@ async def own_queue(load: Load) -> AsyncIterator[None]:
             await asyncio.wait_for(client.retry(step), seconds)
 
     errors: Counter[str] = Counter()
+    load.queue_urls, extra_s = [], load.queues / 10
     try:
-        await administer(lambda driver: driver.create(), 15)
+        await administer(lambda driver: driver.create(), 15 + extra_s)
     except TimeoutError:
         raise Refused(f"Could not create a queue: {next(iter(errors), 'no answer')}") from None
     try:
         yield
     finally:
         with contextlib.suppress(TimeoutError):
-            await administer(lambda driver: driver.destroy(), 2)
+            await administer(lambda driver: driver.destroy(), 2 + extra_s)
 
 
 class Run:
@@ -83,11 +84,13 @@ class Run:
         poll_s = send_s and send_s + POLL_S
         connect = functools.partial(RetryingClient, load, self._errors)
         producers = [connect(n, self._per_send, send_s) for n in range(conns)]
+        # Producers take the queues in turn. A consumer keeps to one, so each queue needs its own.
+        count = max(load.pollers if self._paced else conns, load.queues)
         if self._paced:  # a delivery must cross nodes, so no poller shares the producer's
-            places = [1 + n % max(len(load.urls) - 1, 1) for n in range(load.pollers)]
+            places = [1 + n % max(len(load.urls) - 1, 1) for n in range(count)]
         else:
-            places = list(range(conns, 2 * conns))
-        consumers = [connect(place, per_receive, poll_s) for place in places]
+            places = list(range(conns, conns + count))
+        consumers = [connect(place, per_receive, poll_s, n) for n, place in enumerate(places)]
         async with own_queue(load), asyncio.TaskGroup() as group:
             tasks = [group.create_task(self._consume(client)) for client in consumers]
             tasks += [group.create_task(self._produce(client)) for client in producers]
@@ -110,7 +113,7 @@ class Run:
                 return
             first = len(self._arrived)
             self._arrived += bytes(self._per_send)
-            bodies = [body(first + n, self._load.size) for n in range(self._per_send)]
+            bodies = [body(n, self._load.size) for n in range(first, first + self._per_send)]
             self._unconfirmed.add(first)
             if self._paced:
                 self._began[first] = now()
@@ -126,7 +129,8 @@ class Run:
     async def _receive_and_delete(self, driver: Driver) -> None:
         messages, fresh = await driver.receive(), 0
         for received, _ in messages:
-            number = int(received[:SEQ_DIGITS]) if received[:SEQ_DIGITS].isdigit() else -1
+            digits = received[:SEQ_DIGITS]
+            number = int(digits) if digits.isdigit() else -1
             if not 0 <= number < len(self._arrived) or received != body(number, self._load.size):
                 self._corrupt += 1
             elif self._arrived[number]:

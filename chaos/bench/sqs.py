@@ -1,40 +1,29 @@
-"""Drives any SQS endpoint, in AWS JSON 1.0 over HTTP/1.1 with keep-alive."""
+"""Drives any SQS endpoint, in AWS JSON 1.0."""
 
-import functools
-import hashlib
-import itertools
-import time
 import uuid
 from typing import Any
 from urllib.parse import SplitResult
 
 import msgspec
 
-from quorumq.chaos.bench.driver import POLL_S, SEQ_DIGITS, Driver, Received, Refused
-from quorumq.client import sigv4
+from quorumq.chaos.bench.aws_http import AwsHttp
+from quorumq.chaos.bench.driver import POLL_S, SEQ_DIGITS, Received, Refused
 
-_REQUEST = (
-    b"POST / HTTP/1.1\r\nHost: %b\r\nContent-Type: application/x-amz-json-1.0\r\n"
-    b"User-Agent: quorumq-bench\r\n%b\r\nX-Amz-Target: AmazonSQS.%b\r\n"
-    b"amz-sdk-invocation-id: %b%012d\r\nContent-Length: %d\r\n\r\n%b"
-)
-_AUTHORIZATION = (
-    f"X-Amz-Date: %s\r\nAuthorization: {sigv4.ALGORITHM} Credential=%s/%s, "
-    "SignedHeaders=host;x-amz-date;x-amz-target, Signature=%s"
-)
-_UNSIGNED = (
-    _AUTHORIZATION % ("20260101T000000Z", "test", "20260101/us-east-1/sqs/aws4_request", "0" * 64)
-).encode()
-_ID_PREFIX = str(uuid.uuid4())[:24].encode()
-_call_ids = itertools.count(10 ** (SEQ_DIGITS - 1))  # above every sequence number
+ALTERED = b""  # stands for the body of a message whose attributes came back wrong
 
 
-class _Message(msgspec.Struct, rename="pascal"):
+class _Attribute(msgspec.Struct, rename="pascal", gc=False):
+    data_type: str
+    string_value: str = ""
+
+
+class _Message(msgspec.Struct, rename="pascal", gc=False):
     body: str
     receipt_handle: msgspec.Raw
+    message_attributes: dict[str, _Attribute] | None = None
 
 
-class _Answer(msgspec.Struct, rename="pascal"):
+class _Answer(msgspec.Struct, rename="pascal", gc=False):
     messages: list[_Message] = []
     successful: list[msgspec.Raw] = []
 
@@ -42,103 +31,92 @@ class _Answer(msgspec.Struct, rename="pascal"):
 _decode = msgspec.json.Decoder(_Answer).decode
 
 
-@functools.lru_cache
-def _canonical_head(host: str, timestamp: str, action: bytes) -> str:
-    """A canonical request ends with the body's hash. The rest stays the same for a second."""
-    target = f"AmazonSQS.{action.decode()}"
-    headers = [("host", host), ("x-amz-date", timestamp), ("x-amz-target", target)]
-    return sigv4.canonical_request("POST", "/", (), headers, body_sha256="")
+class Sqs(AwsHttp):
+    """An attribute's value is its message's number and then its name, so a mix-up would show."""
 
-
-class Sqs(Driver):
     async def connect(self, url: SplitResult) -> None:
-        self.host = url.netloc.encode()
-        self.queue = b'{"QueueUrl":' + msgspec.json.encode(self.load.queue_url)
+        self.queues = [self.address(queue_url) for queue_url in self.load.queue_urls or [""]]
+        self.queue = self.queues[self.queue_number % len(self.queues)]  # the one it consumes
+        self.names = [f"attribute{n}" for n in range(self.load.attributes)]
+        self.prepare()
         await super().connect(url)
+
+    def address(self, queue_url: str) -> bytes:
+        return b'{"QueueUrl":' + msgspec.json.encode(queue_url)
+
+    def prepare(self) -> None:
+        """Encode what is the same in every call. A # stands for the message's number."""
+        self.poll = b'%b,"MaxNumberOfMessages":%d,"WaitTimeSeconds":%d%b}' % (
+            self.queue,
+            self.per_call,
+            POLL_S,
+            b',"MessageAttributeNames":["All"]' if self.names else b"",
+        )
+        attributes = {name: _Attribute("String", f"#{name}") for name in self.names}
+        self.extras = (
+            b',"MessageAttributes":' + msgspec.json.encode(attributes) if attributes else b""
+        )
+        if self.load.groups:
+            self.extras += b',"MessageGroupId":"@","MessageDeduplicationId":"#"'
 
     async def ask(self, action: str, **parameters: object) -> Any:
         answer = await self.call(action.encode(), msgspec.json.encode(parameters))
         return msgspec.json.decode(answer or b"{}")
 
     async def create(self) -> None:
-        name, attributes = f"bench-{uuid.uuid4().hex[:8]}", {}
+        attributes = {"VisibilityTimeout": str(self.load.visibility_s)}
         if self.load.groups:
-            name, attributes = f"{name}.fifo", {"FifoQueue": "true"}
-        attributes["VisibilityTimeout"] = str(self.load.visibility_s)
-        created = await self.ask("CreateQueue", QueueName=name, Attributes=attributes)
-        self.load.queue_url = created["QueueUrl"]
+            attributes["FifoQueue"] = "true"
+        while len(self.load.queue_urls) < self.load.queues:
+            name = f"bench-{uuid.uuid4().hex[:12]}{'.fifo' if self.load.groups else ''}"
+            created = await self.ask("CreateQueue", QueueName=name, Attributes=attributes)
+            self.load.queue_urls.append(created["QueueUrl"])
 
     async def destroy(self) -> None:
-        await self.ask("DeleteQueue", QueueUrl=self.load.queue_url)
+        while self.load.queue_urls:
+            await self.ask("DeleteQueue", QueueUrl=self.load.queue_urls[-1])
+            self.load.queue_urls.pop()
+
+    def route(self, bodies: list[bytes]) -> tuple[int, bytes, bytes]:
+        """A send's id, queue and group. They follow from its number, so a retry keeps them."""
+        first = int(bodies[0][:SEQ_DIGITS])
+        turn, queue = divmod(first // len(bodies), len(self.queues))
+        return first, self.queues[queue], b"%d" % (turn % (self.load.groups or 1))
 
     async def send(self, bodies: list[bytes]) -> None:
-        first = int(bodies[0][:SEQ_DIGITS])  # also the call's id, so that a retry keeps it
-        fields = [b'"MessageBody":"%b"' % body for body in bodies]
-        if self.load.groups:
-            fifo = b'%b,"MessageGroupId":"%d","MessageDeduplicationId":"%d"'
-            group = first // len(bodies) % self.load.groups
-            fields = [fifo % (field, group, number) for number, field in enumerate(fields, first)]
-        await self.one_or_batch(b"SendMessage", fields, first)
+        call_id, queue, group = self.route(bodies)
+        if extras := self.extras.replace(b"@", group):
+            field = b'"MessageBody":"%b"%b'
+            fields = [field % (body, extras.replace(b"#", body[:SEQ_DIGITS])) for body in bodies]
+        else:
+            fields = [b'"MessageBody":"%b"' % body for body in bodies]
+        await self.one_or_batch(b"SendMessage", fields, call_id, queue)
 
     async def receive(self) -> Received:
-        body = b'%b,"MaxNumberOfMessages":%d,"WaitTimeSeconds":%d}'
-        answer = await self.call(b"ReceiveMessage", body % (self.queue, self.per_call, POLL_S))
-        return [(each.body.encode(), each.receipt_handle) for each in _decode(answer).messages]
+        messages = _decode(await self.call(b"ReceiveMessage", self.poll)).messages
+        if self.names:
+            return [(self._checked(each), each.receipt_handle) for each in messages]
+        return [(each.body.encode(), each.receipt_handle) for each in messages]
+
+    def _checked(self, message: _Message) -> bytes:
+        number = message.body[:SEQ_DIGITS]
+        sent = {name: _Attribute("String", number + name) for name in self.names}
+        return message.body.encode() if message.message_attributes == sent else ALTERED
 
     async def delete(self, messages: Received) -> None:
         fields = [b'"ReceiptHandle":%b' % handle for _, handle in messages]
         await self.one_or_batch(b"DeleteMessage", fields)
 
     async def one_or_batch(
-        self, action: bytes, fields: list[bytes], call_id: int | None = None
+        self, action: bytes, fields: list[bytes], call_id: int | None = None, queue: bytes = b""
     ) -> None:
+        queue = queue or self.queue
         if len(fields) == 1:
-            await self.call(action, b"%b,%b}" % (self.queue, fields[0]), call_id)
+            await self.call(action, b"%b,%b}" % (queue, fields[0]), call_id)
             return
         entries = b",".join([b'{"Id":"%d",%b}' % pair for pair in enumerate(fields)])
-        body = b'%b,"Entries":[%b]}' % (self.queue, entries)
-        answer = await self.call(action + b"Batch", body, call_id)
+        answer = await self.call(
+            action + b"Batch", b'%b,"Entries":[%b]}' % (queue, entries), call_id
+        )
         if len(_decode(answer).successful) != len(fields):
             raise Refused(f"{action.decode()}Batch: {answer[-160:]!r}")
-
-    async def call(self, action: bytes, body: bytes, call_id: int | None = None) -> bytes:
-        if self.transport is None:  # the last answer said "Connection: close"
-            await self.connect(self.url)
-        call_id = next(_call_ids) if call_id is None else call_id
-        signature = self._sign(action, body)
-        self.write(_REQUEST % (self.host, signature, action, _ID_PREFIX, call_id, len(body), body))
-        while (start := self.buffer.find(b"\r\n\r\n") + 4) < 4:
-            await self.news()
-        head = self.buffer[:start].lower()
-        if (at := head.find(b"\ncontent-length:")) >= 0:
-            end = start + int(head[at + 16 : head.index(b"\r", at)])
-            while len(self.buffer) < end:
-                await self.news()
-            answer = self.buffer[start:end]
-        else:
-            answer = await self._chunks(start)
-        self.buffer = b""
-        if b"\nconnection: close" in head:
-            self.close()
-        if head[9:12] != b"200":
-            raise Refused(f"{action.decode()}: HTTP {head[9:12].decode()} {answer[:200]!r}")
-        return answer
-
-    def _sign(self, action: bytes, body: bytes) -> bytes:
-        if (credentials := self.load.credentials) is None:
-            return _UNSIGNED
-        timestamp = time.strftime(sigv4.TIME_FORMAT, time.gmtime())
-        scope = f"{timestamp[:8]}/{self.load.region}/sqs/aws4_request"
-        canonical = _canonical_head(self.url.netloc, timestamp, action)
-        canonical += hashlib.sha256(body).hexdigest()
-        signature = sigv4.signature(credentials.secret, scope, timestamp, canonical)
-        return (_AUTHORIZATION % (timestamp, credentials.key_id, scope, signature)).encode()
-
-    async def _chunks(self, at: int) -> bytes:
-        while not self.buffer.endswith(b"\r\n0\r\n\r\n"):
-            await self.news()
-        parts = []
-        while size := int(self.buffer[at : (end := self.buffer.index(b"\r\n", at))], 16):
-            parts.append(self.buffer[end + 2 : end + 2 + size])
-            at = end + size + 4
-        return b"".join(parts)

@@ -5,11 +5,12 @@ import contextlib
 import os
 import secrets
 import signal
+import ssl
 import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from urllib.parse import urlsplit
 import uvloop
 
 from quorumq.chaos.bench.driver import Load, Refused
+from quorumq.chaos.bench.https_nodes import serving_https
+from quorumq.chaos.bench.link_delay import delayed_links
 from quorumq.chaos.bench.run import Figures, Run
 from quorumq.chaos.bench.slow_disk import SlowDisk, slow_disk
 from quorumq.chaos.harness.processes import Cluster
@@ -33,6 +36,8 @@ class Setup:
     """What cannot be changed once quorumq has started."""
 
     signed: bool = False
+    https: bool = False  # requests are then signed too, and have boto3's headers
+    link_delay_ms: float = 0
 
 
 @dataclass
@@ -42,9 +47,11 @@ class System:
     find_leader: Callable[[], int]
     credentials: Credentials | None = None
     disk: SlowDisk | None = None
+    trust: ssl.SSLContext | None = None
 
     def load(self, workload: str, **options: Any) -> Load:
         urls = list(map(urlsplit, self.urls))
+        options |= {"trust": self.trust, "like_boto3": urls[0].scheme == "https"}
         return Load(urls, workload, credentials=self.credentials, pids=self.pids, **options)
 
     def measure(self, workload: str, slow_disk_ms: float = 0, **options: Any) -> Figures:
@@ -101,14 +108,19 @@ def started(name: str, setup: Setup | None = None, slowable: bool = False) -> It
 
 @contextlib.contextmanager
 def _ours(setup: Setup, environment: dict[str, str]) -> Iterator[System]:
-    credentials = Credentials("bench", secrets.token_hex(20)) if setup.signed else None
+    credentials = (
+        Credentials("bench", secrets.token_hex(20)) if setup.signed or setup.https else None
+    )
     if credentials:
         environment = environment | {
             "QUORUMQ_ACCESS_KEY_ID": credentials.key_id,
             "QUORUMQ_SECRET_ACCESS_KEY": credentials.secret,
         }
-    with own_cluster(environment) as cluster:
-        yield as_system(cluster.start(), credentials)
+    with own_cluster(environment) as cluster, contextlib.ExitStack() as stack:
+        if setup.link_delay_ms:
+            stack.enter_context(delayed_links(cluster, setup.link_delay_ms))
+        trust = stack.enter_context(serving_https(cluster)) if setup.https else None
+        yield replace(as_system(cluster.start(), credentials), trust=trust)
 
 
 @contextlib.contextmanager

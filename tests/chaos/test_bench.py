@@ -4,14 +4,17 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
 import pytest
 
-from quorumq.chaos.bench import run
+from quorumq.chaos.bench import compare, report, run
 from quorumq.chaos.bench.driver import Load
+from quorumq.chaos.bench.rows import SETS
 from quorumq.chaos.bench.sqs import Sqs
 from quorumq.chaos.harness.processes import Cluster
 
@@ -39,6 +42,80 @@ def test_a_failover_on_a_cluster_of_its_own(tmp_path):
     [line] = bench("run", "kill", "--seconds", 1, "--rate", 100, cwd=tmp_path)
     assert json.loads(line).keys() >= {"pause_ms", "lost", "duplicated"}
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "batch --https --attributes 2 --queues 5 --link-delay-ms 1",
+        "latency --sign --protocol query --pollers 2 --slow-disk-ms 1",
+    ],
+)
+def test_a_run_on_a_cluster_that_is_set_up_for_it(tmp_path, options):
+    [line] = bench("run", *options.split(), "--seconds", 0.2, "--conns", 2, cwd=tmp_path)
+    figures = json.loads(line)
+    assert (figures["lost"], figures["errors"], figures["confirmed"] > 0) == (0, {}, True)
+    assert ("--slow-disk-ms" in options) == (figures.get("slowed_syncs", 0) > 0)
+
+
+def test_a_slow_disk_says_that_it_needs_a_compiler(tmp_path):
+    command = [BENCH, "run", "batch", "--slow-disk-ms", "2"]
+    result = subprocess.run(command, capture_output=True, text=True, env={"PATH": str(tmp_path)})
+    assert (result.returncode, "needs a C compiler" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("protocol", ["json", "query"])
+@pytest.mark.parametrize("is_spoilt", [False, True])
+async def test_attributes_are_checked(shared_cluster, monkeypatch, protocol, is_spoilt):
+    route = Sqs.route
+
+    def spoiling_route(driver, bodies):
+        driver.extras = driver.extras.replace(b"#attribute1", b"wrong")
+        return route(driver, bodies)
+
+    monkeypatch.setattr(Sqs, "route", spoiling_route if is_spoilt else route)
+    monkeypatch.setattr(run, "WARM_UP_S", 0)
+    monkeypatch.setattr(run, "DRAIN_S", 2 if is_spoilt else 40)
+    urls = [urlsplit(shared_cluster.nodes[0].url)]
+    load = Load(urls, "batch", 0.2, conns=1, groups=2, queues=2, attributes=2, protocol=protocol)
+    figures = await run.Run(load).run()
+    assert (figures["corrupt"] > 0, figures["errors"]) == (is_spoilt, {})
+
+
+def test_compare_starts_a_system_again_only_when_it_must(monkeypatch):
+    starts = []
+
+    def started(name, setup, slowable):
+        starts.append(name)
+        return nullcontext(SimpleNamespace(measure=lambda workload, **options: {}))
+
+    monkeypatch.setattr(compare, "started", started)
+    list(compare.measure(["quorumq", "rabbitmq"], SETS["main"], 3, 1))
+    assert starts == ["quorumq", "rabbitmq"]
+    list(compare.measure(["rabbitmq"], SETS["failover"], 3, 1))
+    assert starts.count("rabbitmq") == 1 + 3
+
+
+def test_a_ratio_is_of_figures_from_the_same_round():
+    rates = {"batch": (1000, 2000, 4321), "batch-query": (900, 500, 2160)}
+    results = [
+        {"system": "quorumq", "test": test, "round": n, "messages_per_s": rate}
+        | {"cpu_us_per_message": 87.6}
+        for test, each in rates.items()
+        for n, rate in enumerate(each)
+    ]
+    assert "query protocol, msg/s | 900 (88 µs) | 0.50 of plain |" in report.table(results)
+
+
+def test_the_stalls_scenario_at_a_small_scale(tmp_path):
+    due, *jobs = map(json.loads, bench("growth", "stalls", "--scale", 0.001, cwd=tmp_path))
+    assert due.keys() >= {"longest_receive_ms", "longest_stall_ms_at_most"}
+    assert ["longest_stall_ms" in job for job in jobs] == [True] * 4
+
+
+def test_commands_are_timed(tmp_path):
+    lines = list(map(json.loads, bench("commands", "--repeats", 1, "--count", 30, cwd=tmp_path)))
+    assert [line.get("messages") for line in lines if "ms" not in line] == [30] * 4
 
 
 def test_the_backlog_scenario_at_a_small_scale(tmp_path):
