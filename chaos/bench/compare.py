@@ -1,7 +1,7 @@
 """The same tests on quorumq and its peers, in alternating rounds.
 
 A system stays up, idle, while the others are measured. It is started again only for a test that
-needs another setup, or after one that ended a node.
+needs another setup, or after one that signalled a node.
 """
 
 import uuid
@@ -25,7 +25,7 @@ class _Contender(ExitStack):
             window_s = seconds / 2 if test.workload in SIGNALS else seconds
             system = self._set_up(test.setup)
             figures = system.measure(test.workload, seconds=window_s, **test.options)
-            if test.workload in ("kill", "stop"):
+            if test.workload in SIGNALS:  # even a thawed node may take long to be whole again
                 self._running = None
                 self.close()
             yield {"system": self._name, "test": test.name, **figures}

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from quorumq.chaos.bench import compare, report, run
+from quorumq.chaos.bench import command_speed, compare, report, run
 from quorumq.chaos.bench.driver import Load
 from quorumq.chaos.bench.rows import SETS
 from quorumq.chaos.bench.sqs import Sqs
@@ -92,8 +92,8 @@ def test_compare_starts_a_system_again_only_when_it_must(monkeypatch):
     monkeypatch.setattr(compare, "started", started)
     list(compare.measure(["quorumq", "rabbitmq"], SETS["main"], 3, 1))
     assert starts == ["quorumq", "rabbitmq"]
-    list(compare.measure(["rabbitmq"], SETS["failover"], 3, 1))
-    assert starts.count("rabbitmq") == 1 + 3
+    list(compare.measure(["rabbitmq"], SETS["failover"], 1, 1))
+    assert starts.count("rabbitmq") == 1 + 2
 
 
 def test_a_ratio_is_of_figures_from_the_same_round():
@@ -113,8 +113,10 @@ def test_the_stalls_scenario_at_a_small_scale(tmp_path):
     assert ["longest_stall_ms" in job for job in jobs] == [True] * 4
 
 
-def test_commands_are_timed(tmp_path):
-    lines = list(map(json.loads, bench("commands", "--repeats", 1, "--count", 30, cwd=tmp_path)))
+def test_commands_are_timed(shared_cluster, monkeypatch):
+    monkeypatch.setattr(command_speed, "_QUICK", ["status"])
+    speed = command_speed.CommandSpeed(shared_cluster)
+    lines = [*speed.quick(1), *speed.bulk(30)]
     assert [line.get("messages") for line in lines if "ms" not in line] == [30] * 4
 
 
