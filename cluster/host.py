@@ -31,6 +31,7 @@ from quorumq.cluster.raft.forwarding import Request
 from quorumq.cluster.raft.membership import Peer
 from quorumq.cluster.raft.replica import Replica
 from quorumq.cluster.scrub import Scrub
+from quorumq.cluster.sync_thread import SyncThread
 
 TICK_S = 0.05
 
@@ -80,13 +81,14 @@ class Host:
         self.health = Health(self.name, directory.path, settings.reserve_bytes)
         self.links = Links(self.name, secrets, self)
         self._settings, self._machine, self._gate = settings, machine, gate
-        self._loop = asyncio.get_running_loop()
+        self._loop, self._sync_thread = asyncio.get_running_loop(), SyncThread()
         self._world = World(
             time.monotonic,
             time.time,
             random.Random(),
             self.links,
             self._in_background,
+            self._sync_off_loop,
             self.health.space,
             observe,
         )
@@ -168,6 +170,19 @@ class Host:
         future = self._loop.run_in_executor(None, job)
         self._jobs.add(future)
         future.add_done_callback(finish)
+
+    def _sync_off_loop(self, job: Callable[[], T], done: Callable[[T], Any]) -> None:
+        replica = self.replica
+
+        def finish(outcome: T | Exception) -> None:
+            if replica is not self.replica:
+                return
+            if isinstance(outcome, Exception):
+                self.fail(outcome)
+            else:
+                self._guarded(done, outcome)
+
+        self._sync_thread.run(job, finish)
 
     def fail(self, error: Exception) -> None:
         """After a failed write, damage or a broken invariant, not one more ack or reply leaves."""

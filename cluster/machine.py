@@ -113,8 +113,11 @@ class StoredMachine(Machine, Protocol):
 class Gate(Protocol):
     """Decides, on the leader, which commands enter the log and which wait. Never replicated."""
 
-    def admit(self, proposals: list[Proposal], stamp: Stamp) -> list[Proposal]:
-        """Return the next entry's commands. This assumes one entry in flight: all are applied."""
+    def admit(self, proposals: list[Proposal], stamp: Stamp, is_ahead: bool) -> list[Proposal]:
+        """Return the next entry's commands.
+
+        The whole log is applied or, if `is_ahead`, all but the last commands that this returned.
+        """
 
     def give_up(self, now_ms: int) -> list[Proposal]:
         """Remove and return the proposals that have waited long enough."""
@@ -145,5 +148,6 @@ class World:
     random: Random
     network: Network
     background: Background
+    sync_off_loop: Background  # for the log's fsyncs, which must wait for no other job
     space: Space = field(default_factory=Space)
     observe: Callable[[str, float], None] = lambda _event, _seconds: None

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from quorumq.chaos.harness.workload import Workload
 from quorumq.chaos.judge.history import Fault
 from quorumq.chaos.simulation.cluster import SimulatedCluster
-from quorumq.chaos.simulation.node import QUICK_SYNC_S, RESERVE_BYTES, Server
+from quorumq.chaos.simulation.node import RESERVE_BYTES, Server
 from quorumq.cluster.peers.messages import Change
 
 
@@ -171,7 +171,7 @@ class SimulatedFaults:
     async def limp(self, target: Server, seconds: float) -> None:
         target.sync_s = self._random.choice([0.02, 0.3, 0.8])
         await asyncio.sleep(self._random.choice([seconds, 5]))
-        target.sync_s = QUICK_SYNC_S
+        target.sync_s = target.usual_sync_s
 
     async def change_members(self, target: Server, _: float) -> None:
         cluster = self._cluster

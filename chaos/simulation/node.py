@@ -39,7 +39,7 @@ class Server:
         self.process: Process | None = None
         self.directions: dict[str, Direction] = {}  # to each other server
         self.wall_offset_s = self.frozen_until = 0.0
-        self.sync_s = QUICK_SYNC_S
+        self.sync_s = self.usual_sync_s = random.choice([QUICK_SYNC_S, 0.002, 0.02])
         self.space = Space(RESERVE_BYTES)
         self.is_rolled_back = False  # only then may it find that its history is not the others'
         self.wipe()
@@ -94,6 +94,7 @@ class Process:
                 server.random,
                 self,
                 self._in_background,
+                self._sync_off_loop,
                 server.space,
             ),
         )
@@ -182,6 +183,16 @@ class Process:
             self._when_thawed(lambda: self.step(done, result), 0.01 + took_s)
 
         self._when_thawed(lambda: self.step(run), self.server.random.choice([0.001, 0.02, 0.3]))
+
+    def _sync_off_loop(self, job: Callable[[], T], done: Callable[[T], Any]) -> None:
+        """Nothing is durable until the very end, and now and then that is long in coming."""
+
+        def finish() -> None:
+            result, self._loop.blocked_s = job(), 0
+            done(result)
+
+        takes_s = self.server.sync_s * self.server.random.choice([1] * 20 + [2, 5, 20])
+        self._when_thawed(lambda: self.step(finish), takes_s)
 
     def _wait_for_sync(self) -> None:
         self._loop.blocked_s += self.server.sync_s

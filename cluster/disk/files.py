@@ -3,12 +3,19 @@
 import fcntl
 import os
 import sys
+import threading
 from pathlib import Path
+
+_CLOSED = -1
 
 
 class DiskFile:
+    _flags = os.O_RDWR | os.O_CREAT
+
     def __init__(self, path: Path) -> None:
-        self._fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        self._fd = os.open(path, self._flags, 0o600)
+        self._lock = threading.Lock()
+        self._failure: OSError | None = None
 
     def size(self) -> int:
         return os.fstat(self._fd).st_size
@@ -25,13 +32,28 @@ class DiskFile:
         os.ftruncate(self._fd, size)
 
     def sync(self) -> None:
-        if sys.platform == "darwin":  # there, fsync stops short of the drive's cache
-            fcntl.fcntl(self._fd, fcntl.F_FULLFSYNC)
-        else:
-            os.fdatasync(self._fd)
+        with self._lock:
+            # The kernel reports a lost write to only one fsync, and the next one succeeds.
+            if self._failure:
+                raise self._failure
+            try:
+                if self._fd != _CLOSED:
+                    _sync(self._fd)
+            except OSError as error:
+                self._failure = error
+                raise
 
     def close(self) -> None:
-        os.close(self._fd)
+        with self._lock:
+            fd, self._fd = self._fd, _CLOSED
+            os.close(fd)
+
+
+def _sync(fd: int) -> None:
+    if sys.platform == "darwin":  # there, fsync stops short of the drive's cache
+        fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+    else:
+        os.fdatasync(fd)
 
 
 class DiskFolder:

@@ -13,6 +13,7 @@ import struct
 import zlib
 from bisect import bisect_left, bisect_right
 from collections import deque
+from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -95,6 +96,8 @@ class Log:
         self.term = 0
         self.voted_for: int | None = None
         self.first = self.last = 0
+        self.durable = 0  # the entries up to this one are on disk
+        self._syncing_to: int | None = None  # what a sync that has begun will make durable
         self._folder, self._segment_bytes = folder, segment_bytes
         self._files: dict[int, File] = {}  # the newest segment, and the last other that was used
         self._oldest = 0  # the number of the oldest segment
@@ -184,22 +187,34 @@ class Log:
 
     def sync(self) -> None:
         """Make every write durable. After a failure the file's state is unknown: do not go on."""
-        if not self._unwritten:
+        if not self._unwritten and self._syncing_to is None:
             return
         if full := self._end >= self._segment_bytes:
             self._add_record(Kind.END, 0, 0)
-        self._write()
+        self._write().sync()
         if full:
+            self._note_synced(self.last)
             self._segment += 1
             self._written = self._end = self._padded = 0
             self._file(self._segment)
             self._folder.sync()
             self._add_record(Kind.VOTE, self.voted_for or 0, self.term)
-            self._write()
-        while self._cached_bytes > CACHE_BYTES:
-            index, size = self._cached.popleft()
-            self._cache.pop(index, None)
-            self._cached_bytes -= size
+            self._write().sync()
+        self._note_synced(self.last)
+
+    def begin_sync(self) -> Callable[[], None] | None:
+        """Return a job that syncs the log as it is now, off the loop. Call `end_sync` after it.
+
+        There is none when a new segment is due, which only `sync` begins.
+        """
+        if self._end >= self._segment_bytes:
+            return None
+        self._syncing_to = self.last
+        return self._write().sync
+
+    def end_sync(self) -> None:
+        if self._syncing_to is not None:  # otherwise a `sync` has overtaken the job
+            self._note_synced(self._syncing_to)
 
     def trim(self, index: int, spare_segments: int) -> bool:
         """Delete the oldest segment, if it is far enough before `index`. Say if one went."""
@@ -238,16 +253,23 @@ class Log:
         self._end += place.size
         return place
 
-    def _write(self) -> None:
+    def _write(self) -> File:
         file = self._file(self._segment)
         if self._end > self._padded and (size := self._end - self._written) <= PADDED_BYTES_MAX:
             self._padded = min(self._end + PAD_WRITES * size, self._segment_bytes)
             self._unwritten.append(bytes(max(self._padded - self._end, 0)))
         file.write(self._written, b"".join(self._unwritten))
-        file.sync()
         self._unwritten.clear()
         self._written = self._end
-        self._synced.write(0, _checksummed(_SYNCED.pack(self._segment, self._end)))
+        while self._cached_bytes > CACHE_BYTES:
+            index, size = self._cached.popleft()
+            self._cache.pop(index, None)
+            self._cached_bytes -= size
+        return file
+
+    def _note_synced(self, index: int) -> None:
+        self.durable, self._syncing_to = index, None
+        self._synced.write(0, _checksummed(_SYNCED.pack(self._segment, self._written)))
 
     def _place(self, kind: int, index: int, place: _Place) -> None:
         # An entry can replace ones whose segment has since been trimmed.
@@ -260,6 +282,10 @@ class Log:
         del self._places[index - self.first :]
         self._places.append(place)
         self.last = index
+        # What a sync has saved, or is saving, at this index is another entry.
+        self.durable = min(self.durable, index - 1)
+        if self._syncing_to is not None:
+            self._syncing_to = min(self._syncing_to, index - 1)
 
     def _load(self) -> None:
         names = self._folder.names()

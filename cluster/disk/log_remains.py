@@ -32,8 +32,7 @@ class Entry(NamedTuple):
 
 
 class _ReadOnlyFile(DiskFile):
-    def __init__(self, path: Path) -> None:
-        self._fd = os.open(path, os.O_RDONLY)
+    _flags = os.O_RDONLY
 
 
 class _ReadOnlyFolder(DiskFolder):

@@ -66,7 +66,7 @@ class Engine:
         self._last_ack: _Ack | None = None
         # As the leader.
         self._announced_last = self._announced_commit = 0
-        self._awaited_by: dict[int, set[int]] = {}  # by index; this assumes one entry in flight
+        self._awaited_by: dict[int, set[int] | None] = {}  # by index, for the last two entries
         self._follower_lags = False  # some follower is due more entries than it has been sent
         self._reached: dict[int, int] = {}  # by follower: where its log ends, counted or not
         self._uncounted: set[int] = set()  # followers whose last answer vouched for nothing
@@ -87,6 +87,11 @@ class Engine:
     @property
     def committed(self) -> int:
         return self._library.committed
+
+    @property
+    def committed_here(self) -> int:
+        """The last committed entry that is also on this node's disk."""
+        return min(self._library.committed, self._log.durable)
 
     @property
     def leads(self) -> bool:
@@ -139,7 +144,7 @@ class Engine:
             self._library.election_at = self._world.monotonic() + rank * STAGGER_S
 
     def tick(self) -> None:
-        """Stand, count the commit, step down or send heartbeats. This assumes a synced log."""
+        """Stand, count the commit, step down or send heartbeats."""
         self._library.tick_if_due()
 
     def receive(self, peer: int, body: Body) -> None:
@@ -313,7 +318,8 @@ class Engine:
         assert self.leads
         assert len(entry) < entries.ENTRY_BYTES_MAX, "the library would garble it in chunks [7]"
         self._write(self._log.last + 1, self.term, entry)
-        self._awaited_by = {} if awaited_by is None else {self._log.last: awaited_by}
+        last = self._log.last
+        self._awaited_by = {last - 1: self._awaited_by.get(last - 1), last: awaited_by}
 
     def replicate(self) -> None:
         """Send new entries now, rather than with the next heartbeat."""
@@ -323,7 +329,10 @@ class Engine:
     def announce_commit(self) -> None:
         """Followers that do not await the commit hear of it with the next entry or heartbeat."""
         if self.leads and self._announced_commit != self.committed:
-            self._append_to(self._linked & self._awaited_by.get(self.committed, self._linked))
+            peers: set[int] = set()
+            for index in range(max(self._announced_commit, self.committed - 3), self.committed):
+                peers |= self._awaited_by.get(index + 1) or self._linked
+            self._append_to(self._linked & peers)
 
     def hand_over(self, peer: int) -> None:
         """Tell a follower that has the whole log to stand at once."""

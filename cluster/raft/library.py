@@ -133,10 +133,9 @@ class Library(SyncObj):  # type: ignore[misc]
         )
 
     def tick_if_due(self) -> None:
-        """This assumes a synced log: a leader counts its own copy of every entry as on disk."""
-        now = self._world.monotonic()
+        now, self._committed_before = self._world.monotonic(), self.committed
         if self.role == LEADER:
-            is_due = self.committed < self._log.last or now > self._SyncObj__newAppendEntriesTime
+            is_due = self.committed < self._log.durable or now > self._SyncObj__newAppendEntriesTime
         else:
             is_due = now > self.election_at
         if is_due:
@@ -197,7 +196,16 @@ class Library(SyncObj):  # type: ignore[misc]
         return self._world.random.uniform(ELECTION_MIN_S, ELECTION_MAX_S)
 
     def _SyncObj__applyLogEntries(self) -> None:
-        """The replica applies what is committed, in bounded steps and with no pickle [12, 15]."""
+        """The replica applies what is committed, in bounded steps and with no pickle [12, 15].
+
+        The library calls this when it has counted the commit, and before it tells anyone. It has
+        counted the leader's own copy of every entry, so take back what is not on disk here yet.
+        An entry of an earlier term is committed only by way of one of this term.
+        """
+        log, before = self._log, self._committed_before
+        if self.committed > max(log.durable, before):
+            is_safe = log.durable > before and log.term_at(log.durable) == self.term
+            self.committed = log.durable if is_safe else before
 
     def _SyncObj__tryLogCompaction(self) -> None:
         """The replica trims the log, after its own checkpoints."""

@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 class Pace:
     def __init__(self, membership: Membership, monotonic: Callable[[], float]) -> None:
         self.sync_s = 0.0  # the mean of the last few without their slowest; 0 until known
+        self.quickest_s = 0.0
         self._membership, self._monotonic = membership, monotonic
         self._syncs: deque[float] = deque(maxlen=SYNCS_KEPT)
         self._outpaced_since: float | None = None
@@ -27,6 +28,7 @@ class Pace:
         syncs.append(seconds)
         if len(syncs) > 1:
             self.sync_s = (sum(syncs) - max(syncs)) / (len(syncs) - 1)
+            self.quickest_s = min(syncs)
 
     def hand_over_if_slow(self, followers: Iterable[Peer]) -> None:
         """Call it regularly, with no followers when this node does not lead."""

@@ -39,10 +39,10 @@ class Proposer:
         self._waiting = {key: each for key, each in self._waiting.items() if key[0] != origin}
         self._gate.forget(origin)
 
-    def compose(self, stamp: Stamp) -> list[Proposal]:
+    def compose(self, stamp: Stamp, is_ahead: bool = False) -> list[Proposal]:
         """The next entry's commands, if there are any."""
         while True:
-            admitted = self._gate.admit(self._take_waiting(), stamp)
+            admitted = self._gate.admit(self._take_waiting(), stamp, is_ahead)
             if admitted or not self._waiting:
                 break
         for proposal in self._gate.give_up(stamp.now_ms):

@@ -31,6 +31,7 @@ from quorumq.cluster.raft.membership import Membership, Peer
 from quorumq.cluster.raft.pace import Pace
 from quorumq.cluster.raft.proposer import Proposer
 from quorumq.cluster.raft.snapshot_sender import SnapshotSender
+from quorumq.cluster.raft.syncing import Syncer
 from quorumq.cluster.raft.witness import Witness
 
 APPLY_BYTES_PER_TURN = 1 << 20
@@ -81,6 +82,8 @@ class Replica:
         self.catching_up = CatchingUp(engine, machine, self.peers, folder, notes_file, world)
         self.audit = Audit(engine, machine, self.peers, world.network)
         self.pace = Pace(self.membership, world.monotonic)
+        self._syncer = Syncer(log, engine.outbox, self._send_all, self.pace, world)
+        self._proposed = checkpoint  # the last batch that this node has written as a leader
         self.snapshots_installed = 0
         self.backups_under_way = 0
         self.refusals: dict[Change, str] = {}  # of the changes that this node has asked for
@@ -221,22 +224,23 @@ class Replica:
 
     def turn(self) -> bool:
         """Do what is due. Return whether another turn should follow at once."""
+        engine = self.engine
         if self.log.has_unsynced:
             # Our ack lets the leader write its next entry, so our commands must get there first.
             self._forward()
-            self._persist_then_send()  # the tick assumes a synced log
-        self.engine.tick()
+            self._persist_then_send()
+        engine.tick()
         self._track_leadership()
-        self._persist_then_send()  # noting and applying the commit both assume a synced log
+        self._persist_then_send()
         self._witness.note_commit()
-        self.engine.announce_commit()
-        self._send_all(self.engine.appends)  # sent first, so that all nodes apply at the same time
+        engine.announce_commit()
+        self._send_all(engine.appends)  # sent first, so that all nodes apply at the same time
         self.audit.share(self.checkpoints)
         results = self._apply_committed()
         more_to_forward = self._forward()
-        proposed = self.engine.leads and self._lead()
-        if results and proposed:  # answer the callers while the followers' disks work
-            self._send_all(self.engine.appends)
+        proposed = engine.leads and self._lead()
+        if results and proposed and not self._syncer.works_off_loop:
+            self._send_all(engine.appends)  # answer the callers while the followers' disks work
         else:
             self._persist_then_send()
         self._catch_up_by_snapshot()
@@ -245,22 +249,15 @@ class Replica:
             self._do_chores(now)
         for request, result in results:  # last, so that no caller can interrupt an entry [15]
             request.on_result(result)
-        can_apply = self.applied.index < self.engine.committed and self._may_apply()
-        can_commit = proposed and len(self.engine.voters) == 1
-        return can_apply or can_commit or more_to_forward or self.log.has_unsynced
+        can_apply = self.applied.index < engine.committed_here and self._may_apply()
+        can_commit = proposed and len(engine.voters) == 1
+        can_sync = self.log.has_unsynced and not self._syncer.is_busy
+        return can_apply or can_commit or more_to_forward or can_sync
 
     def _persist_then_send(self) -> None:
-        """Acks and votes leave only once what they vouch for is on disk.
-
-        The leader's appends go first, so that all disks work at once.
-        """
+        """The leader's appends go first, so that all disks work at once."""
         self._send_all(self.engine.appends)
-        if self.log.has_unsynced:
-            began = self._world.monotonic()
-            self.log.sync()
-            self.pace.note_sync(seconds := self._world.monotonic() - began)
-            self._world.observe("fsync", seconds)
-        self._send_all(self.engine.outbox)
+        self._syncer.sync_then_send()
 
     def _send_all(self, outbox: list[tuple[int, Body]]) -> None:
         if outbox:
@@ -283,7 +280,7 @@ class Replica:
 
     def _apply_committed(self) -> list[tuple[Request, object]]:
         results: list[tuple[Request, object]] = []
-        if self.applied.index >= self.engine.committed:
+        if self.applied.index >= (committed := self.engine.committed_here):
             return results
 
         def claim(proposal: Proposal) -> Deliver:
@@ -291,7 +288,7 @@ class Replica:
             return None if request is None else lambda result: results.append((request, result))
 
         size = 0
-        last = min(self.engine.committed, self.applied.index + APPLY_ENTRIES_PER_TURN)
+        last = min(committed, self.applied.index + APPLY_ENTRIES_PER_TURN)
         for index in range(self.applied.index + 1, last + 1):
             if size >= APPLY_BYTES_PER_TURN or not self._may_apply():
                 break
@@ -323,24 +320,37 @@ class Replica:
         return self._forwarder.has_work
 
     def _lead(self) -> bool:
-        """Write the next entry once the last is applied, which keeps one entry in flight.
-        Return whether there was one to write."""
-        last = self.log.last
-        if not self.membership.take_step() and self.applied.index == last:
-            stamp = self.clock.stamp(self.applied.stamp, self.engine.term)
-            proposals, version = self._proposer.compose(stamp), self._agreed_version()
-            if proposals or version > self.applied.machine_version:
+        """Write the next entry if it is time. Return whether there was one to write."""
+        last, term = self.log.last, self.engine.term
+        if not self.membership.take_step() and (before := self._ready_to_follow()):
+            stamp, version = self.clock.stamp(before.stamp, term), self._agreed_version(before)
+            proposals = self._proposer.compose(stamp, is_ahead=before is not self.applied)
+            if proposals or version > before.machine_version:
                 entry = encode_entry(Batch(version, stamp, proposals))
                 self.engine.append(entry, awaited_by={proposal.origin for proposal in proposals})
+                self._proposed = Position(last + 1, term, before.members, stamp, version)
         self.engine.replicate()
         for origin, tickets in self._proposer.take_dropped().items():
             self._send(origin, messages.Dropped(tickets))
         return self.log.last > last
 
-    def _agreed_version(self) -> int:
-        """The version rises once every member supports it. This assumes one entry in flight."""
+    def _ready_to_follow(self) -> Position | None:
+        """The log's last entry, if the next may be written now.
+
+        As a rule that is once the last is applied, so that whatever arrives meanwhile shares one
+        entry. With the fsync off the loop it is as soon as the disk is free, one entry earlier.
+        """
+        last, proposed = self.log.last, self._proposed
+        if self.applied.index == last:
+            return self.applied
+        is_next = self.applied.index + 1 == last == proposed.index == self.log.durable
+        is_ours = proposed.term == self.engine.term
+        return proposed if is_next and is_ours and self._syncer.works_off_loop else None
+
+    def _agreed_version(self, before: Position) -> int:
+        """The version rises once every member supports it."""
         version = self._machine.version
-        while version > self.applied.machine_version and self.members_without(version):
+        while version > before.machine_version and self.members_without(version):
             version -= 1
         return version
 
@@ -357,6 +367,7 @@ class Replica:
     def _catch_up_by_snapshot(self) -> None:
         self.catching_up.step()
         if self.catching_up.receiver.loaded and not (self._jobs or self.backups_under_way):
+            self.log.sync()  # the node is about to vouch for its log as it is
             self.catching_up.install(self._installed)
             self._forwarder.skipped_entries()
 

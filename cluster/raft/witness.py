@@ -17,9 +17,9 @@ class Witness:
         self._engine, self._log, self._notes, self._file = engine, log, file.notes, file
 
     def note_commit(self) -> None:
-        """This assumes a synced log. Call it before any result is given out."""
+        """Call it before any result is given out."""
         engine, notes = self._engine, self._notes
-        if (committed := engine.committed) <= notes.committed:
+        if (committed := engine.committed_here) <= notes.committed:
             return
         if engine.leads:
             held = {voter: min(engine.matched(voter), committed) for voter in engine.voters}

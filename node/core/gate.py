@@ -50,17 +50,23 @@ class QueueGate:
         self._deadlines: Agenda[int, int] = Agenda()
         self._alarms: Agenda[str, int] = Agenda()
         self._touched: dict[str, None] = {}
+        self._unapplied: dict[str, int] = {}  # what the last entry will add to the receivable
         self._rest_until_ms = 0
         self._unsurveyed: Iterator[str] | None = None
 
-    def admit(self, proposals: list[Proposal], stamp: Stamp) -> list[Proposal]:
+    def admit(
+        self, proposals: list[Proposal], stamp: Stamp, is_ahead: bool = False
+    ) -> list[Proposal]:
         state = self._current_state()
+        if not is_ahead:
+            self._unapplied = {}
         if self._unsurveyed is None:  # not in `clear`: a new leader has entries to apply first
             self._unsurveyed = iter(list(state.queues))
+            state.take_touched()
         self._touched |= dict.fromkeys(islice(self._unsurveyed, SURVEYED_PER_TURN_MAX))
         self._touched |= state.take_touched()
         admitted = []
-        arriving: defaultdict[str, int] = defaultdict(int)  # less what short polls will take
+        arriving: defaultdict[str, int] = defaultdict(int)  # less what receives will take
         for proposal in proposals:
             if proposal.command != FENCE:
                 call = decode_call(proposal.command)
@@ -82,8 +88,11 @@ class QueueGate:
             queue = state.queues.get(name)
             self._set_alarm(name, queue, stamp)
             if name in self._by_queue:
-                admitted += self._wake(name, queue, arriving[name], room - len(admitted))
-        return admitted + self._due_refreshes(state, stamp)
+                admitted += self._wake(name, queue, arriving, room - len(admitted))
+        admitted += self._due_refreshes(state, stamp)
+        if admitted:
+            self._unapplied = arriving
+        return admitted
 
     def give_up(self, now_ms: int) -> list[Proposal]:
         overdue = []
@@ -133,21 +142,25 @@ class QueueGate:
         self._deadlines.discard(poll.serial)
         return proposal
 
-    def _wake(self, name: str, queue: Queue | None, arriving: int, room: int) -> list[Proposal]:
-        """Longest waiting first. If the queue is gone, all of them, to be told so."""
-        expected = float("inf")
+    def _wake(
+        self, name: str, queue: Queue | None, arriving: dict[str, int], room: int
+    ) -> list[Proposal]:
+        """The longest waiting go first. If the queue is gone, all go, to be told so."""
+        polls = self._by_queue[name].values()
+        expected = len(polls) * limits.BATCH_ENTRIES_MAX
         if queue:
-            backlog, first = queue.backlog, next(iter(self._by_queue[name].values()))
-            expected = backlog.guess_receivable(first.command.count) + arriving
-            expected = min(expected, limits.IN_FLIGHT_MAX - backlog.in_flight)
+            present = queue.backlog.guess_receivable(next(iter(polls)).command.count)
+            expected = max(present + self._unapplied.get(name, 0), 0) + arriving[name]
+            expected = min(expected, limits.IN_FLIGHT_MAX - queue.backlog.in_flight)
         woken: list[_Poll] = []
-        for poll in self._by_queue[name].values():
+        for poll in polls:
             if expected <= 0:
                 break
             if len(woken) >= room:
                 self._touched[name] = None
                 break
             woken.append(poll)
+            arriving[name] -= min(poll.command.count, expected)
             expected -= poll.command.count
         return [self._unpark(poll) for poll in woken]
 

@@ -50,7 +50,8 @@ class QueueState:
 
     def begin(self, time: Time, version: int) -> None:
         self.time, self.version, self._steps = time, version, limits.STEPS_PER_ENTRY
-        self._touched.clear()
+        if len(self._touched) > limits.QUEUES_MAX:  # on a follower, nobody takes them
+            self._touched.clear()
         header = self.tracker.header
         if header.restored:  # the old cluster went on handing out keys, and so message ids
             header.counter = max(header.counter, min(time.wall_ms << 20, 1 << 62))

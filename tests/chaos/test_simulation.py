@@ -16,6 +16,7 @@ from quorumq.cluster.raft.audit import Audit
 from quorumq.cluster.raft.checkpoints import Checkpoints
 from quorumq.cluster.raft.engine import Engine
 from quorumq.cluster.raft.forks import ForkWatch
+from quorumq.cluster.raft.syncing import Syncer
 from quorumq.cluster.raft.witness import Witness
 from quorumq.node.queues.change_tracker import ChangeTracker
 from quorumq.node.queues.rows import RecentPage, State
@@ -56,6 +57,29 @@ def sync_only_now_and_then(monkeypatch):
         return log._end - log._written > 3000
 
     monkeypatch.setattr(Log, "has_unsynced", property(only_now_and_then))
+
+
+def counted_before_its_own_fsync(monkeypatch):
+    """The leader takes its copy for durable as soon as the fsync begins."""
+    only_faults(monkeypatch, "power-loss-all", "slow-links")
+    begin_sync = Log.begin_sync
+
+    def too_soon(log):
+        log.durable = log.last
+        return begin_sync(log)
+
+    monkeypatch.setattr(Log, "begin_sync", too_soon)
+
+
+def acknowledged_before_its_own_fsync(monkeypatch):
+    only_faults(monkeypatch, "power-loss-all", "slow-links")
+    begin = Syncer._begin
+
+    def too_soon(syncer, job):
+        syncer._send_all(syncer._outbox)
+        begin(syncer, job)
+
+    monkeypatch.setattr(Syncer, "_begin", too_soon)
 
 
 def ack_before_a_majority(monkeypatch):
@@ -110,6 +134,8 @@ def without_the_nodes_own_checks(monkeypatch):
     ("plant", "expected"),
     [
         (ack_before_fsync, Kind.LOST),
+        (counted_before_its_own_fsync, Kind.LOST),
+        (acknowledged_before_its_own_fsync, Kind.LOST),
         (ack_before_a_majority, Kind.LOST),
         (conflict_rule_off, Kind.DIVERGED),
         (deadlines_forgotten_at_failover, Kind.TWO_LEASES),

@@ -112,7 +112,7 @@ class ListSnapshot:
 
 
 class OpenGate:
-    def admit(self, proposals, stamp):
+    def admit(self, proposals, stamp, is_ahead):
         return proposals
 
     def give_up(self, now_ms):
@@ -157,7 +157,7 @@ class Node:
         if not self.folder.names():
             Log.create(self.folder)
             ListMachine.write(self.folder, Position.initial(self.bench.founders), [])
-        self.jobs = deque()
+        self.jobs, self.syncs = deque(), deque()
         self.written = {}  # by index and term
         self.machine = machine = ListMachine(self.folder)
         machine.version = self.version
@@ -167,9 +167,10 @@ class Node:
             self.bench.random,
             self,
             lambda job, done: self.jobs.append(lambda: done(job())),
+            lambda job, done: self.syncs.append(lambda: done(job())),
             self.space,
         )
-        log = Log(self.folder, segment_bytes=1)
+        log = Log(self.folder, self.bench.segment_bytes)
         self.replica = Replica(
             self.id, log, machine, machine.position, OpenGate(), self.folder, 1 << 30, world
         )
@@ -185,7 +186,8 @@ class Node:
 class Bench:
     """It starts quiet, with the first node leading. Every step checks Raft's invariants."""
 
-    def __init__(self, size):
+    def __init__(self, size, segment_bytes=1):
+        self.segment_bytes = segment_bytes
         self.now, self.random, self.serial = 100.0, Random(0), itertools.count()
         self.nodes = [Node(self, name, number) for number, name in enumerate("ABCDE"[:size], 1)]
         self.founders = tuple(node.member for node in self.nodes)
@@ -267,7 +269,12 @@ class Bench:
     def beat(self, node):
         self.tick(node, 0.11)
 
+    def finish_sync(self, node):
+        while node.replica and node.syncs:
+            self._step(node, node.syncs.popleft())
+
     def finish_jobs(self, node):
+        self.finish_sync(node)
         while node.replica and node.jobs:
             self._step(node, node.jobs.popleft())
 

@@ -41,6 +41,33 @@ def folder(tmp_path):
     return folder
 
 
+def test_a_sync_off_the_loop_makes_durable_only_what_it_began_with(folder):
+    log = open_log(folder)
+    for index in 24, 25:
+        log.append(index, 3, b"old")
+    job = log.begin_sync()
+    log.append(25, 4, b"in place of the old")
+    log.append(26, 4, b"later")
+    job()
+    assert log.durable == 23
+    log.end_sync()
+    assert log.durable == 24
+
+
+def test_after_a_failed_fsync_on_another_thread_no_sync_succeeds(folder, monkeypatch):
+    def fail(_):
+        monkeypatch.undo()
+        raise OSError("lost")
+
+    log = open_log(folder)
+    log.append(24, 3, b"entry")
+    monkeypatch.setattr("os.fdatasync", fail)
+    for sync in log.begin_sync(), log.sync:
+        with pytest.raises(OSError, match="lost"):
+            sync()
+    assert log.durable == 23
+
+
 def test_a_log_reopens_as_it_was(folder):
     log = open_log(folder)
     assert (log.term, log.voted_for) == (3, 7)

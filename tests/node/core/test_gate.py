@@ -35,6 +35,21 @@ def test_an_idle_long_poll_writes_nothing_and_ends_on_time(machine, gate):
     assert gate.give_up(machine.now_ms + 1) == [poll]
 
 
+def test_an_entry_that_is_not_yet_applied_counts_toward_what_polls_will_find(machine, gate):
+    def admitted(*proposals):
+        return gate.admit(list(proposals), machine.stamp, is_ahead=True)
+
+    machine.create("q")
+    send = proposal(9, c.Send("q", [new_message(b"body")]))
+    first, second = (proposal(origin, c.Receive("q", 10, wait_ms=20_000)) for origin in (1, 2))
+    assert admitted(send) == [send]
+    assert admitted(first, second) == [first]
+
+    machine.send("q", b"body")
+    assert admitted() == []  # the first poll is about to take that one
+    assert admitted(send) == [send, second]
+
+
 def test_the_polls_of_a_node_whose_link_has_closed_take_nothing(machine, gate):
     proposer, name = Proposer(gate), machine.create("q")
     gone, linked = (proposal(origin, c.Receive(name, 1, wait_ms=20_000)) for origin in (1, 2))

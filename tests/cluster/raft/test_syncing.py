@@ -1,0 +1,86 @@
+"""With the fsync off the loop, nothing counts until it has ended."""
+
+import pytest
+
+from quorumq.cluster.raft.syncing import OFF_LOOP_S_MAX, Syncer
+from support.bench import Bench
+
+
+@pytest.fixture
+def three(monkeypatch):
+    bench = Bench(3, segment_bytes=1 << 20)
+    monkeypatch.setattr(Syncer, "works_off_loop", True)
+    return bench, *bench.nodes
+
+
+def test_a_follower_acknowledges_only_what_its_ended_sync_covers(three):
+    bench, a, b, _ = three
+    first = a.replica.log.last + 1
+    for _ in range(2):
+        bench.write(a)
+        bench.deliver(a, b)
+    bench.tick(b)
+    assert bench.pending(b, a) == 0
+
+    bench.finish_sync(b)
+    bench.deliver(b, a)
+    assert (a.engine.matched(b.id), b.replica.log.last) == (first, first + 1)
+    bench.heal()
+
+
+def test_a_leader_counts_its_own_copy_only_once_it_is_on_disk(three):
+    bench, a, b, _ = three
+    results, before = bench.submit(a, b"command"), a.engine.committed
+    bench.deliver(a, b)
+    bench.finish_sync(b)
+    bench.deliver(b, a)
+    a.engine._library.doTick()
+    bench.tick(a)
+    assert (results, a.engine.committed) == ([], before)
+
+    bench.finish_sync(a)
+    bench.tick(a)
+    assert results == [b"command"]
+
+
+def test_a_follower_applies_only_what_it_could_not_lose_in_a_power_cut(three):
+    bench, a, b, c = three
+    bench.submit(a, b"command")
+    bench.deliver(a, c)
+    bench.finish_sync(a)
+    bench.deliver(a, b)
+    bench.finish_sync(b)
+    bench.deliver(b, a)
+    bench.beat(a)
+    bench.now -= 0.11  # so that C's sync is not overdue
+    bench.deliver(a, c)
+    bench.tick(c)
+    assert (c.engine.committed, c.commands) == (a.engine.committed, [])
+
+    bench.power_cut(c)
+    bench.heal()
+
+
+def test_the_next_entry_is_written_when_the_disk_is_free_but_a_third_waits(three):
+    bench, a, *_ = three
+    first = a.replica.log.last + 1
+    bench.submit(a, b"one")
+    bench.submit(a, b"two")
+    assert a.replica.log.last == first
+
+    bench.finish_sync(a)
+    bench.tick(a)
+    bench.finish_sync(a)
+    bench.submit(a, b"three")
+    assert a.replica.log.last == first + 1
+    bench.heal()
+    assert a.commands == [b"one", b"two", b"three", b"probe"]
+
+
+def test_a_sync_that_does_not_end_holds_up_the_loop(three):
+    bench, a, b, _ = three
+    bench.write(a)
+    bench.deliver(a, b)
+    bench.tick(b, OFF_LOOP_S_MAX * 1.1)
+    assert b.replica.log.durable == b.replica.log.last
+    bench.heal()
