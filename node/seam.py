@@ -1,7 +1,8 @@
 """All that passes between a front and the core. It is plain data, so it could cross a socket.
 
 A front has three verbs: make a call, ask a query, and cancel. It numbers each ask with a ticket,
-and the core answers that ticket once. Both sides hand over lists of all that is ready.
+and the core answers that ticket once, or perhaps never if it was cancelled. Both sides hand over
+lists of all that is ready.
 
 A front caches two things. Each call names the revision of the policy that allowed it, and gets
 `Policies` in place of its result if that is out of date. The core sends new `ClusterKeys` unasked,
@@ -21,7 +22,7 @@ from quorumq.node.sealing.keyring import Keys
 
 HOLD_S = 10.0  # SDKs spend their retries in a fraction of a second, so a call waits out an election
 LONG_POLL_GRACE_S = 5.0  # added to the longest wait, this stays inside Celery's limit of 30 s
-UNASKED = 0  # the ticket of an answer that nobody awaits
+UNAWAITED = 0  # the ticket of new keys, and of a call that needs no answer and has no deadline
 
 
 _tags = count(100)  # above those of the state machine's replies
@@ -96,6 +97,10 @@ class Policies(_Tagged):
     by_queue: dict[str, Policy]
 
 
+class Freshness(_Tagged):
+    is_current: bool  # otherwise this node's copy is sound, but may be old
+
+
 class QueueNames(_Tagged):
     names: list[str]
 
@@ -137,7 +142,7 @@ class Cancel(_Tagged):
 
 
 class RefreshIfReady(_Tagged):
-    """Gets `Done(1)` if the copy is now current, and `Done(0)` if it is sound but may be old."""
+    """Unlike a `Refresh`, it does not wait for a leader."""
 
 
 class ReadKeys(_Tagged):
@@ -206,6 +211,7 @@ Answer = (
     | Messages
     | ClusterKeys
     | Policies
+    | Freshness
     | QueueNames
     | QueueDetails
     | QueueSummaries

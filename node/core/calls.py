@@ -69,7 +69,7 @@ class Calls:
         self._is_closing = False
 
     def start(self, ask: Apply, on_answer: Callable[[Answer], None]) -> OpenCall:
-        """`on_answer` is called once, unless the call is cancelled. That may be at once."""
+        """`on_answer` is called once, perhaps before this returns, unless the call is cancelled."""
         deadline = ask.began_s + time_limit_s(self._wait_ms(ask.call), ask.hold_s)
         step = int(deadline / DEADLINE_STEP_S) + 1
         if (due_together := self._by_deadline.get(step)) is None:
@@ -96,6 +96,10 @@ class Calls:
 
     async def apply(self, call: Call) -> Answer:
         return await self.run(Apply(call, self._loop.time()))
+
+    def submit_unawaited(self, call: Call) -> None:
+        if self._log.taking_part.is_set():
+            self._log.submit(encode_call(call), lambda _: None)
 
     def end_long_polls(self) -> None:
         """From now on, each gets an empty answer at once."""
@@ -196,5 +200,5 @@ class Calls:
         self.end(call, Delivered(content.command.queue) if self._wait_ms(content) else call.failure)
 
     def _take_back(self, result: object) -> None:
-        if isinstance(result, Delivered) and result.deliveries and self._log.taking_part.is_set():
-            self._log.submit(encode_call(result.undoing()), lambda _: None)
+        if isinstance(result, Delivered) and result.deliveries:
+            self.submit_unawaited(result.undoing())

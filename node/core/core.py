@@ -15,7 +15,7 @@ from quorumq.node.core.key_keeper import KeyKeeper
 from quorumq.node.core.payloads import PayloadReader
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.queues.commands import Call, CreateQueue, Refresh
-from quorumq.node.queues.replies import Done, Refused
+from quorumq.node.queues.replies import Refused
 from quorumq.node.seam import Answer, Ask, Failed
 
 _READS: dict[type, Callable[..., Answer]] = {
@@ -51,7 +51,7 @@ class Core:
                     logger.error("Cannot create the queue %s: %s", command.queue, answer.message)
                     break
 
-    async def answer_in_time(self, ask: Ask) -> Answer:
+    async def answer_slow_ask(self, ask: Ask) -> Answer:
         """For the asks that have to wait for something."""
         match ask:
             case seam.Apply():
@@ -84,14 +84,14 @@ class Core:
             )
             raise Unavailable(Failed(reason, "upgrade"))
 
-    async def _refresh_if_ready(self) -> Done | Failed:
+    async def _refresh_if_ready(self) -> seam.Freshness | Failed:
         if self.host.ready:
             await self.refresh()
-            return Done(1)
+            return seam.Freshness(is_current=True)
         replica = self.host.replica
         if replica.engine.is_disputed if replica else self.host.damage:
             return Failed("This node's copy is damaged or differs from another's")
-        return Done(0)
+        return seam.Freshness(is_current=False)
 
 
 class Session:
@@ -114,7 +114,9 @@ class Session:
 
     def _take(self, ticket: int, ask: Ask) -> None:
         core = self._core
-        if isinstance(ask, seam.Apply) and (
+        if ticket == seam.UNAWAITED and isinstance(ask, seam.Apply):
+            core.calls.submit_unawaited(ask.call)
+        elif isinstance(ask, seam.Apply) and (
             (since := ask.call.command.since) == 1 or core.has_version(since)
         ):
             call = core.calls.start(ask, partial(self._answer, ticket))
@@ -126,7 +128,7 @@ class Session:
         elif read := _READS.get(type(ask)):
             self._answer(ticket, read(core.queues.state, ask))
         else:
-            self._answer_later(ticket, core.answer_in_time(ask))
+            self._answer_later(ticket, core.answer_slow_ask(ask))
 
     def _answer_later(self, ticket: int, work: Coroutine[Any, Any, Answer]) -> None:
         def finish(task: asyncio.Task[Answer]) -> None:
@@ -151,5 +153,5 @@ class Session:
         answers, self._answers = self._answers, []
         if (keys := self._core.keys.current()) is not self._keys and keys:
             self._keys = keys
-            answers.insert(0, (seam.UNASKED, keys))
+            answers.insert(0, (seam.UNAWAITED, keys))
         self._hand_over(answers)

@@ -29,15 +29,13 @@ class KeyKeeper:
         self._seen = b""
 
     def current(self) -> ClusterKeys | None:
-        """It is the same object until a data key is added."""
+        """It is the same object until the keys change."""
         if (stored := self._stored()) and stored != self._seen:
             self._seen = stored
             # A node that replays an old log passes wraps under secrets that it no longer has.
             with contextlib.suppress(CannotRun):
-                keys, known = self._wrapped.unwrap(), self._current
-                if known is None or len(keys.data) > len(known.keys.data):
-                    founders = self._host.directory.identity.founders
-                    self._current = ClusterKeys(keys, cluster_id(founders))
+                founders = self._host.directory.identity.founders
+                self._current = ClusterKeys(self._wrapped.unwrap(), cluster_id(founders))
         return self._current
 
     async def read(self) -> ClusterKeys:

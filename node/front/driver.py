@@ -9,6 +9,7 @@ The rare request that must wait for room in this front yields a coroutine, which
 """
 
 import asyncio
+import logging
 from collections.abc import Callable, Coroutine, Generator, Iterable
 from itertools import count
 from typing import Any, TypeVar
@@ -21,6 +22,7 @@ from quorumq.node.seam import Answer, Ask, Delivered
 
 T = TypeVar("T")
 Steps = Generator[Ask | Coroutine[Any, Any, Answer], Any, T]
+logger = logging.getLogger(__name__)
 
 
 class Job(Struct, eq=False):
@@ -35,7 +37,7 @@ class Driver:
         self.keyring: Keyring | None = None  # until the core has sent the keys
         self._loop = asyncio.get_running_loop()
         self.now = self._loop.time
-        self._tickets = count(seam.UNASKED + 1)
+        self._tickets = count(seam.UNAWAITED + 1)
         self._new: list[tuple[Job, None]] = []
         self._asks: list[tuple[int, Ask]] = []
         self._awaiting: dict[int, Job] = {}
@@ -60,7 +62,7 @@ class Driver:
     def take_back(self, leased: Delivered | None) -> None:
         """Return the messages of a receive that no client will get."""
         if leased and leased.deliveries:
-            self._asks.append((next(self._tickets), seam.Apply(leased.undoing(), self.now())))
+            self._asks.append((seam.UNAWAITED, seam.Apply(leased.undoing(), self.now())))
             self._run_soon()
 
     def _run_soon(self) -> None:
@@ -81,7 +83,7 @@ class Driver:
                 self.take_back(answer)
             elif isinstance(answer, seam.ClusterKeys):
                 self.keyring = self.keyring or Keyring(answer.keys, answer.cluster_id)
-                self.keyring.keys = answer.keys
+                self.keyring.update(answer.keys)
         self._run(answered)
 
     def _run(self, ready: Iterable[tuple[Job, Answer | None]]) -> None:
@@ -104,7 +106,10 @@ class Driver:
             asks, self._asks = self._asks, []
             self._hand_over(asks)
         for on_done, response in finished:
-            on_done(response)
+            try:
+                on_done(response)
+            except Exception as fault:  # the other responses must not suffer for it
+                logger.error("Cannot respond: %s.", seam.Failed.from_fault(fault).reason)
 
     def _wait_for(self, job: Job, pause: Coroutine[Any, Any, Answer]) -> None:
         def resume(task: asyncio.Task[Answer]) -> None:

@@ -78,13 +78,13 @@ class Endpoint:
         codec, held_bytes = None, 0
         try:
             claim, query = self.check_head(request, signed_in)
-            request.body_sha256 = hashlib.sha256(request.body).hexdigest()
+            request.body_sha256 = request.body_sha256 or hashlib.sha256(request.body).hexdigest()
             key = claim.verify(request, query) if claim else signed_in
             on_verified()
             self.bodies.hold(len(request.body))
             held_bytes = len(request.body)
             if held_bytes > LARGE_BYTES:
-                yield self.bodies.wait_for_turn()
+                yield self.bodies.wait_to_decode()
             codec = self._codec(request, query)
             if codec.action not in self._service.actions:
                 if not codec.action and isinstance(codec, QueryCodec):

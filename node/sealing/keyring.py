@@ -44,7 +44,7 @@ _decode = msgspec.msgpack.Decoder(Content).decode
 
 class Keyring:
     def __init__(self, keys: Keys, cluster_id: str) -> None:
-        self.keys = keys  # replaced when a data key is added; the other two never change
+        self._data_keys = keys.data
         self._cipher = lru_cache(maxsize=1024)(self._derive_cipher)
         # Random nonces would wear a key out in days. So each process derives a key of its own
         # from a random salt, and counts its nonces.
@@ -55,8 +55,13 @@ class Keyring:
         self._id_hash = hashlib.blake2s(key=keys.ids, digest_size=16, person=b"id")
         self._text_hash = hashlib.blake2s(key=keys.ids, digest_size=16, person=b"text")
 
+    def update(self, keys: Keys) -> None:
+        """Only data keys change: a rotation adds one, and a rebuild may replace that."""
+        self._data_keys = keys.data
+        self._cipher.cache_clear()
+
     def seal(self, content: Content) -> bytes:
-        key, nonce = len(self.keys.data) - 1, next(self._nonces).to_bytes(12)
+        key, nonce = len(self._data_keys) - 1, next(self._nonces).to_bytes(12)
         sealed = self._cipher(key, self._salt).encrypt(nonce, _encode(content), None)
         return _SEALED_HEAD.pack(key, self._salt, nonce) + sealed
 
@@ -96,7 +101,7 @@ class Keyring:
         return digest.digest()
 
     def _derive_cipher(self, key: int, salt: bytes) -> AESGCM:
-        return AESGCM(hmac.digest(self.keys.data[key], salt, "sha256"))
+        return AESGCM(hmac.digest(self._data_keys[key], salt, "sha256"))
 
 
 def as_uuid(digits: str) -> str:

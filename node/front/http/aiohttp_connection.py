@@ -105,7 +105,7 @@ async def answer_api_request(
     endpoint, request, began = serving.endpoint, Request.from_aiohttp(http), time.monotonic()
     try:
         endpoint.check_head(request, signed_in)
-        request.body = await endpoint.bodies.read(http)
+        request.body, request.body_sha256 = await endpoint.bodies.read(http)
     except ApiError as error:
         response = endpoint.refuse(request, error, began)
     else:

@@ -6,6 +6,7 @@ arrived and been verified is never dropped.
 """
 
 import asyncio
+import hashlib
 from collections import OrderedDict
 
 from aiohttp import web
@@ -28,6 +29,7 @@ class _Upload:
 
     def __init__(self) -> None:
         self.body = bytearray()
+        self.digest = hashlib.sha256()  # taken piece by piece, or it would stall the loop
         self.timeout = asyncio.timeout(SILENCE_S_MAX)
         self.dropped = False
 
@@ -52,19 +54,19 @@ class Bodies:
     def release(self, size: int) -> None:
         self._held_bytes -= size
 
-    async def wait_for_turn(self) -> Done:
+    async def wait_to_decode(self) -> Done:
         """Decoded back to back, large bodies would keep the node from its peers for too long."""
         async with self._turnstile:
             await asyncio.sleep(0.001)
         return Done()
 
-    async def read(self, request: web.BaseRequest) -> Body:
-        """The body counts only while it arrives."""
+    async def read(self, request: web.BaseRequest) -> tuple[Body, str]:
+        """The body, and its SHA-256 if it came in pieces. It counts only while it arrives."""
         _check_size(request.content_length or 0)
         if request.headers.get("content-encoding", "identity") != "identity":
             raise ApiError(Kind.MALFORMED, "The request must not have a Content-Encoding.")
         if request.content.is_eof():  # as a rule it came with the headers
-            return request.content.read_nowait()
+            return request.content.read_nowait(), ""
         if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
             request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         upload = _Upload()
@@ -73,7 +75,7 @@ class Bodies:
         finally:
             self._held_bytes -= len(upload.body)
             self._droppable.pop(upload, None)
-        return upload.body
+        return upload.body, upload.digest.hexdigest()
 
     async def _receive(self, request: web.BaseRequest, upload: _Upload) -> None:
         loop = asyncio.get_running_loop()
@@ -84,6 +86,7 @@ class Bodies:
                     _check_size(request.content.total_bytes)
                     self._hold(len(chunk), upload)
                     upload.body += chunk
+                    upload.digest.update(chunk)
                     if len(upload.body) > SMALL_BYTES:
                         self._droppable.setdefault(upload)
                     upload.timeout.reschedule(min(loop.time() + SILENCE_S_MAX, deadline))

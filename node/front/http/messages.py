@@ -31,7 +31,7 @@ class Request(Struct):
     query: str
     headers: dict[str, str]  # by name in lower case, with a repeated one joined by commas
     body: Body = b""
-    body_sha256: str = ""  # the endpoint fills it in
+    body_sha256: str = ""  # the endpoint fills it in, unless the reader has
 
     @classmethod
     def from_aiohttp(cls, http: web.BaseRequest) -> Self:

@@ -110,6 +110,7 @@ class PlainConnection(asyncio.Protocol):
     def _respond(self, response: Response) -> None:
         if self.transport.is_closing():
             self._serving.driver.take_back(response.leased)
+            self._finish(is_last=True)
             return
         if is_last := self._serving.is_closing:
             response.headers["Connection"] = "close"

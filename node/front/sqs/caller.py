@@ -122,9 +122,9 @@ class Caller(Struct):
             command.queue,
             self.key,
         )
-        has_policy = key and name and not (key.is_administrator and self.action in _REPAIRS)
+        is_policed = key and name and not (key.is_administrator and self.action in _REPAIRS)
         while True:
-            if has_policy:
+            if is_policed:
                 if self._policy_denies(name, self.action):
                     yield from self._confirm_denial(name)
                 # Our copy of the policy may be old, so the call applies only under its revision.

@@ -28,7 +28,7 @@ def describe_queues(caller: Caller, request: parameters.DescribeQueues) -> Steps
     check_range("Offset", request.offset, 0, limits.QUEUES_MAX)
     if (order := _ORDERS.get(request.sort or "name")) is None:
         raise invalid("Sort", request.sort, f"It must be one of {', '.join(_ORDERS)}")
-    is_current = (yield from ask(seam.RefreshIfReady(), Done)).value
+    is_current = (yield from ask(seam.RefreshIfReady(), seam.Freshness)).is_current
     with_policies = (yield from caller.read_policies(None)) if caller.key else []
     query = seam.SummarizeQueues(
         request.queue_name or "",
@@ -41,7 +41,7 @@ def describe_queues(caller: Caller, request: parameters.DescribeQueues) -> Steps
     )
     found = yield from ask(query, seam.QueueSummaries)
     page = msgspec.to_builtins(found.page)
-    return {"Queues": page, "Total": found.total, "Current": bool(is_current)}
+    return {"Queues": page, "Total": found.total, "Current": is_current}
 
 
 def peek(caller: Caller, request: parameters.PeekMessages) -> Steps[Result]:

@@ -65,18 +65,16 @@ def receive_message(caller: Caller, request: parameters.ReceiveMessage) -> Steps
         None if wait_s is None else wait_s * 1000,
         attempt_id or "",
     )
-    began = caller.context.driver.now()
-    caller.leased = first = yield from caller.run(command, Delivered)
-    if first.lacks_payloads:
-        try:
+    began, is_long_poll = caller.context.driver.now(), bool(wait_s)
+    try:
+        caller.leased = first = yield from caller.run(command, Delivered)
+        if first.lacks_payloads:
+            is_long_poll = first.wait_ms > 0
             yield from _with_payloads(caller, command, first, began)
-        except ApiError as error:
-            # One failed long poll can end a Celery worker, so it gets an empty answer.
-            if error.kind is not Kind.OVER_LIMIT and not (
-                error.kind is Kind.UNAVAILABLE and first.wait_ms
-            ):
-                raise
-            caller.take_back()
+    except ApiError as error:
+        if not (is_long_poll and error.kind is Kind.UNAVAILABLE):
+            raise
+        caller.take_back()  # one failed long poll can end a Celery worker, so it comes back empty
     if not (leased := caller.leased) or not leased.deliveries:
         return {}
     messages = [
@@ -139,7 +137,12 @@ def _with_payloads(
     at_once = structs.replace(command, wait_ms=0)  # a poll must not be parked while it has the turn
     while True:
         if caller.leased is None:
-            caller.leased = yield from caller.run(at_once, Delivered, hold_s=LONG_POLL_GRACE_S)
+            try:
+                caller.leased = yield from caller.run(at_once, Delivered, hold_s=LONG_POLL_GRACE_S)
+            except ApiError as error:
+                if error.kind is Kind.OVER_LIMIT:  # a long poll must not be told this
+                    return
+                raise
         if not (wanted := caller.leased.deliveries):
             return
         if found := (yield from ask(ReadPayloads(command.queue, wanted), Messages)).deliveries:

@@ -75,8 +75,8 @@ class Sqs:
         except ApiError as error:
             # SQS reports a missing queue before anything else that is wrong with a request.
             is_by_url = caller.queue_name and hasattr(parameters, "queue_url")
-            may_hide_one = is_by_url and error.kind not in _FINAL_ERRORS
-            if may_hide_one and (yield seam.ReadQueue(caller.queue_name)) == NO_QUEUE:
+            may_hide_missing_queue = is_by_url and error.kind not in _FINAL_ERRORS
+            if may_hide_missing_queue and (yield seam.ReadQueue(caller.queue_name)) == NO_QUEUE:
                 yield from caller.read_queue()
             raise
         finally:
