@@ -18,17 +18,16 @@ def canonical_request(
     body_sha256: str,
 ) -> str:
     """`headers` are the signed ones, sorted, with their names in lower case."""
-    encoded = sorted((_quote(name), _quote(value)) for name, value in query)
-    return "\n".join(
-        (
-            method,
-            "/" if raw_path == "/" else quote(raw_path, errors="surrogateescape"),
-            "&".join([f"{name}={value}" for name, value in encoded]),
-            "".join([f"{name}:{' '.join(value.split())}\n" for name, value in headers]),
-            ";".join([name for name, _ in headers]),
-            body_sha256,
-        )
-    )
+    pairs = sorted([(_quote(name), _quote(value)) for name, value in query]) if query else ()
+    path = "/" if raw_path == "/" else quote(raw_path, errors="surrogateescape")
+    encoded = "&".join(map("=".join, pairs))
+    return f"{method}\n{path}\n{encoded}\n{_canonical_headers(*headers)}\n{body_sha256}"
+
+
+@lru_cache(maxsize=16)  # as a rule they are the same for a whole second
+def _canonical_headers(*headers: tuple[str, str]) -> str:
+    lines = "".join([f"{name}:{' '.join(value.split())}\n" for name, value in headers])
+    return f"{lines}\n{';'.join([name for name, _ in headers])}"
 
 
 def signature(secret: str, scope: str, timestamp: str, canonical: str) -> str:

@@ -14,14 +14,10 @@ from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind, shown
 from quorumq.node.front.http.bodies import LARGE_BYTES, Bodies
 from quorumq.node.front.http.messages import Request, Response
+from quorumq.node.front.protocols.dialect import Dialect
+from quorumq.node.front.protocols.forms import Query, parse_form, query_of
 from quorumq.node.front.protocols.json_protocol import JsonCodec
-from quorumq.node.front.protocols.query_protocol import (
-    Dialect,
-    Query,
-    QueryCodec,
-    parse_form,
-    query_of,
-)
+from quorumq.node.front.protocols.query_protocol import QueryCodec
 from quorumq.node.sealing.keyring import as_uuid
 from quorumq.node.seam import Failed
 

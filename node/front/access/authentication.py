@@ -7,20 +7,19 @@ import hmac
 import re
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from quorumq.client import sigv4
 from quorumq.node.front.access.rights import HOW_TO_MAKE_A_KEY, Key
 from quorumq.node.front.errors import ApiError, Kind, shown
 from quorumq.node.front.http.messages import Request
-from quorumq.node.front.protocols.query_protocol import Query, query_of
+from quorumq.node.front.protocols.forms import Query, query_of
 
 SKEW_S_MAX = 900
 
-_AUTHORIZATION = re.compile(
-    rf"{sigv4.ALGORITHM} +Credential=([^, ]+), *SignedHeaders=([^, ]+), *Signature=([^, ]+)"
-)
+_AUTHORIZATION = re.compile(rf"{sigv4.ALGORITHM} +Credential=([^, ]+), *SignedHeaders=([^, ]+), *")
 _CREDENTIAL = re.compile(r"([^/]+)/(([0-9]{8})/[\w-]{0,64}/([\w-]{1,64})/aws4_request)", re.ASCII)
 _SIGNED_HEADERS = re.compile(r"[!-:<-~]++(?:;[!-:<-~]++)*+")
 _TIMESTAMP = re.compile("[0-9]{8}T[0-9]{6}Z")
@@ -28,6 +27,7 @@ _LOCAL_HOST = re.compile(
     r"(?:(?:[a-z0-9-]+\.)*localhost\.?|127(?:\.[0-9]{1,3}){3}|\[::1\])(?::[0-9]{1,5})?",
     re.ASCII | re.IGNORECASE,
 )
+_BROWSER_HEADERS = ("sec-fetch-site", "origin", "referer")
 _PROXY_HEADER = re.compile(
     r"via|cdn-loop|(?:x-)?forwarded(?:-.*)?|x-(?:original|envoy)-.*"
     r"|.*-(?:real|client|connecting)-ip",
@@ -37,15 +37,14 @@ _PROXY_HEADER = re.compile(
 
 def require_local(request: Request) -> None:
     """With no keys, neither a web page nor a proxy in front may open the node to others."""
-    headers = request.headers
-    hosts = headers.get("host", "localhost"), request.host
-    reason = None
-    if foreign := [host for host in hosts if not _LOCAL_HOST.fullmatch(host)]:
+    headers, reason = request.headers, None
+    if foreign := _foreign(headers.get("host", "localhost"), request.host):
         reason = f"is addressed to {shown(foreign[0])}"
-    elif any(map(_is_proxy_header, headers)):
-        reason = "came through a proxy"
-    elif is_cross_origin(request):
-        reason = "came from a web page"
+    elif not _are_all_direct(*headers):
+        if any(map(_PROXY_HEADER.fullmatch, headers)):
+            reason = "came through a proxy"
+        elif is_cross_origin(request):
+            reason = "came from a web page"
     if reason:
         raise ApiError(
             Kind.ACCESS_DENIED,
@@ -54,9 +53,15 @@ def require_local(request: Request) -> None:
         )
 
 
-@lru_cache(maxsize=256)
-def _is_proxy_header(name: str) -> bool:
-    return bool(_PROXY_HEADER.fullmatch(name))
+@lru_cache(maxsize=64)
+def _foreign(*hosts: str) -> list[str]:
+    return [host for host in hosts if not _LOCAL_HOST.fullmatch(host)]
+
+
+@lru_cache(maxsize=64)
+def _are_all_direct(*names: str) -> bool:
+    """Is none of these a header that a proxy or a browser adds?"""
+    return not any(_PROXY_HEADER.fullmatch(name) or name in _BROWSER_HEADERS for name in names)
 
 
 def is_cross_origin(request: Request) -> bool:
@@ -88,26 +93,34 @@ def key_from_signature(request: Request, keys: Mapping[str, Key], service: str) 
     return claim_of(request, query, keys, service).verify(request, query)
 
 
-@dataclass(slots=True)
-class Claim:
+class _Terms(Struct, frozen=True):
+    """What a signature says of itself. A client's requests share these all day."""
+
+    key_id: str
+    scope: str
+    date: str
+    service: str
+    signed_headers: list[str]
+
+
+class Claim(Struct):
     """A signature that is well formed, recent and by a known key. It may still be wrong."""
 
     key: Key
-    scope: str
+    terms: _Terms
     timestamp: str
-    signed_headers: list[str]
     signature: str
     presigned: bool
 
     def verify(self, request: Request, query: Query) -> Key:
+        if self.presigned:
+            query = [pair for pair in query if pair[0] != "X-Amz-Signature"]
+        headers = request.headers
+        signed = [(name, headers.get(name.lower(), "")) for name in self.terms.signed_headers]
         canonical = sigv4.canonical_request(
-            request.method,
-            request.path,
-            [pair for pair in query if not (self.presigned and pair[0] == "X-Amz-Signature")],
-            [(name, request.headers.get(name.lower(), "")) for name in self.signed_headers],
-            request.body_sha256,
+            request.method, request.path, query, signed, request.body_sha256
         )
-        expected = sigv4.signature(self.key.secret, self.scope, self.timestamp, canonical)
+        expected = sigv4.signature(self.key.secret, self.terms.scope, self.timestamp, canonical)
         if not (self.signature.isascii() and hmac.compare_digest(expected, self.signature)):
             raise ApiError(
                 Kind.BAD_SIGNATURE,
@@ -118,15 +131,13 @@ class Claim:
 
 
 def claim_of(request: Request, query: Query, keys: Mapping[str, Key], service: str) -> Claim:
-    """Needs no body, so that a stranger cannot make the node read one."""
+    """This needs no body, so that a stranger cannot make the node read one."""
     life_s = SKEW_S_MAX
     if (authorization := request.headers.get("authorization")) is not None:
-        if not (match := _AUTHORIZATION.fullmatch(authorization)):
-            raise _incomplete(
-                f"The Authorization header must be {sigv4.ALGORITHM} with Credential, "
-                "SignedHeaders and Signature."
-            )
-        credential, signed, signature = match.groups()
+        opening, _, signature = authorization.rpartition("Signature=")
+        if not signature or " " in signature or "," in signature:
+            opening = ""
+        terms = _terms_in_header(opening, service)
         timestamp = request.headers.get("x-amz-date", "")
     elif "X-Amz-Signature" in (presigned := dict(query)):
         credential, signed, signature, timestamp = (
@@ -138,35 +149,52 @@ def claim_of(request: Request, query: Query, keys: Mapping[str, Key], service: s
             raise _incomplete(f"X-Amz-Algorithm must be {sigv4.ALGORITHM}.")
         if not re.fullmatch("[0-9]{1,9}", expires):
             raise _incomplete("X-Amz-Expires must be a number of seconds.")
-        life_s = min(int(expires), SKEW_S_MAX)
+        terms, life_s = _terms(credential, signed, service), min(int(expires), SKEW_S_MAX)
     else:
         raise ApiError(Kind.UNSIGNED, "The request must be signed with an access key (SigV4).")
 
-    if not (parts := _CREDENTIAL.fullmatch(credential)):
-        raise _incomplete(f"Credential must be KEY/DATE/REGION/{service}/aws4_request.")
-    if not _SIGNED_HEADERS.fullmatch(signed):
-        raise _incomplete("SignedHeaders must be the names of headers, with ; between them.")
-    signed_headers = signed.split(";")
     # If the target were unsigned, it could be swapped for another action that takes the same body.
-    for name in "host", "x-amz-target":
-        if name not in signed_headers and (name == "host" or name in request.headers):
-            raise _incomplete(f"'{name}' must be among the SignedHeaders.")
+    if "x-amz-target" in request.headers and "x-amz-target" not in terms.signed_headers:
+        raise _incomplete("'x-amz-target' must be among the SignedHeaders.")
     signed_at = _epoch_seconds(timestamp)
-    if (key := keys.get(parts[1])) is None:
+    if (key := keys.get(terms.key_id)) is None:
         # The id is not quoted, since a caller that has swapped it with the secret would log that.
         raise ApiError(Kind.UNKNOWN_KEY, "This node has no access key with the id in Credential.")
-    if parts[4] != service or parts[3] != timestamp[:8]:
-        message = (
-            f"Credential should be scoped to the service '{service}' and the date of X-Amz-Date."
+    if terms.service != service or terms.date != timestamp[:8]:
+        raise ApiError(
+            Kind.BAD_SIGNATURE,
+            f"Credential should be scoped to the service '{service}' and the date of X-Amz-Date.",
         )
-        raise ApiError(Kind.BAD_SIGNATURE, message)
     if not -SKEW_S_MAX <= time.time() - signed_at <= life_s:
         raise ApiError(
             Kind.BAD_SIGNATURE,
             f"Signature expired: it is dated {timestamp} and lasts {life_s} seconds, and the "
             f"time here is {time.strftime(sigv4.TIME_FORMAT, time.gmtime())}.",
         )
-    return Claim(key, parts[2], timestamp, signed_headers, signature, authorization is None)
+    return Claim(key, terms, timestamp, signature, authorization is None)
+
+
+@lru_cache(maxsize=256)
+def _terms_in_header(opening: str, service: str) -> _Terms:
+    if not (match := _AUTHORIZATION.fullmatch(opening)):
+        raise _incomplete(
+            f"The Authorization header must be {sigv4.ALGORITHM} with Credential, "
+            "SignedHeaders and Signature."
+        )
+    return _terms(match[1], match[2], service)
+
+
+def _terms(credential: str, signed: str, service: str) -> _Terms:
+    if not (parts := _CREDENTIAL.fullmatch(credential)):
+        raise _incomplete(f"Credential must be KEY/DATE/REGION/{service}/aws4_request.")
+    if not _SIGNED_HEADERS.fullmatch(signed):
+        raise _incomplete("SignedHeaders must be the names of headers, with ; between them.")
+    signed_headers = signed.split(";")
+    if len({name.lower() for name in signed_headers}) < len(signed_headers):
+        raise _incomplete("SignedHeaders must name each header only once.")
+    if "host" not in signed_headers:
+        raise _incomplete("'host' must be among the SignedHeaders.")
+    return _Terms(parts[1], parts[2], parts[3], parts[4], signed_headers)
 
 
 @lru_cache(maxsize=64)

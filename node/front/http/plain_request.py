@@ -11,36 +11,50 @@ from quorumq.node.front.http.messages import Client, Request
 HEAD_BYTES_MAX = 4096
 BODY_BYTES_MAX = 64 << 10
 
-_HEAD = re.compile(
-    rb"POST (/|/[0-9]{12}/[\w-]+(?:\.fifo)?) HTTP/1\.1((?:\r\n[\w-]++: [!-~][ -~]*+(?<! ))++)"
-)
+_REQUEST_LINE = re.compile(r"POST (/|/[0-9]{12}/[\w-]+(?:\.fifo)?) HTTP/1\.1", re.ASCII)
+_NAME = re.compile(r"[\w-]+", re.ASCII)
 _HEADERS_MAX = 50
-_REQUIRED = {"host", "content-length"}
 _FOR_AIOHTTP = {"transfer-encoding", "content-encoding", "expect", "upgrade", "proxy-connection"}
+
+
+class _NotPlain(Exception):
+    pass
 
 
 def read_head(head: bytes, client: Client) -> tuple[Request, int] | None:
     """The request and the length of its body. `head` is all that comes before the empty line."""
-    if not (match := _HEAD.fullmatch(head)):
+    first, *lines = head.decode("latin-1").split("\r\n")
+    try:
+        path, headers = _path_in(first), dict(map(_header_in, lines))
+        host, length = headers["host"], int(headers["content-length"])
+    except (_NotPlain, KeyError):
         return None
-    lines = match[2].decode()
-    parts = lines.replace("\r\n", ": ").split(": ")
-    if len(parts) != 1 + 2 * lines.count("\n"):  # a value was split too
+    if not len(headers) == len(lines) <= _HEADERS_MAX:
         return None
-    if not (names := _plain_names(*parts[1::2])):
-        return None
-    headers = dict(zip(names, parts[2::2], strict=True))
-    length = headers["content-length"]
-    if not (length.isdigit() and len(length) < 9 and int(length) <= BODY_BYTES_MAX):
-        return None
-    if headers.get("connection", "keep-alive").lower() != "keep-alive":
-        return None
-    return Request(client, "POST", headers["host"], match[1].decode(), "", headers), int(length)
+    return Request(client, "POST", host, path, "", headers), length
 
 
 @lru_cache(maxsize=256)
-def _plain_names(*names: str) -> list[str] | None:
-    lowered = [name.lower() for name in names]
-    distinct = set(lowered)
-    plain = len(distinct) == len(names) <= _HEADERS_MAX and distinct.isdisjoint(_FOR_AIOHTTP)
-    return lowered if plain and distinct >= _REQUIRED else None
+def _path_in(line: str) -> str:
+    if not (match := _REQUEST_LINE.fullmatch(line)):
+        raise _NotPlain
+    return match[1]
+
+
+@lru_cache(maxsize=1024)  # most lines are the same in request after request
+def _header_in(line: str) -> tuple[str, str]:
+    name, _, value = line.partition(": ")
+    name = _plain_name(name)
+    is_plain = value.isascii() and value.isprintable() and value.strip() == value != ""
+    if name == "content-length":
+        is_plain = is_plain and value.isdigit() and len(value) < 9 and int(value) <= BODY_BYTES_MAX
+    if not is_plain or (name == "connection" and value.lower() != "keep-alive"):
+        raise _NotPlain
+    return name, value
+
+
+@lru_cache(maxsize=256)
+def _plain_name(name: str) -> str:
+    if not _NAME.fullmatch(name) or name.lower() in _FOR_AIOHTTP:
+        raise _NotPlain
+    return name.lower()

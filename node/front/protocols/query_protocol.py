@@ -1,84 +1,33 @@
 """The Query protocol of older SDKs and hand-written clients: forms in, XML out."""
 
 import base64
-import binascii
-import codecs
-import re
-from collections.abc import Callable, Collection, Iterator
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
-from msgspec import inspect
 
-from quorumq.node.front.errors import ApiError, Kind, invalid, shown
-from quorumq.node.front.http.messages import Body, Request
-
-FIELDS_MAX = 2000
-_NAME_PARTS_MAX = 8
-_INTEGER = re.compile(r"[+-]?[0-9]{1,30}")
+from quorumq.node.front.errors import ApiError
+from quorumq.node.front.protocols.dialect import Dialect
+from quorumq.node.front.protocols.forms import Query, reader_of, tree_of
 
 T = TypeVar("T")
-Query = list[tuple[str, str]]
-Tree = dict[str, Any]  # by the parts of a dotted name; a parameter's own value is under ""
-
-_type_info: Callable[[type], inspect.Type] = cache(inspect.type_info)
 
 
-def query_of(request: Request) -> Query:
-    return parse_form(request.query.encode(errors="surrogateescape")) if request.query else []
-
-
-def parse_form(form: Body) -> Query:
-    if form.count(b"&") >= FIELDS_MAX:
-        raise ApiError(Kind.MALFORMED, f"The request has more than {FIELDS_MAX} parameters.")
-    pairs = (field.partition(b"=") for field in form.split(b"&") if field)
-    try:
-        return [(_unquote(name), _unquote(value)) for name, _, value in pairs]
-    except UnicodeDecodeError:
-        message = "The request has a % that starts no escape. Write it %25."
-        raise ApiError(Kind.MALFORMED, message) from None
-
-
-def _unquote(text: Body) -> str:
-    # urllib takes a second over a large message, as it handles each escape in Python.
-    escaped = text.replace(b"+", b" ").replace(b"\\", b"\\\\").replace(b"%", b"\\x")
-    raw = codecs.decode(escaped, "unicode_escape").encode("latin-1")
-    return raw.decode(errors="surrogateescape")  # refused later, by the rule for that parameter
-
-
-class Dialect:
-    """How a service writes its lists and maps. This is AWS's usual way, which SQS departs from."""
-
-    def __init__(self, namespace: str, maps: Collection[str]) -> None:
-        """`maps` are the members of results that are maps rather than structures."""
-        self.namespace, self.maps = namespace, maps
-
-    def item_path(self, collection: str, is_map: bool, action: str) -> tuple[str, ...]:
-        """The names that lead to each item, as in Tags.member.1."""
-        return collection, "entry" if is_map else "member"
-
-    def pair_names(self, collection: str) -> tuple[str, str]:
-        return "key", "value"
-
-    def error_message(self, error: ApiError) -> str:
-        return error.message
+class _Tags(NamedTuple):
+    opening: bytes
+    closing: bytes
+    empty: bytes
 
 
 class QueryCodec:
     def __init__(self, pairs: Query, dialect: Dialect, wants_json: bool) -> None:
         self.content_type = "application/json" if wants_json else "text/xml"
         self._dialect, self._wants_json = dialect, wants_json
-        self._tree: Tree = {}
-        for name, value in pairs:
-            node = self._tree
-            for part in filter(None, name.split(".", _NAME_PARTS_MAX)):
-                node = node.setdefault(part, {})
-            node.setdefault("", []).append(value)
+        self._tree = tree_of(pairs)
         self.action: str = self._tree.get("Action", {}).get("", [""])[0]
 
     def parameters(self, kind: type[T]) -> T:
-        parameters: T = self._read(self._tree, _type_info(kind), "")
+        parameters: T = reader_of(cast(type, kind), self._dialect, self.action)(self._tree)
         return parameters
 
     def success(self, result: dict[str, Any] | None, request_id: str) -> bytes:
@@ -97,69 +46,38 @@ class QueryCodec:
         members = {"Error": fields | {"Detail": ""}, "RequestId": request_id}
         return self._document("ErrorResponse", members)
 
-    def _read(self, node: Tree, kind: inspect.Type, name: str) -> Any:
-        if isinstance(kind, inspect.StructType):
-            fields = {field.name: self._read_field(node, field) for field in kind.fields}
-            return kind.cls(**fields)
-        values = node.get("", [""])
-        if len(set(values)) > 1:
-            raise ApiError(Kind.MALFORMED, f"The parameter {name} is given twice.")
-        text = values[0]
-        if isinstance(kind, inspect.IntType):
-            if not _INTEGER.fullmatch(text):
-                raise ApiError(Kind.MALFORMED, f"{name} must be an integer, not '{shown(text)}'.")
-            return int(text)
-        if isinstance(kind, inspect.BytesType):
-            try:
-                return binascii.a2b_base64(text, strict_mode=True)
-            except ValueError:
-                raise ApiError(Kind.MALFORMED, f"{name} must be base64.") from None
-        return text
-
-    def _read_field(self, parent: Tree, field: inspect.Field) -> Any:
-        assert isinstance(field.type, inspect.UnionType)  # every parameter may be None
-        name, kind = field.encode_name, field.type.types[0]
-        if not isinstance(kind, inspect.ListType | inspect.DictType):
-            return self._read(parent[name], kind, name) if name in parent else None
-        is_map = isinstance(kind, inspect.DictType)
-        path, holder = self._dialect.item_path(name, is_map, self.action), parent
-        for part in path:
-            holder = holder.get(part, {})
-        items = _items(holder)
-        if name not in path:
-            # botocore writes the plural where the model has no other name, and for an empty list.
-            items += _items({key: item for key, item in parent.get(name, {}).items() if key})
-        if not items:
-            return None
-        if isinstance(kind, inspect.ListType):
-            return [self._read(item, kind.item_type, name) for item in items]
-        mapping, (key_name, value_name) = {}, self._dialect.pair_names(name)
-        for item in items:
-            key = self._read(item.get(key_name, {}), kind.key_type, name)
-            if key in mapping:
-                raise invalid(name, key, "Names must be unique")
-            mapping[key] = self._read(item.get(value_name, {}), kind.value_type, name)
-        return mapping
-
     def _document(self, root: str, members: dict[str, Any]) -> bytes:
-        opening = f'<?xml version="1.0"?><{root} xmlns="{self._dialect.namespace}">'
-        return b"".join([opening.encode(), *self._elements(members), f"</{root}>".encode()])
+        """It is made of pieces that are joined once, as ten escaped messages can come to 50 MiB."""
+        pieces = [f'<?xml version="1.0"?><{root} xmlns="{self._dialect.namespace}">'.encode()]
+        self._write_members(pieces, members)
+        pieces.append(_tags(root).closing)
+        return b"".join(pieces)
 
-    def _elements(self, members: dict[str, Any]) -> Iterator[bytes]:
-        """In pieces that are joined once, as ten escaped messages can come to 50 MiB."""
+    def _write_members(self, pieces: list[bytes], members: dict[str, Any]) -> None:
         for name, value in members.items():
-            items, wrappers = [value], list[str]()
-            if (is_map := name in self._dialect.maps) or isinstance(value, list):
-                items = self._as_pairs(name, value) if is_map else value
-                *wrappers, name = self._dialect.item_path(name, is_map, self.action)
-            yield from (f"<{each}>".encode() for each in wrappers)
-            for item in items:
-                content = list(self._elements(item)) if isinstance(item, dict) else [_text(item)]
-                if any(content):
-                    yield from (f"<{name}>".encode(), *content, f"</{name}>".encode())
-                else:
-                    yield f"<{name}/>".encode()
-            yield from (f"</{each}>".encode() for each in reversed(wrappers))
+            if type(value) is str and value:
+                tags = _tags(name)
+                pieces += tags.opening, _escaped(value), tags.closing
+            elif (is_map := name in self._dialect.maps) or isinstance(value, list):
+                *wrappers, item_name = self._dialect.item_path(name, is_map, self.action)
+                pieces += [_tags(each).opening for each in wrappers]
+                for item in self._as_pairs(name, value) if is_map else value:
+                    self._write_element(pieces, item_name, item)
+                pieces += [_tags(each).closing for each in reversed(wrappers)]
+            else:
+                self._write_element(pieces, name, value)
+
+    def _write_element(self, pieces: list[bytes], name: str, value: object) -> None:
+        tags, size_before = _tags(name), len(pieces)
+        pieces.append(tags.opening)
+        if isinstance(value, dict):
+            self._write_members(pieces, value)
+        elif text := _text(value):
+            pieces.append(text)
+        if len(pieces) > size_before + 1:
+            pieces.append(tags.closing)
+        else:
+            pieces[-1] = tags.empty
 
     def _as_pairs(self, name: str, mapping: dict[str, Any]) -> list[dict[str, Any]]:
         key_name, value_name = self._dialect.pair_names(name)
@@ -180,14 +98,9 @@ class QueryCodec:
         }
 
 
-def _items(node: Tree) -> list[Tree]:
-    """The numbered items in order, then any that has no number."""
-    numbered = {key: item for key, item in node.items() if key.isascii() and key.isdigit()}
-    order = sorted(numbered, key=lambda key: (len(key.lstrip("0")), key.lstrip("0")))
-    items = [numbered[key] for key in order]
-    items += [{"": [value]} for value in node.get("", ()) if value]  # blank, it is an empty list
-    rest = {key: item for key, item in node.items() if key and key not in numbered}
-    return [*items, rest] if rest else items
+@cache  # the names are ours, so there are few
+def _tags(name: str) -> _Tags:
+    return _Tags(f"<{name}>".encode(), f"</{name}>".encode(), f"<{name}/>".encode())
 
 
 def _text(value: object) -> bytes:
@@ -195,5 +108,12 @@ def _text(value: object) -> bytes:
         return base64.b64encode(value)
     if isinstance(value, bool):
         return b"true" if value else b"false"
-    text = str(value).encode().replace(b"&", b"&amp;").replace(b"<", b"&lt;").replace(b">", b"&gt;")
-    return text.replace(b"\r", b"&#xD;")  # a parser would turn a raw CR into LF
+    return _escaped(str(value))
+
+
+def _escaped(text: str) -> bytes:
+    # A parser would turn a raw CR into LF.
+    if "&" in text or "<" in text or ">" in text or "\r" in text:
+        raw = text.encode().replace(b"&", b"&amp;").replace(b"<", b"&lt;").replace(b">", b"&gt;")
+        return raw.replace(b"\r", b"&#xD;")
+    return text.encode()

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from decimal import Decimal
+from functools import lru_cache
 
 from quorumq.node.front.errors import ApiError, Kind, invalid, shown
 from quorumq.node.front.sqs.parameters import AttributeValue
@@ -47,25 +48,23 @@ def md5(data: bytes) -> str:
 
 
 def attributes_md5(attributes: Attributes) -> str:
-    def sized(data: bytes) -> bytes:
-        return len(data).to_bytes(4) + data
+    parts: list[bytes] = []
+    for name, (data_type, value) in sorted(attributes.items()):
+        parts += _digest_prefix(name, data_type), len(value).to_bytes(4), value
+    return md5(b"".join(parts))
 
-    return md5(
-        b"".join(
-            sized(name.encode())
-            + sized(data_type.encode())
-            + (b"\2" if data_type.startswith("Binary") else b"\1")
-            + sized(value)
-            for name, (data_type, value) in sorted(attributes.items())
-        )
-    )
+
+@lru_cache(maxsize=1024)  # applications use few names, again and again
+def _digest_prefix(name: str, data_type: str) -> bytes:
+    sized = [len(text).to_bytes(4) + text for text in (name.encode(), data_type.encode())]
+    return b"".join(sized) + (b"\2" if data_type.startswith("Binary") else b"\1")
 
 
 def attributes_size(attributes: Attributes) -> int:
-    return sum(
-        len(name.encode()) + len(data_type.encode()) + len(value)
-        for name, (data_type, value) in attributes.items()
-    )
+    size = 0
+    for name, (data_type, value) in attributes.items():
+        size += len((name + data_type).encode()) + len(value)
+    return size
 
 
 def check_fifo_id(parameter: str, value: str | None) -> None:
@@ -81,13 +80,6 @@ def checked_attributes(given: dict[str, AttributeValue]) -> Attributes:
             f"Number of message attributes [{len(given)}] exceeds the allowed maximum "
             f"[{limits.MESSAGE_ATTRIBUTES_MAX}].",
         )
-    for name in given:
-        if len(name) > 256 or not _ATTRIBUTE_NAME.fullmatch(name):
-            raise _bad_attribute(
-                name,
-                "must be named with 1 to 256 letters, digits, hyphens, underscores and single "
-                "inner periods, and not start with 'AWS.' or 'Amazon.'",
-            )
     return {name: _checked_value(name, value) for name, value in given.items()}
 
 
@@ -129,8 +121,15 @@ def _forbidden_character(text: str) -> int:
     return controls[0] if controls else 0xFFFE if "\ufffe" in text else 0xFFFF
 
 
-def _checked_value(name: str, given: AttributeValue) -> tuple[str, bytes]:
-    data_type = given.data_type or ""
+@lru_cache(maxsize=1024)
+def _base_type(name: str, data_type: str) -> str:
+    """Check an attribute's name and type, and return the type without its label."""
+    if len(name) > 256 or not _ATTRIBUTE_NAME.fullmatch(name):
+        raise _bad_attribute(
+            name,
+            "must be named with 1 to 256 letters, digits, hyphens, underscores and single "
+            "inner periods, and not start with 'AWS.' or 'Amazon.'",
+        )
     match = _DATA_TYPE.fullmatch(data_type)
     if not match or len(data_type) > 256 or allowed_bytes(data_type) is None:
         raise _bad_attribute(
@@ -138,22 +137,29 @@ def _checked_value(name: str, given: AttributeValue) -> tuple[str, bytes]:
             f"has the type '{shown(data_type)}', but must have String, Number or Binary, with an "
             "optional .label, in at most 256 characters",
         )
+    return match[1]
+
+
+def _checked_value(name: str, given: AttributeValue) -> tuple[str, bytes]:
+    base_type = _base_type(name, data_type := given.data_type or "")
     if given.string_list_values or given.binary_list_values:
         raise _bad_attribute(name, "has a list of values, which SQS does not support")
-    binary = match[1] == "Binary"
+    binary = base_type == "Binary"
     if not (given.binary_value if binary else given.string_value):
-        raise _bad_attribute(name, f"must contain a non-empty value of type '{match[1]}'")
+        raise _bad_attribute(name, f"must contain a non-empty value of type '{base_type}'")
     if given.binary_value and given.string_value:
         raise _bad_attribute(name, "must not have both a StringValue and a BinaryValue")
     value = given.binary_value or allowed_bytes(given.string_value or "")
     if value is None:
         raise _bad_attribute(name, "contains a character that is not allowed in a message")
-    if match[1] == "Number" and not _is_number(given.string_value or ""):
+    if base_type == "Number" and not _is_number(given.string_value or ""):
         raise _bad_attribute(name, "must be a number of at most 38 digits, from 1e-128 to 1e126")
     return data_type, value
 
 
 def _is_number(text: str) -> bool:
+    if len(text) <= 38 and text.isascii() and text.isdigit():
+        return True
     if len(text) > 1000 or not _NUMBER.fullmatch(text):
         return False
     number = Decimal(text).copy_abs()

@@ -9,7 +9,8 @@ from quorumq.node.front.endpoint import Codec, response_headers, unknown_action
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.messages import Request, Response
-from quorumq.node.front.protocols.query_protocol import Dialect, QueryCodec
+from quorumq.node.front.protocols.dialect import Dialect
+from quorumq.node.front.protocols.query_protocol import QueryCodec
 from quorumq.node.front.sqs.actions import ACTIONS, SQS_ACTIONS
 from quorumq.node.front.sqs.caller import Caller, Context, ask
 from quorumq.node.front.sqs.names import Account

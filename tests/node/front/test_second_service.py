@@ -18,7 +18,7 @@ from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.messages import Response
 from quorumq.node.front.http.server import HttpServer
-from quorumq.node.front.protocols.query_protocol import Dialect
+from quorumq.node.front.protocols.dialect import Dialect
 from quorumq.node.seam import ListQueues, QueueNames
 from support.sdk import NO_RETRIES
 
