@@ -16,7 +16,7 @@ import pytest
 
 from quorumq.chaos.harness.processes import get, reserved_ports, wait_for
 from support import sdk
-from support.system import is_running
+from support.system import is_frozen, is_running
 from support.up import QUORUMQ, quorumq, up
 
 
@@ -40,6 +40,7 @@ def test_up_leaves_no_process_behind_not_even_a_frozen_one(tmp_path, how):
         pids = [status["pid"] for status in cluster.wait_until_ready().statuses()]
         assert len(pids) == 3
         os.kill(pids[0], signal.SIGSTOP)
+        wait_for(lambda: is_frozen(pids[0]), "the signal to take effect")
         cluster.stop(how)
         wait_for(lambda: not any(map(is_running, pids)), "the nodes to end")
 

@@ -17,6 +17,11 @@ def require_tools(*names):
         unavailable(f"needs {', '.join(missing)}")
 
 
+def is_frozen(pid):
+    threads = Path(f"/proc/{pid}/task").glob("*/stat")
+    return all(stat.read_text().rpartition(") ")[2][0] == "T" for stat in threads)
+
+
 def is_running(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"

@@ -37,7 +37,7 @@ from quorumq.node.seam import (
 )
 
 # How long messages stay leased while their answer waits for its turn.
-LEASED_WAIT_S_MAX = 2.0
+LEASED_WAIT_S_MIN, LEASED_WAIT_S_MAX = 0.1, 2.0
 LEASED_WAIT_SHARE_MAX = 0.1  # of the visibility timeout
 FILTERS_MAX = 1000
 UNSTARTED = "Unstarted"
@@ -133,7 +133,7 @@ def _with_payloads(
     """
     left_s = began + time_limit_s(leased.wait_ms) - caller.context.driver.now()
     patience_s = min(leased.lease_ms / 1000 * LEASED_WAIT_SHARE_MAX, LEASED_WAIT_S_MAX)
-    yield from caller.wait_for_turn(left_s, patience_s)
+    yield from caller.wait_for_turn(left_s, max(patience_s, LEASED_WAIT_S_MIN))
     at_once = structs.replace(command, wait_ms=0)  # a poll must not be parked while it has the turn
     while True:
         if caller.leased is None:
