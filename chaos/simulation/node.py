@@ -28,6 +28,7 @@ from quorumq.node.core.replicated import ReplicatedQueues
 EPOCH_S = 1.8e9
 RESERVE_BYTES = 1 << 20
 QUICK_SYNC_S = 0.0001
+USUAL_SYNCS_S = (QUICK_SYNC_S, 0.002, 0.02)  # the slower two are synced off the loop
 
 T = TypeVar("T")
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Message).decode
@@ -39,7 +40,7 @@ class Server:
         self.process: Process | None = None
         self.directions: dict[str, Direction] = {}  # to each other server
         self.wall_offset_s = self.frozen_until = 0.0
-        self.sync_s = self.usual_sync_s = random.choice([QUICK_SYNC_S, 0.002, 0.02])
+        self.sync_s = self.usual_sync_s = random.choice(USUAL_SYNCS_S)
         self.space = Space(RESERVE_BYTES)
         self.is_rolled_back = False  # only then may it find that its history is not the others'
         self.wipe()

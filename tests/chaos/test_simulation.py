@@ -57,11 +57,19 @@ def sync_only_now_and_then(monkeypatch):
         return log._end - log._written > 3000
 
     monkeypatch.setattr(Log, "has_unsynced", property(only_now_and_then))
+    monkeypatch.setattr(Log, "durable", property(lambda log: log.last, lambda *_: None), False)
+
+
+def only_power_cuts_on_unequal_disks(monkeypatch):
+    """A waiting poll would get a message before it is lost, so here no receive waits."""
+    only_faults(monkeypatch, "power-loss-all")
+    monkeypatch.setattr("quorumq.chaos.simulation.queues.WAIT_MS", 0)
+    monkeypatch.setattr("quorumq.chaos.simulation.node.USUAL_SYNCS_S", (0.001, 0.04, 0.04))
 
 
 def counted_before_its_own_fsync(monkeypatch):
     """The leader takes its copy for durable as soon as the fsync begins."""
-    only_faults(monkeypatch, "power-loss-all", "slow-links")
+    only_power_cuts_on_unequal_disks(monkeypatch)
     begin_sync = Log.begin_sync
 
     def too_soon(log):
@@ -72,7 +80,7 @@ def counted_before_its_own_fsync(monkeypatch):
 
 
 def acknowledged_before_its_own_fsync(monkeypatch):
-    only_faults(monkeypatch, "power-loss-all", "slow-links")
+    only_power_cuts_on_unequal_disks(monkeypatch)
     begin = Syncer._begin
 
     def too_soon(syncer, job):
