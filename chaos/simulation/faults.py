@@ -59,19 +59,20 @@ class SimulatedFaults:
         target.folder.syncs_until_power_cut = self._random.randrange(5)
         await self._stay_down([target], seconds + 0.3)
 
-    async def lose_all_power(self, target: Server, seconds: float) -> None:
-        """As a rule it comes just after a send was acknowledged. The target returns late, so that
-        the others must manage with what their own disks have."""
+    async def lose_all_power(self, _: Server, seconds: float) -> None:
+        """As a rule it comes just after a send was acknowledged. The minority with the quickest
+        disks may return late, so that the others must manage with what theirs have."""
         until, sends = self._loop.time() + 2, list[Call]()
         while self._loop.time() < until and all(each.outcome != "ok" for each in sends):
             calls = [each for each in self._workload.events[-20:] if isinstance(each, Call)]
             sends = [each for each in calls if (each.action, each.outcome) == ("send", "unknown")]
             await asyncio.sleep(0.002)
-        for server in self._cluster.servers:
+        servers = sorted(self._cluster.servers, key=lambda server: server.sync_s)
+        for server in servers:
             server.lose_power()
+        late = servers[: self._random.choice([0, 1, (len(servers) - 1) // 2])]
         await asyncio.gather(
-            self._stay_down(self._cluster.servers, seconds / 3),
-            self._stay_down([target], seconds / 3 + 1.5),
+            self._stay_down(servers, seconds / 3), self._stay_down(late, seconds / 3 + 1.5)
         )
 
     async def freeze(self, target: Server, seconds: float) -> None:

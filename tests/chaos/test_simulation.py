@@ -111,7 +111,7 @@ def deadlines_forgotten_at_failover(monkeypatch):
 
     def forgetful(machine, before, term, *rest):
         for queue in machine.state.queues.values() if term != before.term else ():
-            for message in queue.backlog.messages.values():
+            for message in list(queue.backlog.messages.values()):
                 if message.state is State.IN_FLIGHT:
                     queue.backlog.hide(message, before.stamp.now_ms)
         return apply_entry(machine, before, term, *rest)
