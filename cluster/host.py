@@ -30,8 +30,9 @@ from quorumq.cluster.peers.secret import Secrets
 from quorumq.cluster.raft.forwarding import Request
 from quorumq.cluster.raft.membership import Peer
 from quorumq.cluster.raft.replica import Replica
+from quorumq.cluster.raft.syncing import AT_ONCE_MAX
 from quorumq.cluster.scrub import Scrub
-from quorumq.cluster.sync_thread import SyncThread
+from quorumq.cluster.sync_threads import SyncThreads
 
 TICK_S = 0.05
 
@@ -81,7 +82,7 @@ class Host:
         self.health = Health(self.name, directory.path, settings.reserve_bytes)
         self.links = Links(self.name, secrets, self)
         self._settings, self._machine, self._gate = settings, machine, gate
-        self._loop, self._sync_thread = asyncio.get_running_loop(), SyncThread()
+        self._loop, self._sync_threads = asyncio.get_running_loop(), SyncThreads(AT_ONCE_MAX)
         self._world = World(
             time.monotonic,
             time.time,
@@ -89,12 +90,13 @@ class Host:
             self.links,
             self._in_background,
             self._sync_off_loop,
+            self._turn_after,
             self.health.space,
             observe,
         )
         self._started_at = time.monotonic()
         self._stopped: asyncio.Future[None] = self._loop.create_future()
-        self._turn_is_due = False
+        self._turn_is_due = self._has_timer = False
         self._jobs: set[asyncio.Future[Any]] = set()
         self._state: _Joining | _TakingPart | _Damaged = _Joining()
         self._foreigners: dict[str, Hello] = {}  # by name, the peers of another cluster
@@ -156,6 +158,17 @@ class Host:
             self._turn_is_due = True
             self._loop.call_soon(self._turn)
 
+    def _turn_after(self, seconds: float) -> None:
+        """One timer is enough, since its turn asks again if it has come too soon."""
+
+        def ring() -> None:
+            self._has_timer = False
+            self.request_turn()
+
+        if not self._has_timer:
+            self._has_timer = True
+            self._loop.call_later(max(seconds, 0.001), ring)  # uvloop counts whole milliseconds
+
     def _in_background(self, job: Callable[[], T], done: Callable[[T], Any]) -> None:
         replica = self.replica
 
@@ -182,7 +195,7 @@ class Host:
             else:
                 self._guarded(done, outcome)
 
-        self._sync_thread.run(job, finish)
+        self._sync_threads.run(job, finish)
 
     def fail(self, error: Exception) -> None:
         """After a failed write, damage or a broken invariant, not one more ack or reply leaves."""

@@ -149,5 +149,6 @@ class World:
     network: Network
     background: Background
     sync_off_loop: Background  # for the log's fsyncs, which must wait for no other job
+    turn_after: Callable[[float], None]  # asks for a turn in so many seconds
     space: Space = field(default_factory=Space)
     observe: Callable[[str, float], None] = lambda _event, _seconds: None

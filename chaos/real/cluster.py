@@ -22,6 +22,7 @@ from quorumq.client.transport import Transport
 from quorumq.cluster.raft.replica import SPARE_SEGMENTS
 
 CHECKPOINT_BYTES = 128 << 10  # small, so that checkpoints, trims and snapshots are frequent
+USUAL_SYNC_DELAYS_S = (0, 0.002)  # with the second, a node syncs its log off the loop
 _FIRST_PROXY_PORT = 60
 
 
@@ -118,8 +119,8 @@ class RiggedCluster:
 
     async def heal(self) -> None:
         self.proxy.heal()
-        Orders().give(*self.nodes)
         for node in self.nodes:
+            Orders(sync_delay_s=self.random.choice(USUAL_SYNC_DELAYS_S)).give(node)
             if node.process is None:
                 node.start()
         await self.wait_until_whole()

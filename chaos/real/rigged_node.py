@@ -71,6 +71,7 @@ class _FaultHooks:
     def __init__(self, data: Path) -> None:
         self._data, self._undo_logs = data, UndoLogs(data)
         self._paths: dict[int, Path] = {}
+        self._undoing = threading.Lock()  # the log is written on the loop, and may be synced off it
         self._fuse = threading.local()  # syncs left until the process dies, in this thread
         self._read_orders()
 
@@ -105,7 +106,8 @@ class _FaultHooks:
         self._undo_logs.note_open(path)
 
     def _write(self, real: Callable[..., None], file: DiskFile, offset: int, data: bytes) -> None:
-        self._undo_logs.before_change(self._paths[id(file)], offset, offset + len(data))
+        with self._undoing:
+            self._undo_logs.before_change(self._paths[id(file)], offset, offset + len(data))
         # A copy-on-write disk needs space even where the log has been padded.
         needs_space = self._paths[id(file)].suffix == ".log" or offset + len(data) > file.size()
         if self._orders.disk == "full" and needs_space:
@@ -118,9 +120,11 @@ class _FaultHooks:
         real(file, size)
 
     def _sync_file(self, real: Callable[..., None], file: DiskFile) -> None:
+        path = self._paths[id(file)]
         self._before_sync()
         real(file)
-        self._undo_logs.note_sync(self._paths[id(file)])
+        with self._undoing:
+            self._undo_logs.note_sync(path)
 
     def _sync_folder(self, real: Callable[..., None], folder: DiskFolder) -> None:
         self._before_sync()

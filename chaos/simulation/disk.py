@@ -20,6 +20,7 @@ class SimulatedFile:
     def __init__(self, folder: "SimulatedFolder") -> None:
         self.content = bytearray()
         self.durable = bytearray()
+        self.changes = 0
         self._folder = folder
         self._unsynced: list[tuple[int, bytes | None]] = []  # None truncates at the offset
 
@@ -32,24 +33,29 @@ class SimulatedFile:
     def write(self, offset: int, data: bytes) -> None:
         _write(self.content, offset, data)
         self._unsynced.append((offset, data))
+        self.changes += 1
 
     def truncate(self, size: int) -> None:
         del self.content[size:]
         self._unsynced.append((size, None))
+        self.changes += 1
 
     def sync(self) -> None:
         self._folder.before_sync()
-        self._persist(lambda: True)
+        covered = self._folder.sync_covers.get(self, self.changes)
+        self._persist(lambda: True, len(self._unsynced) - (self.changes - covered))
 
     def close(self) -> None:
         pass
 
     def lose_power(self, survives: Callable[[], bool]) -> None:
-        self._persist(survives)
+        self._persist(survives, len(self._unsynced))
         self.content = self.durable.copy()
 
-    def _persist(self, survives: Callable[[], bool]) -> None:
-        for offset, data in self._unsynced:
+    def _persist(self, survives: Callable[[], bool], count: int) -> None:
+        changes = self._unsynced[: max(count, 0)]
+        del self._unsynced[: len(changes)]
+        for offset, data in changes:
             if data is None:
                 if survives():
                     del self.durable[offset:]
@@ -60,12 +66,13 @@ class SimulatedFile:
                 if survives():
                     _write(self.durable, offset + start, data[start:end])
                 start = end
-        self._unsynced.clear()
 
 
 class SimulatedFolder:
     def __init__(self) -> None:
         self.files: dict[str, SimulatedFile] = {}
+        # While a sync that began earlier is ending: how many changes each file had by then.
+        self.sync_covers: dict[SimulatedFile, int] = {}
         self.syncs_until_power_cut: int | None = None
         self.wait_for_sync: Callable[[], None] = lambda: None
         self._durable: dict[str, SimulatedFile] = {}
@@ -118,5 +125,5 @@ class SimulatedFolder:
             if file := (self.files if survives() else self._durable).get(name):
                 file.lose_power(survives)
                 files[name] = file
-        self.files, self._durable = files, files.copy()
+        self.files, self._durable, self.sync_covers = files, files.copy(), {}
         self.syncs_until_power_cut = None

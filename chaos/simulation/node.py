@@ -96,6 +96,7 @@ class Process:
                 self,
                 self._in_background,
                 self._sync_off_loop,
+                lambda seconds: self._when_thawed(self.request_turn, seconds),
                 server.space,
             ),
         )
@@ -186,10 +187,14 @@ class Process:
         self._when_thawed(lambda: self.step(run), self.server.random.choice([0.001, 0.02, 0.3]))
 
     def _sync_off_loop(self, job: Callable[[], T], done: Callable[[T], Any]) -> None:
-        """Nothing is durable until the very end, and now and then that is long in coming."""
+        """It saves only what was written before it began, and only at its very end."""
+        folder = self.server.folder
+        covers = {file: file.changes for file in folder.files.values()}
 
         def finish() -> None:
-            result, self._loop.blocked_s = job(), 0
+            folder.sync_covers = covers
+            result = job()
+            folder.sync_covers, self._loop.blocked_s = {}, 0
             done(result)
 
         takes_s = self.server.sync_s * self.server.random.choice([1] * 20 + [2, 5, 20])

@@ -13,7 +13,8 @@ class File(Protocol):
     def truncate(self, size: int) -> None: ...
     def close(self) -> None: ...
     def sync(self) -> None:
-        """Any thread may call it. It waits for an earlier sync, and fails if that one failed."""
+        """Any thread may call it. It waits for an earlier sync of this object, and fails if that
+        one failed."""
 
 
 class Folder(Protocol):

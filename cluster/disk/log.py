@@ -13,7 +13,7 @@ import struct
 import zlib
 from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Callable
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -48,6 +48,15 @@ class _Place(NamedTuple):
     offset: int
     size: int
     mark: int  # the record's checksum; see raft/history.py
+
+
+@dataclass(eq=False)
+class Sync:
+    """Calling `file.sync` saves the entries up to `last`, which end at this offset."""
+
+    file: File
+    last: int
+    end: int
 
 
 class Record(NamedTuple):
@@ -97,7 +106,8 @@ class Log:
         self.voted_for: int | None = None
         self.first = self.last = 0
         self.durable = 0  # the entries up to this one are on disk
-        self._syncing_to: int | None = None  # what a sync that has begun will make durable
+        self._syncs: list[Sync] = []  # those that run off the loop, oldest first
+        self._twin: File | None = None  # the newest segment again; see `_open_twin`
         self._folder, self._segment_bytes = folder, segment_bytes
         self._files: dict[int, File] = {}  # the newest segment, and the last other that was used
         self._oldest = 0  # the number of the oldest segment
@@ -134,6 +144,7 @@ class Log:
     def repair(self) -> None:
         """Cut off a torn tail, and sync what a killed process left in the page cache."""
         self._file(self._segment).truncate(self._end)
+        self._open_twin()
         self._folder.sync()
         self.vote(self.term, self.voted_for)
 
@@ -187,34 +198,40 @@ class Log:
 
     def sync(self) -> None:
         """Make every write durable. After a failure the file's state is unknown: do not go on."""
-        if not self._unwritten and self._syncing_to is None:
+        if not self._unwritten and not self._syncs:
             return
         if full := self._end >= self._segment_bytes:
             self._add_record(Kind.END, 0, 0)
         self._write().sync()
         if full:
-            self._note_synced(self.last)
+            self._note_synced(self.last, self._written)
             self._segment += 1
             self._written = self._end = self._padded = 0
             self._file(self._segment)
+            self._open_twin()
             self._folder.sync()
             self._add_record(Kind.VOTE, self.voted_for or 0, self.term)
             self._write().sync()
-        self._note_synced(self.last)
+        self._syncs.clear()
+        self._note_synced(self.last, self._written)
 
-    def begin_sync(self) -> Callable[[], None] | None:
-        """Return a job that syncs the log as it is now, off the loop. Call `end_sync` after it.
+    def begin_sync(self) -> Sync | None:
+        """Write the log out, for a sync off the loop. When that has run, give it to `end_sync`.
 
         There is none when a new segment is due, which only `sync` begins.
         """
         if self._end >= self._segment_bytes:
             return None
-        self._syncing_to = self.last
-        return self._write().sync
+        file = self._write()
+        if self._syncs and self._syncs[-1].file is file:
+            file = self._twin or file
+        self._syncs.append(Sync(file, self.last, self._written))
+        return self._syncs[-1]
 
-    def end_sync(self) -> None:
-        if self._syncing_to is not None:  # otherwise a `sync` has overtaken the job
-            self._note_synced(self._syncing_to)
+    def end_sync(self, sync: Sync) -> None:
+        if sync in self._syncs:  # otherwise a later one has overtaken it
+            del self._syncs[: self._syncs.index(sync) + 1]
+            self._note_synced(sync.last, sync.end)
 
     def trim(self, index: int, spare_segments: int) -> bool:
         """Delete the oldest segment, if it is far enough before `index`. Say if one went."""
@@ -234,7 +251,7 @@ class Log:
         return True
 
     def close(self) -> None:
-        for file in (*self._files.values(), self._synced):
+        for file in filter(None, (*self._files.values(), self._synced, self._twin)):
             file.close()
 
     def _file(self, segment: int) -> File:
@@ -244,6 +261,13 @@ class Log:
                 self._files.pop(other).close()
             self._files[segment] = self._folder.open(_segment_name(segment))
         return self._files[segment]
+
+    def _open_twin(self) -> None:
+        """Two syncs can run at once only through two descriptors, since the kernel reports a lost
+        write once to each. It is opened before any write, so that it misses no such report."""
+        if self._twin:
+            self._twin.close()
+        self._twin = self._folder.open(_segment_name(self._segment))
 
     def _add_record(self, kind: Kind, index: int, term: int, data: bytes = b"") -> _Place:
         head = _HEAD.pack(len(data), kind, index, term)
@@ -267,9 +291,9 @@ class Log:
             self._cached_bytes -= size
         return file
 
-    def _note_synced(self, index: int) -> None:
-        self.durable, self._syncing_to = index, None
-        self._synced.write(0, _checksummed(_SYNCED.pack(self._segment, self._written)))
+    def _note_synced(self, index: int, end: int) -> None:
+        self.durable = index
+        self._synced.write(0, _checksummed(_SYNCED.pack(self._segment, end)))
 
     def _place(self, kind: int, index: int, place: _Place) -> None:
         # An entry can replace ones whose segment has since been trimmed.
@@ -284,8 +308,8 @@ class Log:
         self.last = index
         # What a sync has saved, or is saving, at this index is another entry.
         self.durable = min(self.durable, index - 1)
-        if self._syncing_to is not None:
-            self._syncing_to = min(self._syncing_to, index - 1)
+        for sync in self._syncs:
+            sync.last = min(sync.last, index - 1)
 
     def _load(self) -> None:
         names = self._folder.names()

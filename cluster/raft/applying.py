@@ -1,34 +1,32 @@
 """Applies one committed entry to the machine."""
 
-from collections.abc import Callable
-
-from quorumq.cluster.entries import Position, Proposal, batch_in, members_in
+from quorumq.cluster.entries import Position, batch_in, members_in
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.machine import Machine
-from quorumq.cluster.raft.forwarding import FENCE
+from quorumq.cluster.raft.forwarding import FENCE, Forwarder, Request
 
-Deliver = Callable[[object], None] | None
-Claim = Callable[[Proposal], Deliver]
+Results = list[tuple[Request, object]]
 
 
 def apply_entry(
-    machine: Machine, before: Position, term: int, entry: bytes, claim: Claim
-) -> Position:
-    """`claim` says who, if anyone, on this node awaits a command's result."""
-    batch = batch_in(entry)
+    machine: Machine, before: Position, term: int, entry: bytes, own: Forwarder | None = None
+) -> tuple[Position, Results]:
+    """Also return the results of the commands that came through this node's own forwarder."""
+    batch, index = batch_in(entry), before.index + 1
     if batch is None:
         # A checkpoint must carry these members, not the engine's uncommitted ones [8b].
         members = members_in(entry) or before.members
-        return Position(before.index + 1, term, members, before.stamp, before.machine_version)
+        return Position(index, term, members, before.stamp, before.machine_version), []
     require_known_version(batch.machine_version, machine)
     machine.begin(batch.stamp, batch.machine_version)
+    results: Results = []
     for proposal in batch.proposals:
-        deliver = claim(proposal)
+        request = own.claim(proposal.ticket) if own and proposal.origin == own.node_id else None
         if proposal.command != FENCE:
-            result = machine.apply(proposal.command, deliver is not None)
-            if deliver:
-                deliver(result)
-    return Position(before.index + 1, term, before.members, batch.stamp, batch.machine_version)
+            result = machine.apply(proposal.command, request is not None)
+            if request:
+                results.append((request, result))
+    return Position(index, term, before.members, batch.stamp, batch.machine_version), results
 
 
 def require_known_version(version: int, machine: Machine) -> None:

@@ -38,7 +38,7 @@ class Request(Struct, eq=False):
 
 class Forwarder:
     def __init__(self, node_id: int, random: Random) -> None:
-        self._node_id = node_id
+        self.node_id = node_id
         self._ticket = random.getrandbits(62)  # the log still holds tickets of earlier runs
         self._route: Route | None = None
         self._held: dict[Request, None] = {}
@@ -112,4 +112,4 @@ class Forwarder:
         self._ticket += 1
         request.ticket = self._ticket
         self._sent[self._ticket] = request
-        return Proposal(self._node_id, self._ticket, request.command)
+        return Proposal(self.node_id, self._ticket, request.command)

@@ -18,6 +18,9 @@ class Proposer:
         self._waiting: dict[tuple[int, int], Proposal] = {}
         self._dropped: defaultdict[int, list[int]] = defaultdict(list)
 
+    def __len__(self) -> int:
+        return len(self._waiting)
+
     def serve(self, term: int) -> None:
         """Work for this term, or for 0 when not leading. Waiting commands end with their term."""
         if term != self._term:

@@ -13,12 +13,12 @@ from typing import Any
 from quorumq.cluster.disk.interfaces import Folder
 from quorumq.cluster.disk.log import Log
 from quorumq.cluster.disk.notes import NotesFile
-from quorumq.cluster.entries import VACANT, Batch, Position, Proposal, encode_entry
+from quorumq.cluster.entries import VACANT, Batch, Position, encode_entry
 from quorumq.cluster.errors import Damaged
 from quorumq.cluster.machine import Gate, Machine, T, World
 from quorumq.cluster.peers import messages
 from quorumq.cluster.peers.messages import Body, Change, Message
-from quorumq.cluster.raft.applying import Deliver, apply_entry, require_known_version
+from quorumq.cluster.raft.applying import Results, apply_entry, require_known_version
 from quorumq.cluster.raft.audit import Audit
 from quorumq.cluster.raft.backfill import answer_fetch
 from quorumq.cluster.raft.catching_up import CatchingUp
@@ -27,6 +27,7 @@ from quorumq.cluster.raft.clock import ClusterClock
 from quorumq.cluster.raft.downloads import remove_leftovers
 from quorumq.cluster.raft.engine import Engine
 from quorumq.cluster.raft.forwarding import Forwarder, Request, Route
+from quorumq.cluster.raft.gathering import Gathering
 from quorumq.cluster.raft.membership import Membership, Peer
 from quorumq.cluster.raft.pace import Pace
 from quorumq.cluster.raft.proposer import Proposer
@@ -91,6 +92,7 @@ class Replica:
         self.clock = ClusterClock(world)
         self._forwarder = Forwarder(node_id, world.random)
         self._proposer = Proposer(gate)
+        self._gathering = Gathering()
         self._sender = SnapshotSender(engine, machine, world)
         self._witness = Witness(engine, log, notes_file)
         self.connections: Counter[int] = Counter()  # by peer, how many links it has had to us
@@ -278,14 +280,10 @@ class Replica:
     def _may_apply(self) -> bool:
         return not (self.checkpoints.overdue or self.catching_up.holds_machine)
 
-    def _apply_committed(self) -> list[tuple[Request, object]]:
-        results: list[tuple[Request, object]] = []
+    def _apply_committed(self) -> Results:
+        results: Results = []
         if self.applied.index >= (committed := self.engine.committed_here):
             return results
-
-        def claim(proposal: Proposal) -> Deliver:
-            request = self._forwarder.claim(proposal.ticket) if proposal.origin == self.id else None
-            return None if request is None else lambda result: results.append((request, result))
 
         size = 0
         last = min(committed, self.applied.index + APPLY_ENTRIES_PER_TURN)
@@ -294,8 +292,13 @@ class Replica:
                 break
             entry, before = self.log.read(index), self.applied
             size += len(entry)
-            self.applied = apply_entry(self._machine, before, self.log.term_at(index), entry, claim)
+            term = self.log.term_at(index)
+            self.applied, own = apply_entry(self._machine, before, term, entry, self._forwarder)
+            results += own
             self.checkpoints.applied(entry, before, self.applied)
+        if self.engine.leads:
+            in_flight = self.log.last - self.applied.index
+            self._gathering.applied(in_flight, len(self._proposer), self._world.monotonic())
         return results
 
     def _forward(self) -> bool:
@@ -322,28 +325,36 @@ class Replica:
     def _lead(self) -> bool:
         """Write the next entry if it is time. Return whether there was one to write."""
         last, term = self.log.last, self.engine.term
-        if not self.membership.take_step() and (before := self._ready_to_follow()):
+        before = None if self.membership.take_step() else self._ready_to_follow()
+        if before and self._has_gathered():
             stamp, version = self.clock.stamp(before.stamp, term), self._agreed_version(before)
             proposals = self._proposer.compose(stamp, is_ahead=before is not self.applied)
             if proposals or version > before.machine_version:
                 entry = encode_entry(Batch(version, stamp, proposals))
                 self.engine.append(entry, awaited_by={proposal.origin for proposal in proposals})
                 self._proposed = Position(last + 1, term, before.members, stamp, version)
+                self._gathering.proposed(len(proposals))
         self.engine.replicate()
         for origin, tickets in self._proposer.take_dropped().items():
             self._send(origin, messages.Dropped(tickets))
         return self.log.last > last
 
+    def _has_gathered(self) -> bool:
+        until = self._gathering.wait_until(len(self._proposer), self._syncer.works_off_loop)
+        if (left_s := until - self._world.monotonic()) > 0:
+            self._world.turn_after(left_s)
+        return left_s <= 0
+
     def _ready_to_follow(self) -> Position | None:
         """The log's last entry, if the next may be written now.
 
         As a rule that is once the last is applied, so that whatever arrives meanwhile shares one
-        entry. With the fsync off the loop it is as soon as the disk is free, one entry earlier.
+        entry. With the fsync off the loop it is one entry earlier, so that two overlap.
         """
         last, proposed = self.log.last, self._proposed
         if self.applied.index == last:
             return self.applied
-        is_next = self.applied.index + 1 == last == proposed.index == self.log.durable
+        is_next = self.applied.index + 1 == last == proposed.index
         is_ours = proposed.term == self.engine.term
         return proposed if is_next and is_ours and self._syncer.works_off_loop else None
 

@@ -119,7 +119,7 @@ def _apply_all(log: Log, queues: ReplicatedQueues, position: Position) -> Positi
     if log.holds(position.index, position.term, position.mark):
         for index in range(position.index + 1, log.last + 1):
             entry = log.read(index)
-            position = apply_entry(queues, position, log.term_at(index), entry, lambda _: None)
+            position, _ = apply_entry(queues, position, log.term_at(index), entry)
     return position
 
 

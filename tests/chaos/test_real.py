@@ -47,11 +47,9 @@ def test_the_product_passes_every_fault(tmp_path, nodes, part):
 def test_power_loss_catches_a_missing_fsync_that_a_kill_does_not(tmp_path, planted):
     # The mark stays behind too, so that the loss looks like a torn tail and not like damage.
     environment = planted(
-        "def write(log):\n"
-        "    log._files[log._segment].write(log._written, b''.join(log._unwritten))\n"
-        "    log._unwritten.clear()\n"
-        "    log._written = log._end\n"
-        "Log._write = write\n"
+        "write = Log._write\n"
+        "Log._write = lambda log: write(log) and type('Unsynced', (), {'sync': list})\n"
+        "Log._note_synced = lambda log, index, end: setattr(log, 'durable', index)\n"
         "init = Log.__init__\n"
         "Log.__init__ = lambda log, folder, segment_bytes: init(log, folder, 1 << 30)\n"
     )

@@ -83,9 +83,9 @@ def acknowledged_before_its_own_fsync(monkeypatch):
     only_power_cuts_on_unequal_disks(monkeypatch)
     begin = Syncer._begin
 
-    def too_soon(syncer, job):
-        syncer._send_all(syncer._outbox)
-        begin(syncer, job)
+    def too_soon(syncer, sync):
+        syncer._release(len(syncer._outbox))
+        begin(syncer, sync)
 
     monkeypatch.setattr(Syncer, "_begin", too_soon)
 

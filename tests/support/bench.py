@@ -168,6 +168,7 @@ class Node:
             self,
             lambda job, done: self.jobs.append(lambda: done(job())),
             lambda job, done: self.syncs.append(lambda: done(job())),
+            lambda _seconds: None,
             self.space,
         )
         log = Log(self.folder, self.bench.segment_bytes)

@@ -45,13 +45,25 @@ def test_a_sync_off_the_loop_makes_durable_only_what_it_began_with(folder):
     log = open_log(folder)
     for index in 24, 25:
         log.append(index, 3, b"old")
-    job = log.begin_sync()
+    sync = log.begin_sync()
     log.append(25, 4, b"in place of the old")
     log.append(26, 4, b"later")
-    job()
+    sync.file.sync()
     assert log.durable == 23
-    log.end_sync()
+    log.end_sync(sync)
     assert log.durable == 24
+
+
+def test_two_syncs_at_once_have_a_descriptor_each_and_may_end_in_any_order(folder):
+    log, syncs = open_log(folder), []
+    for index in 24, 25:
+        log.append(index, 3, b"entry")
+        syncs.append(log.begin_sync())
+    assert syncs[0].file is not syncs[1].file
+    for sync in reversed(syncs):
+        sync.file.sync()
+        log.end_sync(sync)
+        assert log.durable == 25
 
 
 def test_after_a_failed_fsync_on_another_thread_no_sync_succeeds(folder, monkeypatch):
@@ -62,7 +74,7 @@ def test_after_a_failed_fsync_on_another_thread_no_sync_succeeds(folder, monkeyp
     log = open_log(folder)
     log.append(24, 3, b"entry")
     monkeypatch.setattr("os.fdatasync", fail)
-    for sync in log.begin_sync(), log.sync:
+    for sync in log.begin_sync().file.sync, log.sync:
         with pytest.raises(OSError, match="lost"):
             sync()
     assert log.durable == 23
@@ -178,4 +190,4 @@ def test_a_long_log_holds_few_descriptors(folder):
         log.append(index, 3, bytes(2000))
         log.sync()
     assert len(entries(log)) == 122
-    assert len(list(Path("/dev/fd").iterdir())) <= before + 3
+    assert len(list(Path("/dev/fd").iterdir())) <= before + 4

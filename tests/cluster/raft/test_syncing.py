@@ -13,18 +13,20 @@ def three(monkeypatch):
     return bench, *bench.nodes
 
 
-def test_a_follower_acknowledges_only_what_its_ended_sync_covers(three):
+@pytest.mark.parametrize(("which_ends", "acknowledged"), [(0, 1), (1, 2)])
+def test_a_follower_acknowledges_only_what_an_ended_sync_covers(three, which_ends, acknowledged):
     bench, a, b, _ = three
-    first = a.replica.log.last + 1
-    for _ in range(2):
+    before = a.replica.log.last
+    for _ in range(3):
         bench.write(a)
         bench.deliver(a, b)
     bench.tick(b)
-    assert bench.pending(b, a) == 0
+    assert (len(b.syncs), bench.pending(b, a)) == (2, 0)
 
-    bench.finish_sync(b)
+    b.syncs.rotate(-which_ends)
+    b.syncs.popleft()()
     bench.deliver(b, a)
-    assert (a.engine.matched(b.id), b.replica.log.last) == (first, first + 1)
+    assert (a.engine.matched(b.id), b.replica.log.last) == (before + acknowledged, before + 3)
     bench.heal()
 
 
@@ -61,18 +63,13 @@ def test_a_follower_applies_only_what_it_could_not_lose_in_a_power_cut(three):
     bench.heal()
 
 
-def test_the_next_entry_is_written_when_the_disk_is_free_but_a_third_waits(three):
+def test_two_entries_overlap_but_a_third_waits(three):
     bench, a, *_ = three
-    first = a.replica.log.last + 1
-    bench.submit(a, b"one")
-    bench.submit(a, b"two")
-    assert a.replica.log.last == first
-
-    bench.finish_sync(a)
-    bench.tick(a)
-    bench.finish_sync(a)
-    bench.submit(a, b"three")
-    assert a.replica.log.last == first + 1
+    before = a.replica.log.last
+    for command in b"one", b"two", b"three":
+        bench.submit(a, command)
+        bench.finish_sync(a)
+    assert a.replica.log.last == before + 2
     bench.heal()
     assert a.commands == [b"one", b"two", b"three", b"probe"]
 

@@ -1,4 +1,4 @@
-"""A thread for the log's fsyncs alone, so that none waits behind a checkpoint."""
+"""Threads for the log's fsyncs alone, so that none waits behind a checkpoint."""
 
 import asyncio
 import contextlib
@@ -10,13 +10,14 @@ from typing import Any
 _Finish = Callable[[Any], None]  # gets the job's result, or its exception
 
 
-class SyncThread:
+class SyncThreads:
     """An executor, with its two futures, would take several times as long over each job."""
 
-    def __init__(self) -> None:
+    def __init__(self, count: int) -> None:
         self._loop = asyncio.get_running_loop()
         self._jobs: SimpleQueue[tuple[Callable[[], object], _Finish]] = SimpleQueue()
-        threading.Thread(target=self._work, name="log sync", daemon=True).start()
+        for _ in range(count):
+            threading.Thread(target=self._work, name="log sync", daemon=True).start()
 
     def run(self, job: Callable[[], object], finish: _Finish) -> None:
         self._jobs.put((job, finish))
