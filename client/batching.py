@@ -1,6 +1,6 @@
 """Turns concurrent calls into batch requests, and gives each caller its own outcome.
 
-A lone call goes at once. A batch that is not full waits only while another request is under way,
+A lone call goes at once. A batch under half full waits only while another request is under way,
 and briefly: without that, concurrent callers drift apart until each request carries one or two.
 
 Entries wait in lanes. A named lane is in at most one request at a time, which keeps its order.
@@ -60,7 +60,7 @@ class Batcher:
     def _dispatch(self, overdue: bool = False) -> None:
         self._scheduled = False
         while self._ready and len(self._requests) < REQUESTS_MAX:
-            if self._requests and not (overdue or self._can_fill_a_batch()):
+            if self._requests and not (overdue or self._can_half_fill_a_batch()):
                 loop = asyncio.get_running_loop()
                 self._linger = self._linger or loop.call_later(LINGER_S_MAX, self._dispatch, True)
                 return
@@ -69,9 +69,9 @@ class Batcher:
             self._linger.cancel()
             self._linger = None
 
-    def _can_fill_a_batch(self) -> bool:
+    def _can_half_fill_a_batch(self) -> bool:
         lanes = itertools.islice(self._ready, BATCH_ENTRIES_MAX)
-        return sum(len(self._lanes[lane]) for lane in lanes) >= BATCH_ENTRIES_MAX
+        return sum(len(self._lanes[lane]) for lane in lanes) >= BATCH_ENTRIES_MAX // 2
 
     def _finished(self, request: asyncio.Task[None]) -> None:
         self._requests.discard(request)

@@ -185,7 +185,7 @@ class Peek(_Tagged):
 
 
 class ReadPayloads(_Tagged):
-    """The answer leaves out the messages that are gone by now."""
+    """The answer leaves out the messages that are gone by now, and may stop short."""
 
     queue: str
     deliveries: list[Delivery]

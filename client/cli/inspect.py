@@ -14,7 +14,7 @@ from quorumq.client import BlockingClient
 from quorumq.client.cli.remote import json_option, polled, with_client
 from quorumq.client.terminal import table
 
-_PAGE_SIZE = 10
+_PAGE_SIZE = 500
 _SHOWN_CHARACTERS = 100
 _MOVED, _TO_MOVE = "ApproximateNumberOfMessagesMoved", "ApproximateNumberOfMessagesToMove"
 
@@ -27,7 +27,7 @@ _MOVED, _TO_MOVE = "ApproximateNumberOfMessagesMoved", "ApproximateNumberOfMessa
 def peek(client: BlockingClient, queue: str, count: int, as_json: bool) -> None:
     """Show messages without receiving them. With --json, each is whole, on a line."""
     limit = None if as_json else _SHOWN_CHARACTERS
-    messages = islice(_messages(client, client.queue(queue).url, limit), count)
+    messages = islice(_messages(client, client.queue(queue).url, count, limit), count)
     if as_json:
         for message in messages:
             click.echo(json.dumps(message))
@@ -76,8 +76,14 @@ def redrive(
         click.echo(f"{moved}.")
 
 
-def _messages(client: BlockingClient, url: str, characters: int | None) -> Iterator[dict[str, Any]]:
-    request = {"QueueUrl": url, "MaxResults": _PAGE_SIZE, "MaxBodyCharacters": characters}
+def _messages(
+    client: BlockingClient, url: str, count: int, characters: int | None
+) -> Iterator[dict[str, Any]]:
+    request = {
+        "QueueUrl": url,
+        "MaxResults": min(count, _PAGE_SIZE),
+        "MaxBodyCharacters": characters,
+    }
     after = "0"
     while after:
         page = client.call("QuorumQ.PeekMessages", After=after, **request)

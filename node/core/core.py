@@ -64,7 +64,7 @@ class Core:
             case seam.Peek():
                 return await peeking.peek(self.queues, self._payloads, ask)
             case seam.ReadPayloads():
-                return seam.Messages(await self._payloads.fill_in(ask.queue, ask.deliveries))
+                return await self._payloads.fill_in(ask.queue, ask.deliveries)
         raise NotImplementedError(type(ask))
 
     def has_version(self, version: int) -> bool:

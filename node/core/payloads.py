@@ -1,6 +1,7 @@
 """Reads the payloads of messages for an answer, without holding up the loop."""
 
 import asyncio
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,8 +10,10 @@ from quorumq.cluster.host import Host
 from quorumq.cluster.raft.replica import Replica
 from quorumq.node.core.calls import Unavailable
 from quorumq.node.core.replicated import ReplicatedQueues
-from quorumq.node.seam import HOLD_S, Delivery, Failed
+from quorumq.node.seam import HOLD_S, Delivery, Failed, Messages
 from quorumq.node.storage.reading import BYTES_PER_READ, Values
+
+ANSWER_BYTES_FULL = 12 << 20  # a receive always fits, and a peek is cut short
 
 
 class PayloadReader:
@@ -21,46 +24,50 @@ class PayloadReader:
         with self._whole_replica():
             return self._queues.small_payloads(keys)
 
-    async def fill_in(self, queue_name: str, deliveries: list[Delivery]) -> list[Delivery]:
+    async def fill_in(self, queue_name: str, deliveries: list[Delivery]) -> Messages:
+        """Read the payloads in order, until all are read or the answer is full."""
+        unread, read = deque(deliveries), Messages([])
         found: Values = {}
         try:
             async with asyncio.timeout(HOLD_S):  # a job that fails never reports back
-                while job := self._read_more(queue_name, deliveries, found):
-                    found |= await job
+                while job := self._read_more(queue_name, unread, found, read.deliveries):
+                    found = await job
         except TimeoutError:
             raise Unavailable(Failed("This node could not read the messages in time")) from None
-        return [
-            Delivery(each.message, each.group, payload)
-            for each in deliveries
-            if (payload := found.get(each.message.payload))
-        ]
+        read.has_more = bool(unread)
+        return read
 
     def _read_more(
-        self, queue_name: str, deliveries: list[Delivery], found: Values
+        self, queue_name: str, unread: deque[Delivery], found: Values, read: list[Delivery]
     ) -> asyncio.Future[Values] | None:
-        """Add to `found` what is cheap to get, and start a job if any payload is left.
+        """Take what the last job has found and what is cheap to get, and start a job for the rest.
 
         A job leaves out what it does not find. If that message is still queued on the next round,
         the read on the loop reports the damage.
         """
+        size = sum(len(each.payload) for each in read)
         with self._whole_replica() as replica:
-            large = []
-            for delivery in deliveries:
-                key = delivery.message.payload
-                if key not in found and self._is_queued(queue_name, delivery):
-                    if payloads := self._queues.payloads([key]):
-                        found[key] = payloads[0]
-                    else:
-                        large.append(key)
-        if not large:
-            return None
+            while unread and size < ANSWER_BYTES_FULL:
+                first = unread[0]
+                payload = found.get(key := first.message.payload)
+                if payload is None and self._is_queued(queue_name, first):
+                    if (cheap := self._queues.payloads([key])) is None:
+                        break
+                    [payload] = cheap
+                unread.popleft()
+                if payload:
+                    read.append(Delivery(first.message, first.group, payload))
+                    size += len(payload)
+            else:
+                return None
         job: asyncio.Future[Values] = asyncio.get_running_loop().create_future()
 
         def finish(result: tuple[int, Values]) -> None:
             if not job.cancelled():
                 job.set_result(result[1])
 
-        replica.in_background(self._queues.read_payloads(large, BYTES_PER_READ), finish)
+        keys = [each.message.payload for each in unread]
+        replica.in_background(self._queues.read_payloads(keys, BYTES_PER_READ), finish)
         return job
 
     def _is_queued(self, queue_name: str, delivery: Delivery) -> bool:

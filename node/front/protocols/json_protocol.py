@@ -48,6 +48,8 @@ class JsonCodec:
 
 def _has_too_much_structure(body: Body) -> bool:
     # Without its escaped backslashes and quotes, every second part of it is a string.
-    parts = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', STRUCTURE_BYTES_MAX)
+    if b"\\" in body:
+        body = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    parts = body.split(b'"', STRUCTURE_BYTES_MAX)
     outside = b"".join(parts[::2]).translate(None, b" \t\r\n")
     return len(parts) - 1 + len(outside) > STRUCTURE_BYTES_MAX

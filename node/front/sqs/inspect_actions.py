@@ -17,7 +17,7 @@ from quorumq.node.queues.commands import RemoveMessage
 from quorumq.node.queues.replies import Done
 from quorumq.node.queues.rows import State
 
-PEEK_MAX = 25
+PEEK_MAX = 500
 _STATES = {State.READY: "visible", State.DELAYED: "delayed", State.IN_FLIGHT: "in flight"}
 _ORDERS = {order: order for order in get_args(seam.SummaryOrder)}
 
@@ -55,7 +55,8 @@ def peek(caller: Caller, request: parameters.PeekMessages) -> Steps[Result]:
         yield from caller.wait_for_turn(seam.HOLD_S)
         found = yield from ask(seam.ReadPayloads(name, page.deliveries), seam.Messages)
     described = [_describe(caller, each, request.max_body_characters) for each in found.deliveries]
-    more = {"Next": str(page.deliveries[-1].message.key)} if page.has_more else {}
+    last = found if found.has_more else page
+    more = {"Next": str(last.deliveries[-1].message.key)} if last.has_more else {}
     return {"Messages": described} | more
 
 

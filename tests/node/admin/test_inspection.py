@@ -60,11 +60,21 @@ def test_pages_hold_every_message_once_in_the_order_sent_and_any_can_be_removed(
     assert sorted(received) == sorted(each["Body"] for each in kept if each["State"] == "visible")
 
 
+def test_a_page_of_large_messages_is_cut_short_and_the_next_goes_on_from_there(client, sqs):
+    url, bodies = sdk.new_queue(sqs), [f"{n:04}" * (250_000 if n % 2 else 5) for n in range(32)]
+    for body in bodies:
+        sqs.send_message(QueueUrl=url, MessageBody=body)
+    first = client.call("QuorumQ.PeekMessages", QueueUrl=url, MaxResults=500)
+    rest = client.call("QuorumQ.PeekMessages", QueueUrl=url, MaxResults=500, After=first["Next"])
+    assert [each["Body"] for each in first["Messages"] + rest["Messages"]] == bodies
+    assert (len(first["Messages"]), "Next" in rest) == (26, False)
+
+
 @pytest.mark.parametrize(
     ("action", "parameters"),
     [
         ("PeekMessages", {"After": "-1"}),
-        ("PeekMessages", {"MaxResults": 26}),
+        ("PeekMessages", {"MaxResults": 501}),
         ("RemoveMessage", {"Position": "9" * 19}),
         ("RemoveMessage", {"Position": "1", "MessageGroupId": "a b"}),
         ("DescribeQueues", {"Sort": "colour"}),
