@@ -155,15 +155,18 @@ class Backlog:
             for _, _, message in waiting.after(lane.pages, key):
                 yield message
 
-    def catch_up(self, now_ms: int, fifo_delay_ms: int, born_until_ms: int, steps: int) -> int:
-        """Expire and reveal what is due, one message a step. Return the steps left.
+    def catch_up(
+        self, now_ms: int, fifo_delay_ms: int, born_until_ms: int, steps: int, reveal_steps: int
+    ) -> int:
+        """Expire what is due, for a step each, and reveal what is due. Return the steps left.
 
         Messages that were got earlier must not be changed after this, as they may have gone cold.
         """
         if self._born_floor_ms <= born_until_ms:
             steps = self.expire(born_until_ms, steps)
         if self._timeout_floor_ms <= now_ms or self._delay_floor_ms + fifo_delay_ms <= now_ms:
-            steps = self._reveal(now_ms, fifo_delay_ms, steps)
+            revealed = self._reveal(now_ms, fifo_delay_ms, -(-steps // reveal_steps))
+            steps = max(steps - revealed * reveal_steps, 0)
         if len(self._lanes.unranked) > UNRANKED_MAX:
             self._lanes.rank()
         if len(self.messages.hot) > HOT_MAX:
@@ -317,15 +320,18 @@ class Backlog:
             steps -= 1
         return steps
 
-    def _reveal(self, now_ms: int, fifo_delay_ms: int, steps: int) -> int:
-        """A FIFO queue's delay is added here, since a change to it applies to stored messages."""
+    def _reveal(self, now_ms: int, fifo_delay_ms: int, count: int) -> int:
+        """Reveal up to `count` messages. Return how many were.
+
+        A FIFO queue's delay is added here, since a change to it applies to stored messages.
+        """
         timeouts_end = self._timeout_floor_ms <= now_ms
         delays_end = self._delay_floor_ms + fifo_delay_ms <= now_ms
-        due = self.messages.hidden_until(_IN_FLIGHT, now_ms, steps) if timeouts_end else []
+        due = self.messages.hidden_until(_IN_FLIGHT, now_ms, count) if timeouts_end else []
         if delays_end:
-            delays = self.messages.hidden_until(_DELAYED, now_ms - fifo_delay_ms, steps)
+            delays = self.messages.hidden_until(_DELAYED, now_ms - fifo_delay_ms, count)
             due += [(visible_ms + fifo_delay_ms, key) for visible_ms, key in delays]
-        for due_ms, key in sorted(due)[:steps]:
+        for due_ms, key in sorted(due)[:count]:
             message = self.messages.look_at(key)
             assert message is not None
             self.show(message, due_ms)
@@ -333,7 +339,7 @@ class Backlog:
             self._timeout_floor_ms = self.messages.first_visible_ms(_IN_FLIGHT)
         if delays_end:
             self._delay_floor_ms = self.messages.first_visible_ms(_DELAYED)
-        return max(steps - len(due), 0)
+        return min(len(due), count)
 
     def _unhide(self, message: Message) -> Lane:
         lane = self._lanes.unranked[message.lane] = self._lanes.by_key[message.lane]

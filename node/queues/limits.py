@@ -24,3 +24,4 @@ SCOPE_CHANGE_DELAY_MS = 60_000
 # Expiry, purge and redrive work in steps of one message, so that no entry stalls the loop.
 STEPS_PER_ENTRY = 3000
 STEPS_PER_COMMAND_MIN = 20
+REVEAL_STEPS = 4  # ending a delay or timeout takes about as long as four expiries

@@ -76,8 +76,10 @@ class QueueState:
     def catch_up(self, queue: Queue) -> bool:
         """Bring the queue up to the entry's time. Return False if the budget ran out."""
         backlog, time, size_before = queue.backlog, self.time, queue.backlog.size
+        born_until_ms = time.uptime_ms - queue.retention_ms
+        reveal_steps = limits.REVEAL_STEPS if self.version >= 2 else 1
         self._steps = backlog.catch_up(
-            time.now_ms, queue.fifo_delay_ms, time.uptime_ms - queue.retention_ms, self.take_steps()
+            time.now_ms, queue.fifo_delay_ms, born_until_ms, self.take_steps(), reveal_steps
         )
         if expired := size_before - backlog.size:
             self._expiries[queue.name] += expired

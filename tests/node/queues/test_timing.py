@@ -228,6 +228,7 @@ def test_a_retried_receive_gets_a_whole_timeout_from_version_2(machine, name, ve
     machine.send(machine.create(name, VisibilityTimeout=10))
     first = receipts_in(machine.run(c.Receive(name, 1), b"i" * 16, 1))
     machine.advance(8)
+    machine.state.take_touched()
     assert receipts_in(machine.run(c.Receive(name, 1), b"i" * 16, 2)) == first
     assert (name in machine.state.take_touched()) == (version == 2)
     machine.advance(seconds, ms=-1)
