@@ -12,7 +12,7 @@ from quorumq.cluster.machine import NEVER
 
 BUSY_FROM_CALLS = 16
 ENOUGH_CALLS = 200  # beyond this, the entry's own cost no longer shows
-SHARE_WANTED = 0.7
+SHARE_WANTED = 0.65
 SHARE_WANTED_IF_TWO_IN_FLIGHT = 0.4
 WAIT_S_PER_CALL = 0.00015  # about what it takes to answer a call and read the next
 WAIT_S_MAX = 0.012

@@ -44,7 +44,7 @@ class Syncer:
     @property
     def works_off_loop(self) -> bool:
         # The quickest shows the disk itself. The others also include waits for a core or the GIL.
-        return OFF_LOOP_FROM_S <= self._pace.quickest_s < SLOW_SYNC_S
+        return self._pace.quickest_s >= OFF_LOOP_FROM_S and self._pace.sync_s < SLOW_SYNC_S
 
     def sync_then_send(self) -> None:
         log, under_way = self._log, self._under_way
