@@ -10,6 +10,7 @@ from quorumq.chaos.simulation.cluster import SimulatedCluster
 from quorumq.chaos.simulation.faults import SimulatedFaults
 from quorumq.chaos.simulation.loop import SimulatedLoop
 from quorumq.chaos.simulation.queues import SimulatedQueues
+from quorumq.client.errors import Unreachable
 
 FAULTS_S = 7
 HEAL_S = 40
@@ -34,7 +35,10 @@ async def _run(seed: int) -> list[Event]:
     workload = Workload(queues, random, pause_s=random.choice([0.2, 0.5]), body_bytes=60)
     workload.events.append(Start(f"Simulated seed {seed}, {size} nodes"))
     running = asyncio.create_task(cluster.keep_running())
-    await queues.create()
+    try:
+        await queues.create()
+    except Unreachable:
+        return [*workload.events, End(workload.now(), "The cluster never took a call.")]
     workload.start()
     faults = await SimulatedFaults(cluster, workload).inject_for(FAULTS_S)
 

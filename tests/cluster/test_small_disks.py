@@ -69,10 +69,15 @@ def wipe(node):
 def test_a_nearly_full_disk_refuses_sends_until_a_few_messages_are_consumed(small):
     for node in small.nodes[:2]:
         mount(node.data, "remount", "size=1g")
-    stock = Stock(small.nodes[0]).fill_up()
+    stock = Stock(small.nodes[0])
+
+    def stays_full():  # a first refusal may end by itself, when the log is trimmed
+        stock.fill_up()
+        return "Sends are refused" in quorumq("status", "--endpoint", small.nodes[0].url)
+
+    wait_for(stays_full, "the status to show it")
     assert stock.refusal["ResponseMetadata"]["HTTPStatusCode"] == 503
     assert "n3 is nearly full" in stock.refusal["Error"]["Message"]
-    assert "Sends are refused" in quorumq("status", "--endpoint", small.nodes[0].url)
 
     # That frees far less than half of the file.
     for _ in range(6):
