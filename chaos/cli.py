@@ -25,6 +25,7 @@ from quorumq.chaos.simulation.run import simulate as simulate_seed
 from quorumq.client.cli.options import Parsed
 from quorumq.client.cli.remote import make_endpoint_option
 from quorumq.client.errors import QuorumqError
+from quorumq.node.config.declarations import FRONTS_MAX
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -51,6 +52,7 @@ def main() -> None:
 @main.command(epilog=f"Faults: {', '.join(FAULTS)}.")
 @click.option("--seconds", default=60, type=click.IntRange(1), help="How long faults go on.")
 @click.option("--nodes", default="3", type=click.Choice(["1", "3", "5"]))
+@click.option("--fronts", default=0, type=click.IntRange(0, FRONTS_MAX), help="For each node.")
 @click.option("--seed", type=int, help="Picks the faults. Real timing never repeats exactly.")
 @click.option("--faults", type=Parsed("A,B", _parse_faults), help="Only these.  [default: all]")
 @click.option("--each-once", is_flag=True, help="Go on past --seconds until each fault has run.")
@@ -66,6 +68,7 @@ def main() -> None:
 def run(
     seconds: int,
     nodes: str,
+    fronts: int,
     seed: int | None,
     faults: list[str] | None,
     each_once: bool,
@@ -78,15 +81,21 @@ def run(
     possible = [name for name, kind in FAULTS.items() if nodes != "1" or not kind.needs_peers]
     if endpoint and faults:
         raise click.UsageError("With --endpoint you cause the faults, so leave out --faults.")
-    if endpoint and backlog_mb:
-        raise click.UsageError("--backlog-mb is for the run's own nodes, so not for --endpoint.")
+    if endpoint and (backlog_mb or fronts):
+        flag = "--backlog-mb" if backlog_mb else "--fronts"
+        raise click.UsageError(f"{flag} is for the run's own nodes, so not for --endpoint.")
     if impossible := [name for name in faults or () if name not in possible]:
         raise click.UsageError(f"The fault {impossible[0]} needs more than one node.")
+    if not fronts:
+        if impossible := [name for name in faults or () if FAULTS[name].needs_fronts]:
+            raise click.UsageError(f"The fault {impossible[0]} needs --fronts 1 or more.")
+        possible = [name for name in possible if not FAULTS[name].needs_fronts]
     kinds = [] if endpoint else _prepare_for(faults or possible, int(nodes))
     if "small-disk" in kinds:
         backlog_mb = max(backlog_mb, disk_faults.SMALL_DISK_BACKLOG_MB)
     out = _make_folder(out or Path(f"chaos-{seed}"))
-    description = f"{', '.join(endpoint) if endpoint else nodes + ' real nodes'}, seed {seed}"
+    own = f"{nodes} real nodes" + f" with --fronts {fronts}" * bool(fronts)
+    description = f"{', '.join(endpoint) if endpoint else own}, seed {seed}"
     click.echo(description)
     if endpoint:
         events = _carry_out(run_existing_cluster(endpoint, seconds, seed, click.echo))
@@ -96,7 +105,7 @@ def run(
         # The system's temporary folder may be in memory, so the nodes' data goes under `out`.
         with tempfile.TemporaryDirectory(prefix="nodes-", dir=out) as name:
             folder = Path(name).absolute()
-            plan = Plan(int(nodes), seconds, kinds, each_once, seed, backlog_mb)
+            plan = Plan(int(nodes), seconds, kinds, each_once, seed, backlog_mb, fronts)
             try:
                 events = _carry_out(run_own_cluster(folder, plan, click.echo))
             finally:

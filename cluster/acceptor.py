@@ -5,6 +5,9 @@ protocol trusts it, because it has shown a key or the cluster secret. Some room 
 strangers, and when that is full, the oldest make way. So whoever holds connections open without
 a secret keeps nobody out.
 
+Several processes may accept on one port. The limits then hold for all of them together, and the one
+with the fewest connections goes first, because clients keep theirs open for hours.
+
 The loop's own servers cannot do this. They accept without limit, and say nothing of a connection
 until its TLS handshake is over.
 """
@@ -20,10 +23,13 @@ from collections.abc import Callable
 from itertools import islice
 
 from quorumq.cluster import open_files
+from quorumq.cluster.tally import Tally
 
 HANDSHAKE_S_MAX = 10.0
 BATCH = 16  # how many connections one pass of the loop accepts, or closes to make room
 REST_S = 0.02  # after making room, so that a flood cannot push a newcomer out before it has spoken
+YIELD_S = 0.002  # how long a newcomer is left to a process that has fewer connections
+LEFTOVERS_MAX = 4  # how many of those that it has not taken by then are accepted anyway
 WARN_EVERY_S = 60
 
 logger = logging.getLogger(__name__)
@@ -54,8 +60,13 @@ class Connection(socket.socket):
 
 class Acceptor:
     def __init__(
-        self, trusted_max: int, new_protocol: Callable[[Connection], asyncio.Protocol]
+        self,
+        trusted_max: int,
+        new_protocol: Callable[[Connection], asyncio.Protocol],
+        tallies: tuple[Tally, Tally] | None = None,
     ) -> None:
+        """`tallies` count the open connections and the trusted ones, if the port is shared."""
+        self._open_tally, self._trusted_tally = tallies or (Tally(), Tally())
         self._trusted_max, self._new_protocol = trusted_max, new_protocol
         self._open_max = trusted_max + open_files.for_strangers()
         self._loop = asyncio.get_running_loop()
@@ -68,7 +79,7 @@ class Acceptor:
 
     @property
     def is_full(self) -> bool:
-        return len(self._trusted) >= self._trusted_max
+        return self._trusted_tally.total >= self._trusted_max
 
     def listen(self, listening: socket.socket, tls: ssl.SSLContext | None) -> None:
         listening.setblocking(False)
@@ -87,22 +98,41 @@ class Acceptor:
             return False
         del self._strangers[connection]
         self._trusted.add(connection)
+        self._update_tallies()
         return True
 
     def forget(self, connection: Connection) -> None:
         self._open.discard(connection)
         self._trusted.discard(connection)
         self._strangers.pop(connection, None)
+        self._update_tallies()
+
+    def _update_tallies(self) -> None:
+        self._open_tally.own, self._trusted_tally.own = len(self._open), len(self._trusted)
 
     def _watch(self, listening: socket.socket) -> None:
         if listening in self._listening:
-            self._loop.add_reader(listening, self._accept, listening)
+            self._loop.add_reader(listening, self._take_turn, listening)
 
-    def _accept(self, listening: socket.socket) -> None:
-        room = self._open_max - len(self._open)
-        if room <= 0:
-            self._make_room(listening, f"it has {len(self._open)} already")
-        for _ in range(min(room, BATCH)):
+    def _take_turn(self, listening: socket.socket) -> None:
+        if self._open_tally.total >= self._open_max:
+            self._make_room(listening, f"it has {self._open_tally.total} already")
+        elif self._open_tally.own_is_least:
+            self._accept(listening, 0)
+        else:
+            self._loop.remove_reader(listening)
+            self._loop.call_later(YIELD_S, self._take_leftovers, listening)
+
+    def _take_leftovers(self, listening: socket.socket) -> None:
+        """The process with the fewest may be busy, frozen or still starting."""
+        if listening in self._listening:
+            self._watch(listening)
+            self._accept(listening, LEFTOVERS_MAX)
+
+    def _accept(self, listening: socket.socket, out_of_turn_max: int) -> None:
+        for count in range(min(self._open_max - self._open_tally.total, BATCH)):
+            if count >= out_of_turn_max and not self._open_tally.own_is_least:
+                return
             try:
                 connection = Connection(self, listening.accept()[0].detach())
             except (BlockingIOError, ConnectionAbortedError):
@@ -112,6 +142,7 @@ class Acceptor:
                 return
             self._open.add(connection)
             self._strangers[connection] = None
+            self._update_tallies()
             task = self._loop.create_task(self._shake_hands(connection, self._listening[listening]))
             self._handshakes.add(task)
             task.add_done_callback(self._handshakes.discard)

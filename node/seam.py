@@ -1,4 +1,4 @@
-"""All that passes between a front and the core. It is plain data, so it could cross a socket.
+"""All that passes between a front and the core. It is plain data, and may cross a socket.
 
 A front has three verbs: make a call, ask a query, and cancel. It numbers each ask with a ticket,
 and the core answers that ticket once, or perhaps never if it was cancelled. Both sides hand over
@@ -22,7 +22,7 @@ from quorumq.node.sealing.keyring import Keys
 
 HOLD_S = 10.0  # SDKs spend their retries in a fraction of a second, so a call waits out an election
 LONG_POLL_GRACE_S = 5.0  # added to the longest wait, this stays inside Celery's limit of 30 s
-UNAWAITED = 0  # the ticket of new keys, and of a call that needs no answer and has no deadline
+UNAWAITED = 0  # the ticket of new keys, and of an ask that needs no answer and has no deadline
 
 
 _tags = count(100)  # above those of the state machine's replies
@@ -126,6 +126,15 @@ class QueueSummaries(_Tagged):
     total: int
 
 
+class PagePart(_Tagged):
+    """Most pages are one part. A later part with another status than 200 breaks the page off."""
+
+    content: bytes
+    status: int = 200
+    content_type: str = "text/plain; charset=utf-8"
+    has_more: bool = False
+
+
 class Apply(_Tagged):
     """Put a call in the log, and answer with its result on this node."""
 
@@ -191,6 +200,18 @@ class ReadPayloads(_Tagged):
     deliveries: list[Delivery]
 
 
+class ReadPage(_Tagged):
+    """For the pages beside the API. Asked again, it gives the next part."""
+
+    number: int  # the front chooses it, and in the end closes it
+    path: str
+    arguments: dict[str, str]  # checked, as the caller is
+
+
+class ClosePage(_Tagged):
+    number: int
+
+
 Query = (
     RefreshIfReady
     | ReadKeys
@@ -200,8 +221,9 @@ Query = (
     | SummarizeQueues
     | Peek
     | ReadPayloads
+    | ReadPage
 )
-Ask = Apply | Query | Cancel
+Ask = Apply | Query | Cancel | ClosePage
 Answer = (
     Failed
     | Refused
@@ -215,6 +237,7 @@ Answer = (
     | QueueNames
     | QueueDetails
     | QueueSummaries
+    | PagePart
 )
 TakeAsks = Callable[[list[tuple[int, Ask]]], None]
 TakeAnswers = Callable[[list[tuple[int, Answer]]], None]

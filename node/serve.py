@@ -1,33 +1,31 @@
 """Puts one node together, and runs it until it is told to stop or must."""
 
 import asyncio
-import gc
 import logging
 import os
 import resource
 import signal
 import socket
 from dataclasses import dataclass
+from functools import partial
 
 from quorumq.cluster import open_files, operations
 from quorumq.cluster.disk.directory import DataDirectory
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.host import Host
 from quorumq.cluster.peers.secret import ClusterSecret
-from quorumq.node.admin.console import ConsolePages
+from quorumq.node.admin.contents import PageContents
+from quorumq.node.admin.front_figures import FrontFigures
 from quorumq.node.admin.metrics import Metrics
-from quorumq.node.admin.pages import AdminPages
 from quorumq.node.config.settings import Settings
-from quorumq.node.core.core import Core, Session
+from quorumq.node.core.core import Core
 from quorumq.node.core.expiry_log import ExpiryLog
 from quorumq.node.core.gate import QueueGate
 from quorumq.node.core.replicated import ReplicatedQueues
-from quorumq.node.front.access.pages import PageAccess
-from quorumq.node.front.driver import Driver
-from quorumq.node.front.endpoint import Endpoint
-from quorumq.node.front.http.large_answers import LargeAnswers
-from quorumq.node.front.http.server import HttpServer
-from quorumq.node.front.sqs.service import Sqs
+from quorumq.node.core.session import Session
+from quorumq.node.front.http.tallies import Tallies
+from quorumq.node.processes.pool import FrontPool
+from quorumq.node.serve_front import Front, collect_garbage_rarely
 
 FINISH_S = 3.0  # for the requests that are under way at SIGTERM
 
@@ -45,7 +43,7 @@ class Supervisor:
 class Node:
     def __init__(self, settings: Settings, supervisor: Supervisor | None) -> None:
         self._settings, self._supervisor = settings, supervisor
-        self._tls = settings.certificate.context if settings.certificate else None
+        self._tls = settings.certificate.served.context if settings.certificate else None
         raise_open_files_limit()
         open_files.require_enough()
         # Ports first: if one is taken, the data directory is not even created.
@@ -54,24 +52,23 @@ class Node:
         secrets = [ClusterSecret(text) for text in settings.cluster_secrets]
         directory = DataDirectory(settings.data, settings.name, secrets)
         self.queues = queues = ReplicatedQueues.in_folder(directory.group)
-        metrics, gate = Metrics(settings.certificate), QueueGate(lambda: queues.state)
+        self._figures = figures = FrontFigures()
+        metrics, gate = Metrics(settings.certificate, figures), QueueGate(lambda: queues.state)
         self.host = Host(directory, secrets, settings.host, queues, gate, metrics.observe_event)
         self._core = Core(self.host, queues, secrets)
+        self._pages = PageContents(self._core, settings, metrics, figures)
 
-        driver = Driver(lambda take_answers: Session(self._core, take_answers).take)
-        large_answers, access = LargeAnswers(driver.take_back), PageAccess(settings.keys)
-        sqs = Sqs(settings.account, settings.public_url, driver, large_answers)
-        endpoint = Endpoint(sqs, settings.keys, metrics.observe_request)
-        self._server = HttpServer(driver, endpoint, large_answers, access)
-
-        self._prepared = asyncio.Event()
-        admin = AdminPages(self._core, metrics, access, self._prepared, settings.certificate)
-        self._server.pages = admin.by_path | ConsolePages(self._server.serving, access).by_path
+        new_session = partial(Session, self._core, self._pages.make)
+        self._fronts: FrontPool | Front
+        if settings.fronts:
+            self._fronts = FrontPool(settings, self._listening, new_session, figures)
+        else:
+            self._fronts = Front(
+                settings.front, lambda take: new_session(take).take, figures.requests, Tallies()
+            )
 
     async def run(self) -> None:
-        # Requests make many short-lived objects and few cycles.
-        gc.freeze()
-        gc.set_threshold(20_000, 20, 100)
+        collect_garbage_rarely()
         loop, told_to_stop = asyncio.get_running_loop(), asyncio.Event()
         for signal_number in signal.SIGINT, signal.SIGTERM:
             loop.add_signal_handler(signal_number, told_to_stop.set)
@@ -80,9 +77,12 @@ class Node:
         if self._supervisor:
             loop.add_reader(self._supervisor.line, os._exit, 0)
 
-        self._server.listen(self._listening, self._tls)
         jobs = [self.host.run(self._peer_listening), self._core.keys.watch()]
         jobs += [ExpiryLog().watch(self.host, self.queues)]
+        if isinstance(self._fronts, FrontPool):
+            jobs += [self._fronts.run()]
+        else:
+            self._fronts.listen(self._listening, self._tls)
         jobs += [self._settings.certificate.keep_current()] if self._settings.certificate else []
         try:
             async with asyncio.TaskGroup() as group:
@@ -92,7 +92,7 @@ class Node:
                 for task in tasks:
                     task.cancel()
         except ExceptionGroup as failures:
-            await self._server.close(0.01)
+            await self._fronts.close(0.01)
             raise failures.exceptions[0] from None
 
     def _reload(self) -> None:
@@ -110,9 +110,12 @@ class Node:
         while not (self.host.ready and self.host.directory.under_current_secret):
             await asyncio.sleep(0.01)
         await self._core.create_if_missing(self._settings.queues)
-        self._prepared.set()
+        while self._settings.fronts and not self._figures.serving:
+            await asyncio.sleep(0.01)
+        self._pages.is_prepared = True
         if self._supervisor:  # until now, the other nodes served the shared port alone
-            self._server.listen(self._supervisor.shared, self._tls)
+            assert isinstance(self._fronts, Front)
+            self._fronts.listen(self._supervisor.shared, self._tls)
             self._supervisor.line.send(b"\n")
         else:
             logger.info(
@@ -121,8 +124,8 @@ class Node:
 
     async def _shut_down(self) -> None:
         await operations.retire(self.host)
-        closing = asyncio.create_task(self._server.close(FINISH_S))
-        await asyncio.sleep(0)  # so that the empty answers also tell their clients to leave
+        # In this order, the empty answers to long polls also tell their clients to leave.
+        closing = self._fronts.close(FINISH_S)
         self._core.calls.end_long_polls()
         await closing
 

@@ -116,6 +116,7 @@ class LocalCluster:
             *(sys.executable, "-P", "-m", "quorumq.node", "serve", *self._flags),
             *("--name", name, "--data", str(self._data / name), "--cluster", ",".join(cluster)),
             *("--founding-wait", "0"),  # the members never change, so there is no older cluster
+            *("--fronts", "0"),  # the nodes share this machine's cores already
             *("--listen", str(self._address_of(name))),
             *("--peer-listen", str(self._address_of(name, PEER_PORT_OFFSET))),
         ]

@@ -4,7 +4,7 @@ import signal
 import pytest
 from hypothesis import settings
 
-from quorumq.chaos.harness.processes import Cluster
+from quorumq.chaos.harness.processes import DEFAULT_ENVIRONMENT, Cluster
 
 # No client may reach for real credentials, a metadata service or a proxy.
 for name in list(os.environ):
@@ -22,6 +22,14 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fronts", default="0", help="Give the nodes of clusters this many fronts.")
+
+
+def pytest_configure(config):
+    DEFAULT_ENVIRONMENT["QUORUMQ_FRONTS"] = config.getoption("--fronts")
 
 
 @pytest.fixture(scope="session")

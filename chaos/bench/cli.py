@@ -20,6 +20,7 @@ from quorumq.chaos.bench.growth import SCENARIOS
 from quorumq.chaos.bench.run import Figures
 from quorumq.client.cli.remote import make_endpoint_option
 from quorumq.client.transport import Credentials
+from quorumq.node.config.declarations import FRONTS_MAX
 from quorumq.node.serve import raise_open_files_limit
 
 _POSITIVE = click.FloatRange(0, min_open=True)
@@ -79,6 +80,13 @@ def main() -> None:
 @click.option(
     "--queues", default=1, type=click.IntRange(1), help="Each gets at least one consumer."
 )
+@click.option("--fronts", default=0, type=click.IntRange(0, FRONTS_MAX), help="For each node.")
+@click.option(
+    "--generators",
+    default=1,
+    type=click.IntRange(1),
+    help="Processes that each make this load, for batch and single.",
+)
 def run(workload: str, endpoint: list[str] | None, name: str, **options: Any) -> None:
     """Send, receive and delete, on queues of its own.
 
@@ -89,18 +97,20 @@ def run(workload: str, endpoint: list[str] | None, name: str, **options: Any) ->
         raise click.UsageError("Ten messages of that --size are more than a batch can hold.")
     if endpoint and workload in systems.SIGNALS:
         raise click.UsageError(f"{workload} needs a cluster of its own, so leave out --endpoint.")
-    setup = systems.Setup(options.pop("sign"), options.pop("https"), options.pop("link_delay_ms"))
+    if options["generators"] > 1 and workload not in ("batch", "single"):
+        raise click.UsageError(f"{workload} is paced, so leave out --generators.")
+    setup = systems.Setup(*map(options.pop, ("sign", "https", "link_delay_ms", "fronts")))
     slow = bool(options["slow_disk_ms"])
-    if endpoint and (slow or name != "quorumq" or setup.https or setup.link_delay_ms):
+    if endpoint and (slow or name != "quorumq" or setup != systems.Setup(setup.signed)):
         raise click.UsageError(
-            "--system, --slow-disk-ms, --link-delay-ms and --https say how to start servers, "
-            "so leave out --endpoint."
+            "--system, --slow-disk-ms, --link-delay-ms, --https and --fronts say how to start "
+            "servers, so leave out --endpoint."
         )
     shape = [options[each] for each in ("protocol", "attributes", "queues", "groups")]
     if name != "quorumq" and (setup != systems.Setup() or shape != ["json", 0, 1, 0]):
         raise click.UsageError(
-            "--sign, --https, --link-delay-ms, --protocol, --attributes, --queues and --groups "
-            f"cannot be used with --system {name}."
+            "--sign, --https, --link-delay-ms, --fronts, --protocol, --attributes, --queues and "
+            f"--groups cannot be used with --system {name}."
         )
     if slow and name not in systems.SLOWABLE:
         raise click.UsageError(f"Only the disks of {' and '.join(systems.SLOWABLE)} can be slowed.")

@@ -36,7 +36,8 @@ class Load:
     region: str = "us-east-1"
     visibility_s: int = 30
     is_failover: bool = False  # sends then time out, and are retried
-    pids: list[int] = field(default_factory=list)  # of the servers, to count their CPU time
+    # The processes whose CPU time is counted, by the start of that figure's name.
+    pids: dict[str, list[int]] = field(default_factory=dict)
     queue_urls: list[str] = field(default_factory=list)
 
 

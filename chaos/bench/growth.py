@@ -51,7 +51,7 @@ async def _time_to_return(bench: MeasuredCluster, node: NodeProcess, wiped: bool
         took_s = now() - began
         yield
 
-    load = replace(bench.load, urls=others, workload="latency", seconds=0.4, pids=[])
+    load = replace(bench.load, urls=others, workload="latency", seconds=0.4, pids={})
     figures = await Run(load, come_back).run()
     name = "snapshot" if wiped else "restart"
     return {f"{name}_s": round(took_s, 1), f"pause_ms_during_{name}": figures["pause_ms"]}
@@ -143,9 +143,9 @@ async def polls(cluster: Cluster, scale: float) -> AsyncIterator[Figures]:
 
 async def _idle(bench: MeasuredCluster, scale: float) -> Figures:
     leader, seconds = bench.cluster.leader(), max(10 * scale, 0.2)
-    last, cpu_s = leader.status()["log"]["last"], usage.cpu_seconds(bench.load.pids)
+    last, cpu_s = leader.status()["log"]["last"], usage.cpu_seconds(bench.load.pids[""])
     await asyncio.sleep(seconds)
-    per_node = (usage.cpu_seconds(bench.load.pids) - cpu_s) / seconds / len(bench.load.pids)
+    per_node = (usage.cpu_seconds(bench.load.pids[""]) - cpu_s) / seconds / len(bench.load.pids)
     entries = leader.status()["log"]["last"] - last
     return {"idle_cpu_percent_per_node": round(100 * per_node, 1), "new_log_entries": entries}
 

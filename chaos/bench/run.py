@@ -157,7 +157,8 @@ class Run:
     async def _measure(self) -> Figures:
         load = self._load
         await asyncio.sleep(WARM_UP_S)
-        start, done, cpu_s = now(), self._completed, usage.cpu_seconds(load.pids)
+        start, done = now(), self._completed
+        cpu_s = {name: usage.cpu_seconds(pids) for name, pids in load.pids.items()}
         own_cpu_s = time.process_time()
         await (self._ride_out(self._fault) if self._fault else asyncio.sleep(load.seconds))
         end, done = now(), self._completed - done
@@ -165,9 +166,9 @@ class Run:
         if done and not self._fault:
             own_cpu_s = time.process_time() - own_cpu_s
             figures["generator_cpu_us_per_message"] = round(own_cpu_s / done * 1e6)
-        if load.pids and done and not self._fault:
-            cpu_s = usage.cpu_seconds(load.pids) - cpu_s
-            figures["cpu_us_per_message"] = round(cpu_s / done * 1e6)
+            for name, pids in load.pids.items():
+                used_s = usage.cpu_seconds(pids) - cpu_s[name]
+                figures[f"{name}cpu_us_per_message"] = round(used_s / done * 1e6, 1)
 
         self._stopping = True
         await poll(lambda: not self._unconfirmed and self._distinct == len(self._arrived), DRAIN_S)

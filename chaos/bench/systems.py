@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,11 +19,13 @@ from urllib.parse import urlsplit
 import uvloop
 
 from quorumq.chaos.bench.driver import Load, Refused
+from quorumq.chaos.bench.generators import measure_together
 from quorumq.chaos.bench.https_nodes import serving_https
 from quorumq.chaos.bench.link_delay import delayed_links
 from quorumq.chaos.bench.run import Figures, Run
 from quorumq.chaos.bench.slow_disk import SlowDisk, slow_disk
 from quorumq.chaos.harness.processes import Cluster
+from quorumq.chaos.harness.waiting import wait_for
 from quorumq.client.transport import Credentials
 
 PEERS = ("rabbitmq", "nats-sync", "nats", "fauxqs", "ceiling")
@@ -38,6 +40,7 @@ class Setup:
     signed: bool = False
     https: bool = False  # requests are then signed too, and have boto3's headers
     link_delay_ms: float = 0
+    fronts: int = 0
 
 
 @dataclass
@@ -48,11 +51,15 @@ class System:
     credentials: Credentials | None = None
     disk: SlowDisk | None = None
     trust: ssl.SSLContext | None = None
+    front_pids: list[int] = field(default_factory=list)
 
     def load(self, workload: str, **options: Any) -> Load:
         urls = list(map(urlsplit, self.urls))
         options |= {"trust": self.trust, "like_boto3": urls[0].scheme == "https"}
-        return Load(urls, workload, credentials=self.credentials, pids=self.pids, **options)
+        pids = {"": self.pids + self.front_pids} if self.pids else {}
+        if self.front_pids:
+            pids |= {"leader_core_": [self.find_leader()], "fronts_": self.front_pids}
+        return Load(urls, workload, credentials=self.credentials, pids=pids, **options)
 
     def measure(self, workload: str, slow_disk_ms: float = 0, **options: Any) -> Figures:
         if self.disk:
@@ -64,8 +71,10 @@ class System:
                 raise Refused("No sync was slowed, so these would not be a slow disk's figures.")
         return figures
 
-    def _run(self, workload: str, **options: Any) -> Figures:
+    def _run(self, workload: str, generators: int = 1, **options: Any) -> Figures:
         """A workload that is one of `SIGNALS` is paced, and sends that signal to the leader."""
+        if generators > 1:
+            return measure_together(partial(self._run, workload, **options), generators)
         if workload not in SIGNALS:
             return uvloop.run(Run(self.load(workload, **options)).run())
         fault = partial(self._signal_leader, SIGNALS[workload])
@@ -116,11 +125,15 @@ def _ours(setup: Setup, environment: dict[str, str]) -> Iterator[System]:
             "QUORUMQ_ACCESS_KEY_ID": credentials.key_id,
             "QUORUMQ_SECRET_ACCESS_KEY": credentials.secret,
         }
+    environment = environment | {"QUORUMQ_FRONTS": str(setup.fronts)}
     with own_cluster(environment) as cluster, contextlib.ExitStack() as stack:
         if setup.link_delay_ms:
             stack.enter_context(delayed_links(cluster, setup.link_delay_ms))
         trust = stack.enter_context(serving_https(cluster)) if setup.https else None
-        yield replace(as_system(cluster.start(), credentials), trust=trust)
+        nodes = cluster.start().nodes
+        wait_for(lambda: all(len(n.front_pids()) == setup.fronts for n in nodes), "the fronts")
+        front_pids = [pid for node in nodes for pid in node.front_pids()]
+        yield replace(as_system(cluster, credentials), trust=trust, front_pids=front_pids)
 
 
 @contextlib.contextmanager

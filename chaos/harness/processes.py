@@ -19,6 +19,8 @@ from quorumq.chaos.harness.waiting import wait_for
 
 HOST = "127.0.0.1"
 PORT_BLOCK = 102
+# Nodes that share one machine have no cores to spare, and no older cluster to wait for.
+DEFAULT_ENVIRONMENT = {"QUORUMQ_FRONTS": "0", "QUORUMQ_FOUNDING_WAIT": "0"}
 
 
 @contextmanager
@@ -87,6 +89,14 @@ class NodeProcess:
         if self.process:
             self.process.send_signal(number)
 
+    def signal_all(self, number: int) -> None:
+        """To the core and its fronts, as if to the whole machine."""
+        if self.process and self.running:
+            os.killpg(self.process.pid, number)
+
+    def front_pids(self) -> list[int]:
+        return [front["pid"] for front in self.status().get("fronts", ())]
+
     def kill(self) -> None:
         if self.process:
             self.signal(signal.SIGKILL)
@@ -115,7 +125,7 @@ class Cluster:
     ) -> None:
         self._cleanup = ExitStack()
         self.first_port = self._cleanup.enter_context(reserved_ports())
-        defaults = {"QUORUMQ_CLUSTER_SECRET": secrets.token_hex(32), "QUORUMQ_FOUNDING_WAIT": "0"}
+        defaults = DEFAULT_ENVIRONMENT | {"QUORUMQ_CLUSTER_SECRET": secrets.token_hex(32)}
         environment = {**defaults, **(environment or {})}
         if "QUORUMQ_ACCESS_KEY_ID" not in environment:
             flags = [*flags, "--no-auth"]

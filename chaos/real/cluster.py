@@ -167,8 +167,10 @@ class RiggedCluster:
 
 
 @asynccontextmanager
-async def rigged_cluster(folder: Path, size: int, seed: int) -> AsyncIterator[RiggedCluster]:
-    flags = ["--checkpoint-bytes", str(CHECKPOINT_BYTES)]
+async def rigged_cluster(
+    folder: Path, size: int, fronts: int, seed: int
+) -> AsyncIterator[RiggedCluster]:
+    flags = ["--fronts", str(fronts), "--checkpoint-bytes", str(CHECKPOINT_BYTES)]
     flags += ["--disk-reserve-bytes", str(RESERVE_BYTES)]
     async with AsyncExitStack() as cleanup:
         processes = cleanup.enter_context(Cluster(folder, size, flags))

@@ -32,11 +32,12 @@ async def power_loss(cluster: RiggedCluster) -> str:
 
 async def freeze(cluster: RiggedCluster) -> str:
     node = await cluster.leader_or_any()
-    node.signal(signal.SIGSTOP)
+    send = cluster.random.choice([node.signal, node.signal_all])  # its fronts may run on
+    send(signal.SIGSTOP)
     try:
         await cluster.let_it_last()
     finally:
-        node.signal(signal.SIGCONT)
+        send(signal.SIGCONT)
     return node.name
 
 

@@ -13,6 +13,7 @@ from quorumq.chaos.real import (
     data_faults,
     descriptor_faults,
     disk_faults,
+    front_faults,
     mounts,
     network_faults,
     operator_faults,
@@ -23,6 +24,7 @@ from quorumq.chaos.real.cluster import RiggedCluster
 class _Kind(NamedTuple):
     inject: Callable[[RiggedCluster], Awaitable[str]]
     needs_peers: bool = True
+    needs_fronts: bool = False
     restarts: bool = False  # this and the next are explained in `history.Fault`
     wrong_clock: bool = False
     prepare: Callable[[int], str] = lambda _nodes: ""  # says why this machine does not allow it
@@ -34,6 +36,8 @@ FAULTS = {
     "kill-all": _Kind(crash_faults.kill_all, needs_peers=False, restarts=True),
     "power-loss": _Kind(crash_faults.power_loss, needs_peers=False, restarts=True),
     "freeze": _Kind(crash_faults.freeze, needs_peers=False),
+    "front-kill": _Kind(front_faults.kill, needs_peers=False, needs_fronts=True),
+    "front-freeze": _Kind(front_faults.freeze, needs_peers=False, needs_fronts=True),
     "partition-leader": _Kind(network_faults.partition_leader),
     "partition-halves": _Kind(network_faults.partition_halves),
     "partition-one-way": _Kind(network_faults.partition_one_way),

@@ -32,10 +32,11 @@ class Plan:
     each_once: bool
     seed: int
     backlog_mb: int
+    fronts: int = 0
 
 
 async def run_own_cluster(folder: Path, plan: Plan, say: Say) -> list[Event]:
-    async with rigged_cluster(folder, plan.nodes, plan.seed) as cluster:
+    async with rigged_cluster(folder, plan.nodes, plan.fronts, plan.seed) as cluster:
         if plan.backlog_mb:
             say(f"Filling a backlog of {plan.backlog_mb:,} MiB.")
         await cluster.backlog.create(plan.backlog_mb << 20)

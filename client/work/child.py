@@ -20,7 +20,7 @@ from collections.abc import Awaitable
 from pathlib import Path
 
 from quorumq.client.messages import Handler, Message
-from quorumq.client.terminal import escaped
+from quorumq.client.terminal import describe_exit, escaped
 
 
 class _CommandFailed(Exception):
@@ -91,10 +91,6 @@ def _command(words: tuple[str, ...]) -> Handler:
             raise _CommandFailed(f"{words[0]} {describe_exit(status)}")
 
     return run
-
-
-def describe_exit(status: int) -> str:
-    return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
 
 
 def _described(error: BaseException) -> str:

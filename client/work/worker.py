@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple, Self
 
 from quorumq.client.errors import QuorumqError
 from quorumq.client.messages import Message
+from quorumq.client.terminal import describe_exit
 from quorumq.client.work import child
 
 EXIT_S_MAX = 5.0
@@ -102,7 +103,7 @@ class Worker:
                 problem: str | None = json.loads(line)
                 return problem
         await self.stop()
-        return f"worker {self._process.pid} {child.describe_exit(await self._process.wait())}"
+        return f"worker {self._process.pid} {describe_exit(await self._process.wait())}"
 
     async def _watch(self) -> None:
         await self._process.wait()

@@ -1,9 +1,10 @@
 """/metrics, in Prometheus's text format."""
 
 import asyncio
-from bisect import bisect_left
-from collections import Counter, defaultdict
+import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import accumulate
 from operator import attrgetter
 from typing import Any
@@ -17,10 +18,10 @@ from prometheus_client.core import (
 )
 
 from quorumq.cluster.host import Host
+from quorumq.node.admin.front_figures import BOUNDS_S, FrontFigures, Histogram
 from quorumq.node.config.certificate import Certificate
 from quorumq.node.queues.queue import Queue
 
-_BOUNDS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25)
 _QUEUES_PER_TURN = 2000
 _EVENTS = {
     "fsync": ("fsync_seconds", "Time to write and sync the log."),
@@ -40,48 +41,50 @@ _QUEUE_SERIES = {  # by name: the type, where to read it, and the help text
 }
 
 
-class _Histogram:
-    """The library's own takes a lock and three times as long, on every request."""
-
-    def __init__(self) -> None:
-        self.counts, self.sum = [0] * (len(_BOUNDS_S) + 1), 0.0
-
-    def observe(self, seconds: float) -> None:
-        self.counts[bisect_left(_BOUNDS_S, seconds)] += 1
-        self.sum += seconds
-
-
 class Metrics:
-    def __init__(self, certificate: Certificate | None) -> None:
-        self._certificate = certificate
-        self._events = {event: _Histogram() for event in _EVENTS}
-        self._requests: defaultdict[str, _Histogram] = defaultdict(_Histogram)
-        self._errors: Counter[tuple[str, str]] = Counter()
+    def __init__(self, certificate: Certificate | None, fronts: FrontFigures) -> None:
+        self._certificate, self._fronts = certificate, fronts
+        self._events = {event: Histogram() for event in _EVENTS}
 
     def observe_event(self, event: str, seconds: float) -> None:
         self._events[event].observe(seconds)
 
-    def observe_request(self, action: str, error_code: str, seconds: float) -> None:
-        self._requests[action].observe(seconds)
-        if error_code:
-            self._errors[action, error_code] += 1
-
     async def render(self, host: Host, queues: list[Queue]) -> bytes:
+        if self._fronts.refresh:
+            await self._fronts.refresh()
         registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        registry.register(_Fixed([*self._timings(), *self._expiry(), *_cluster_metrics(host)]))
+        own = [*self._processes(), *self._timings(), *self._expiry(), *_cluster_metrics(host)]
+        registry.register(_Fixed(own))
         return generate_latest(registry) + await _queue_metrics(host, queues)
+
+    def _processes(self) -> Iterator[Metric]:
+        """The usual metrics of a process are the sums over the core and its fronts."""
+        serving, times = self._fronts.serving, os.times()
+        more = Counter({"process_cpu_seconds_total": times.children_user + times.children_system})
+        for pid in serving:
+            for family in ProcessCollector(pid=partial(int, pid), registry=None).collect():
+                more.update({each.name: each.value for each in family.samples})
+        del more["process_start_time_seconds"]
+        for family in ProcessCollector(registry=None).collect():
+            family.samples = [s._replace(value=s.value + more[s.name]) for s in family.samples]
+            yield family
+        text = "CPU time of the core's process, which can use little more than one core."
+        yield CounterMetricFamily("quorumq_core_cpu_seconds", text, times.user + times.system)
+        yield GaugeMetricFamily("quorumq_fronts", "Front processes that serve.", len(serving))
+        text = "Fronts that died, hung or failed to start."
+        yield CounterMetricFamily("quorumq_front_restarts", text, self._fronts.restarts)
 
     def _timings(self) -> Iterator[Metric]:
         for event, (name, text) in _EVENTS.items():
             yield _histograms(name, text, [], {(): self._events[event]})
-        by_action = {(action,): histogram for action, histogram in self._requests.items()}
+        requests = self._fronts.requests
+        by_action = {(action,): histogram for action, histogram in requests.times.items()}
         text = "Time to answer a request, with a long poll's wait."
         yield _histograms("request_seconds", text, ["action"], by_action)
         errors = CounterMetricFamily(
             "quorumq_request_errors", "Requests that failed.", labels=["action", "code"]
         )
-        for labels, count in self._errors.items():
+        for labels, count in requests.errors.items():
             errors.add_metric(labels, count)
         yield errors
 
@@ -111,11 +114,11 @@ def oldest_age_s(host: Host, queue: Queue) -> float:
 
 
 def _histograms(
-    name: str, text: str, labels: list[str], histograms: Mapping[Any, _Histogram]
+    name: str, text: str, labels: list[str], histograms: Mapping[Any, Histogram]
 ) -> Metric:
     family = HistogramMetricFamily(f"quorumq_{name}", text, labels=labels)
     for values, histogram in histograms.items():
-        bounds = [*map(str, map(float, _BOUNDS_S)), "+Inf"]
+        bounds = [*map(str, map(float, BOUNDS_S)), "+Inf"]
         buckets = list(zip(bounds, accumulate(histogram.counts), strict=True))
         family.add_metric(values, buckets, histogram.sum)
     return family

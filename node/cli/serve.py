@@ -9,7 +9,7 @@ import uvloop
 from quorumq.cluster.errors import CannotRun
 from quorumq.node.admin import logs
 from quorumq.node.cli.options import NodeCommand, with_settings
-from quorumq.node.config.declarations import LOG_FORMAT, OF_SERVE
+from quorumq.node.config.declarations import OF_SERVE
 from quorumq.node.config.settings import load_settings
 from quorumq.node.config.sources import Sources
 from quorumq.node.serve import Node, Supervisor
@@ -27,7 +27,7 @@ def serve(sources: Sources, supervisor: tuple[int, int] | None) -> None:
     # Loading the data can take long. A SIGHUP meanwhile waits until the node can handle it.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     settings = load_settings(sources)
-    logs.configure(settings.name, as_json=sources[LOG_FORMAT] == "json")
+    logs.configure(settings.name, settings.logs_json)
     sockets = [socket.socket(fileno=descriptor) for descriptor in supervisor or ()]
 
     async def run() -> None:

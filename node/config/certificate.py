@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+import os
 import re
 import ssl
 import time
 from base64 import b64decode
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Self
@@ -61,18 +63,46 @@ class Expiry:
         return None
 
 
+@dataclass(frozen=True)
+class Pem:
+    """The contents of the two files."""
+
+    chain: bytes
+    key: bytes = field(repr=False)
+
+    def load(self) -> ssl.SSLContext:
+        """OpenSSL reads only from paths, so it gets paths to this process's own memory."""
+        with ExitStack() as stack:
+            paths = []
+            for content in self.chain, self.key:
+                memory = stack.enter_context(os.fdopen(os.memfd_create("pem"), "wb", buffering=0))
+                memory.write(content)
+                paths.append(Path(f"/proc/self/fd/{memory.fileno()}"))
+            return _load(*paths)
+
+
+class ServedCertificate:
+    """Its `context` stays the same, and gives each new connection the `current` one."""
+
+    def __init__(self, first: ssl.SSLContext) -> None:
+        self.context = self.current = first
+        first.sni_callback = self._use_current
+
+    def _use_current(self, connection: ssl.SSLObject | ssl.SSLSocket, *_: object) -> None:
+        connection.context = self.current
+
+
 class Certificate:
     def __init__(self, chain: Path, key: Path) -> None:
+        self.on_change: list[Callable[[], None]] = []
         self._chain, self._key = chain, key
-        self.reload()
-        self.context = self._current
-        self.context.sni_callback = self._use_current
+        self.served = ServedCertificate(self._read())
 
     def reload(self) -> None:
         """If this raises, the certificate in use stays."""
-        self._seen = self._contents()
-        self._current = self._load()
-        self.expiry = Expiry.of_chain(self._seen.get(self._chain, b""))
+        self.served.current = self._read()
+        for tell in self.on_change:
+            tell()
 
     async def keep_current(self) -> None:
         warned, warned_at = None, 0.0
@@ -89,24 +119,29 @@ class Certificate:
                 except CannotRun as error:  # perhaps only one of the files is replaced so far
                     logger.warning("%s Keeping the old certificate.", error)
 
-    def _use_current(self, connection: ssl.SSLObject | ssl.SSLSocket, *_: object) -> None:
-        connection.context = self._current
+    def _read(self) -> ssl.SSLContext:
+        while True:
+            self._seen = self._contents()
+            context = _load(self._chain, self._key)
+            if self._seen and self._seen == self._contents():  # so these are the bytes it checked
+                self.pem, self.expiry = self._seen, Expiry.of_chain(self._seen.chain)
+                return context
 
-    def _contents(self) -> dict[Path, bytes]:
+    def _contents(self) -> Pem | None:
         with suppress(OSError):
-            return {path: path.read_bytes() for path in (self._chain, self._key)}
-        return {}
+            return Pem(self._chain.read_bytes(), self._key.read_bytes())
+        return None
 
-    def _load(self) -> ssl.SSLContext:
-        chain, key = self._chain, self._key
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        try:
-            context.load_cert_chain(chain, key, password=b"")  # so that OpenSSL never prompts
-        except ssl.SSLError as error:
-            raise CannotRun(
-                f"{chain} and {key} must be a PEM certificate and its unencrypted key "
-                f"({error.reason or 'not PEM'})."
-            ) from error
-        except OSError as error:
-            raise CannotRun(f"Cannot read {chain} and {key}: {error.strerror}.") from error
-        return context
+
+def _load(chain: Path, key: Path) -> ssl.SSLContext:
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(chain, key, password=b"")  # so that OpenSSL never prompts
+    except ssl.SSLError as error:
+        raise CannotRun(
+            f"{chain} and {key} must be a PEM certificate and its unencrypted key "
+            f"({error.reason or 'not PEM'})."
+        ) from error
+    except OSError as error:
+        raise CannotRun(f"Cannot read {chain} and {key}: {error.strerror}.") from error
+    return context

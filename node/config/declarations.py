@@ -11,6 +11,8 @@ from quorumq.client.cli.options import Parsed, matching
 from quorumq.cluster.peers.address import Address
 
 CLUSTER_SIZES = (1, 3, 5)
+FRONTS_MAX = 16  # the share of memory that each then has still holds two requests of any size
+FRONTS_BY_DEFAULT_MAX = 8  # more cannot be fed by one core
 NODE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 
 
@@ -71,7 +73,6 @@ _PORT = click.IntRange(1, 65435)
 NAME = Setting("name", _NAME, "This node's name in --cluster.", required=True)
 DATA = Setting("data", PATH, "Where this node keeps its data.", required=True)
 TLS_CERT = Setting("tls_cert", PATH, "Serve HTTPS with this PEM chain. Reloaded when it changes.")
-LOG_FORMAT = Setting("log_format", click.Choice(["text", "json"]), default="text")
 OF_SERVE = (
     NAME,
     DATA,
@@ -82,6 +83,12 @@ OF_SERVE = (
     Setting("public_url", _URL, "The start of queue URLs.  [default: the request's host]"),
     Setting("account_id", _ACCOUNT, "The account in queue URLs and ARNs.", default="000000000000"),
     Setting("region", _REGION, "The region in ARNs.", default="us-east-1"),
+    Setting(
+        "fronts",
+        click.IntRange(0, FRONTS_MAX),
+        "Processes that serve clients, beside the one that has the queues.  [default: one less "
+        f"than the usable cores, up to {FRONTS_BY_DEFAULT_MAX}; 0 on two cores or fewer]",
+    ),
     Setting(
         "checkpoint_bytes",
         click.IntRange(64 << 10, 1 << 30),
@@ -102,7 +109,7 @@ OF_SERVE = (
     ),
     TLS_CERT,
     Setting("tls_key", PATH, "The key of --tls-cert."),
-    LOG_FORMAT,
+    Setting("log_format", click.Choice(["text", "json"]), default="text"),
 )
 OF_UP = (
     Setting("nodes", click.Choice(["1", "3", "5"]), "How many nodes to run.", default="3"),

@@ -1,19 +1,22 @@
 """A node's settings, and the checks on how they fit together."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from quorumq.client.cores import usable_cores
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.host import HostSettings
 from quorumq.cluster.peers.address import Address
 from quorumq.node.config import declared_queues
 from quorumq.node.config.access_keys import access_keys
 from quorumq.node.config.certificate import Certificate
-from quorumq.node.config.declarations import OF_SERVE
+from quorumq.node.config.declarations import FRONTS_BY_DEFAULT_MAX, OF_SERVE
 from quorumq.node.config.sources import Sources
 from quorumq.node.front.access.rights import HOW_TO_MAKE_A_KEY, Key
 from quorumq.node.front.sqs.names import Account
+from quorumq.node.front.sqs.settings import FrontSettings
 from quorumq.node.queues.commands import CreateQueue
 
 
@@ -24,12 +27,12 @@ class Settings:
     listen: Address
     peer_listen: Address
     host: HostSettings
-    public_url: str | None
+    front: FrontSettings
+    fronts: int  # with 0, the one front runs in the core's process
     certificate: Certificate | None
-    account: Account
     cluster_secrets: Sequence[str]  # the current one and, during a rotation, the previous one
-    keys: Mapping[str, Key]  # empty with --no-auth
     queues: Sequence[CreateQueue]
+    logs_json: bool
 
 
 def load_settings(sources: Sources) -> Settings:
@@ -50,13 +53,22 @@ def load_settings(sources: Sources) -> Settings:
         HostSettings(
             cluster, given["checkpoint_bytes"], given["disk_reserve_bytes"], given["founding_wait"]
         ),
-        public_url and public_url.rstrip("/"),
+        FrontSettings(account, public_url and public_url.rstrip("/"), list(keys.values())),
+        _fronts(given["fronts"]),
         Certificate(given["tls_cert"], given["tls_key"]) if given["tls_cert"] else None,
-        account,
         sources.cluster_secrets(),
-        keys,
         declared_queues.parse(sources.file.get("queues", {}), account),
+        given["log_format"] == "json",
     )
+
+
+def _fronts(given: int | None) -> int:
+    if sys.platform != "linux" and given:
+        raise CannotRun("Fronts in processes of their own need Linux. Set --fronts to 0.")
+    if given is not None:
+        return given
+    cores = usable_cores()
+    return min(cores - 1, FRONTS_BY_DEFAULT_MAX) if cores > 2 and sys.platform == "linux" else 0
 
 
 def _check_exposure(

@@ -88,7 +88,7 @@ class Calls:
             answer = await asyncio.shield(answered)
         except asyncio.CancelledError:
             call.cancel()
-            self._take_back(answered.result() if answered.done() else None)
+            self.take_back(answered.result() if answered.done() else None)
             raise
         if isinstance(answer, Failed):
             raise Unavailable(answer)
@@ -100,6 +100,10 @@ class Calls:
     def submit_unawaited(self, call: Call) -> None:
         if self._log.taking_part.is_set():
             self._log.submit(encode_call(call), lambda _: None)
+
+    def take_back(self, result: object) -> None:
+        if isinstance(result, Delivered) and result.deliveries:
+            self.submit_unawaited(result.undoing())
 
     def end_long_polls(self) -> None:
         """From now on, each gets an empty answer at once."""
@@ -120,7 +124,7 @@ class Calls:
     def settle(self, call: OpenCall, result: Any) -> None:
         call.request = None
         if call.on_answer is None:
-            self._take_back(result)
+            self.take_back(result)
         elif isinstance(result, NoResult):
             self._give_up(call)
         elif isinstance(result, Again):
@@ -198,7 +202,3 @@ class Calls:
         # must fail, because scripts take an empty one to mean that the queue is drained.
         content = call.ask.call
         self.end(call, Delivered(content.command.queue) if self._wait_ms(content) else call.failure)
-
-    def _take_back(self, result: object) -> None:
-        if isinstance(result, Delivered) and result.deliveries:
-            self.submit_unawaited(result.undoing())

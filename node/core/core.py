@@ -1,29 +1,20 @@
-"""The core as its fronts see it: it takes their asks, and answers each."""
+"""What a node has once, however many fronts it has: its calls, keys and payloads."""
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
 
 from quorumq.cluster.host import Host
 from quorumq.cluster.peers.secret import Secrets
 from quorumq.node import seam
-from quorumq.node.core import peeking, queries
-from quorumq.node.core.calls import NOT_JOINED, Calls, OpenCall, Unavailable
+from quorumq.node.core import peeking
+from quorumq.node.core.calls import NOT_JOINED, Calls, Unavailable
 from quorumq.node.core.key_keeper import KeyKeeper
 from quorumq.node.core.payloads import PayloadReader
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.queues.commands import Call, CreateQueue, Refresh
 from quorumq.node.queues.replies import Refused
 from quorumq.node.seam import Answer, Ask, Failed
-
-_READS: dict[type, Callable[..., Answer]] = {
-    seam.ReadPolicies: queries.read_policies,
-    seam.ReadQueue: queries.read_queue,
-    seam.ListQueues: queries.list_queues,
-    seam.SummarizeQueues: queries.summarize_queues,
-}
 
 logger = logging.getLogger(__name__)
 
@@ -92,66 +83,3 @@ class Core:
         if replica.engine.is_disputed if replica else self.host.damage:
             return Failed("This node's copy is damaged or differs from another's")
         return seam.Freshness(is_current=False)
-
-
-class Session:
-    """One front's asks that are under way, and the answers that it is yet to be handed."""
-
-    def __init__(self, core: Core, hand_over: seam.TakeAnswers) -> None:
-        self._core, self._hand_over = core, hand_over
-        self._loop = asyncio.get_running_loop()
-        self._open: dict[int, OpenCall | asyncio.Task[Answer]] = {}
-        self._answers: list[tuple[int, Answer]] = []
-        self._keys: seam.ClusterKeys | None = None  # the last that this front was sent
-        core.keys.on_change.append(self._flush)
-
-    def take(self, asks: list[tuple[int, Ask]]) -> None:
-        for ticket, ask in asks:
-            try:
-                self._take(ticket, ask)
-            except Exception as fault:  # the other asks must not suffer for it
-                self._answer(ticket, Failed.from_fault(fault))
-
-    def _take(self, ticket: int, ask: Ask) -> None:
-        core = self._core
-        if ticket == seam.UNAWAITED and isinstance(ask, seam.Apply):
-            core.calls.submit_unawaited(ask.call)
-        elif isinstance(ask, seam.Apply) and (
-            (since := ask.call.command.since) == 1 or core.has_version(since)
-        ):
-            call = core.calls.start(ask, partial(self._answer, ticket))
-            if call.on_answer:
-                self._open[ticket] = call
-        elif isinstance(ask, seam.Cancel):
-            if under_way := self._open.pop(ticket, None):
-                under_way.cancel()
-        elif read := _READS.get(type(ask)):
-            self._answer(ticket, read(core.queues.state, ask))
-        else:
-            self._answer_later(ticket, core.answer_slow_ask(ask))
-
-    def _answer_later(self, ticket: int, work: Coroutine[Any, Any, Answer]) -> None:
-        def finish(task: asyncio.Task[Answer]) -> None:
-            if task.cancelled():
-                return
-            error = task.exception()
-            if isinstance(error, Unavailable):
-                self._answer(ticket, error.failure)
-            else:
-                self._answer(ticket, Failed.from_fault(error) if error else task.result())
-
-        self._open[ticket] = task = self._loop.create_task(work)
-        task.add_done_callback(finish)
-
-    def _answer(self, ticket: int, answer: Answer) -> None:
-        self._open.pop(ticket, None)
-        if not self._answers:
-            self._loop.call_soon(self._flush)
-        self._answers.append((ticket, answer))
-
-    def _flush(self) -> None:
-        answers, self._answers = self._answers, []
-        if (keys := self._core.keys.current()) is not self._keys and keys:
-            self._keys = keys
-            answers.insert(0, (seam.UNAWAITED, keys))
-        self._hand_over(answers)

@@ -59,11 +59,27 @@ class Driver:
             job.task.cancel()
         job.steps.close()
 
+    async def ask(self, query: seam.Query) -> Answer:
+        """For a caller that has a task anyway."""
+
+        def steps() -> Steps[Any]:
+            return (yield query)
+
+        answered: asyncio.Future[Answer] = self._loop.create_future()
+        job = self.start(steps(), answered.set_result)
+        try:
+            return await asyncio.shield(answered)
+        finally:
+            self.cancel(job)
+
+    def tell(self, ask: Ask) -> None:
+        self._asks.append((seam.UNAWAITED, ask))
+        self._run_soon()
+
     def take_back(self, leased: Delivered | None) -> None:
         """Return the messages of a receive that no client will get."""
         if leased and leased.deliveries:
-            self._asks.append((seam.UNAWAITED, seam.Apply(leased.undoing(), self.now())))
-            self._run_soon()
+            self.tell(seam.Apply(leased.undoing(), self.now()))
 
     def _run_soon(self) -> None:
         if not self._is_due:  # whatever else this pass of the loop reads joins the stage

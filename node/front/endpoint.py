@@ -44,10 +44,14 @@ class Service(Protocol):
 
 class Endpoint:
     def __init__(
-        self, service: Service, keys: Mapping[str, Key], observe: Callable[[str, str, float], None]
+        self,
+        service: Service,
+        keys: Mapping[str, Key],
+        observe: Callable[[str, str, float], None],
+        fronts: int = 1,
     ) -> None:
         """`observe` gets each request's action, its error code if any, and its seconds."""
-        self.bodies = Bodies()
+        self.bodies = Bodies(fronts)
         self._service, self._keys, self._observe = service, keys, observe
 
     def check_head(

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from quorumq.chaos.bench import command_speed, compare, report, run
+from quorumq.chaos.bench import command_speed, compare, generators, report, run
 from quorumq.chaos.bench.driver import Load
 from quorumq.chaos.bench.rows import SETS
 from quorumq.chaos.bench.sqs import Sqs
@@ -47,7 +47,7 @@ def test_a_failover_on_a_cluster_of_its_own(tmp_path):
 @pytest.mark.parametrize(
     "options",
     [
-        "batch --https --attributes 2 --queues 5 --link-delay-ms 1",
+        "batch --https --attributes 2 --queues 5 --link-delay-ms 1 --fronts 1 --generators 2",
         "latency --sign --protocol query --pollers 2 --slow-disk-ms 1",
     ],
 )
@@ -56,6 +56,15 @@ def test_a_run_on_a_cluster_that_is_set_up_for_it(tmp_path, options):
     figures = json.loads(line)
     assert (figures["lost"], figures["errors"], figures["confirmed"] > 0) == (0, {}, True)
     assert ("--slow-disk-ms" in options) == (figures.get("slowed_syncs", 0) > 0)
+    assert ("--fronts" in options) == ("leader_core_cpu_us_per_message" in figures)
+
+
+def test_the_figures_of_several_generators_add_up():
+    def part(rate, **errors):  # the servers use one core
+        return {"messages_per_s": rate, "cpu_us_per_message": 1e6 / rate, "errors": errors}
+
+    whole = generators.combined([part(1000, a=1), part(3000, a=2, b=1)])
+    assert whole == part(4000, a=3, b=1)
 
 
 def test_a_slow_disk_says_that_it_needs_a_compiler(tmp_path):

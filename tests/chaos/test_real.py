@@ -27,11 +27,12 @@ def node_processes(out):
 
 
 @pytest.mark.timeout(500)
-@pytest.mark.parametrize(("nodes", "part"), [(3, 0), (3, 1), (5, 2)])
-def test_the_product_passes_every_fault(tmp_path, nodes, part):
-    kinds = list(FAULTS)[part::3]
+@pytest.mark.parametrize(("nodes", "fronts", "part"), [(3, 0, 0), (3, 1, 1), (5, 0, 2)])
+def test_the_product_passes_every_fault(tmp_path, nodes, fronts, part):
+    of_fronts = [name for name, kind in FAULTS.items() if kind.needs_fronts]
+    kinds = [name for name in FAULTS if name not in of_fronts][part::3] + of_fronts * bool(fronts)
     options = ["--nodes", nodes, "--seed", part, "--faults", ",".join(kinds), "--out", tmp_path]
-    result = chaos("run", "--seconds", 1, "--each-once", *options)
+    result = chaos("run", "--seconds", 1, "--each-once", "--fronts", fronts, *options)
     assert result.returncode == 0, result.stdout + result.stderr
 
     events = history.read(tmp_path / "history.jsonl")
@@ -140,3 +141,5 @@ def test_a_history_that_cannot_be_judged_gets_no_verdict(tmp_path, content, mess
 def test_an_unknown_fault_is_named():
     result = chaos("run", "--faults", "wipe, meteor")
     assert (result.returncode, "no fault 'meteor'" in result.stderr) == (2, True)
+    result = chaos("run", "--faults", "front")
+    assert (result.returncode, "needs --fronts 1 or more" in result.stderr) == (2, True)

@@ -75,6 +75,11 @@ class Request:
         target = parts.path + (parts.query and f"?{parts.query}")
         return Request(self.port, self.method, target, dict(request.headers), self.body)
 
+    def head(self):
+        headers = {"Host": f"{HOST}:{self.port}", "Content-Length": len(self.body)} | self.headers
+        lines = [f"{name}: {value}" for name, value in headers.items()]
+        return "\r\n".join([f"{self.method} {self.target} HTTP/1.1", *lines, "", ""]).encode()
+
     def begin(self):
         """Send it, and return the function that waits for the reply."""
         connection = http.client.HTTPConnection(HOST, self.port, timeout=120)

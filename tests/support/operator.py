@@ -62,6 +62,12 @@ def fetch(url, key=None, authority=None, method="GET"):
         return 0, str(error)
 
 
+def metrics_of(node):
+    lines = fetch(f"{node.url}/metrics")[1].splitlines()
+    pairs = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
+    return {name: float(value) for name, value in pairs}
+
+
 def stop(process):
     process.send_signal(signal.SIGTERM)
     assert process.wait(60) == 0

@@ -1,6 +1,7 @@
 """What tests need from the machine, and ask about its processes."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -27,3 +28,8 @@ def is_running(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
     except OSError:
         return False
+
+
+def memory_mib(pids, kind="VmRSS"):
+    reports = [Path(f"/proc/{pid}/status").read_text() for pid in pids]
+    return sum(int(re.search(rf"{kind}:\s+(\d+)", each)[1]) for each in reports) // 1024

@@ -24,9 +24,8 @@ class PageAccess:
         key = self.anyone(request)
         if key and not key.is_administrator:
             raise web.HTTPForbidden(text=f"This needs an administrator's key, not {key.id}.\n")
-        if authentication.is_cross_origin(
-            Request.from_aiohttp(request)
-        ):  # a browser remembers HTTP Basic
+        # A browser remembers HTTP Basic.
+        if authentication.is_cross_origin(Request.from_aiohttp(request)):
             raise web.HTTPForbidden(text="This cannot be asked for from another site's page.\n")
         if request.method != method:
             raise web.HTTPMethodNotAllowed(request.method, [method])

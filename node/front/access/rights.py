@@ -3,6 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import chain
 
@@ -22,18 +23,19 @@ class Right(StrEnum):
     MONITOR = "monitor"
 
 
+@dataclass
 class Key:
-    def __init__(
-        self, key_id: str, secret: str, patterns: Mapping[Right, Sequence[str]] | None = None
-    ) -> None:
-        """With no patterns, this is the administrator's key."""
-        self.id, self.secret = key_id, secret
-        self.is_administrator = patterns is None
-        # These match the queues on which it has any right. An administrator needs none.
-        self.patterns = None if patterns is None else list(chain(*patterns.values()))
+    id: str
+    secret: str = field(repr=False)
+    rights: Mapping[Right, Sequence[str]] | None = None  # patterns; an administrator needs none
+
+    def __post_init__(self) -> None:
+        self.is_administrator = self.rights is None
+        # These match the queues on which it has any right.
+        self.patterns = None if self.rights is None else list(chain(*self.rights.values()))
         self._matchers = {
             right: re.compile("|".join(map(fnmatch.translate, names))).match
-            for right, names in (patterns or {}).items()
+            for right, names in (self.rights or {}).items()
             if names
         }
 

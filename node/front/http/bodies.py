@@ -17,7 +17,7 @@ from quorumq.node.front.http.messages import Body
 from quorumq.node.queues.replies import Done
 
 REQUEST_BYTES_MAX = 8 << 20  # escaping can make a message of 1 MiB six times as long
-HELD_BYTES_MAX = 256 << 20
+HELD_BYTES_MAX = 256 << 20  # for a node, whose fronts have equal shares
 SMALL_BYTES = 4096  # receives and deletes fit, so consumers get in however many senders wait
 LARGE_BYTES = 256 << 10
 BODY_S_MAX = 30
@@ -42,8 +42,8 @@ class _Upload:
 
 
 class Bodies:
-    def __init__(self) -> None:
-        self._held_bytes = 0
+    def __init__(self, fronts: int) -> None:
+        self._held_bytes, self._held_bytes_max = 0, HELD_BYTES_MAX // fronts
         self._droppable: OrderedDict[_Upload, None] = OrderedDict()  # the oldest first
         self._turnstile = asyncio.Lock()
 
@@ -103,7 +103,7 @@ class Bodies:
             raise _no_room()
 
     def _hold(self, size: int, upload: _Upload | None) -> None:
-        while self._held_bytes + size > HELD_BYTES_MAX:
+        while self._held_bytes + size > self._held_bytes_max:
             if size + (len(upload.body) if upload else 0) <= SMALL_BYTES:
                 break
             oldest = next(iter(self._droppable), None)

@@ -1,8 +1,8 @@
 """Makes and sends large answers, within limits on time and the memory that all of them take.
 
-Large answers are made one at a time, and only while those that clients have yet to read leave
-room. The one whose turn it is cuts off clients that lag, so they keep nobody out for long. Small
-answers and parked long polls never come here.
+A front makes large answers one at a time, and only while those that the node's clients have yet to
+read leave room. While one waits for room, clients that lag are cut off, so they keep nobody out for
+long. Small answers and parked long polls never come here.
 """
 
 import asyncio
@@ -10,10 +10,12 @@ import time
 from collections.abc import Awaitable, Callable
 
 from quorumq.node.front.http.messages import Response
+from quorumq.node.front.http.tallies import Tallies
 from quorumq.node.queues.replies import Done
 from quorumq.node.seam import Delivered, Failed
 
-UNSENT_BYTES_MAX = 64 << 20  # the answer that is being made comes on top
+UNSENT_BYTES_MAX = 64 << 20  # for a node; the last answer to be let in comes on top
+MAKING_BYTES = 24 << 20  # what an answer counts as until it is made, so at most three are at once
 SILENCE_S_MAX = 30
 # These two apply while another answer waits for room.
 CROWDED_SILENCE_S_MAX = 2
@@ -22,44 +24,53 @@ CROWDED_SENDING_S_MAX = 30
 _PIECE_BYTES = 128 << 10
 _BUFFERED_BYTES_MAX = 64 << 10
 _REST_S_PER_BYTE = 0.002 / (1 << 20)  # after making an answer, the loop is left to everyone else
-_ROOM_CHECK_S = 0.01
+_ROOM_CHECK_S = 0.002
+_LAG_CHECK_S = 0.05
+_NOT_IN_LINE = 1 << 62  # subtracted from the time, so that 0 comes after every front that waits
 
 
 class _Sending:
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
+    def __init__(self, transport: asyncio.Transport, is_crowded: Callable[[], bool]) -> None:
+        self._transport, self._is_crowded = transport, is_crowded
         self._began_at = self.moved_at = time.monotonic()
-        self._watch_silence()
-
-    def cut_off_if_lagging(self) -> None:
-        now = time.monotonic()
-        is_silent = now > self.moved_at + CROWDED_SILENCE_S_MAX
-        if is_silent or now > self._began_at + CROWDED_SENDING_S_MAX:
-            self._transport.abort()  # losing its connection cancels a request
+        self._watch()
 
     def end(self) -> None:
         self._timer.cancel()
 
-    def _watch_silence(self) -> None:
-        left_s = self.moved_at + SILENCE_S_MAX - time.monotonic()
-        if left_s > 0:
-            self._timer = asyncio.get_running_loop().call_later(left_s, self._watch_silence)
+    def _watch(self) -> None:
+        now = time.monotonic()
+        silent_s, sending_s = now - self.moved_at, now - self._began_at
+        lags = silent_s > CROWDED_SILENCE_S_MAX or sending_s > CROWDED_SENDING_S_MAX
+        if silent_s > SILENCE_S_MAX or (lags and self._is_crowded()):
+            self._transport.abort()  # losing its connection cancels a request
         else:
-            self._transport.abort()
+            self._timer = asyncio.get_running_loop().call_later(_LAG_CHECK_S, self._watch)
 
 
 class LargeAnswers:
-    def __init__(self, take_back: Callable[[Delivered | None], None]) -> None:
-        self.turn = asyncio.Lock()
+    def __init__(self, take_back: Callable[[Delivered | None], None], tallies: Tallies) -> None:
+        self._turn = asyncio.Lock()
         self._take_back = take_back
-        self._unsent_bytes = 0
-        self._being_sent: set[_Sending] = set()
+        self._bytes, self._place = tallies.answer_bytes, tallies.place_in_line
 
-    async def make_room(self) -> None:
-        while self._unsent_bytes >= UNSENT_BYTES_MAX:
-            for sending in list(self._being_sent):
-                sending.cut_off_if_lagging()
-            await asyncio.sleep(_ROOM_CHECK_S)
+    async def begin_turn(self) -> None:
+        """Of the fronts that wait for room, the one that has waited longest goes first."""
+        await self._turn.acquire()
+        self._place.own = time.monotonic_ns() - _NOT_IN_LINE
+        try:
+            while self._bytes.total >= UNSENT_BYTES_MAX or not self._place.own_is_least:
+                await asyncio.sleep(_ROOM_CHECK_S)
+            self._bytes.own += MAKING_BYTES
+        except asyncio.CancelledError:
+            self._turn.release()
+            raise
+        finally:
+            self._place.own = 0
+
+    def end_turn(self) -> None:
+        self._bytes.own -= MAKING_BYTES
+        self._turn.release()
 
     async def send(
         self,
@@ -72,9 +83,8 @@ class LargeAnswers:
         The content goes in pieces, because a TLS transport takes one write of any size, and then
         reports neither that it holds the bytes nor how the client gets on.
         """
-        size, sending = len(response.content), _Sending(transport)
-        self._unsent_bytes += size
-        self._being_sent.add(sending)
+        size, sending = len(response.content), _Sending(transport, self._is_crowded)
+        self._bytes.own += size
         try:
             if not transport.is_closing():
                 transport.set_write_buffer_limits(_BUFFERED_BYTES_MAX)  # TLS would allow far more
@@ -87,10 +97,12 @@ class LargeAnswers:
                 sending.moved_at = time.monotonic()
         finally:
             sending.end()
-            self._being_sent.remove(sending)
-            self._unsent_bytes -= size
+            self._bytes.own -= size
             self._take_back(response.leased)
             response.content, response.leased = b"", None
+
+    def _is_crowded(self) -> bool:
+        return self._place.total != 0 and self._bytes.total >= UNSENT_BYTES_MAX
 
 
 class Turn:
@@ -107,8 +119,8 @@ class Turn:
         impatience = asyncio.get_running_loop().call_later(patience_s, lose_patience)
         try:
             async with asyncio.timeout(timeout_s):
-                self._is_held = await self._answers.turn.acquire()
-                await self._answers.make_room()
+                await self._answers.begin_turn()
+                self._is_held = True
         except TimeoutError:
             return Failed("This node has too many large answers under way")
         finally:
@@ -119,4 +131,4 @@ class Turn:
         if self._is_held:
             self._is_held = False
             rest_s = answer_bytes * _REST_S_PER_BYTE
-            asyncio.get_running_loop().call_later(rest_s, self._answers.turn.release)
+            asyncio.get_running_loop().call_later(rest_s, self._answers.end_turn)

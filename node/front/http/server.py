@@ -20,6 +20,7 @@ from quorumq.node.front.http.aiohttp_connection import (
 )
 from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.plain_connection import PlainConnection, Serving
+from quorumq.node.front.http.tallies import Tallies
 
 CONNECTIONS_MAX = 20_000
 IDLE_S_MAX = 120  # also the time that a client has for its headers
@@ -28,7 +29,12 @@ LEAVE_S = 0.3
 
 class HttpServer:
     def __init__(
-        self, driver: Driver, endpoint: Endpoint, large_answers: LargeAnswers, access: PageAccess
+        self,
+        driver: Driver,
+        endpoint: Endpoint,
+        large_answers: LargeAnswers,
+        access: PageAccess,
+        tallies: Tallies,
     ) -> None:
         self.pages: dict[str, Handler] = {}  # by path
         self._access = access
@@ -45,6 +51,7 @@ class HttpServer:
         self._acceptor: Acceptor = Acceptor(
             min(CONNECTIONS_MAX, open_files.for_clients()),
             lambda accepted: PlainConnection(self.serving, accepted),
+            (tallies.connections, tallies.trusted),
         )
 
     def listen(self, listening: socket.socket, tls: ssl.SSLContext | None) -> None:

@@ -11,6 +11,7 @@ from quorumq.node.front.errors import check_range, invalid, required
 from quorumq.node.front.sqs import content, parameters
 from quorumq.node.front.sqs.batches import Result
 from quorumq.node.front.sqs.caller import Caller, ask
+from quorumq.node.front.sqs.names import name_part
 from quorumq.node.front.sqs.receive_actions import system_attributes
 from quorumq.node.queues import limits
 from quorumq.node.queues.commands import RemoveMessage
@@ -31,8 +32,8 @@ def describe_queues(caller: Caller, request: parameters.DescribeQueues) -> Steps
     is_current = (yield from ask(seam.RefreshIfReady(), seam.Freshness)).is_current
     with_policies = (yield from caller.read_policies(None)) if caller.key else []
     query = seam.SummarizeQueues(
-        request.queue_name or "",
-        (request.search or "").strip().lower(),
+        name_part(request.queue_name),
+        name_part((request.search or "").strip()).lower(),
         caller.visible_queues,
         {name for name in with_policies if not caller.may(None, name, "GetQueueAttributes")},
         order,

@@ -12,6 +12,11 @@ _QUEUE_URL = re.compile(r"(?:(?:[a-z]+://[^/]*+)?/?([^/]++)/)?([^/]++)/?")
 _ARN = re.compile(r"arn:[a-z-]{1,20}:sqs:([a-z0-9-]{1,40}):([0-9]{12}):(.{1,80})")
 
 
+def name_part(text: str | None) -> str:
+    """Text to search names for. What no name could contain is made short and encodable."""
+    return (text or "")[:81].encode("ascii", "replace").decode()
+
+
 @dataclass(frozen=True)
 class Account:
     id: str

@@ -11,7 +11,7 @@ from quorumq.node.front.sqs import parameters, queue_attributes
 from quorumq.node.front.sqs.batches import Result, without_empty
 from quorumq.node.front.sqs.caller import Caller, ask
 from quorumq.node.front.sqs.content import allowed_bytes
-from quorumq.node.front.sqs.names import QUEUE_NAME, SHORT_ID
+from quorumq.node.front.sqs.names import QUEUE_NAME, SHORT_ID, name_part
 from quorumq.node.queues import commands, limits
 from quorumq.node.queues.attributes import dead_letter_target, is_fifo
 from quorumq.node.queues.replies import NO_QUEUE, Done
@@ -48,7 +48,7 @@ def get_queue_url(caller: Caller, request: parameters.GetQueueUrl) -> Steps[Resu
 
 def list_queues(caller: Caller, request: parameters.ListQueues) -> Steps[Result]:
     query = _list_query(caller, request)
-    query.prefix = request.queue_name_prefix or ""
+    query.prefix = name_part(request.queue_name_prefix)
     yield from caller.refresh()
     return without_empty((yield from _page(caller, "QueueUrls", query, request.max_results)))
 

@@ -18,6 +18,7 @@ from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.messages import Response
 from quorumq.node.front.http.server import HttpServer
+from quorumq.node.front.http.tallies import Tallies
 from quorumq.node.front.protocols.dialect import Dialect
 from quorumq.node.seam import ListQueues, QueueNames
 from support.sdk import NO_RETRIES
@@ -81,7 +82,8 @@ async def test_boto3s_sns_client_is_authenticated_checked_and_understood():
 
     topics, driver = Topics(), Driver(connect_to_a_core_with_two_names)
     endpoint = Endpoint(topics, KEYS, lambda *_: None)
-    server = HttpServer(driver, endpoint, LargeAnswers(driver.take_back), PageAccess(KEYS))
+    answers = LargeAnswers(driver.take_back, tallies := Tallies())
+    server = HttpServer(driver, endpoint, answers, PageAccess(KEYS), tallies)
     server.listen(listening := socket.create_server(("127.0.0.1", 0)), None)
     url = f"http://127.0.0.1:{listening.getsockname()[1]}"
     try:

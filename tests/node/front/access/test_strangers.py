@@ -1,9 +1,7 @@
 """Whoever has no secret cannot use up a node's descriptors or its memory for bodies."""
 
-import resource
 import select
 import socket
-from contextlib import ExitStack
 
 import pytest
 
@@ -18,29 +16,15 @@ MIB = 1 << 20
 FLOOD = 1100
 
 
-@pytest.fixture
-def held():
-    """Closes the test's connections, of which there may be more than a shell's usual limit."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(10_000, hard)), hard))
-    with ExitStack() as stack:
-        yield stack
-
-
 def limited(folder, size, files=1024, flags=(), handshake_s=10):
     """A cluster with keys, whose nodes may open this many files."""
-    (folder / "limited_node.py").write_text(
+    (folder / "sitecustomize.py").write_text(
         "import resource\n"
         f"resource.setrlimit(resource.RLIMIT_NOFILE, ({files}, {files}))\n"
         "from quorumq.cluster import acceptor\n"
-        "from quorumq.node import cli\n"
         f"acceptor.HANDSHAKE_S_MAX = {handshake_s}\n"
-        "cli.main()\n"
     )
-    cluster = Cluster(folder, size, flags, ADMIN_ENVIRONMENT | {"PYTHONPATH": str(folder)})
-    for node in cluster.nodes:
-        node.module = "limited_node"
-    return cluster
+    return Cluster(folder, size, flags, ADMIN_ENVIRONMENT | {"PYTHONPATH": str(folder)})
 
 
 def https(folder):
@@ -60,12 +44,6 @@ def is_readable(connection):
     poll = select.poll()
     poll.register(connection, select.POLLIN)
     return bool(poll.poll(0))
-
-
-def head_of(request):
-    headers = {"Host": f"{HOST}:{request.port}", "Content-Length": len(request.body)}
-    lines = [f"{name}: {value}" for name, value in (headers | request.headers).items()]
-    return "\r\n".join(["POST / HTTP/1.1", *lines, "", ""]).encode()
 
 
 def forged(port, size):
@@ -127,8 +105,8 @@ def test_strangers_make_way_for_a_client_and_never_the_other_way_round(tmp_path,
             "silent": b"",
             "half a head": b"POST / HT",
             "open page": b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n",
-            "forged": head_of(wrong) + wrong.body,
-            "half a body": head_of(wrong) + wrong.body[:5],
+            "forged": wrong.head() + wrong.body,
+            "half a body": wrong.head() + wrong.body[:5],
         }[kind]
 
         # The oldest connections are long polls, read by us and by aiohttp, and a scraper's.
@@ -194,7 +172,7 @@ def test_stalled_uploads_make_way_for_a_signed_send(tmp_path, held):
         for size, count in (8 * MIB - 100, 40), (MIB // 2, 20), (20_000, 30):
             wrong = forged(node.port, size)
             stalled += [
-                connect(held, node.port, head_of(wrong) + wrong.body[:-1]) for _ in range(count)
+                connect(held, node.port, wrong.head() + wrong.body[:-1]) for _ in range(count)
             ]
 
         for size in 5000, MIB:

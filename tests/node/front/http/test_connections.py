@@ -129,19 +129,18 @@ def test_a_client_that_reads_no_answers_gets_no_more_until_it_does(node, queue):
 @pytest.fixture
 def tight_node(tmp_path):
     """Starts a node that has room for 10 connections and 100 kB of bodies."""
-    (tmp_path / "tight_node.py").write_text(
+    (tmp_path / "sitecustomize.py").write_text(
         "import os\n"
-        "from quorumq.node import cli\n"
         "from quorumq.node.front.http import bodies, server\n"
         "server.CONNECTIONS_MAX, bodies.HELD_BYTES_MAX = 10, 100_000\n"
         "server.IDLE_S_MAX = float(os.environ['IDLE_S'])\n"
-        "cli.main()\n"
     )
     with Cluster(tmp_path, 1, environment={"PYTHONPATH": str(tmp_path)}) as cluster:
 
-        def start(idle_s=120):
+        def start(idle_s=120, flags=()):
             [node] = cluster.nodes
-            node.module, node.environment["IDLE_S"] = "tight_node", str(idle_s)
+            node.environment["IDLE_S"] = str(idle_s)
+            node.flags += flags
             cluster.start()
             post_json(node, "CreateQueue", {"QueueName": "q"})
             return node
@@ -190,7 +189,7 @@ def test_held_bodies_keep_large_requests_out_but_not_small_ones(tight_node, size
     def status(body):
         return post_json(node, "SendMessage", {"QueueUrl": "q", "MessageBody": body}).status
 
-    node = tight_node()
+    node = tight_node(flags=["--fronts", "0"])  # several would each have a share of the room
     post_json(node, "CreateQueue", {"QueueName": "empty"})
     poll = {"QueueUrl": "empty", "WaitTimeSeconds": 20, "Ballast": "x" * size}
     with connect(node) as holder:

@@ -7,7 +7,6 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from http.client import IncompleteRead
-from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
@@ -15,8 +14,10 @@ import pytest
 from quorumq.chaos.harness.processes import HOST, Cluster, wait_for
 from support import protocols, sdk
 from support.protocols import read_response
+from support.system import memory_mib
 
 GROWTH_MIB_MAX = 200  # 64 for unread answers, and the rest for making one more
+FRONT_MIB_MAX = 75  # for making one in each further process, as their peaks are added up
 FORMS = [(protocol, reader) for protocol in protocols.PROTOCOLS for reader in ("plain", "aiohttp")]
 
 
@@ -30,11 +31,6 @@ def fill(sqs, count, **attributes):
         group = {"MessageGroupId": str(number // 10), "MessageDeduplicationId": str(number)}
         sqs.send_message(QueueUrl=url, MessageBody=body(number), **group if "fifo" in url else {})
     return url
-
-
-def memory_mib(node, kind):
-    status = Path(f"/proc/{node.process.pid}/status").read_text()
-    return int(re.search(rf"{kind}:\s+(\d+)", status)[1]) // 1024
 
 
 def ask(node, url, form=FORMS[0], action="ReceiveMessage", **parameters):
@@ -81,7 +77,8 @@ def sqs(node):
 
 def test_many_large_receives_and_peeks_at_once_take_bounded_memory(node, sqs):
     url = fill(sqs, 10, VisibilityTimeout=0)  # so that every receive gets all ten
-    before = memory_mib(node, "VmRSS")
+    pids = [node.process.pid, *node.front_pids()]
+    before = memory_mib(pids)
 
     requests = [(form, "ReceiveMessage") for form in FORMS] * 8
     requests += [(form, "QuorumQ.PeekMessages") for form in FORMS[:2]] * 4
@@ -93,7 +90,7 @@ def test_many_large_receives_and_peeks_at_once_take_bounded_memory(node, sqs):
 
     with ThreadPoolExecutor(len(requests)) as pool:
         assert list(pool.map(read, requests, connections)) == [list(range(10))] * len(requests)
-    assert memory_mib(node, "VmHWM") - before < GROWTH_MIB_MAX
+    assert memory_mib(pids, "VmHWM") - before < GROWTH_MIB_MAX + FRONT_MIB_MAX * (len(pids) - 1)
 
 
 def test_clients_that_do_not_read_keep_nobody_out_and_cost_no_message_a_receive(node, sqs):

@@ -1,0 +1,12 @@
+"""What a front knows of its node's settings."""
+
+from msgspec import Struct
+
+from quorumq.node.front.access.rights import Key
+from quorumq.node.front.sqs.names import Account
+
+
+class FrontSettings(Struct, frozen=True):
+    account: Account
+    public_url: str | None
+    keys: list[Key]  # empty with --no-auth

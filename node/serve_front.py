@@ -1,0 +1,53 @@
+"""Puts a front together. It is the same in the core's process and in one of its own."""
+
+import asyncio
+import gc
+import socket
+import ssl
+from collections.abc import Callable
+
+from quorumq.node import seam
+from quorumq.node.admin.console import ConsolePages
+from quorumq.node.admin.front_figures import RequestCounts
+from quorumq.node.admin.pages import AdminPages
+from quorumq.node.front.access.pages import PageAccess
+from quorumq.node.front.driver import Driver
+from quorumq.node.front.endpoint import Endpoint
+from quorumq.node.front.http.large_answers import LargeAnswers
+from quorumq.node.front.http.server import HttpServer
+from quorumq.node.front.http.tallies import Tallies
+from quorumq.node.front.sqs.service import Sqs
+from quorumq.node.front.sqs.settings import FrontSettings
+
+
+class Front:
+    def __init__(
+        self,
+        settings: FrontSettings,
+        connect: Callable[[seam.TakeAnswers], seam.TakeAsks],
+        requests: RequestCounts,
+        tallies: Tallies,
+    ) -> None:
+        keys = {key.id: key for key in settings.keys}
+        driver, access = Driver(connect), PageAccess(keys)
+        large_answers = LargeAnswers(driver.take_back, tallies)
+        sqs = Sqs(settings.account, settings.public_url, driver, large_answers)
+        endpoint = Endpoint(sqs, keys, requests.observe, tallies.fronts)
+        self._server = server = HttpServer(driver, endpoint, large_answers, access, tallies)
+        server.pages = (
+            AdminPages(driver, access).by_path | ConsolePages(server.serving, access).by_path
+        )
+
+    def listen(self, listening: socket.socket, tls: ssl.SSLContext | None) -> None:
+        self._server.listen(listening, tls)
+
+    def close(self, seconds: float) -> asyncio.Task[None]:
+        """From this call on, every answer tells its client to leave."""
+        self._server.serving.is_closing = True
+        return asyncio.create_task(self._server.close(seconds))
+
+
+def collect_garbage_rarely() -> None:
+    """Requests make many short-lived objects and few cycles."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 100)
