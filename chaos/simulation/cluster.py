@@ -8,6 +8,7 @@ from random import Random
 from quorumq.chaos.simulation.network import REDIAL_S, Direction
 from quorumq.chaos.simulation.node import Process, Server
 from quorumq.cluster.entries import Member
+from quorumq.cluster.raft.replica import Replica
 
 
 class SimulatedCluster:
@@ -55,12 +56,29 @@ class SimulatedCluster:
 
     def is_level(self, servers: list[Server]) -> bool:
         """Are these all ready under one leader of theirs, with all of their logs applied?"""
+        replicas = self._under_one_leader(servers)
+        ends = {index for each in replicas for index in (each.applied.index, each.log.last)}
+        return len(ends) == 1
+
+    async def until_all_have_applied(self, servers: list[Server]) -> None:
+        """That is, what their leader has by now. Under load, slow disks are never level."""
+        goals: dict[int, int] = {}  # by term
+        while True:
+            if replicas := self._under_one_leader(servers):
+                last = max(each.log.last for each in replicas)
+                goal = goals.setdefault(replicas[0].engine.term, last)
+                if all(each.applied.index >= goal for each in replicas):
+                    return
+            await asyncio.sleep(0.02)
+
+    @staticmethod
+    def _under_one_leader(servers: list[Server]) -> list[Replica]:
+        """Their replicas if all are ready under one of them, and otherwise none."""
         processes = [each.process for each in servers if each.process and each.process.ready]
         replicas = [each.replica for each in processes]
         terms = {each.engine.term for each in replicas}
-        ends = {index for each in replicas for index in (each.applied.index, each.log.last)}
         has_leader = any(each.engine.leads for each in replicas)
-        return len(replicas) == len(servers) and len(terms) == len(ends) == 1 and has_leader
+        return replicas if len(replicas) == len(servers) and len(terms) == 1 and has_leader else []
 
     async def keep_running(self) -> None:
         while True:

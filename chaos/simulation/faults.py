@@ -137,7 +137,7 @@ class SimulatedFaults:
 
     async def roll_back(self, target: Server, seconds: float) -> None:
         """Put an old copy of the disk back. The node must then be found out, or catch up. No
-        protocol can save what only the newer disk held, so the others get level first."""
+        protocol can save what only the newer disk held, so the others catch up first."""
         cluster = self._cluster
         if not (self._may_reconfigure(target) and len(cluster.servers) >= 3 and target.process):
             return
@@ -145,8 +145,7 @@ class SimulatedFaults:
         await asyncio.sleep(seconds)
         target.kill()
         cluster.held_down.add(target.name)
-        while not cluster.is_level([each for each in cluster.servers if each is not target]):
-            await asyncio.sleep(0.02)
+        await cluster.until_all_have_applied([e for e in cluster.servers if e is not target])
         target.folder, target.is_rolled_back = copy, True
         cluster.held_down.remove(target.name)
         while not (target.process and target.process.ready):
