@@ -13,7 +13,7 @@ from struct import Struct
 from quorumq.node.queues.rows import Lease, Message, State
 from quorumq.node.queues.sorted_records import REMOVE, SortedRecords
 
-HOT_MAX = 1024  # a search by time reads them all
+HOT_MAX = 4096  # enough for 400 consumers of batches; a search by time reads them all
 NEVER = 1 << 62
 
 TIMED = Struct(">2q")  # a time, and a key
