@@ -42,10 +42,10 @@ class SimulatedCluster:
 
     def has_removed(self, name: str) -> bool:
         """A leader that has just restarted may not have replayed the node's addition yet."""
-        leader = self.leader()
-        if leader is None or leader.replica.applied.index != leader.replica.log.last:
+        if (leader := self.leader()) is None:
             return False
-        return all(member.name != name for member in leader.replica.applied.members)
+        members = *leader.replica.applied.members, *leader.replica.engine.members
+        return all(member.name != name for member in members)
 
     def is_whole(self) -> bool:
         """Has the leader applied exactly these servers as members, and does each know them all?"""
