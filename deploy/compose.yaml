@@ -3,6 +3,7 @@ name: quorumq
 
 x-environment: &environment
   QUORUMQ_CLUSTER: n1=n1:9325,n2=n2:9325,n3=n3:9325
+  QUORUMQ_FRONTS: "0" # by default, each of the three would take all of the host's cores for its own
   QUORUMQ_CLUSTER_SECRET: ${QUORUMQ_CLUSTER_SECRET:?make one with openssl rand -hex 32}
   QUORUMQ_PREVIOUS_CLUSTER_SECRET: ${QUORUMQ_PREVIOUS_CLUSTER_SECRET:-}
   QUORUMQ_ACCESS_KEY_ID: admin

@@ -23,6 +23,7 @@ from quorumq.client.transport import Credentials
 from quorumq.node.config.declarations import FRONTS_MAX
 from quorumq.node.serve import raise_open_files_limit
 
+_OPTIONAL_PACKAGES = {"boto3": "boto3", "nats": "nats-py"}  # by the module that each gives
 _POSITIVE = click.FloatRange(0, min_open=True)
 _SYSTEM = click.Choice(["quorumq", *systems.PEERS])
 _seconds_option = click.option(
@@ -42,6 +43,10 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except (Refused, subprocess.CalledProcessError) as error:
             raise click.ClickException(str(error)) from error
+        except ModuleNotFoundError as error:
+            if (package := _OPTIONAL_PACKAGES.get(error.name or "")) is None:
+                raise
+            raise click.ClickException(f"This needs {package}: pip install {package}") from error
 
 
 @click.group(cls=_Commands, context_settings={"show_default": True, "max_content_width": 100})

@@ -6,6 +6,7 @@ and deletes batched by hand.
 """
 
 import asyncio
+import importlib
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,7 @@ ROUND = 10
 
 def measure(endpoint: str, seconds: float, in_flight: int) -> dict[str, float]:
     """Three runs of `seconds` each, on queues of their own. Rates are in messages a second."""
+    importlib.import_module("boto3")  # so that its lack shows before the first run
     with BlockingClient(endpoint) as client:
         queues = [client.create_queue(f"client-speed-{uuid.uuid4().hex}") for _ in range(3)]
         try:
@@ -29,10 +31,10 @@ def measure(endpoint: str, seconds: float, in_flight: int) -> dict[str, float]:
             for queue in queues:
                 queue.delete_queue()
     return {
-        "quorumq_per_s": ours,
-        "boto3_per_s": theirs,
-        "boto3_batched_per_s": batched,
-        "ratio": ours / theirs,
+        "quorumq_per_s": round(ours),
+        "boto3_per_s": round(theirs),
+        "boto3_batched_per_s": round(batched),
+        "ratio": round(ours / theirs, 2),
     }
 
 

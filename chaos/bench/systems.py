@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import importlib
 import os
 import secrets
 import signal
@@ -138,6 +139,8 @@ def _ours(setup: Setup, environment: dict[str, str]) -> Iterator[System]:
 
 @contextlib.contextmanager
 def _peer(name: str, environment: dict[str, str]) -> Iterator[System]:
+    if name.startswith("nats"):
+        importlib.import_module("nats")  # so that its lack shows before any server starts
     peers("up", name, **environment)
     try:
         pids = list(map(int, peers("pids", name).split(",")))

@@ -53,6 +53,8 @@ spec:
           env:
             - name: QUORUMQ_NAME
               valueFrom: { fieldRef: { fieldPath: metadata.name } }
+            # By default it follows the CPU limit, and there is none. Raise it with the requests.
+            - { name: QUORUMQ_FRONTS, value: "0" }
             - name: QUORUMQ_CLUSTER
               value: >-
                 quorumq-0=quorumq-0.quorumq-peers:9325,

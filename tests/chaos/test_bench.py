@@ -67,6 +67,21 @@ def test_the_figures_of_several_generators_add_up():
     assert whole == part(4000, a=3, b=1)
 
 
+@pytest.mark.parametrize(
+    ("module", "package", "arguments"),
+    [
+        ("nats", "nats-py", "run batch --system nats"),
+        ("boto3", "boto3", "client --endpoint http://127.0.0.1:1"),
+    ],
+)
+def test_a_missing_package_is_named(module, package, arguments):
+    program = "import sys; sys.modules[sys.argv.pop(1)] = None; "
+    program += "from quorumq.chaos.bench.cli import main; main()"
+    command = [sys.executable, "-c", program, module, *arguments.split()]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.stderr == f"Error: This needs {package}: pip install {package}\n"
+
+
 def test_a_slow_disk_says_that_it_needs_a_compiler(tmp_path):
     command = [BENCH, "run", "batch", "--slow-disk-ms", "2"]
     result = subprocess.run(command, capture_output=True, text=True, env={"PATH": str(tmp_path)})
