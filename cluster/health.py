@@ -76,7 +76,10 @@ class Health:
         return max((lag for lag in reports if lag is not None), default=None)
 
     def _ping(self, replica: Replica | None, ready: bool, why_not: str) -> Ping:
-        ping = partial(Ping, ready, self.space.is_low, self.space.free_bytes, why_not_ready=why_not)
+        space, note = self.space, self.own.note
+        ping = partial(
+            Ping, ready, space.is_low, space.free_bytes, why_not_ready=why_not, note=note
+        )
         if replica is None:
             return ping(is_behind=True)
         return ping(

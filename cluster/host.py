@@ -11,8 +11,10 @@ import random
 import socket
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+from msgspec import structs
 
 from quorumq.cluster import readiness
 from quorumq.cluster.disk.directory import DataDirectory, cluster_id
@@ -211,6 +213,23 @@ class Host:
         if self.replica:
             self.replica.engine.retiring = True
 
+    def tell_peers(self, note: bytes) -> None:
+        """Each peer finds the latest note in its `health.peers`."""
+        self.health.own = structs.replace(self.health.own, note=note)
+        self.links.ping_all()
+
+    def check_list(self, listed: Mapping[str, Address]) -> None:
+        founding.require_full_list(listed, self._members())
+
+    def relist(self, listed: Mapping[str, Address]) -> None:
+        """Take on a new --cluster, which has passed `check_list`."""
+        before, self._settings = self._settings.listed, replace(self._settings, listed=listed)
+        if self.replica:
+            self.replica.membership.listed = {name: str(at) for name, at in listed.items()}
+        # Only a hello tells the peers, but closing links can cost an election.
+        if listed != before and (not self.replica or listed[self.name] != before[self.name]):
+            self.links.close_all()
+
     # What the links ask and tell.
 
     def addresses(self) -> Mapping[str, Address]:
@@ -280,7 +299,7 @@ class Host:
             raise
         replica.membership.listed = {name: str(at) for name, at in self._settings.listed.items()}
         self._state = _TakingPart(replica)
-        founding.require_full_list(self._settings.listed, self._members())
+        self.check_list(self._settings.listed)
         self.taking_part.set()
 
     def _stand_down(self, damage: Damaged) -> None:
@@ -376,7 +395,7 @@ class Host:
         if self.replica is None:
             self._try_to_take_part()
         else:
-            founding.require_full_list(self._settings.listed, self._members())
+            self.check_list(self._settings.listed)
             self.scrub.step(self.replica)
         if self.health.update(self.replica, self.ready, self.why_not_ready):
             self.links.ping_all()

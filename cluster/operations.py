@@ -21,6 +21,10 @@ class Declined(Exception):
     """The request was understood, and cannot be met as things are."""
 
 
+class Undecided(Declined):
+    """The change may still be made."""
+
+
 async def change_members(host: Host, change: Change) -> None:
     def is_done(replica: Replica) -> bool:
         member = member_named(change.name, replica.applied.members)
@@ -109,7 +113,7 @@ async def _ask_until(
         if reason := replica.refusals.pop(change, None):
             raise Declined(reason)
         if time.monotonic() > deadline:
-            raise Declined(
+            raise Undecided(
                 f"No leader with a majority made the change in {seconds:.0f} seconds. It may "
                 "still happen: check with `quorumq member list`."
             )

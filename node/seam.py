@@ -4,9 +4,9 @@ A front has three verbs: make a call, ask a query, and cancel. It numbers each a
 and the core answers that ticket once, or perhaps never if it was cancelled. Both sides hand over
 lists of all that is ready.
 
-A front caches two things. Each call names the revision of the policy that allowed it, and gets
-`Policies` in place of its result if that is out of date. The core sends new `ClusterKeys` unasked,
-ahead of any answer that needs them.
+A front caches three things. The core sends new `ClusterKeys` and `AccessKeys` unasked, ahead of any
+answer that needs them. Each call names the revisions of the access keys and of the policy that
+allowed it. If one is out of date, it gets `KeysOutdated` or `Policies` in place of its result.
 """
 
 from collections.abc import Callable
@@ -15,6 +15,8 @@ from typing import Literal, Self
 
 from msgspec import Struct
 
+from quorumq.node.keys.changes import KeyChange
+from quorumq.node.keys.rights import Key, Rights
 from quorumq.node.queues.commands import Call, Receipt, Unreceive
 from quorumq.node.queues.replies import Done, Refused, Results
 from quorumq.node.queues.rows import Message, QueueRow
@@ -88,6 +90,42 @@ class ClusterKeys(_Tagged):
     cluster_id: str
 
 
+class AccessKeys(_Tagged):
+    are_required: bool = True  # false with --no-auth
+    by_id: dict[str, list[Key]] = {}
+    revoked: set[str] = set()
+    revision: int = 0
+    is_current: bool = False  # otherwise the cluster may have keys that this node does not know
+
+
+class KeysOutdated(_Tagged):
+    """Nothing was done. The caller must be checked again, by the keys sent ahead of this."""
+
+
+class KeyChanged(_Tagged):
+    unconfirmed: list[str]  # the members that have not said that they know of it
+
+
+class OldSecret(Struct, rename="pascal"):
+    until: int  # like all times of a key, in seconds since 1970
+    last_used: int | None
+
+
+class KeySummary(Struct, rename="pascal"):
+    id: str
+    origin: Literal["cluster", "file"]
+    rights: Rights
+    last_used: int | None = None  # with any of its secrets
+    created: int | None = None
+    old_secrets: list[OldSecret] = []
+    in_settings_of: list[str] = []  # the nodes that give a file key
+    is_revoked: bool = False
+
+
+class KeySummaries(_Tagged):
+    keys: list[KeySummary]
+
+
 class Policy(Struct, array_like=True, frozen=True):
     revision: int = 0
     text: str = ""
@@ -135,12 +173,29 @@ class PagePart(_Tagged):
     has_more: bool = False
 
 
+class Actor(Struct, array_like=True):
+    """Who asks for a change, for the audit log."""
+
+    key_id: str  # empty with --no-auth
+    address: str
+    action: str
+
+
 class Apply(_Tagged):
     """Put a call in the log, and answer with its result on this node."""
 
     call: Call
     began_s: float  # by the loop's clock; its deadline and a long poll's wait count from then
     hold_s: float = HOLD_S  # unless it is a long poll
+    actor: Actor | None = None  # for a call that is audited
+
+
+class ChangeKey(_Tagged):
+    change: KeyChange
+    actor: Actor
+    access_revision: int
+    call_id: bytes
+    attempt: int
 
 
 class Cancel(_Tagged):
@@ -155,6 +210,10 @@ class RefreshIfReady(_Tagged):
 
 
 class ReadKeys(_Tagged):
+    pass
+
+
+class ListKeys(_Tagged):
     pass
 
 
@@ -206,6 +265,8 @@ class ReadPage(_Tagged):
     number: int  # the front chooses it, and in the end closes it
     path: str
     arguments: dict[str, str]  # checked, as the caller is
+    actor: Actor | None = None  # for a page that is audited
+    patterns: list[str] | None = None  # of the queues that the caller may monitor
 
 
 class ClosePage(_Tagged):
@@ -215,6 +276,7 @@ class ClosePage(_Tagged):
 Query = (
     RefreshIfReady
     | ReadKeys
+    | ListKeys
     | ReadPolicies
     | ReadQueue
     | ListQueues
@@ -223,7 +285,7 @@ Query = (
     | ReadPayloads
     | ReadPage
 )
-Ask = Apply | Query | Cancel | ClosePage
+Ask = Apply | ChangeKey | Query | Cancel | ClosePage
 Answer = (
     Failed
     | Refused
@@ -232,6 +294,10 @@ Answer = (
     | Delivered
     | Messages
     | ClusterKeys
+    | AccessKeys
+    | KeysOutdated
+    | KeyChanged
+    | KeySummaries
     | Policies
     | Freshness
     | QueueNames

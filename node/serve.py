@@ -11,13 +11,14 @@ from functools import partial
 
 from quorumq.cluster import open_files, operations
 from quorumq.cluster.disk.directory import DataDirectory
-from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.host import Host
 from quorumq.cluster.peers.secret import ClusterSecret
 from quorumq.node.admin.contents import PageContents
 from quorumq.node.admin.front_figures import FrontFigures
 from quorumq.node.admin.metrics import Metrics
 from quorumq.node.config.settings import Settings
+from quorumq.node.config.sources import Sources
+from quorumq.node.core import refusal_log
 from quorumq.node.core.core import Core
 from quorumq.node.core.expiry_log import ExpiryLog
 from quorumq.node.core.gate import QueueGate
@@ -25,6 +26,7 @@ from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.core.session import Session
 from quorumq.node.front.http.tallies import Tallies
 from quorumq.node.processes.pool import FrontPool
+from quorumq.node.reloading import Reloader
 from quorumq.node.serve_front import Front, collect_garbage_rarely
 
 FINISH_S = 3.0  # for the requests that are under way at SIGTERM
@@ -41,7 +43,7 @@ class Supervisor:
 
 
 class Node:
-    def __init__(self, settings: Settings, supervisor: Supervisor | None) -> None:
+    def __init__(self, sources: Sources, settings: Settings, supervisor: Supervisor | None) -> None:
         self._settings, self._supervisor = settings, supervisor
         self._tls = settings.certificate.served.context if settings.certificate else None
         raise_open_files_limit()
@@ -56,6 +58,8 @@ class Node:
         metrics, gate = Metrics(settings.certificate, figures), QueueGate(lambda: queues.state)
         self.host = Host(directory, secrets, settings.host, queues, gate, metrics.observe_event)
         self._core = Core(self.host, queues, secrets)
+        self._core.access.configure(settings.keys, settings.shared)
+        self._reloader = Reloader(sources, settings, self._core)
         self._pages = PageContents(self._core, settings, metrics, figures)
 
         new_session = partial(Session, self._core, self._pages.make)
@@ -72,13 +76,15 @@ class Node:
         loop, told_to_stop = asyncio.get_running_loop(), asyncio.Event()
         for signal_number in signal.SIGINT, signal.SIGTERM:
             loop.add_signal_handler(signal_number, told_to_stop.set)
-        loop.add_signal_handler(signal.SIGHUP, self._reload)
+        loop.add_signal_handler(signal.SIGHUP, self._reloader.reload)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])  # `serve` has held it back
         if self._supervisor:
             loop.add_reader(self._supervisor.line, os._exit, 0)
 
         jobs = [self.host.run(self._peer_listening), self._core.keys.watch()]
-        jobs += [ExpiryLog().watch(self.host, self.queues)]
+        access, sightings = self._core.access, self._figures.requests.sightings
+        jobs += [access.watch(self._figures.refresh), access.note_uses(sightings)]
+        jobs += [ExpiryLog().watch(self.host, self.queues), refusal_log.watch(sightings)]
         if isinstance(self._fronts, FrontPool):
             jobs += [self._fronts.run()]
         else:
@@ -94,16 +100,6 @@ class Node:
         except ExceptionGroup as failures:
             await self._fronts.close(0.01)
             raise failures.exceptions[0] from None
-
-    def _reload(self) -> None:
-        level, outcome = logging.INFO, "There is no certificate to reload."
-        if self._settings.certificate:
-            try:
-                self._settings.certificate.reload()
-                outcome = "Reloaded the certificate."
-            except CannotRun as error:
-                level, outcome = logging.WARNING, f"{error} Keeping the old certificate."
-        logger.log(level, "Got SIGHUP. %s Other settings need a restart.", outcome)
 
     async def _announce_when_ready(self) -> None:
         # In a rotation, whoever sees a node ready may restart it without the previous secret.

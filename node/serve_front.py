@@ -10,6 +10,7 @@ from quorumq.node import seam
 from quorumq.node.admin.console import ConsolePages
 from quorumq.node.admin.front_figures import RequestCounts
 from quorumq.node.admin.pages import AdminPages
+from quorumq.node.front.access.keys import KnownKeys
 from quorumq.node.front.access.pages import PageAccess
 from quorumq.node.front.driver import Driver
 from quorumq.node.front.endpoint import Endpoint
@@ -28,10 +29,10 @@ class Front:
         requests: RequestCounts,
         tallies: Tallies,
     ) -> None:
-        keys = {key.id: key for key in settings.keys}
-        driver, access = Driver(connect), PageAccess(keys)
+        keys = KnownKeys(requests.sightings)
+        driver, access = Driver(connect, keys.update), PageAccess(keys)
         large_answers = LargeAnswers(driver.take_back, tallies)
-        sqs = Sqs(settings.account, settings.public_url, driver, large_answers)
+        sqs = Sqs(settings, driver, keys, large_answers)
         endpoint = Endpoint(sqs, keys, requests.observe, tallies.fronts)
         self._server = server = HttpServer(driver, endpoint, large_answers, access, tallies)
         server.pages = (

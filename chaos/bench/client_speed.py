@@ -34,7 +34,7 @@ def measure(endpoint: str, seconds: float, in_flight: int) -> dict[str, float]:
         "quorumq_per_s": round(ours),
         "boto3_per_s": round(theirs),
         "boto3_batched_per_s": round(batched),
-        "ratio": round(ours / theirs, 2),
+        "ratio": round(round(ours) / max(round(theirs), 1), 2),
     }
 
 

@@ -1,6 +1,5 @@
 """Makes a cluster's nodes serve HTTPS, under an authority that lasts for one run."""
 
-import base64
 import contextlib
 import http.client
 import json
@@ -8,7 +7,7 @@ import ssl
 from collections.abc import Iterator
 from typing import Any
 
-from quorumq.chaos.harness.processes import HOST, Cluster, NodeProcess
+from quorumq.chaos.harness.processes import HOST, Cluster, NodeProcess, as_headers
 from quorumq.node.cli.authority import Authority
 
 
@@ -31,14 +30,12 @@ class _HttpsNode(NodeProcess):
         return dict(json.loads(self._page("/status") or "{}"))
 
     def _page(self, path: str) -> bytes | None:
-        key = "{QUORUMQ_ACCESS_KEY_ID}:{QUORUMQ_SECRET_ACCESS_KEY}".format_map(self.environment)
-        headers = {"Authorization": f"Basic {base64.b64encode(key.encode()).decode()}"}
         connection = http.client.HTTPSConnection(HOST, self.port, timeout=2, context=self._trust)
         with (
             contextlib.closing(connection),
             contextlib.suppress(OSError, http.client.HTTPException),
         ):
-            connection.request("GET", path, headers=headers)
+            connection.request("GET", path, headers=as_headers(self.basic))
             if (response := connection.getresponse()).status == 200:
                 return response.read()
         return None

@@ -40,12 +40,15 @@ def reserved_ports() -> Iterator[int]:
     raise OSError("No block of free ports was found.")
 
 
+def as_headers(basic: str) -> dict[str, str]:
+    return {"Authorization": f"Basic {base64.b64encode(basic.encode()).decode()}"} if basic else {}
+
+
 def get(port: int, path: str, basic: str = "") -> tuple[int, bytes]:
     """The status is 0 if nothing answers. `basic` is KEY:SECRET."""
-    headers = {"Authorization": f"Basic {base64.b64encode(basic.encode()).decode()}"}
     try:
         with closing(http.client.HTTPConnection(HOST, port, timeout=2)) as connection:
-            connection.request("GET", path, headers=headers if basic else {})
+            connection.request("GET", path, headers=as_headers(basic))
             response = connection.getresponse()
             return response.status, response.read()
     except (OSError, http.client.HTTPException):
@@ -106,10 +109,15 @@ class NodeProcess:
     def is_ready(self) -> bool:
         return get(self.port, "/readyz")[0] == 200
 
+    @property
+    def basic(self) -> str:
+        """The administrator's KEY:SECRET, or nothing."""
+        key = [self.environment.get(f"QUORUMQ_{n}") for n in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY")]
+        return ":".join(filter(None, key))
+
     def status(self) -> dict[str, Any]:
         """The node's /status page, which is empty if the node does not answer."""
-        key = [self.environment.get(f"QUORUMQ_{n}") for n in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY")]
-        code, body = get(self.port, "/status", ":".join(filter(None, key)))
+        code, body = get(self.port, "/status", self.basic)
         return json.loads(body) if code == 200 else {}
 
 

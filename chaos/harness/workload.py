@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any, Protocol, TypeVar, get_args
 
+from quorumq.chaos.harness.key_workload import Keys, cycle_keys
 from quorumq.chaos.judge.history import Action, Call, Event, Item, Outcome, QueueRole
 from quorumq.client.errors import Refused, Unreachable
 
@@ -64,12 +65,15 @@ class Workload:
     def now(self) -> float:
         return round(self._loop.time() - self._began, 6)
 
-    def start(self) -> None:
+    def start(self, keys: Keys | None = None) -> None:
         producers = [self._produce("standard"), self._produce("source")]
         producers += map(self._produce_in_order, GROUPS)
         consumers = map(self._consume, (*ROLES, "standard", "fifo"))
         self._producers = list(map(asyncio.create_task, producers))
         self._consumers = list(map(asyncio.create_task, consumers))
+        if keys:
+            cycle = cycle_keys(keys, self._random, self.now, self.events)
+            self._consumers.append(asyncio.create_task(cycle))
 
     async def drain(self, seconds: float) -> str:
         """Stop sending, and delete what is left. Return what went wrong, if anything."""

@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise, permutations
 from typing import NamedTuple
 
 from quorumq.chaos.judge import history
-from quorumq.chaos.judge.history import Call, End, Event, Fault, Item
+from quorumq.chaos.judge.history import Call, End, Event, Fault, Item, KeyCall
 
 LEASE_TOLERANCE_S = 0.25  # a new leader's clock is behind the old one's by a message's travel time
 RETRY_WINDOW_S = 110
@@ -28,6 +28,8 @@ class Kind(StrEnum):
     IN_BOTH = "A message was in both a queue and its dead-letter queue"
     IN_NEITHER = "A message was in neither a queue nor its dead-letter queue"
     STORED_TWICE = "A retried send was stored twice"
+    KEY_REFUSED = "A key was refused after its creation was confirmed"
+    KEY_UNREVOKED = "A key worked after an acknowledged revocation"
     DIVERGED = "The replicas' digests differ"
     STUCK = "There was no progress after healing"
     CRASHED = "A node failed by itself"
@@ -89,7 +91,7 @@ def check(events: Sequence[Event]) -> list[Violation]:
             lists.get(call.action, story.changes).append(Sighting(call, item))
 
     drained = not any(isinstance(event, End) and event.stuck for event in events)
-    violations = list(_check_cluster(events))
+    violations = [*_check_cluster(events), *_check_keys(events)]
     for token, story in stories.items():
         found = [*_check_content(story, jumps), *(_check_not_lost(story) if drained else ())]
         for message_id in sorted(story.message_ids):
@@ -113,6 +115,23 @@ def _check_cluster(events: Sequence[Event]) -> Iterator[Violation]:
         elif isinstance(event, End) and len(set(event.digests.values())) > 1:
             digests = ", ".join(f"{name} {digest[:8]}" for name, digest in event.digests.items())
             yield Violation(Kind.DIVERGED, ", ".join(event.digests), digests)
+
+
+def _check_keys(events: Sequence[Event]) -> Iterator[Violation]:
+    """Each key is created once at most, and its calls come one after another."""
+    valid: set[str] = set()
+    revoked: set[str] = set()
+    for call in (event for event in events if isinstance(event, KeyCall)):
+        if call.action == "create" and call.outcome == "ok" and call.is_confirmed:
+            valid.add(call.key)
+        elif call.action == "revoke":
+            valid.discard(call.key)
+            if call.outcome == "ok":
+                revoked.add(call.key)
+        elif call.action == "use" and call.outcome == "failed" and call.key in valid:
+            yield Violation(Kind.KEY_REFUSED, call.key, f"at {call.ended:.2f} s")
+        elif call.action == "use" and call.outcome == "ok" and call.key in revoked:
+            yield Violation(Kind.KEY_UNREVOKED, call.key, f"at {call.ended:.2f} s")
 
 
 def _check_content(story: _Story, jumps: _ClockJumps) -> Iterator[tuple[Kind, str]]:

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 Action = Literal["send", "receive", "delete", "change"]
+KeyAction = Literal["create", "use", "revoke"]
 Outcome = Literal["ok", "failed", "unknown"]
 QueueRole = Literal["standard", "fifo", "source", "dead"]
 
@@ -41,6 +42,17 @@ class Call(_Event):
     outcome: Outcome
     items: list[Item]
     visibility_s: int = 0
+
+
+class KeyCall(_Event):
+    """A call about an access key, or with one. A use has failed if the key was refused."""
+
+    action: KeyAction
+    key: str
+    began: float
+    ended: float
+    outcome: Outcome
+    is_confirmed: bool = False  # every node said that it knew of the creation
 
 
 class Fault(_Event):
@@ -86,7 +98,7 @@ class End(_Event):
     digests: dict[str, str] = {}  # of each replica's state
 
 
-Event = Start | Call | Fault | Leader | Crash | Divergence | BacklogRead | End
+Event = Start | Call | KeyCall | Fault | Leader | Crash | Divergence | BacklogRead | End
 
 
 class BadHistory(Exception):

@@ -11,7 +11,7 @@ from typing import Any
 
 from quorumq.chaos.harness.workload import item_for
 from quorumq.chaos.judge.history import BacklogRead
-from quorumq.chaos.real.probes import HEAL_S, Stuck
+from quorumq.chaos.real.probes import ADMINISTRATOR, HEAL_S, Stuck
 from quorumq.client.errors import QuorumqError
 from quorumq.client.messages import COUNT_NAMES
 from quorumq.client.transport import Transport
@@ -26,8 +26,10 @@ ATTEMPT_S = 10
 
 class Backlog:
     def __init__(self, endpoints: list[str], random: Random) -> None:
-        self._any_node = Transport(endpoints, attempt_s=ATTEMPT_S)
-        self._each_node = [Transport(each, attempt_s=ATTEMPT_S) for each in endpoints]
+        self._any_node = Transport(endpoints, ADMINISTRATOR, attempt_s=ATTEMPT_S)
+        self._each_node = [
+            Transport(each, ADMINISTRATOR, attempt_s=ATTEMPT_S) for each in endpoints
+        ]
         self._random, self._numbers, self._url = random, itertools.count(), ""
         self._checksums: dict[str, int] = {}  # by token, of all that may have been stored
         self._acknowledged: set[str] = set()

@@ -14,7 +14,14 @@ from random import Random
 from quorumq.chaos.harness.processes import HOST, Cluster, NodeProcess
 from quorumq.chaos.real.backlog import Backlog
 from quorumq.chaos.real.power import UndoLogs
-from quorumq.chaos.real.probes import Stuck, last_index, leader_among, until, until_past
+from quorumq.chaos.real.probes import (
+    ADMINISTRATOR,
+    Stuck,
+    last_index,
+    leader_among,
+    until,
+    until_past,
+)
 from quorumq.chaos.real.proxy import PeerProxy
 from quorumq.chaos.real.rigged_node import RESERVE_BYTES, Orders
 from quorumq.client.errors import QuorumqError
@@ -107,7 +114,7 @@ class RiggedCluster:
 
     async def administer(self, action: str, **query: str) -> None:
         endpoints, problem = [node.url for node in self.nodes if node.running], None
-        async with Transport(endpoints, attempt_s=25) as transport:
+        async with Transport(endpoints, ADMINISTRATOR, attempt_s=25) as transport:
             for _ in range(30):  # a refusal is right while a follower is not yet ready
                 try:
                     await transport.call_path("POST", f"/admin/{action}", **query)
@@ -173,7 +180,9 @@ async def rigged_cluster(
     flags = ["--fronts", str(fronts), "--checkpoint-bytes", str(CHECKPOINT_BYTES)]
     flags += ["--disk-reserve-bytes", str(RESERVE_BYTES)]
     async with AsyncExitStack() as cleanup:
-        processes = cleanup.enter_context(Cluster(folder, size, flags))
+        key = {"QUORUMQ_ACCESS_KEY_ID": ADMINISTRATOR.key_id}
+        key["QUORUMQ_SECRET_ACCESS_KEY"] = ADMINISTRATOR.secret
+        processes = cleanup.enter_context(Cluster(folder, size, flags, key))
         cluster = RiggedCluster(processes.nodes, seed)
         cleanup.push_async_callback(cluster.proxy.close)
         cleanup.push_async_callback(cluster.backlog.close)

@@ -137,6 +137,7 @@ async def _expect_steady_lead(cluster: RiggedCluster, nodes: list[NodeProcess]) 
 
 async def _time_in_syncs_s(node: NodeProcess) -> float:
     def find() -> re.Match[bytes] | None:
-        return re.search(rb"^quorumq_fsync_seconds_sum (\S+)", get(node.port, "/metrics")[1], re.M)
+        _, page = get(node.port, "/metrics", node.basic)
+        return re.search(rb"^quorumq_fsync_seconds_sum (\S+)", page, re.M)
 
     return float((await until(find, f"the metrics of {node.name}"))[1])

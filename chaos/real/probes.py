@@ -1,19 +1,22 @@
 """Ways to ask a real node how it is doing, and to wait until the answer is right."""
 
 import http.client
+import secrets
 import shutil
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
-from quorumq.chaos.harness.processes import HOST, NodeProcess
+from quorumq.chaos.harness.processes import HOST, NodeProcess, as_headers
 from quorumq.chaos.harness.waiting import poll
+from quorumq.client.transport import Credentials
 from quorumq.cluster.disk.directory import SET_ASIDE_PREFIX
 from quorumq.cluster.errors import CannotRun
 from quorumq.node.core import backup_file
 
 HEAL_S = 90
+ADMINISTRATOR = Credentials("chaos", secrets.token_hex(20))  # of the clusters that a run starts
 
 T = TypeVar("T")
 
@@ -78,7 +81,7 @@ def take_backup(node: NodeProcess) -> int:
     path = node.data.with_suffix(".backup")
     try:
         with closing(http.client.HTTPConnection(HOST, node.port, timeout=HEAL_S)) as connection:
-            connection.request("GET", "/admin/backup")
+            connection.request("GET", "/admin/backup", headers=as_headers(node.basic))
             response = connection.getresponse()
             if response.status != 200:
                 raise NoBackup(f"{node.name} refused a backup: {response.read().decode().strip()}")

@@ -11,13 +11,15 @@ from quorumq.chaos.harness.workload import RECEIVE_COUNT_MAX, VISIBILITY_S, Rece
 from quorumq.chaos.judge.history import QueueRole
 from quorumq.client.errors import QuorumqError, Refused
 from quorumq.client.messages import COUNT_NAMES
-from quorumq.client.transport import Transport
+from quorumq.client.transport import Credentials, Transport
 
 
 class HttpQueues:
-    def __init__(self, endpoints: list[str], random: Random) -> None:
+    def __init__(self, endpoints: list[str], random: Random, key: Credentials | None) -> None:
         # Each sticks to a node until that fails it, so together they keep every node in use.
-        self._transports = [Transport(endpoints, attempt_s=1.5, patience_s=15) for _ in range(8)]
+        self._transports = [
+            Transport(endpoints, key, attempt_s=1.5, patience_s=15) for _ in range(8)
+        ]
         self._random = random
         self._prefix = f"quorumq-chaos-{secrets.token_hex(4)}"
         self._urls: dict[QueueRole, str] = {}

@@ -13,10 +13,11 @@ from quorumq.chaos.harness.workload import Workload
 from quorumq.chaos.judge.history import Call, Crash, Divergence, End, Event, Fault, Leader
 from quorumq.chaos.real.cluster import Ended, RiggedCluster, rigged_cluster
 from quorumq.chaos.real.faults import FAULTS
-from quorumq.chaos.real.probes import HEAL_S, LogTail, Stuck, set_aside_by
+from quorumq.chaos.real.keys import HttpKeys
+from quorumq.chaos.real.probes import ADMINISTRATOR, HEAL_S, LogTail, Stuck, set_aside_by
 from quorumq.chaos.real.queues import HttpQueues
 from quorumq.client.errors import QuorumqError
-from quorumq.client.transport import Transport
+from quorumq.client.transport import Credentials, Transport
 
 PAUSE_S = 0.06
 BODY_BYTES = 300
@@ -40,7 +41,8 @@ async def run_own_cluster(folder: Path, plan: Plan, say: Say) -> list[Event]:
         if plan.backlog_mb:
             say(f"Filling a backlog of {plan.backlog_mb:,} MiB.")
         await cluster.backlog.create(plan.backlog_mb << 20)
-        async with _load([node.url for node in cluster.nodes], plan.seed) as (workload, _):
+        urls = [node.url for node in cluster.nodes]
+        async with _load(urls, plan.seed, ADMINISTRATOR) as (workload, _):
             end = await _FaultRun(cluster, workload, plan, say).carry_out()
     return [*workload.events, end]
 
@@ -146,17 +148,21 @@ class _FaultRun:
 
 
 @contextlib.asynccontextmanager
-async def _load(endpoints: list[str], seed: int) -> AsyncIterator[tuple[Workload, HttpQueues]]:
+async def _load(
+    endpoints: list[str], seed: int, key: Credentials | None = None
+) -> AsyncIterator[tuple[Workload, HttpQueues]]:
+    """With no `key`, it uses that of the environment, and leaves the cluster's keys alone."""
     async with contextlib.AsyncExitStack() as cleanup:
-        queues = HttpQueues(endpoints, Random(seed))
+        queues = HttpQueues(endpoints, Random(seed), key)
         cleanup.push_async_callback(queues.close)
         await queues.create()
         workload = Workload(queues, Random(seed), PAUSE_S, BODY_BYTES)
-        workload.start()
+        workload.start(HttpKeys(endpoints) if key else None)
         cleanup.push_async_callback(workload.stop)
         terms: set[int] = set()
         for endpoint in endpoints:
-            cleanup.callback(asyncio.create_task(_watch_leader(endpoint, workload, terms)).cancel)
+            transport = Transport(endpoint, key, attempt_s=1, patience_s=0)
+            cleanup.callback(asyncio.create_task(_watch_leader(transport, workload, terms)).cancel)
         try:
             yield workload, queues
         except asyncio.CancelledError:  # Ctrl-C must leave no queues in an operator's cluster
@@ -165,8 +171,8 @@ async def _load(endpoints: list[str], seed: int) -> AsyncIterator[tuple[Workload
             raise
 
 
-async def _watch_leader(endpoint: str, workload: Workload, terms: set[int]) -> None:
-    async with Transport(endpoint, attempt_s=1, patience_s=0) as transport:
+async def _watch_leader(transport: Transport, workload: Workload, terms: set[int]) -> None:
+    async with transport:
         while True:
             with contextlib.suppress(QuorumqError, KeyError):
                 status = await transport.call_path("GET", "/status")

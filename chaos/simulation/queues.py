@@ -5,22 +5,23 @@ import hashlib
 import json
 from collections.abc import Callable
 from random import Random
-from typing import Any, TypeVar
+from typing import Any
 
 from quorumq.chaos.harness.workload import RECEIVE_COUNT_MAX, VISIBILITY_S, Received
 from quorumq.chaos.judge.history import QueueRole
-from quorumq.chaos.simulation.node import Server
+from quorumq.chaos.simulation.node import Process, Server
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.node.core.calls import Unavailable
 from quorumq.node.queues import commands, replies
 from quorumq.node.queues.state import QueueState
+from quorumq.node.seam import Answer, KeysOutdated
 
 ATTEMPTS = 8
 ATTEMPT_S = 1.5
 WAIT_MS = 1000
 LOST_REPLY_CHANCE = 0.03
 
-T = TypeVar("T")
+MakeCommand = Callable[[list[str]], commands.Command]  # given the keys
 
 
 def _name(queue: QueueRole) -> str:
@@ -72,15 +73,34 @@ class SimulatedQueues:
         _, state = await self._call(commands.Refresh(_name(queue)), once=False)
         return state.queues[_name(queue)].backlog.size
 
+    # A key is its name, in a table that is not sealed.
+
+    async def create_key(self, name: str) -> bool:
+        await self._call_by_keys(lambda keys: _set_keys([*keys, name]))
+        return True
+
+    async def use_key(self, name: str) -> None:
+        *_, keys = await self._call_by_keys(lambda _: commands.Refresh(""), once=False)
+        if name not in keys:
+            raise Refused("InvalidClientTokenId", "There is no such key.")
+
+    async def revoke_key(self, name: str) -> None:
+        await self._call_by_keys(lambda keys: _set_keys([key for key in keys if key != name]))
+
     async def _call(self, command: commands.Command, once: bool = True) -> tuple[Any, QueueState]:
+        return (await self._call_by_keys(lambda _: command, once))[:2]
+
+    async def _call_by_keys(
+        self, make: MakeCommand, once: bool = True
+    ) -> tuple[Any, QueueState, list[str]]:
+        """The result ends with the keys under which the call was applied."""
         call_id = self._random.randbytes(16) if once else b""
-        long_poll = isinstance(command, commands.Receive)
+        long_poll = isinstance(make([]), commands.Receive)
         for attempt in range(1, ATTEMPTS + 1):
             await asyncio.sleep(0.001 if attempt == 1 else self._random.uniform(0, 0.3))
             if (process := self._random.choice(self._servers()).process) is None:
                 continue
-            call = commands.Call(command, call_id, attempt)
-            request = asyncio.create_task(process.calls.apply(call))
+            request = asyncio.create_task(_as_a_front(process, make, call_id, attempt))
             process.requests[request] = None
             try:
                 await asyncio.wait([request], timeout=ATTEMPT_S + long_poll * WAIT_MS / 1000)
@@ -91,8 +111,25 @@ class SimulatedQueues:
                 continue
             if isinstance(request.exception(), Unavailable):
                 continue
-            if isinstance(answer := request.result(), replies.Refused):
+            answer, keys = request.result()
+            if isinstance(answer, replies.Refused):
                 raise Refused(answer.error, answer.message, after_retry=attempt > 1)
             if self._random.random() > LOST_REPLY_CHANCE:
-                return answer, process.queues.state
+                return answer, process.queues.state, keys
         raise Unreachable("No node answered.")
+
+
+async def _as_a_front(
+    process: Process, make: MakeCommand, call_id: bytes, attempt: int
+) -> tuple[Answer, list[str]]:
+    """It goes by this node's copy of the keys, however old, and begins again if they change."""
+    while True:
+        access = process.queues.state.access
+        keys = access.sealed.decode().split()
+        call = commands.Call(make(keys), call_id, attempt, access_revision=access.revision)
+        if not isinstance(answer := await process.calls.apply(call), KeysOutdated):
+            return answer, keys
+
+
+def _set_keys(names: list[str]) -> commands.SetAccessKeys:
+    return commands.SetAccessKeys("", " ".join(names).encode())

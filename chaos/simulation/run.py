@@ -39,7 +39,7 @@ async def _run(seed: int) -> list[Event]:
         await queues.create()
     except Unreachable:
         return [*workload.events, End(workload.now(), "The cluster never took a call.")]
-    workload.start()
+    workload.start(keys=queues)
     faults = await SimulatedFaults(cluster, workload).inject_for(FAULTS_S)
 
     try:

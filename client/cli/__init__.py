@@ -21,6 +21,7 @@ _MODULES = {
     "send": "client.cli.send",
     "receive": "client.cli.receive",
     "work": "client.cli.work",
+    "key": "client.cli.keys",
     "member": "node.cli.members",
     "leader": "node.cli.members",
     "backup": "node.cli.rescue",

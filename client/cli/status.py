@@ -83,6 +83,9 @@ def _remarks(report: dict[str, Any]) -> Iterator[str]:
             yield f"{member['name']} is not ready. {reason}"
     for name in report.get("differs_from", ()):
         yield f"Warning: The state of {name} differs from that of {report['name']}."
+    for name, differences in report.get("settings_differ", {}).items():
+        found = "; ".join(differences)
+        yield f"Warning: The settings of {name} are not those of {report['name']}: {found}."
     for folder, reason in report.get("set_aside", {}).items():
         yield f"Warning: {report['name']} has set files aside in {folder}. {reason}"
     if short := report["short_of_space"]:

@@ -54,6 +54,7 @@ class Ping(_Tagged, frozen=True):
     is_behind: bool = False  # it is catching up, so the cluster does not wait for its disk
     why_not_ready: str = ""
     follower_lags: dict[str, int] = {}  # from a leader: committed entries that each one lacks
+    note: bytes = b""  # from the program that runs the log, to the same program on its peers
 
 
 class Raft(_Tagged, frozen=True):

@@ -97,9 +97,9 @@ class Membership:
             if loner := next((each.name for each in others if each.name in loners), None):
                 return (
                     f"{loner} lists only itself in --cluster, so if it lost its disk it would "
-                    "found a second cluster. Restart it with all the nodes listed, then add again."
+                    "found a second cluster. List all the nodes there, reload it, and add again."
                 )
-            self._put(member, f"{member.name} has a seat, at {member.address}.")
+            self._put(member, f"{member.name} is added, at {member.address}.")
         return None
 
     def _remove(self, member: Member) -> str | None:

@@ -37,6 +37,11 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations: { summary: "The state of {{ $labels.instance }} differs from a peer's." }
+      - alert: QuorumqSettingsDiffer
+        expr: quorumq_settings_differing > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "The settings of {{ $labels.instance }} differ from a peer's." }
       - alert: QuorumqMemberUnreachable
         expr: quorumq_members_connected < quorumq_members
         for: 5m

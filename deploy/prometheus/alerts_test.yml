@@ -78,6 +78,16 @@ tests:
             exp_annotations: { summary: "The state of n1 differs from a peer's." }
   - interval: 1m
     input_series:
+      - { series: 'quorumq_settings_differing{job="faulty",instance="n1"}', values: 1x30 }
+      - { series: 'quorumq_settings_differing{job="sound",instance="n1"}', values: 0x20 1x4 0x5 }
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: QuorumqSettingsDiffer
+        exp_alerts:
+          - exp_labels: { severity: warning, job: faulty, instance: n1 }
+            exp_annotations: { summary: "The settings of n1 differ from a peer's." }
+  - interval: 1m
+    input_series:
       - { series: 'quorumq_members_connected{job="faulty",instance="n1"}', values: 2x30 }
       - { series: 'quorumq_members_connected{job="sound",instance="n1"}', values: 3x30 }
       - { series: 'quorumq_members{job="faulty",instance="n1"}', values: 3x30 }

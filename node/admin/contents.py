@@ -1,8 +1,10 @@
 """What the core answers for the pages beside the SQS API. A front has checked the caller."""
 
+import asyncio
 import json
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable
 from contextlib import aclosing
+from functools import partial
 
 from prometheus_client import CONTENT_TYPE_LATEST
 
@@ -15,8 +17,8 @@ from quorumq.node.config.settings import Settings
 from quorumq.node.core import backup_file
 from quorumq.node.core.calls import Unavailable
 from quorumq.node.core.core import Core
-from quorumq.node.front.access.rights import Right
-from quorumq.node.seam import PagePart, ReadPage
+from quorumq.node.core.queries import list_queues
+from quorumq.node.seam import ListQueues, PagePart, ReadPage
 
 
 class PageContents:
@@ -33,9 +35,12 @@ class PageContents:
                 yield await self._whole_page(ask)
                 return
             await self._core.keys.read()  # without keys, a restore could not check the secret
-            await self._core.refresh()
             dump = backup_file.parts(self._core.queues.store.dump())
             async with aclosing(operations.read_out(self._host, dump)) as parts:
+                first = await anext(parts)
+                assert ask.actor  # data leaves from here on, whether or not the backup is finished
+                self._core.audit.note(ask.actor, self._host.name, "done")
+                yield PagePart(first, has_more=True)
                 async for part in parts:
                     yield PagePart(part, has_more=True)
             yield PagePart(b"")
@@ -54,18 +59,22 @@ class PageContents:
             case "/status":
                 return self._status()
             case "/metrics":
-                return await self._scrape(ask.arguments["key_id"])
+                return await self._scrape(ask.patterns)
             case "/admin/add-member":
-                await self._change(Change("add", ask.arguments["name"], ask.arguments["address"]))
+                change = Change("add", ask.arguments["name"], ask.arguments["address"])
+                await self._audited(ask, operations.change_members(self._host, change))
             case "/admin/remove-member":
-                await self._change(Change("remove", ask.arguments["name"]))
+                change = Change("remove", ask.arguments["name"])
+                await self._audited(ask, operations.change_members(self._host, change))
             case "/admin/transfer-leader":
-                await operations.transfer_leadership(self._host, ask.arguments["name"])
+                name = ask.arguments["name"]
+                await self._audited(ask, operations.transfer_leadership(self._host, name))
         return _json(status.describe(self._host))
 
     def _status(self) -> PagePart:
         report = status.describe(self._host)
         report["certificate"] = status.describe_certificate(self._settings.certificate)
+        report["settings_differ"] = self._core.access.cards.differences
         serving = self._fronts.serving.items()
         report["fronts"] = [
             {"pid": pid, "connections": its.connections.own} for pid, its in serving
@@ -75,16 +84,24 @@ class PageContents:
             report |= {"ready": False, "why_not_ready": reason}
         return _json(report)
 
-    async def _scrape(self, key_id: str) -> PagePart:
-        key = next((each for each in self._settings.front.keys if each.id == key_id), None)
-        queues = self._core.queues.state.queues.values()
-        shown = [queue for queue in queues if key is None or key.may(Right.MONITOR, queue.name)]
-        content = await self._metrics.render(self._host, shown)
+    async def _scrape(self, patterns: list[str] | None) -> PagePart:
+        state = self._core.queues.state
+        names = list_queues(state, ListQueues(len(state.queues), patterns=patterns)).names
+        shown = [state.queues[name] for name in names]
+        differing = len(self._core.access.cards.differences)
+        content = await self._metrics.render(self._host, shown, differing)
         return PagePart(content, content_type=CONTENT_TYPE_LATEST)
 
-    async def _change(self, change: Change) -> None:
-        await self._core.refresh()  # or an old list of members could pass for the new one
-        await operations.change_members(self._host, change)
+    async def _audited(self, ask: ReadPage, change: Awaitable[None]) -> None:
+        assert ask.actor
+        name, address = ask.arguments["name"], ask.arguments.get("address", "")
+        note = partial(self._core.audit.note, ask.actor, name, detail=address)
+        try:
+            await change
+        except (operations.Undecided, asyncio.CancelledError):
+            note("unknown")
+            raise
+        note("done")
 
 
 def _text(line: str, status_code: int = 200) -> PagePart:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from quorumq.node.front.http.tallies import Tallies
+from quorumq.node.keys.sightings import Sightings
 
 BOUNDS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25)
 
@@ -25,6 +26,7 @@ class Histogram(msgspec.Struct, array_like=True):
 class RequestCounts(msgspec.Struct, array_like=True):
     times: dict[str, Histogram] = {}  # by action
     errors: dict[tuple[str, str], int] = {}  # by action and code
+    sightings: Sightings = msgspec.field(default_factory=Sightings)
 
     def observe(self, action: str, error_code: str, seconds: float) -> None:
         self._times_of(action).observe(seconds)
@@ -38,9 +40,12 @@ class RequestCounts(msgspec.Struct, array_like=True):
             times.sum += more.sum
         for labels, count in other.errors.items():
             self.errors[labels] = self.errors.get(labels, 0) + count
+        self.sightings.add(other.sightings)
 
     def clear(self) -> None:
         self.times, self.errors = {}, {}
+        self.sightings.used.clear()
+        self.sightings.clear_refused()
 
     def _times_of(self, action: str) -> Histogram:
         return self.times.get(action) or self.times.setdefault(action, Histogram())

@@ -17,7 +17,7 @@ class _OneLine(logging.Formatter):
         message = super().format(record)
         if self._as_json:
             fields = {"time": time, "node": self._node_name, "level": record.levelname.lower()}
-            return json.dumps(fields | {"message": message})
+            return json.dumps(fields | {"message": message} | getattr(record, "fields", {}))
         return f"{time} {self._node_name} {record.levelname} {escaped(message)}"
 
 

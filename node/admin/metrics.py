@@ -49,11 +49,13 @@ class Metrics:
     def observe_event(self, event: str, seconds: float) -> None:
         self._events[event].observe(seconds)
 
-    async def render(self, host: Host, queues: list[Queue]) -> bytes:
+    async def render(self, host: Host, queues: list[Queue], settings_differing: int) -> bytes:
         if self._fronts.refresh:
             await self._fronts.refresh()
         registry = CollectorRegistry()
         own = [*self._processes(), *self._timings(), *self._expiry(), *_cluster_metrics(host)]
+        text = "Peers whose file keys, account, region or public URL are not this node's."
+        own.append(GaugeMetricFamily("quorumq_settings_differing", text, settings_differing))
         registry.register(_Fixed(own))
         return generate_latest(registry) + await _queue_metrics(host, queues)
 

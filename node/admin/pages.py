@@ -12,6 +12,9 @@ from quorumq.node.config.declarations import NODE_NAME
 from quorumq.node.front.access.pages import PageAccess
 from quorumq.node.front.driver import Driver
 from quorumq.node.front.http.aiohttp_connection import Handler
+from quorumq.node.front.http.messages import Client
+from quorumq.node.keys.rights import Right
+from quorumq.node.queues.commands import Call, Refresh
 
 BACKUP_SILENCE_S_MAX = 60  # a backup that stands still holds on to disk space
 
@@ -34,7 +37,8 @@ class AdminPages:
 
     async def _monitor(self, request: web.BaseRequest) -> web.StreamResponse:
         key = self._access.monitor(request)
-        return await self._relay(request, key_id=key.id if key else "")
+        patterns = key.rights[Right.MONITOR] if key and key.rights else None
+        return await self._relay(request, patterns=patterns)
 
     async def _add_member(self, request: web.BaseRequest) -> web.StreamResponse:
         name = self._name_in(request)
@@ -42,17 +46,18 @@ class AdminPages:
             address = Address.parse(request.query.get("address", ""))
         except ValueError as error:
             raise web.HTTPBadRequest(text=f"The address {error}.\n") from None
-        return await self._relay(request, name=name, address=str(address))
+        return await self._administer(request, "AddMember", name=name, address=str(address))
 
     async def _remove_member(self, request: web.BaseRequest) -> web.StreamResponse:
-        return await self._relay(request, name=self._name_in(request))
+        return await self._administer(request, "RemoveMember", name=self._name_in(request))
 
     async def _transfer_leader(self, request: web.BaseRequest) -> web.StreamResponse:
-        return await self._relay(request, name=self._name_in(request, optional=True))
+        name = self._name_in(request, optional=True)
+        return await self._administer(request, "TransferLeader", name=name)
 
     async def _backup(self, request: web.BaseRequest) -> web.StreamResponse:
         self._access.administrator(request, "GET")
-        return await self._relay(request)
+        return await self._administer(request, "Backup")
 
     def _name_in(self, request: web.BaseRequest, optional: bool = False) -> str:
         self._access.administrator(request, "POST")
@@ -61,8 +66,25 @@ class AdminPages:
             raise web.HTTPBadRequest(text="The name must be of letters, digits and _.- only.\n")
         return name
 
-    async def _relay(self, request: web.BaseRequest, **arguments: str) -> web.StreamResponse:
-        ask = seam.ReadPage(next(self._numbers), request.path, arguments)
+    async def _administer(
+        self, request: web.BaseRequest, action: str, **arguments: str
+    ) -> web.StreamResponse:
+        """The node's copy is made current first, and with it the keys and the list of members."""
+        answer = await self._driver.ask(seam.Apply(Call(Refresh("")), self._driver.now()))
+        if isinstance(answer, seam.Failed):
+            raise web.HTTPServiceUnavailable(text=f"{answer.reason}.\n")
+        key = self._access.administrator(request, request.method)
+        actor = seam.Actor(key.id if key else "", Client.of(request).ip, action)
+        return await self._relay(request, arguments, actor)
+
+    async def _relay(
+        self,
+        request: web.BaseRequest,
+        arguments: dict[str, str] | None = None,
+        actor: seam.Actor | None = None,
+        patterns: list[str] | None = None,
+    ) -> web.StreamResponse:
+        ask = seam.ReadPage(next(self._numbers), request.path, arguments or {}, actor, patterns)
         try:
             part = await self._next_part(ask)
             if part.has_more:

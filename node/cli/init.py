@@ -3,7 +3,6 @@
 import ipaddress
 import json
 import os
-import secrets
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,13 +13,12 @@ from quorumq.client.cli.options import Parsed
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.peers.address import Address
 from quorumq.node.cli.authority import Authority
+from quorumq.node.cli.common_values import CONFIG_NAME, common_values
 from quorumq.node.cli.options import NodeCommand
-from quorumq.node.config.declarations import PATH, parse_cluster
+from quorumq.node.config.declarations import ACCOUNT_ID, PATH, REGION, parse_cluster
 from quorumq.node.config.sources import read_toml
 
 PORT = 9324
-CONFIG_NAME = "quorumq.toml"
-_SECRET_BYTES = {"cluster_secret": 32, "secret_access_key": 20, "monitor_secret": 20}
 
 Nodes = Mapping[str, Address]  # where clients connect, by the node's name
 
@@ -47,7 +45,22 @@ def _parse_host(text: str) -> Address:
     help="Where clients will connect, if not to the nodes. Goes into the certificates. Repeatable.",
 )
 @click.option("--tls/--no-tls", default=True, help="Serve HTTPS, under a private authority.")
-def init(hosts: Sequence[str], out: Path, balancers: Sequence[Address], tls: bool) -> None:
+@click.option(ACCOUNT_ID.flag, type=ACCOUNT_ID.type, help=f"{ACCOUNT_ID.help}  [default: 12 zeros]")
+@click.option(REGION.flag, type=REGION.type, help=f"{REGION.help}  [default: {REGION.default}]")
+@click.option(
+    "--secrets-from",
+    type=PATH,
+    help="To restore a backup: the old secrets.toml, or an old node's quorumq.toml. Its secrets, "
+    "account and region are kept.",
+)
+def init(
+    hosts: Sequence[str],
+    out: Path,
+    balancers: Sequence[Address],
+    tls: bool,
+    secrets_from: Path | None,
+    **flags: str | None,
+) -> None:
     """Write the config, secrets and certificate of each node of a cluster.
 
     A HOST is [NAME=]HOST[:PORT]. Nodes are named n1, n2... in order; clients use PORT (9324) and
@@ -60,7 +73,7 @@ def init(hosts: Sequence[str], out: Path, balancers: Sequence[Address], tls: boo
     try:
         kept = [name for name in nodes if (out / name / CONFIG_NAME).exists()]
         outdated = [name for name in kept if _is_outdated(out, name, nodes, tls)]
-        files = _plan(out, nodes, balancers, tls)
+        files = _plan(out, nodes, balancers, tls, common_values(out, secrets_from, flags))
         written = [path for path, text in files.items() if _write_new(path, text)]
     except OSError as error:
         raise CannotRun(f"Cannot use {error.filename or out}: {error.strerror}.") from error
@@ -68,7 +81,7 @@ def init(hosts: Sequence[str], out: Path, balancers: Sequence[Address], tls: boo
     if balancers and tls and (old := [n for n in nodes if out / n / "tls.crt" not in written]):
         click.echo(f"Kept the certificates of {', '.join(old)}, with the names they had.")
     if written or outdated:
-        click.echo(_next_steps(out, nodes, kept, outdated))
+        click.echo(_next_steps(out, nodes, kept, outdated, is_for_restore=bool(secrets_from)))
 
 
 def _parse_nodes(hosts: Sequence[str]) -> dict[str, Address]:
@@ -115,12 +128,13 @@ def _is_outdated(out: Path, name: str, nodes: Nodes, tls: bool) -> bool:
     return listed != {other: _peer_address(address) for other, address in nodes.items()}
 
 
-def _plan(out: Path, nodes: Nodes, balancers: Sequence[Address], tls: bool) -> dict[Path, str]:
-    secret_of = _secrets_in(out)
+def _plan(
+    out: Path, nodes: Nodes, balancers: Sequence[Address], tls: bool, common: Mapping[str, str]
+) -> dict[Path, str]:
     files = {
         out / ".gitignore": "*\n",
-        out / "secrets.toml": "".join(f"{k} = {json.dumps(v)}\n" for k, v in secret_of.items()),
-        out / "monitor.secret": secret_of["monitor_secret"],
+        out / "secrets.toml": "".join(f"{k} = {json.dumps(v)}\n" for k, v in common.items()),
+        out / "monitor.secret": common["monitor_secret"],
     }
     if authority := _authority_in(out) if tls else None:
         files[out / "ca.crt"], files[out / "ca.key"] = authority.as_pem()
@@ -131,30 +145,17 @@ def _plan(out: Path, nodes: Nodes, balancers: Sequence[Address], tls: bool) -> d
                 raise CannotRun(f"Only one of {chain} and {key} exists. Delete it for a new pair.")
             hosts = [each.host for each in (address, *balancers)]
             files[chain], files[key] = authority.issue(name, hosts)
-        files[out / name / CONFIG_NAME] = _config(name, nodes, secret_of, tls)
+        files[out / name / CONFIG_NAME] = _config(name, nodes, common, tls)
     urls = [f"{'https' if tls else 'http'}://{each}" for each in (*balancers, *nodes.values())]
     variables = {
         "AWS_ENDPOINT_URL_SQS": urls[0],
         "QUORUMQ_ENDPOINT": ",".join(urls[len(balancers) :]),
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_ACCESS_KEY_ID": "admin",
-        "AWS_SECRET_ACCESS_KEY": secret_of["secret_access_key"],
+        "AWS_DEFAULT_REGION": common["region"],
+        "AWS_ACCESS_KEY_ID": common["access_key_id"],
+        "AWS_SECRET_ACCESS_KEY": common["secret_access_key"],
     } | ({"AWS_CA_BUNDLE": str(out.resolve() / "ca.crt")} if tls else {})
     lines = [f"export {key}={shlex.quote(value)}\n" for key, value in variables.items()]
     return files | {out / "client.env": "".join(lines)}
-
-
-def _secrets_in(out: Path) -> dict[str, str]:
-    path = out / "secrets.toml"
-    if not path.exists():
-        if config := next(out.glob(f"*/{CONFIG_NAME}"), None):
-            raise CannotRun(f"{config} exists, but not {path}. Put it back, or change --out.")
-        return {key: secrets.token_hex(size) for key, size in _SECRET_BYTES.items()}
-    secret_of = read_toml(path)
-    for key in _SECRET_BYTES:
-        if not isinstance(secret_of.get(key), str):
-            raise CannotRun(f"{path} needs {key}, as a string in quotes.")
-    return {key: secret_of[key] for key in _SECRET_BYTES}
 
 
 def _authority_in(out: Path) -> Authority:
@@ -167,7 +168,7 @@ def _authority_in(out: Path) -> Authority:
         raise CannotRun(f"Cannot sign with {certificate} and {key}: {error}.") from error
 
 
-def _config(name: str, nodes: Nodes, secret_of: Mapping[str, str], tls: bool) -> str:
+def _config(name: str, nodes: Nodes, common: Mapping[str, str], tls: bool) -> str:
     address = nodes[name]
     if not address.is_loopback:  # a host's public address is often not on any of its interfaces
         address = Address("::" if ":" in address.host else "0.0.0.0", address.port)
@@ -178,13 +179,16 @@ data = "/var/lib/quorumq"
 listen = "{address}"
 peer_listen = "{_peer_address(address)}"
 {_cluster_line(nodes)}
+account_id = "{common["account_id"]}"
+region = "{common["region"]}"
 {certificate}
-cluster_secret = {json.dumps(secret_of["cluster_secret"])}
-access_key_id = "admin"
-secret_access_key = {json.dumps(secret_of["secret_access_key"])}
+cluster_secret = {json.dumps(common["cluster_secret"])}
+access_key_id = {json.dumps(common["access_key_id"])}
+secret_access_key = {json.dumps(common["secret_access_key"])}
 
+# Services get theirs from `quorumq key create`. This one works even while the node rebuilds.
 [keys.prometheus]
-secret = {json.dumps(secret_of["monitor_secret"])}
+secret = {json.dumps(common["monitor_secret"])}
 monitor = ["*"]
 """
 
@@ -200,26 +204,29 @@ def _write_new(path: Path, text: str) -> bool:
     return True
 
 
-def _next_steps(out: Path, nodes: Nodes, kept: Sequence[str], outdated: Sequence[str]) -> str:
+def _next_steps(
+    out: Path, nodes: Nodes, kept: Sequence[str], outdated: Sequence[str], is_for_restore: bool
+) -> str:
     new = {name: address for name, address in nodes.items() if name not in kept}
     environment = f". {shlex.quote(str(out.resolve() / 'client.env'))}"
     steps = []
     if outdated:
-        # A node that is configured to be alone refuses new members until it restarts.
-        restart = ", and restart it" if len(kept) == 1 else ""
-        edit = f"Put this in the config of {', '.join(outdated)}, here and there{restart}:"
-        steps += [[edit, _cluster_line(nodes)]]
+        edit = f"Put this in the config of {', '.join(outdated)}, here and there, and reload each:"
+        steps += [[edit, _cluster_line(nodes), "systemctl reload quorumq    # or send it SIGHUP"]]
     if new:
         copies = [f"{out / name} -> {address.host}" for name, address in new.items()]
         serve = f"quorumq serve --config /etc/quorumq/{CONFIG_NAME}"
         steps += [["Copy what is in each folder to /etc/quorumq on its host:", *copies]]
+        if is_for_restore and not kept:
+            restore = f"quorumq restore --config /etc/quorumq/{CONFIG_NAME} BACKUP"
+            steps += [["On each, as the user that will run the node:", restore]]
         steps += [["Start each, with deploy/quorumq.service or by hand:", serve]]
     if new and kept:
         adds = [f"quorumq member add {shlex.quote(_as_member(*node))}" for node in new.items()]
-        steps += [["Give each a seat:", environment, *adds]]
-        steps += [["To add them to client.env, delete it and run this command again."]]
-    steps += [
-        ["Check:", environment, "quorumq status"],
-        [f"Keep {out} safe. A backup opens only with the cluster secret in it."],
-    ]
+        steps += [["Add each to the cluster:", environment, *adds]]
+        steps += [["If client.env lacks them, delete it and run this command again."]]
+    steps += [["Check:", environment, "quorumq status"]]
+    if not kept and not is_for_restore:
+        steps += [["Give each service a key:", "quorumq key create shop --send 'orders-*'"]]
+    steps += [[f"Keep {out} safe. A backup opens only with the cluster secret in it."]]
     return "".join(f"\n{n}. " + "\n     ".join(step) for n, step in enumerate(steps, 1))

@@ -14,7 +14,7 @@ from quorumq.node.config.declarations import NAME, ListedMember
 
 PATIENCE_S = 10
 CHANGE_ATTEMPT_S = 25  # a node may hold a request through an election, and then work on it
-_UPDATE_LISTS = "Now put the same nodes in every node's --cluster; it is read at the next start."
+_UPDATE_LISTS = "Now put the same nodes in every node's `cluster`, and reload each (SIGHUP)."
 
 
 @click.group()
@@ -79,7 +79,7 @@ def _votes(report: dict[str, Any], name: str) -> bool:
 
 
 def _wait_for_vote(endpoint: list[str], name: str, wait_s: int) -> dict[str, Any]:
-    click.echo(f"Waiting for {name} to run and catch up. Ctrl-C leaves its seat open.", err=True)
+    click.echo(f"Waiting for {name} to run and catch up. After Ctrl-C it still may.", err=True)
     deadline = time.monotonic() + wait_s
     reports = polled(lambda: fetch_status(endpoint, PATIENCE_S))
     while not _votes(report := next(reports), name):

@@ -29,7 +29,7 @@ SILENCE_S_MAX = 1800  # a node of release 0.1.0 is silent until it has made its 
 @endpoint_option
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def backup(endpoint: list[str], file: Path) -> None:
-    """Copy a running cluster's queues and messages to FILE. Needs an administrator's key.
+    """Copy a running cluster's queues, messages and keys to FILE. Needs an administrator.
 
     Messages stay sealed: restoring them takes the cluster secret as it is now.
     """
@@ -54,8 +54,17 @@ def restore(sources: Sources, file: Path) -> None:
     """Fill one node of a new cluster from a backup. Run it on each, with the same FILE."""
     data = sources[DATA]
     with file_errors("Cannot write"):
-        state = rescue.restore(file, data, _secrets(sources))
+        state, keys = rescue.restore(file, data, _secrets(sources))
     click.echo(f"Restored {_contents(state)} to {data}. Do so on every node, then start them all.")
+    click.echo(
+        f"Its access keys ({len(keys.keys):,}) are as they were then, so keys revoked since the "
+        "backup are back, as are replaced secrets. Check `quorumq key list`, and revoke them again."
+    )
+    if keys.overrides(sources.secret("access_key_id")):
+        click.echo(
+            "Warning: The backup has revoked the name in access_key_id, or has a key of that name. "
+            "Use a cluster key, or give the administrator another name on every node."
+        )
 
 
 @click.command(cls=NodeCommand)
@@ -69,7 +78,8 @@ def recover(sources: Sources, yes: bool) -> None:
         click.echo(
             f"This node has {_contents(state)}. Its last write is from {written:%F %T} UTC.\n"
             "Whatever the other nodes acknowledged after that is lost: sends vanish, and deleted\n"
-            "messages return. Receipt handles become void, and the old members can never rejoin."
+            "messages and revoked keys return. Receipt handles become void, and the old members\n"
+            "can never rejoin."
         )
         if lacking:
             click.echo(

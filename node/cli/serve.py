@@ -22,7 +22,7 @@ def serve(sources: Sources, supervisor: tuple[int, int] | None) -> None:
     """Run one node of a cluster.
 
     Secrets come from the config file or from QUORUMQ_CLUSTER_SECRET, QUORUMQ_ACCESS_KEY_ID and
-    QUORUMQ_SECRET_ACCESS_KEY.
+    QUORUMQ_SECRET_ACCESS_KEY. On SIGHUP it reads the file again.
     """
     # Loading the data can take long. A SIGHUP meanwhile waits until the node can handle it.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
@@ -31,7 +31,7 @@ def serve(sources: Sources, supervisor: tuple[int, int] | None) -> None:
     sockets = [socket.socket(fileno=descriptor) for descriptor in supervisor or ()]
 
     async def run() -> None:
-        await Node(settings, Supervisor(*sockets) if sockets else None).run()
+        await Node(sources, settings, Supervisor(*sockets) if sockets else None).run()
 
     try:
         uvloop.run(run())

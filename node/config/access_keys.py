@@ -4,13 +4,14 @@ import msgspec
 
 from quorumq.cluster.errors import CannotRun
 from quorumq.node.config.sources import Sources
-from quorumq.node.front.access.rights import (
+from quorumq.node.keys.rights import (
     HOW_TO_MAKE_A_KEY,
     KEY_ID,
     KEY_SECRET_LENGTH_MIN,
     QUEUE_PATTERN,
     Key,
     Right,
+    is_fit_secret,
 )
 
 
@@ -52,7 +53,7 @@ def access_keys(sources: Sources) -> dict[str, Key]:
 def _check_key(label: str, key: Key) -> None:
     if not KEY_ID.fullmatch(key.id):
         raise CannotRun(f"The id of {label} must be 1 to 128 letters, digits and _.- only.")
-    if len(key.secret) < KEY_SECRET_LENGTH_MIN or not key.secret.isprintable():
+    if not is_fit_secret(key.secret):
         raise CannotRun(
             f"The secret of {label} needs {KEY_SECRET_LENGTH_MIN} characters or more, all "
             "printable. Make one with `openssl rand -hex 20`."
@@ -67,7 +68,9 @@ def _named_key(name: str, given: object) -> Key:
             f"[keys.{name}] in the config file is wrong: {error}. A key has a secret, and lists "
             'such as send = ["jobs-*"] for any of send, consume, manage and monitor.'
         ) from None
-    patterns = {right: [each.strip() for each in getattr(table, right)] for right in Right}
+    given_rights = [right for right in Right if getattr(table, right)]
+    # In this form, two files that say the same compare as equal.
+    patterns = {right: sorted(set(map(str.strip, getattr(table, right)))) for right in given_rights}
     for pattern in (each for names in patterns.values() for each in names):
         if not QUEUE_PATTERN.fullmatch(pattern):
             raise CannotRun(

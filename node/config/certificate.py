@@ -93,16 +93,20 @@ class ServedCertificate:
 
 
 class Certificate:
+    pem: Pem
+    expiry: Expiry | None
+    _seen: Pem | None
+
     def __init__(self, chain: Path, key: Path) -> None:
         self.on_change: list[Callable[[], None]] = []
         self._chain, self._key = chain, key
         self.served = ServedCertificate(self._read())
 
-    def reload(self) -> None:
-        """If this raises, the certificate in use stays."""
-        self.served.current = self._read()
-        for tell in self.on_change:
-            tell()
+    def switch_to(self, other: "Certificate") -> None:
+        """Serve what the other has loaded, and from now on watch its files."""
+        self._chain, self._key, self._seen = other._chain, other._key, other._seen
+        self.pem, self.expiry = other.pem, other.expiry
+        self._serve(other.served.current)
 
     async def keep_current(self) -> None:
         warned, warned_at = None, 0.0
@@ -114,10 +118,15 @@ class Certificate:
             await asyncio.sleep(CHECK_S)
             if self._contents() != self._seen:
                 try:
-                    self.reload()
+                    self._serve(self._read())
                     logger.info("Loaded the new certificate in %s.", self._chain)
                 except CannotRun as error:  # perhaps only one of the files is replaced so far
                     logger.warning("%s Keeping the old certificate.", error)
+
+    def _serve(self, context: ssl.SSLContext) -> None:
+        self.served.current = context
+        for tell in self.on_change:
+            tell()
 
     def _read(self) -> ssl.SSLContext:
         while True:

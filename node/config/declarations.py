@@ -73,6 +73,8 @@ _PORT = click.IntRange(1, 65435)
 NAME = Setting("name", _NAME, "This node's name in --cluster.", required=True)
 DATA = Setting("data", PATH, "Where this node keeps its data.", required=True)
 TLS_CERT = Setting("tls_cert", PATH, "Serve HTTPS with this PEM chain. Reloaded when it changes.")
+ACCOUNT_ID = Setting("account_id", _ACCOUNT, "The account in queue URLs and ARNs.", "000000000000")
+REGION = Setting("region", _REGION, "The region in ARNs.", default="us-east-1")
 OF_SERVE = (
     NAME,
     DATA,
@@ -81,8 +83,8 @@ OF_SERVE = (
     Setting("peer_listen", ADDRESS, "Where peers connect.  [default: as in --cluster]"),
     Setting("no_auth", click.BOOL, "Take any credentials, from this machine only."),
     Setting("public_url", _URL, "The start of queue URLs.  [default: the request's host]"),
-    Setting("account_id", _ACCOUNT, "The account in queue URLs and ARNs.", default="000000000000"),
-    Setting("region", _REGION, "The region in ARNs.", default="us-east-1"),
+    ACCOUNT_ID,
+    REGION,
     Setting(
         "fronts",
         click.IntRange(0, FRONTS_MAX),

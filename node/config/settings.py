@@ -14,9 +14,9 @@ from quorumq.node.config.access_keys import access_keys
 from quorumq.node.config.certificate import Certificate
 from quorumq.node.config.declarations import FRONTS_BY_DEFAULT_MAX, OF_SERVE
 from quorumq.node.config.sources import Sources
-from quorumq.node.front.access.rights import HOW_TO_MAKE_A_KEY, Key
 from quorumq.node.front.sqs.names import Account
 from quorumq.node.front.sqs.settings import FrontSettings
+from quorumq.node.keys.rights import HOW_TO_MAKE_A_KEY, Key
 from quorumq.node.queues.commands import CreateQueue
 
 
@@ -28,11 +28,18 @@ class Settings:
     peer_listen: Address
     host: HostSettings
     front: FrontSettings
+    keys: Sequence[Key]  # the administrator's comes first; empty with --no-auth
     fronts: int  # with 0, the one front runs in the core's process
     certificate: Certificate | None
     cluster_secrets: Sequence[str]  # the current one and, during a rotation, the previous one
     queues: Sequence[CreateQueue]
     logs_json: bool
+
+    @property
+    def shared(self) -> dict[str, str]:
+        """Beside the keys, these must be the same on every node."""
+        account, public_url = self.front.account, self.front.public_url or ""
+        return {"account_id": account.id, "region": account.region, "public_url": public_url}
 
 
 def load_settings(sources: Sources) -> Settings:
@@ -53,7 +60,8 @@ def load_settings(sources: Sources) -> Settings:
         HostSettings(
             cluster, given["checkpoint_bytes"], given["disk_reserve_bytes"], given["founding_wait"]
         ),
-        FrontSettings(account, public_url and public_url.rstrip("/"), list(keys.values())),
+        FrontSettings(account, public_url and public_url.rstrip("/")),
+        list(keys.values()),
         _fronts(given["fronts"]),
         Certificate(given["tls_cert"], given["tls_key"]) if given["tls_cert"] else None,
         sources.cluster_secrets(),

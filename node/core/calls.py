@@ -16,7 +16,7 @@ from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.queues.commands import UNCHECKED, Call, Receive, Send
 from quorumq.node.queues.machine import encode_call
 from quorumq.node.queues.replies import Again
-from quorumq.node.seam import Answer, Apply, Delivered, Failed, Policies, time_limit_s
+from quorumq.node.seam import Answer, Apply, Delivered, Failed, KeysOutdated, Policies, time_limit_s
 
 DEADLINE_STEP_S = 0.1  # deadlines are rounded up to this, so that many calls share a timer
 
@@ -76,7 +76,10 @@ class Calls:
             due_together = self._by_deadline[step] = {}
             self._loop.call_at(step * DEADLINE_STEP_S, self._time_out, step)
         call = OpenCall(self, ask, on_answer, due_together, _NO_LEADER)
-        self._submit(call, ask.call)
+        if self._loop.time() - ask.began_s > DEADLINE_STEP_S:  # a long poll has used up some wait
+            self._submit_again(call)
+        else:
+            self._submit(call, ask.call)
         if call.on_answer:
             due_together[call] = None
         return call
@@ -112,6 +115,12 @@ class Calls:
             if self._wait_ms(call.ask.call):
                 self._give_up(call)
 
+    def turn_back_long_polls(self) -> None:
+        """The access keys have changed, so the fronts must check who is waiting."""
+        for call in self._open_calls():
+            if call.ask.call.access_revision != UNCHECKED and self._wait_ms(call.ask.call):
+                self.end(call, KeysOutdated())
+
     def end(self, call: OpenCall, answer: Answer | None) -> None:
         on_answer, call.on_answer = call.on_answer, None
         call.due_together.pop(call, None)
@@ -142,8 +151,10 @@ class Calls:
 
     def _submit(self, call: OpenCall, content: Call) -> None:
         command = content.command
+        # Apply checks the revisions too, but by then a long poll would have waited in vain.
+        if content.access_revision not in (UNCHECKED, self._queues.state.access.revision):
+            return self.end(call, KeysOutdated())
         if content.policy_revision != UNCHECKED:
-            # Apply checks this too, but by then a long poll would have waited in vain.
             policy = policy_of(self._queues.state, command.queue)
             if policy.revision != content.policy_revision:
                 return self.end(call, Policies({command.queue: policy}))

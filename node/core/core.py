@@ -8,13 +8,18 @@ from quorumq.cluster.host import Host
 from quorumq.cluster.peers.secret import Secrets
 from quorumq.node import seam
 from quorumq.node.core import peeking
+from quorumq.node.core.access_keeper import AccessKeeper
+from quorumq.node.core.audit_log import AuditLog
 from quorumq.node.core.calls import NOT_JOINED, Calls, Unavailable
+from quorumq.node.core.key_administration import KeyAdministration
 from quorumq.node.core.key_keeper import KeyKeeper
 from quorumq.node.core.payloads import PayloadReader
 from quorumq.node.core.replicated import ReplicatedQueues
-from quorumq.node.queues.commands import Call, CreateQueue, Refresh
+from quorumq.node.queues.commands import Call, CreateQueue, Refresh, SetAccessKeys
 from quorumq.node.queues.replies import Refused
 from quorumq.node.seam import Answer, Ask, Failed
+
+_BY_CONFIG = seam.Actor("", "config", "CreateQueue")
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +29,11 @@ class Core:
         self.host, self.queues = host, queues
         self.calls = Calls(host, queues, lambda: host.health.short_of_space)
         self.keys = KeyKeeper(host, queues, self.calls, secrets)
+        self.audit = AuditLog()
+        self.access = AccessKeeper(host, queues, self.calls, self.keys)
+        self._key_administration = KeyAdministration(
+            host, queues, self.calls, self.keys, self.access, self.audit
+        )
         self._payloads = PayloadReader(host, queues)
 
     async def refresh(self) -> None:
@@ -35,6 +45,7 @@ class Core:
             while command.queue not in self.queues.state.queues:
                 try:
                     answer = await self.calls.apply(Call(command))
+                    self.audit.note_call(_BY_CONFIG, Call(command), answer)
                 except Unavailable:
                     await asyncio.sleep(1)
                     continue
@@ -42,12 +53,32 @@ class Core:
                     logger.error("Cannot create the queue %s: %s", command.queue, answer.message)
                     break
 
+    async def _apply_audited(self, ask: seam.Apply, actor: seam.Actor) -> Answer:
+        """The call goes on if its client hangs up, which must not be a way around the log."""
+
+        def note(answer: Answer) -> None:
+            self.audit.note_call(actor, ask.call, answer)
+            if not answered.cancelled():
+                answered.set_result(answer)
+
+        await self._require_version(ask.call.command.since)
+        answered: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self.calls.start(ask, note)
+        return await answered
+
     async def answer_slow_ask(self, ask: Ask) -> Answer:
         """For the asks that have to wait for something."""
         match ask:
+            case seam.Apply(actor=seam.Actor() as actor):
+                return await self._apply_audited(ask, actor)
             case seam.Apply():
                 await self._require_version(ask.call.command.since)
                 return await self.calls.run(ask)
+            case seam.ChangeKey():
+                await self._require_version(SetAccessKeys.since)
+                return await self._key_administration.change(ask)
+            case seam.ListKeys():
+                return self._key_administration.summarize()
             case seam.RefreshIfReady():
                 return await self._refresh_if_ready()
             case seam.ReadKeys():
@@ -64,6 +95,8 @@ class Core:
         return replica is not None and replica.applied.machine_version >= version
 
     async def _require_version(self, version: int) -> None:
+        if version == 1 or self.has_version(version):
+            return
         await self.refresh()
         if (replica := self.host.replica) is None:
             raise Unavailable(NOT_JOINED)

@@ -12,6 +12,7 @@ from quorumq.cluster.peers.secret import Secrets
 from quorumq.node.core.calls import Calls, Unavailable
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.queues.commands import Call
+from quorumq.node.sealing.keyring import Keyring
 from quorumq.node.sealing.wrapped_keys import WrappedKeys
 from quorumq.node.seam import ClusterKeys
 
@@ -26,6 +27,7 @@ class KeyKeeper:
         self._host, self._queues, self._calls = host, queues, calls
         self._wrapped = WrappedKeys(secrets, self._stored)
         self._current: ClusterKeys | None = None
+        self._keyring: Keyring | None = None
         self._seen = b""
 
     def current(self) -> ClusterKeys | None:
@@ -36,7 +38,12 @@ class KeyKeeper:
             with contextlib.suppress(CannotRun):
                 founders = self._host.directory.identity.founders
                 self._current = ClusterKeys(self._wrapped.unwrap(), cluster_id(founders))
+                self._keyring = Keyring(self._current.keys, self._current.cluster_id)
         return self._current
+
+    def keyring(self) -> Keyring | None:
+        """The core's own, with which it seals the access keys."""
+        return self._keyring if self.current() else None
 
     async def read(self) -> ClusterKeys:
         while (keys := self.current()) is None:

@@ -25,7 +25,9 @@ from quorumq.cluster.peers.secret import Secrets
 from quorumq.cluster.raft.applying import apply_entry, require_known_version
 from quorumq.node.core import backup_file
 from quorumq.node.core.replicated import ReplicatedQueues
+from quorumq.node.keys.table import KeyTable
 from quorumq.node.queues.state import QueueState
+from quorumq.node.sealing.keyring import Keyring
 from quorumq.node.sealing.wrapped_keys import WrappedKeys
 from quorumq.node.storage.store import Store
 
@@ -35,7 +37,7 @@ _SNAPSHOT = "rescued.snapshot"
 Confirm = Callable[[QueueState, Position, int], None]
 
 
-def restore(backup: Path, data: Path, secrets: Secrets) -> QueueState:
+def restore(backup: Path, data: Path, secrets: Secrets) -> tuple[QueueState, KeyTable]:
     content = backup_file.verify(backup)
     directory = DataDirectory(data, "", secrets)
     if present := sorted({path.name for path in data.iterdir()} - {"lost+found"}):
@@ -47,9 +49,10 @@ def restore(backup: Path, data: Path, secrets: Secrets) -> QueueState:
             state = queues.state
         keys = WrappedKeys(secrets, lambda: state.tracker.header.wrapped_keys)
         opening_secret = secrets[0] if keys.under_current_secret else secrets[1]
+        access_keys = KeyTable.unseal(state.access.sealed, Keyring(keys.unwrap(), ""))
         draft.rename(directory.group)
     directory.write_identity(restored=content, secret_check=check_of(opening_secret))
-    return state
+    return state, access_keys
 
 
 def recover(data: Path, secrets: Secrets, confirm: Confirm) -> None:

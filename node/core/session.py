@@ -29,8 +29,12 @@ class Session:
         self._open: dict[int, OpenCall | asyncio.Task[Answer]] = {}
         self._answers: list[tuple[int, Answer]] = []  # yet to be handed over
         self._is_paused = self._is_closed = False
-        self._keys: seam.ClusterKeys | None = None  # the last that this front was sent
+        # These are the last that this front was sent.
+        self._keys: seam.ClusterKeys | None = None
+        self._access_keys: seam.AccessKeys | None = None
         core.keys.on_change.append(self._flush)
+        core.access.on_change.append(self._flush)
+        self._flush()
 
     def take(self, asks: list[tuple[int, Ask]]) -> None:
         for ticket, ask in asks:
@@ -50,6 +54,7 @@ class Session:
     def close(self) -> None:
         """The front is gone. What it was handed may have reached a client, and must time out."""
         self._core.keys.on_change.remove(self._flush)
+        self._core.access.on_change.remove(self._flush)
         self._pages.close_all()
         while self._open:
             self._open.popitem()[1].cancel()
@@ -61,8 +66,10 @@ class Session:
         core = self._core
         if ticket == seam.UNAWAITED and isinstance(ask, seam.Apply):
             core.calls.submit_unawaited(ask.call)
-        elif isinstance(ask, seam.Apply) and (
-            (since := ask.call.command.since) == 1 or core.has_version(since)
+        elif (
+            isinstance(ask, seam.Apply)
+            and ask.actor is None
+            and ((since := ask.call.command.since) == 1 or core.has_version(since))
         ):
             call = core.calls.start(ask, partial(self._answer, ticket))
             if call.on_answer:
@@ -109,6 +116,9 @@ class Session:
         if (keys := self._core.keys.current()) is not self._keys and keys:
             self._keys = keys
             self._answers.insert(0, (seam.UNAWAITED, keys))
+        if (access_keys := self._core.access.current()) is not self._access_keys:
+            self._access_keys = access_keys
+            self._answers.insert(0, (seam.UNAWAITED, access_keys))
         answers, self._answers = self._answers, []
         for start in range(0, len(answers), ANSWERS_AT_ONCE_MAX):
             if self._is_paused:

@@ -33,7 +33,12 @@ class Job(Struct, eq=False):
 
 
 class Driver:
-    def __init__(self, connect: Callable[[seam.TakeAnswers], seam.TakeAsks]) -> None:
+    def __init__(
+        self,
+        connect: Callable[[seam.TakeAnswers], seam.TakeAsks],
+        take_access_keys: Callable[[seam.AccessKeys], None],
+    ) -> None:
+        self._take_access_keys = take_access_keys
         self.keyring: Keyring | None = None  # until the core has sent the keys
         self._loop = asyncio.get_running_loop()
         self.now = self._loop.time
@@ -59,7 +64,7 @@ class Driver:
             job.task.cancel()
         job.steps.close()
 
-    async def ask(self, query: seam.Query) -> Answer:
+    async def ask(self, query: seam.Query | seam.Apply) -> Answer:
         """For a caller that has a task anyway."""
 
         def steps() -> Steps[Any]:
@@ -100,6 +105,8 @@ class Driver:
             elif isinstance(answer, seam.ClusterKeys):
                 self.keyring = self.keyring or Keyring(answer.keys, answer.cluster_id)
                 self.keyring.update(answer.keys)
+            elif isinstance(answer, seam.AccessKeys):
+                self._take_access_keys(answer)
         self._run(answered)
 
     def _run(self, ready: Iterable[tuple[Job, Answer | None]]) -> None:

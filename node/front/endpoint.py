@@ -5,11 +5,11 @@ import logging
 import random
 import re
 import time
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container
 from typing import Protocol
 
 from quorumq.node.front.access import authentication
-from quorumq.node.front.access.rights import Key
+from quorumq.node.front.access.keys import KeysOutdated, KnownKeys
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind, shown
 from quorumq.node.front.http.bodies import LARGE_BYTES, Bodies
@@ -18,6 +18,7 @@ from quorumq.node.front.protocols.dialect import Dialect
 from quorumq.node.front.protocols.forms import Query, parse_form, query_of
 from quorumq.node.front.protocols.json_protocol import JsonCodec
 from quorumq.node.front.protocols.query_protocol import QueryCodec
+from quorumq.node.keys.rights import Key
 from quorumq.node.sealing.keyring import as_uuid
 from quorumq.node.seam import Failed
 
@@ -46,7 +47,7 @@ class Endpoint:
     def __init__(
         self,
         service: Service,
-        keys: Mapping[str, Key],
+        keys: KnownKeys,
         observe: Callable[[str, str, float], None],
         fronts: int = 1,
     ) -> None:
@@ -62,7 +63,7 @@ class Endpoint:
             message = f"The method {shown(request.method)} is not valid for this endpoint."
             raise ApiError(Kind.UNKNOWN_ACTION, message)
         query = query_of(request)
-        if not self._keys:
+        if not self._keys.table.are_required:
             authentication.require_local(request)
         elif not ("host" in request.headers and _HOST.fullmatch(request.host)):  # it goes into URLs
             raise ApiError(Kind.MALFORMED, "The Host header must be a host name and port.")
@@ -79,7 +80,7 @@ class Endpoint:
         try:
             claim, query = self.check_head(request, signed_in)
             request.body_sha256 = request.body_sha256 or hashlib.sha256(request.body).hexdigest()
-            key = claim.verify(request, query) if claim else signed_in
+            key = self._keys.let_in(claim.verify(request, query)) if claim else signed_in
             on_verified()
             self.bodies.hold(len(request.body))
             held_bytes = len(request.body)
@@ -91,7 +92,12 @@ class Endpoint:
                     headers = {"x-amzn-RequestId": request_id, "Content-Type": "text/xml"}
                     return Response(404, b"<UnknownOperationException/>", headers)
                 raise unknown_action(codec.action)
-            response = yield from self._service.carry_out(request, key, codec, request_id)
+            while True:
+                try:
+                    response = yield from self._service.carry_out(request, key, codec, request_id)
+                    break
+                except KeysOutdated:
+                    key = key and self._keys.let_in_again(key)
         except Exception as error:
             return self.refuse(request, error, began, codec, request_id)
         finally:
@@ -108,7 +114,7 @@ class Endpoint:
         request_id: str = "",
     ) -> Response:
         codec, request_id = codec or self._codec(request, None), request_id or _new_request_id()
-        error = _as_error(exception, request_id)
+        error = self._keys.turn_away(request.client.ip, _as_error(exception, request_id))
         headers = response_headers(codec, request_id)
         headers["x-amzn-query-error"] = f"{error.kind.code};{error.kind.fault}"
         if error.kind is Kind.UNAVAILABLE:

@@ -17,11 +17,13 @@ NewSession = Callable[[seam.TakeAnswers], Session]
 class FrontLink(link.Link):
     """A front that does not read is not read from, and its answers wait without payloads."""
 
-    def __init__(self, new_session: NewSession, requests: RequestCounts) -> None:
+    def __init__(
+        self, start: Callable[[], link.Start], new_session: NewSession, requests: RequestCounts
+    ) -> None:
         super().__init__(link.ToCore)
         self.last_ping = self.last_answered = 0  # their tickets
         self.on_first_answer: Callable[[], None] = lambda: None
-        self._new_session, self._requests = new_session, requests
+        self._start, self._new_session, self._requests = start, new_session, requests
 
     @property
     def has_answered(self) -> bool:
@@ -50,6 +52,7 @@ class FrontLink(link.Link):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self.transport.set_write_buffer_limits(UNSENT_BYTES_MAX)
+        self.tell(self._start())  # ahead of the keys, which a session sends at once
         self._session = self._new_session(self.send)
 
     def connection_lost(self, exc: Exception | None) -> None:

@@ -8,6 +8,7 @@ import os
 import socket
 import subprocess
 import sys
+from functools import partial
 
 from quorumq.client.terminal import describe_exit
 from quorumq.cluster.errors import CannotRun
@@ -86,7 +87,9 @@ class FrontPool:
     async def _keep_running(self, number: int) -> None:
         failed_starts = 0
         while not self._is_closing:
-            front = FrontLink(self._new_session, self._figures.requests)
+            front = FrontLink(
+                partial(self._start, number), self._new_session, self._figures.requests
+            )
             try:
                 problem = await self._run_once(front, number)
             except OSError as error:
@@ -102,14 +105,12 @@ class FrontPool:
 
     async def _run_once(self, front: FrontLink, number: int) -> str:
         """It returns once the process is gone, and says how that came about."""
-        settings, tallies = self._settings, Tallies(self._shared, number)
+        tallies = Tallies(self._shared, number)
         ours, theirs = socket.socketpair()
         with theirs:
             process = self._spawn(theirs.fileno())
         try:
             await asyncio.get_running_loop().create_unix_connection(lambda: front, sock=ours)
-            pem = settings.certificate.pem if settings.certificate else None
-            front.tell(link.Start(settings.name, settings.logs_json, settings.front, number, pem))
             self._links.add(front)
             has_hung = await self._watch(front, process.pid, tallies)
             if not has_hung:
@@ -129,6 +130,11 @@ class FrontPool:
         else:
             how = describe_exit(process.returncode)
         return f"The front with pid {process.pid} {how}."
+
+    def _start(self, number: int) -> link.Start:
+        settings = self._settings
+        pem = settings.certificate.pem if settings.certificate else None
+        return link.Start(settings.name, settings.logs_json, settings.front, number, pem)
 
     def _spawn(self, line: int) -> subprocess.Popen[bytes]:
         """The loop's own way would copy the page tables of a core that may hold gigabytes."""

@@ -4,7 +4,7 @@ from quorumq.node.queues import attributes, limits
 from quorumq.node.queues import commands as c
 from quorumq.node.queues.attributes import Attributes
 from quorumq.node.queues.queue import Queue
-from quorumq.node.queues.replies import Done, Error, Refused, Reply, invalid
+from quorumq.node.queues.replies import ALREADY_THERE, Done, Error, Refused, Reply, invalid
 from quorumq.node.queues.rows import QueueRow
 from quorumq.node.queues.state import QueueState
 
@@ -18,7 +18,7 @@ def create_queue(state: QueueState, command: c.CreateQueue) -> Reply:
                 "A queue already exists with the same name and a different value for attribute "
                 f"{differing}",
             )
-        return Done()
+        return ALREADY_THERE if state.version >= 2 else Done()
     if len(state.queues) >= limits.QUEUES_MAX:
         return Refused(Error.OVER_LIMIT, f"A cluster can hold {limits.QUEUES_MAX} queues.")
     merged = _merge(state, name, attributes.defaults(name), command.attributes)

@@ -118,6 +118,20 @@ class RemoveMessage(_Command, tag=17):
     group: str
 
 
+class SetAccessKeys(_Command, tag=18):
+    """Its call names the revision that it replaces. Its `queue` is empty."""
+
+    since = 2
+
+    sealed: bytes
+
+
+class NoteKeysUsed(_Command, tag=19):
+    since = 2
+
+    fingerprints: list[bytes]
+
+
 Command = (
     InstallKeys
     | Refresh
@@ -136,6 +150,8 @@ Command = (
     | StartMove
     | CancelMove
     | RemoveMessage
+    | SetAccessKeys
+    | NoteKeysUsed
 )
 
 
@@ -144,3 +160,4 @@ class Call(Struct, array_like=True):
     id: bytes = b""  # 16 bytes that are the same in every attempt of one call by an SDK
     attempt: int = 0  # as the SDK states it, or 0
     policy_revision: int = UNCHECKED  # of the queue's policy that allowed this call
+    access_revision: int = UNCHECKED  # of the access keys that allowed it

@@ -25,3 +25,4 @@ SCOPE_CHANGE_DELAY_MS = 60_000
 STEPS_PER_ENTRY = 3000
 STEPS_PER_COMMAND_MIN = 20
 REVEAL_STEPS = 4  # ending a delay or timeout takes about as long as four expiries
+KEY_USES_KEPT = 10_000  # secrets whose last use is remembered

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from quorumq.node.queues import administration, moves, receipts, receiving, retries, sending
+from quorumq.node.queues import access, administration, moves, receipts, receiving, retries, sending
 from quorumq.node.queues import commands as c
 from quorumq.node.queues.queue import Queue
 from quorumq.node.queues.replies import NO_QUEUE, Again, Done, Reply, not_found
@@ -21,6 +21,10 @@ decode_call = msgspec.msgpack.Decoder(c.Call).decode
 
 
 def apply(state: QueueState, call: c.Call) -> Reply:
+    # This comes first, or a retry would get the messages that its caller may no longer see.
+    if state.version >= 2 and _is_outdated(state, call):
+        state.touch(call.command.queue)  # another poll must take a woken one's place
+        return Again()
     if not call.id:
         return _carry_out(state, call)
     if answer := retries.earlier_answer(state, call):
@@ -31,12 +35,22 @@ def apply(state: QueueState, call: c.Call) -> Reply:
     return reply
 
 
+def _is_outdated(state: QueueState, call: c.Call) -> bool:
+    """Have the keys, or the queue's policy, changed since they allowed this call?"""
+    if call.access_revision not in (c.UNCHECKED, state.access.revision):
+        return True
+    if call.policy_revision == c.UNCHECKED:
+        return False
+    queue = state.queues.get(call.command.queue)
+    return queue is not None and call.policy_revision != queue.row.policy_revision
+
+
 def _carry_out(state: QueueState, call: c.Call) -> Reply:
     command = call.command
     queue = state.queues.get(command.queue)
     if queue:
         state.touch(queue.name)  # even if it is refused: another poll must take a woken one's place
-        if call.policy_revision not in (c.UNCHECKED, queue.row.policy_revision):
+        if state.version < 2 and _is_outdated(state, call):
             return Again()
         return _HANDLERS[type(command)](state, queue, command)
     match command:
@@ -47,6 +61,10 @@ def _carry_out(state: QueueState, call: c.Call) -> Reply:
             if header.wrapped_keys == command.replaces:
                 header.wrapped_keys = command.wrapped
             return Done()
+        case c.SetAccessKeys():
+            return access.set_keys(state, command)
+        case c.NoteKeysUsed():
+            return access.note_used(state, command)
         case c.Refresh(queue=""):
             return _sweep_discarded(state)
         case c.StartMove() | c.CancelMove():

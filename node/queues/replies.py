@@ -51,11 +51,12 @@ class Received(_Reply):
 
 
 class Again(_Reply):
-    """Nothing was done, as bulk work is unfinished or the policy has changed. Ask again."""
+    """Nothing was done, as bulk work is unfinished or a policy or key has changed. Ask again."""
 
 
 Reply = Refused | Done | Results | Received | Again
 
+ALREADY_THERE = Done(1)  # for the creation of a queue that exists, from machine version 2 on
 NO_QUEUE = Refused(Error.NO_QUEUE, "The specified queue does not exist.")
 
 

@@ -129,4 +129,12 @@ class RecentPage(_Row, tag=6):
     data: bytearray
 
 
-Row = Header | QueueRow | LaneRow | WaitingPage | Message | RecentPage
+class AccessRow(_Row, tag=7):
+    """The cluster's access keys. Until its first change it has key 0, and is not stored."""
+
+    revision: int = 0
+    sealed: bytes = b""
+    last_used_wall_ms: dict[bytes, int] = {}  # by a secret's fingerprint, the longest unused first
+
+
+Row = Header | QueueRow | LaneRow | WaitingPage | Message | RecentPage | AccessRow

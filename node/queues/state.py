@@ -14,6 +14,7 @@ from quorumq.node.queues.name_index import NameIndex
 from quorumq.node.queues.queue import Queue
 from quorumq.node.queues.recent import Recent
 from quorumq.node.queues.rows import (
+    AccessRow,
     Header,
     LaneRow,
     Message,
@@ -36,6 +37,7 @@ class QueueState:
         self.tracker = ChangeTracker(Header(0))
         self.queues: dict[str, Queue] = {}
         self.index = NameIndex()
+        self.access = AccessRow(0)
         self.discarded: dict[int, Backlog] = {}  # purged backlogs that are still being emptied
         self.answers = Recent(0, limits.RETRY_WINDOW_MS, self.tracker)
         self.fifo_ids = Recent(1, limits.DEDUPLICATION_WINDOW_MS, self.tracker)
@@ -114,6 +116,8 @@ class QueueState:
 
     def rows(self) -> Iterator[Row]:
         yield self.tracker.header
+        if self.access.key:
+            yield self.access
         yield from self.answers.rows()
         yield from self.fifo_ids.rows()
         for queue in self.queues.values():
@@ -139,6 +143,8 @@ class QueueState:
             match row:
                 case Header():
                     self.tracker.header = row
+                case AccessRow():
+                    self.access = row
                 case QueueRow():
                     backlogs[row.backlog] = Backlog(row.backlog, is_fifo(row.name), self.tracker)
                     self.queues[row.name] = Queue(row, backlogs[row.backlog])

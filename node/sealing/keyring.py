@@ -61,13 +61,19 @@ class Keyring:
         self._cipher.cache_clear()
 
     def seal(self, content: Content) -> bytes:
-        key, nonce = len(self._data_keys) - 1, next(self._nonces).to_bytes(12)
-        sealed = self._cipher(key, self._salt).encrypt(nonce, _encode(content), None)
-        return _SEALED_HEAD.pack(key, self._salt, nonce) + sealed
+        return self.encrypt(_encode(content))
 
     def unseal(self, payload: bytes) -> Content:
-        key, salt, nonce = _SEALED_HEAD.unpack_from(payload)
-        return _decode(self._cipher(key, salt).decrypt(nonce, payload[_SEALED_HEAD.size :], None))
+        return _decode(self.decrypt(payload))
+
+    def encrypt(self, plain: bytes) -> bytes:
+        key, nonce = len(self._data_keys) - 1, next(self._nonces).to_bytes(12)
+        sealed = self._cipher(key, self._salt).encrypt(nonce, plain, None)
+        return _SEALED_HEAD.pack(key, self._salt, nonce) + sealed
+
+    def decrypt(self, sealed: bytes) -> bytes:
+        key, salt, nonce = _SEALED_HEAD.unpack_from(sealed)
+        return self._cipher(key, salt).decrypt(nonce, sealed[_SEALED_HEAD.size :], None)
 
     def handle(self, receipt: Receipt) -> str:
         fields = _RECEIPT.pack(

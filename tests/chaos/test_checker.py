@@ -3,7 +3,16 @@
 import pytest
 
 from quorumq.chaos.judge.checker import Kind, check
-from quorumq.chaos.judge.history import BacklogRead, Call, Crash, Divergence, End, Fault, Item
+from quorumq.chaos.judge.history import (
+    BacklogRead,
+    Call,
+    Crash,
+    Divergence,
+    End,
+    Fault,
+    Item,
+    KeyCall,
+)
 
 
 def item(token, count=0, checksum=1, message_id=None, queue="standard"):
@@ -27,6 +36,10 @@ def delete(at, token="m", outcome="ok", queue="standard", count=1):
 
 def change(at, seconds, outcome="ok"):
     return Call("change", "standard", at, at + 0.1, outcome, [item("m", 1)], seconds)
+
+
+def key(action, outcome="ok", is_confirmed=True):
+    return KeyCall(action, "k", 0, 0, outcome, is_confirmed)
 
 
 FIFO, SOURCE, DEAD = ({"queue": queue} for queue in ("fifo", "source", "dead"))
@@ -75,11 +88,21 @@ BAD = [
     (Kind.DIVERGED, "n1", [Divergence("n1", "The state of n2 at entry 9 differs from ours.")]),
     (Kind.LOST, "backlog-7", [BacklogRead(9, lost=["backlog-7"], altered=[])]),
     (Kind.ALTERED, "backlog-7", [BacklogRead(9, lost=[], altered=["backlog-7"])]),
+    (Kind.KEY_REFUSED, "k", [key("create"), key("use", "failed")]),
+    (Kind.KEY_UNREVOKED, "k", [key("create"), key("revoke"), key("use")]),
     (Kind.STUCK, "the cluster", [send(0), End(9, stuck="It did not drain.")]),
     (Kind.CRASHED, "at 1.00 s", [Crash(1, "n1: KeyError")]),
 ]
 
 INNOCENT = {
+    "a key's life": [key("create"), key("use"), key("revoke"), key("use", "failed")],
+    "a key that a node has not heard of": [key("create", "ok", False), key("use", "failed")],
+    "an unknown revocation": [
+        key("create"),
+        key("revoke", "unknown"),
+        key("use"),
+        key("use", "failed"),
+    ],
     "a whole life": [send(0), receive(1), delete(2)],
     "an unknown send that never applied": [send(0, outcome="unknown")],
     "an unknown send that applied late": [send(0, outcome="unknown"), receive(9), delete(10)],

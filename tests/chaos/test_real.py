@@ -26,6 +26,7 @@ def node_processes(out):
     return [command for command in commands if f"--data {out}" in command]
 
 
+@pytest.mark.long
 @pytest.mark.timeout(500)
 @pytest.mark.parametrize(("nodes", "fronts", "part"), [(3, 0, 0), (3, 1, 1), (5, 0, 2)])
 def test_the_product_passes_every_fault(tmp_path, nodes, fronts, part):
@@ -45,6 +46,7 @@ def test_the_product_passes_every_fault(tmp_path, nodes, fronts, part):
     assert chaos("check", tmp_path / "history.jsonl").stdout in result.stdout
 
 
+@pytest.mark.long
 def test_power_loss_catches_a_missing_fsync_that_a_kill_does_not(tmp_path, planted):
     # The mark stays behind too, so that the loss looks like a torn tail and not like damage.
     environment = planted(
@@ -69,7 +71,9 @@ def test_a_gap_in_the_backlog_and_a_logged_difference_are_violations(tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run:
         assert any("Filling a backlog" in line for line in run.stdout)
         [node] = node_processes(tmp_path)
-        sqs = sdk.client("http://" + re.search(r"--listen (\S+)", node)[1])
+        [pid] = subprocess.check_output(["pgrep", "-P", str(run.pid)], text=True).split()
+        found = re.search("SECRET_ACCESS_KEY=(\\w+)", Path(f"/proc/{pid}/environ").read_text())
+        sqs = sdk.client("http://" + re.search(r"--listen (\S+)", node)[1], ("chaos", found[1]))
         [url] = wait_for(
             lambda: sqs.list_queues(QueueNamePrefix="quorumq-chaos-backlog").get("QueueUrls"),
             "the backlog's queue",

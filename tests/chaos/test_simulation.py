@@ -18,13 +18,16 @@ from quorumq.cluster.raft.engine import Engine
 from quorumq.cluster.raft.forks import ForkWatch
 from quorumq.cluster.raft.syncing import Syncer
 from quorumq.cluster.raft.witness import Witness
+from quorumq.node.queues import machine
 from quorumq.node.queues.change_tracker import ChangeTracker
 from quorumq.node.queues.rows import RecentPage, State
 
 SIMULATE = [sys.executable, "-m", "quorumq.chaos", "simulate"]
 
 
-@pytest.mark.parametrize("first", range(0, 160, 40))
+@pytest.mark.parametrize(
+    "first", [0, *(pytest.param(n, marks=pytest.mark.long) for n in (40, 80, 120))]
+)
 def test_the_product_passes(first):
     seeds = ["--seeds", str(first), str(first + 40), "--jobs", "1"]
     result = subprocess.run([*SIMULATE, *seeds], capture_output=True, text=True)
@@ -130,6 +133,10 @@ def retry_table_left_out_of_the_checkpoint(monkeypatch):
     monkeypatch.setattr(ChangeTracker, "take_changes", without_retries)
 
 
+def calls_applied_under_any_keys(monkeypatch):
+    monkeypatch.setattr(machine, "_is_outdated", lambda *_: False)
+
+
 def without_the_nodes_own_checks(monkeypatch):
     """They would stop a node before the harm shows, and it is the checker that is on trial."""
     monkeypatch.setattr(Witness, "note_commit", lambda _: None)
@@ -148,6 +155,7 @@ def without_the_nodes_own_checks(monkeypatch):
         (conflict_rule_off, Kind.DIVERGED),
         (deadlines_forgotten_at_failover, Kind.TWO_LEASES),
         (retry_table_left_out_of_the_checkpoint, Kind.STORED_TWICE),
+        (calls_applied_under_any_keys, Kind.KEY_UNREVOKED),
     ],
 )
 def test_a_planted_bug_is_caught_by_the_harm_it_does(monkeypatch, plant, expected):

@@ -73,5 +73,5 @@ def test_the_fixtures_load_nothing_in_a_run_that_does_not_use_them():
 def test_the_speed_measurement_runs_and_cleans_up(blocking, quorumq_endpoint):
     rates = measure(quorumq_endpoint, seconds=0.1, in_flight=4)
     assert min(rates.values()) > 0
-    assert rates["ratio"] == rates["quorumq_per_s"] / rates["boto3_per_s"]
+    assert rates["ratio"] == round(rates["quorumq_per_s"] / rates["boto3_per_s"], 2)
     assert blocking.list_queues() == []

@@ -61,9 +61,12 @@ def test_systemd_accepts_the_unit_and_its_command_runs(network, tmp_path):
 
     site, host = Site(tmp_path / "site", "127.0.0.1"), network.host("host")
     [command] = re.findall(r"ExecStart=(.*)", text)
-    host.start(shlex.split(command), tmp_path / "log", QUORUMQ_DATA=tmp_path / "data")
+    node = host.start(shlex.split(command), tmp_path / "log", QUORUMQ_DATA=tmp_path / "data")
     with host.entered():
         site.wait_until_ready()
+    for command in re.findall(r"ExecReload=(.*)", text):
+        subprocess.run(shlex.split(command.replace("$MAINPID", str(node.pid))), check=True)
+    wait_for(lambda: "Got SIGHUP. Reloaded" in (tmp_path / "log").read_text(), "the reload")
 
 
 def test_the_compose_services_form_a_cluster_behind_the_balancer(network, tmp_path):

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 from urllib.parse import urlencode
 
 import pytest
@@ -124,10 +123,9 @@ def test_a_cluster_runs_on_ipv6_and_replaces_a_host(network, tmp_path, monkeypat
         sdk.send_all(sqs, url, ["kept"])
 
         processes[2].kill()
-        shutil.rmtree(site.folder / "n3")
+        quorumq("member", "remove", "n3", **site.variables | {"QUORUMQ_ENDPOINT": site.urls[0]})
         (site.folder / "client.env").unlink()
         site = Site(site.folder, *addresses[:2], "n4=fd77::4")
-        quorumq("member", "remove", "n3", **site.variables | {"QUORUMQ_ENDPOINT": site.urls[0]})
         start("n4", "fd77::4")
         quorumq("member", "add", "n4=[fd77::4]:9325", **site.variables)
 

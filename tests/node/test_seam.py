@@ -8,7 +8,7 @@ import pytest
 from quorumq.client import BlockingClient, Credentials
 from quorumq.node import seam
 from support import sdk
-from support.keys import ADMIN, keyed_cluster
+from support.keys import ADMIN, create_key, key_action, keyed_cluster
 
 # Every ask and answer goes through MessagePack, and arrives a pass of the loop later.
 THROUGH_BYTES = """
@@ -24,8 +24,8 @@ def through_bytes(take, kind):
     return hand_over
 
 init = Driver.__init__
-Driver.__init__ = lambda self, connect: init(
-    self, lambda take: through_bytes(connect(through_bytes(take, seam.Answer)), seam.Ask)
+Driver.__init__ = lambda self, connect, *rest: init(
+    self, lambda take: through_bytes(connect(through_bytes(take, seam.Answer)), seam.Ask), *rest
 )
 cli.main()
 """
@@ -46,6 +46,9 @@ def test_every_kind_of_ask_and_answer_survives_being_sent_as_bytes(tmp_path):
         with pytest.raises(sqs.exceptions.QueueDoesNotExist):
             sqs.get_queue_url(QueueName="missing")
         assert sqs.list_queues()["QueueUrls"] == [url]
+        create_key(node, "shop", send=["*"])
+        key_action(node, "RotateKey", KeyId="shop", Secret="s" * 20, OverlapSeconds=60)
+        assert key_action(node, "ListKeys")["Keys"][1]["OldSecrets"]
         with BlockingClient(node.url, credentials=Credentials(*ADMIN)) as ours:
             assert ours.call("QuorumQ.DescribeQueues")["Queues"][0]["Visible"] == 2
             peeked = ours.call("QuorumQ.PeekMessages", QueueUrl=url)["Messages"]
@@ -54,4 +57,9 @@ def test_every_kind_of_ask_and_answer_survives_being_sent_as_bytes(tmp_path):
     kinds = {kind.__name__ for kind in get_args(seam.Ask | seam.Answer)}
     log = node.log_path.read_text()
     unused = {name for name in kinds if f"crossed {name} " not in log}
-    assert unused <= {"Cancel", "Failed", "ReadKeys"}  # these have no field but text
+    assert unused <= {
+        "Cancel",
+        "Failed",
+        "KeysOutdated",
+        "ReadKeys",
+    }  # these have no field but text

@@ -63,7 +63,7 @@ def test_the_nodes_of_up_survive_a_hangup_of_their_own_but_not_its_terminal(tmp_
             before = wait_for(pids, "the nodes")
             os.kill(before[0], signal.SIGHUP)
             line = next(line for line in screen if b"SIGHUP" in line or b"ended" in line)
-            assert b"n1 INFO Got SIGHUP. There is no certificate to reload." in line
+            assert b"n1 INFO Got SIGHUP. Found nothing new to apply." in line
             assert pids() == before
 
             screen.close()

@@ -8,10 +8,11 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from botocore.auth import SigV4Auth, SigV4QueryAuth
 from botocore.awsrequest import AWSRequest
-from botocore.credentials import Credentials
+from botocore.credentials import Credentials as BotoCredentials
 from botocore.exceptions import ClientError
 
 from quorumq.chaos.harness.processes import HOST, Cluster
+from quorumq.client import BlockingClient, Credentials
 from support.protocols import Response
 
 
@@ -37,6 +38,16 @@ def write_config(folder, rights):
 def keyed_cluster(folder, rights, size=3, flags=()):
     flags = ["--config", write_config(folder, rights), *flags]
     return Cluster(folder, size, flags, ADMIN_ENVIRONMENT)
+
+
+def key_action(node, action, by=ADMIN, **parameters):
+    with BlockingClient(node.url, credentials=Credentials(*by), attempt_s=30) as client:
+        return client.call(f"QuorumQ.{action}", **parameters)
+
+
+def create_key(node, key_id, by=ADMIN, **rights):
+    key_action(node, "CreateKey", by, KeyId=key_id, Secret=key(key_id)[1], Rights=rights)
+    return key(key_id)
 
 
 def basic(credentials):
@@ -66,7 +77,7 @@ class Request:
         """With `expires`, it is presigned."""
         url = f"http://{HOST}:{self.port}{self.target}"
         request = AWSRequest(self.method, url, dict(self.headers), self.body)
-        arguments = Credentials(*by), service, region
+        arguments = BotoCredentials(*by), service, region
         signer = SigV4Auth(*arguments) if expires is None else _Presigner(*arguments, expires)
         if at:
             request.context = _Pinned(timestamp=at.strftime("%Y%m%dT%H%M%SZ"))

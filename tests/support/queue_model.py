@@ -117,14 +117,23 @@ class Handle:
         return same and message in self.queue.messages
 
 
+@dataclass(eq=False)
+class KeyTable:
+    sealed: bytes
+
+
 class Model:
     """A refusal is the name of its error."""
 
     def __init__(self):
         self.queues, self.answers, self.places = {}, {}, count()
         self.now_ms = self.uptime_ms = self.version = 0
+        self.access_keys, self.last_used = KeyTable(b""), {}
 
-    def apply(self, command, call_id=b"", attempt=0):
+    def apply(self, command, call_id=b"", attempt=0, allowed_by=None):
+        """`allowed_by` is the table of keys under which the caller was let in."""
+        if allowed_by not in (None, self.access_keys):
+            return "AGAIN"
         earlier_attempt, answer = self.answers.get(call_id, (None, None))
         if answer is not None and (attempt != earlier_attempt or not attempt):
             if not isinstance(command, c.Receive):
@@ -142,6 +151,12 @@ class Model:
         return answer
 
     def _carry_out(self, command):
+        if isinstance(command, c.SetAccessKeys):
+            self.access_keys = KeyTable(command.sealed)
+            return self.access_keys
+        if isinstance(command, c.NoteKeysUsed):
+            self.last_used |= dict.fromkeys(command.fingerprints, self.now_ms)
+            return 0
         queue = self.queues.get(command.queue)
         if isinstance(command, c.CreateQueue):
             return self._create(queue, command)
@@ -188,7 +203,8 @@ class Model:
 
     def _create(self, existing, command):
         if existing:
-            return 0 if command.attributes.items() <= existing.settings.items() else "NAME_EXISTS"
+            is_same = command.attributes.items() <= existing.settings.items()
+            return int(self.version >= 2) if is_same else "NAME_EXISTS"
         queue = Queue(command.queue, DEFAULTS)
         if refusal := self._configure(queue, command.attributes):
             return refusal

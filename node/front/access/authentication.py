@@ -6,16 +6,16 @@ import hashlib
 import hmac
 import re
 import time
-from collections.abc import Mapping
 from functools import lru_cache
 
 from msgspec import Struct
 
 from quorumq.client import sigv4
-from quorumq.node.front.access.rights import HOW_TO_MAKE_A_KEY, Key
+from quorumq.node.front.access.keys import KnownKeys, NotAuthenticated, wrong_secret
 from quorumq.node.front.errors import ApiError, Kind, shown
 from quorumq.node.front.http.messages import Request
 from quorumq.node.front.protocols.forms import Query, query_of
+from quorumq.node.keys.rights import HOW_TO_MAKE_A_KEY, Key
 
 SKEW_S_MAX = 900
 
@@ -72,25 +72,29 @@ def is_cross_origin(request: Request) -> bool:
     return page is not None and page.split("/")[2:3] != [headers.get("host")]
 
 
-def key_from_basic(request: Request, keys: Mapping[str, Key]) -> Key | None:
-    scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
+def has_basic(request: Request) -> bool:
+    return request.headers.get("authorization", "")[:6].lower() == "basic "
+
+
+def key_from_basic(request: Request, keys: KnownKeys) -> Key:
+    encoded = request.headers["authorization"][6:].strip()
     try:
-        key_id, _, secret = base64.b64decode(encoded.strip(), validate=True).decode().partition(":")
+        key_id, _, secret = base64.b64decode(encoded, validate=True).decode().partition(":")
     except ValueError:
-        return None
-    if scheme.lower() != "basic" or (key := keys.get(key_id)) is None:
-        return None
-    # Digests have one length, so the time taken does not give away the secret's.
-    matches = hmac.compare_digest(
-        *(hashlib.sha256(text.encode()).digest() for text in (key.secret, secret))
-    )
-    return key if matches else None
+        raise _incomplete("HTTP Basic must be ID:SECRET, in base64.") from None
+    for key in keys.with_id(key_id):
+        # Digests have one length, so the time taken does not give away the secret's.
+        if hmac.compare_digest(
+            *(hashlib.sha256(s.encode()).digest() for s in (key.secret, secret))
+        ):
+            return keys.let_in(key)
+    raise wrong_secret(key, f"That is not the secret of the access key {key.id}.")
 
 
-def key_from_signature(request: Request, keys: Mapping[str, Key], service: str) -> Key:
+def key_from_signature(request: Request, keys: KnownKeys, service: str) -> Key:
     """For a request with no body."""
     query, request.body_sha256 = query_of(request), hashlib.sha256().hexdigest()
-    return claim_of(request, query, keys, service).verify(request, query)
+    return keys.let_in(claim_of(request, query, keys, service).verify(request, query))
 
 
 class _Terms(Struct, frozen=True):
@@ -106,7 +110,7 @@ class _Terms(Struct, frozen=True):
 class Claim(Struct):
     """A signature that is well formed, recent and by a known key. It may still be wrong."""
 
-    key: Key
+    keys: list[Key]  # one for each secret that the id has
     terms: _Terms
     timestamp: str
     signature: str
@@ -120,17 +124,18 @@ class Claim(Struct):
         canonical = sigv4.canonical_request(
             request.method, request.path, query, signed, request.body_sha256
         )
-        expected = sigv4.signature(self.key.secret, self.terms.scope, self.timestamp, canonical)
-        if not (self.signature.isascii() and hmac.compare_digest(expected, self.signature)):
-            raise ApiError(
-                Kind.BAD_SIGNATURE,
-                "The request signature we calculated does not match the signature you provided. "
-                "Check your secret access key, and that no proxy changes the Host header.",
-            )
-        return self.key
+        for key in self.keys:
+            expected = sigv4.signature(key.secret, self.terms.scope, self.timestamp, canonical)
+            if self.signature.isascii() and hmac.compare_digest(expected, self.signature):
+                return key
+        raise wrong_secret(
+            key,
+            "The request signature we calculated does not match the signature you provided. "
+            "Check your secret access key, and that no proxy changes the Host header.",
+        )
 
 
-def claim_of(request: Request, query: Query, keys: Mapping[str, Key], service: str) -> Claim:
+def claim_of(request: Request, query: Query, keys: KnownKeys, service: str) -> Claim:
     """This needs no body, so that a stranger cannot make the node read one."""
     life_s = SKEW_S_MAX
     if (authorization := request.headers.get("authorization")) is not None:
@@ -151,27 +156,30 @@ def claim_of(request: Request, query: Query, keys: Mapping[str, Key], service: s
             raise _incomplete("X-Amz-Expires must be a number of seconds.")
         terms, life_s = _terms(credential, signed, service), min(int(expires), SKEW_S_MAX)
     else:
-        raise ApiError(Kind.UNSIGNED, "The request must be signed with an access key (SigV4).")
+        message = "The request must be signed with an access key (SigV4)."
+        raise NotAuthenticated(Kind.UNSIGNED, message, "unsigned")
 
     # If the target were unsigned, it could be swapped for another action that takes the same body.
     if "x-amz-target" in request.headers and "x-amz-target" not in terms.signed_headers:
         raise _incomplete("'x-amz-target' must be among the SignedHeaders.")
     signed_at = _epoch_seconds(timestamp)
-    if (key := keys.get(terms.key_id)) is None:
-        # The id is not quoted, since a caller that has swapped it with the secret would log that.
-        raise ApiError(Kind.UNKNOWN_KEY, "This node has no access key with the id in Credential.")
+    candidates = keys.with_id(terms.key_id)
     if terms.service != service or terms.date != timestamp[:8]:
-        raise ApiError(
+        raise NotAuthenticated(
             Kind.BAD_SIGNATURE,
             f"Credential should be scoped to the service '{service}' and the date of X-Amz-Date.",
+            "wrong scope",
+            terms.key_id,
         )
     if not -SKEW_S_MAX <= time.time() - signed_at <= life_s:
-        raise ApiError(
+        raise NotAuthenticated(
             Kind.BAD_SIGNATURE,
             f"Signature expired: it is dated {timestamp} and lasts {life_s} seconds, and the "
             f"time here is {time.strftime(sigv4.TIME_FORMAT, time.gmtime())}.",
+            "expired signature",
+            terms.key_id,
         )
-    return Claim(key, terms, timestamp, signature, authorization is None)
+    return Claim(candidates, terms, timestamp, signature, authorization is None)
 
 
 @lru_cache(maxsize=256)
@@ -208,4 +216,4 @@ def _epoch_seconds(timestamp: str) -> int:
 
 
 def _incomplete(message: str) -> ApiError:
-    return ApiError(Kind.INCOMPLETE_SIGNATURE, message)
+    return NotAuthenticated(Kind.INCOMPLETE_SIGNATURE, message, "malformed signature")

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from quorumq.node.front.access.rights import KEY_ID
 from quorumq.node.front.errors import shown
+from quorumq.node.keys.rights import KEY_ID
 from quorumq.node.queues.attributes import statements_in
 
 _POLICY_KEYS = {"Version", "Id", "Statement"}

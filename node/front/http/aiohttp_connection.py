@@ -11,12 +11,12 @@ from aiohttp.http_exceptions import LineTooLong
 from aiohttp.web_protocol import RequestHandler
 
 from quorumq.cluster.acceptor import Connection
-from quorumq.node.front.access.rights import Key
 from quorumq.node.front.driver import Driver, Steps
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.messages import Request, Response
 from quorumq.node.front.http.plain_connection import Serving
+from quorumq.node.keys.rights import Key
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 

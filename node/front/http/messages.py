@@ -32,6 +32,7 @@ class Request(Struct):
     headers: dict[str, str]  # by name in lower case, with a repeated one joined by commas
     body: Body = b""
     body_sha256: str = ""  # the endpoint fills it in, unless the reader has
+    polling_since_s: float = 0  # a long poll that must begin again does not wait any longer for it
 
     @classmethod
     def from_aiohttp(cls, http: web.BaseRequest) -> Self:

@@ -81,8 +81,7 @@ class HttpServer:
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if page := self.pages.get(request.path):
-            with contextlib.suppress(web.HTTPException):  # it is for the page to refuse a stranger
-                self._access.anyone(request)
+            if self._access.would_let_in(request):  # it is for the page to refuse a stranger
                 trust(request)
             response = await page(request)
         else:

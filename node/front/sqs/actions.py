@@ -1,11 +1,11 @@
-"""SQS's 23 actions and our own three: parameters, what carries each out, and its right."""
+"""SQS's 23 actions and our own: parameters, what carries each out, and its right."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from quorumq.node.front.access.rights import Right
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.sqs import inspect_actions as looks
+from quorumq.node.front.sqs import key_actions as keys
 from quorumq.node.front.sqs import move_actions as moves
 from quorumq.node.front.sqs import parameters as p
 from quorumq.node.front.sqs import queue_actions as queues
@@ -13,6 +13,7 @@ from quorumq.node.front.sqs import receive_actions as receives
 from quorumq.node.front.sqs import send_actions as sends
 from quorumq.node.front.sqs.batches import Result
 from quorumq.node.front.sqs.caller import Caller
+from quorumq.node.keys.rights import Right
 
 
 class Action(NamedTuple):
@@ -59,4 +60,10 @@ ACTIONS = SQS_ACTIONS | {
     "QuorumQ.DescribeQueues": Action(p.DescribeQueues, looks.describe_queues, None),
     "QuorumQ.PeekMessages": Action(p.PeekMessages, looks.peek, Right.CONSUME, "ReceiveMessage"),
     "QuorumQ.RemoveMessage": Action(p.RemoveMessage, looks.remove, Right.CONSUME, "DeleteMessage"),
+    # These are about no queue. Each requires an administrator.
+    "QuorumQ.CreateKey": Action(p.ChangeKey, keys.create_key, None),
+    "QuorumQ.SetKey": Action(p.ChangeKey, keys.set_key, None),
+    "QuorumQ.RotateKey": Action(p.ChangeKey, keys.rotate_key, None),
+    "QuorumQ.RevokeKey": Action(p.ChangeKey, keys.revoke_key, None),
+    "QuorumQ.ListKeys": Action(p.ListKeys, keys.list_keys, None),
 }

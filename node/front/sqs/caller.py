@@ -9,12 +9,14 @@ from msgspec import Struct
 
 from quorumq.node import seam
 from quorumq.node.front.access import policy
-from quorumq.node.front.access.rights import Key, Right
+from quorumq.node.front.access.keys import KeysOutdated, KnownKeys, behind_on_keys
 from quorumq.node.front.driver import Driver, Steps
 from quorumq.node.front.errors import ApiError, Kind, from_answer, missing
 from quorumq.node.front.http.large_answers import LargeAnswers, Turn
 from quorumq.node.front.http.messages import Request
 from quorumq.node.front.sqs.names import Account
+from quorumq.node.keys.rights import Key, Right
+from quorumq.node.queues import commands as c
 from quorumq.node.queues import limits
 from quorumq.node.queues.commands import Call, Command, Refresh
 from quorumq.node.queues.replies import Done
@@ -24,6 +26,10 @@ _ATTEMPT = re.compile(r"attempt=([0-9]{1,4})")
 # No policy can lock the administrator out of repairing it.
 _REPAIRS = {"GetQueueUrl", "GetQueueAttributes", "SetQueueAttributes", "RemovePermission"}
 _NO_POLICY = seam.Policy()
+_AUDITED = {
+    *(c.CreateQueue, c.DeleteQueue, c.PurgeQueue, c.SetAttributes, c.SetTags),
+    *(c.AddPermission, c.RemovePermission, c.StartMove, c.CancelMove, c.RemoveMessage),
+}
 
 T = TypeVar("T")
 
@@ -36,6 +42,7 @@ class Context:
     public_url: str | None
     policy_actions: frozenset[str]
     driver: Driver
+    keys: KnownKeys
     large_answers: LargeAnswers
     policies: dict[str, seam.Policy] = field(default_factory=dict)  # by queue; they may be old
 
@@ -49,17 +56,22 @@ class Context:
                 self.policies.pop(name, None)
 
 
-def ask(query: seam.Query, expected: type[T]) -> Steps[T]:
+def ask(query: seam.Query | seam.ChangeKey, expected: type[T]) -> Steps[T]:
     if not isinstance(answer := (yield query), expected):
-        raise from_answer(answer)
+        raise _unexpected(answer)
     return answer
+
+
+def _unexpected(answer: seam.Answer) -> Exception:
+    return KeysOutdated() if isinstance(answer, seam.KeysOutdated) else from_answer(answer)
 
 
 class Caller(Struct):
     context: Context
     request: Request
     key: Key | None
-    action: str
+    called: str
+    action: str  # the same, or for a policy the SQS action that one of our own amounts to
     right: Right | None
     keyring: Keyring
     queue_name: str = ""  # the queue that the request is about, once it is known
@@ -113,15 +125,21 @@ class Caller(Struct):
             raise self._denied(queue_name, action)
 
     def run(
-        self, command: Command, expected: type[T], once: bool = True, hold_s: float = seam.HOLD_S
+        self,
+        command: Command,
+        expected: type[T],
+        once: bool = True,
+        hold_s: float = seam.HOLD_S,
+        began_s: float = 0,
     ) -> Steps[T]:
         """With `once`, an SDK's retry gets the first answer."""
-        call = self._identified(command) if once else Call(command)
-        apply, name, key = (
-            seam.Apply(call, self.context.driver.now(), hold_s),
-            command.queue,
-            self.key,
-        )
+        call = Call(command, *self.identity()) if once else Call(command)
+        name, key = command.queue, self.key
+        apply = seam.Apply(call, began_s or self.context.driver.now(), hold_s)
+        if key:
+            call.access_revision = key.revision
+        if type(command) in _AUDITED:
+            apply.actor = self.as_actor()
         is_policed = key and name and not (key.is_administrator and self.action in _REPAIRS)
         while True:
             if is_policed:
@@ -132,12 +150,17 @@ class Caller(Struct):
             if isinstance(answer := (yield apply), expected):
                 return answer
             if not isinstance(answer, seam.Policies):
-                raise from_answer(answer)
+                raise _unexpected(answer)
             self.context.remember(answer)
 
     def refresh(self) -> Steps[Done]:
         """Afterwards this node's copy is at least as new as any copy was before."""
         return self.run(Refresh(""), Done, once=False)
+
+    def confirm_key(self) -> None:
+        """For a request that makes no call, once this node's copy is as new as it can be."""
+        if self.key and self.key.revision != self.context.keys.table.revision:
+            raise KeysOutdated
 
     def read_queue(self) -> Steps[seam.QueueDetails]:
         yield from self.run(Refresh(self.queue_name), Done, once=False)
@@ -154,16 +177,27 @@ class Caller(Struct):
         self.context.driver.take_back(self.leased)
         self.leased = None
 
-    def _identified(self, command: Command) -> Call:
+    def as_actor(self) -> seam.Actor:
+        action = self.called.removeprefix("QuorumQ.")
+        return seam.Actor(self.key.id if self.key else "", self.request.client.ip, action)
+
+    def denial(self, message: str) -> ApiError:
+        """For a right that the key lacks, which a node that is behind cannot be sure of."""
+        if self.key and self.key.is_replicated and not self.context.keys.table.is_current:
+            return behind_on_keys()
+        return ApiError(Kind.ACCESS_DENIED, message)
+
+    def identity(self) -> tuple[bytes, int]:
+        """The id that all of an SDK's attempts share, and the number of this one."""
         request, headers = self.request, self.request.headers
         invocation = headers.get("amz-sdk-invocation-id") or headers.get("aws-sdk-invocation-id")
         if not invocation:
-            return Call(command)
+            return b"", 0
         target = f"{request.path}?{request.query}" if request.query else request.path
         named = f"{self.id}\n{invocation}\n{self.action}\n{target}\n{request.body_sha256}"
         attempt = _ATTEMPT.search(headers.get("amz-sdk-request", ""))
         call_id = self.keyring.fingerprint(named.encode(errors="surrogateescape"))
-        return Call(command, call_id, int(attempt[1]) if attempt else 0)
+        return call_id, int(attempt[1]) if attempt else 0
 
     def _confirm_denial(self, queue_name: str) -> Steps[None]:
         yield from self.refresh()
@@ -197,8 +231,9 @@ class Caller(Struct):
 
     def _lacks(self, right: Right | None, queue_name: str) -> ApiError:
         what = f"the right to {right}" if right else "any right"
-        message = f"The access key {self.id} does not have {what} on the queue {queue_name}."
-        return ApiError(Kind.ACCESS_DENIED, message)
+        return self.denial(
+            f"The access key {self.id} does not have {what} on the queue {queue_name}."
+        )
 
     def _denied(self, queue_name: str, action: str) -> ApiError:
         message = f"The policy of the queue {queue_name} denies sqs:{action} to {self.id}."

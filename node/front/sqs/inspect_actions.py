@@ -30,6 +30,7 @@ def describe_queues(caller: Caller, request: parameters.DescribeQueues) -> Steps
     if (order := _ORDERS.get(request.sort or "name")) is None:
         raise invalid("Sort", request.sort, f"It must be one of {', '.join(_ORDERS)}")
     is_current = (yield from ask(seam.RefreshIfReady(), seam.Freshness)).is_current
+    caller.confirm_key()
     with_policies = (yield from caller.read_policies(None)) if caller.key else []
     query = seam.SummarizeQueues(
         name_part(request.queue_name),

@@ -2,6 +2,8 @@
 
 from msgspec import Struct, field
 
+from quorumq.node.keys.rights import Right
+
 
 class _Parameters(Struct, rename="pascal", kw_only=True):
     pass
@@ -156,3 +158,16 @@ class PeekMessages(OnQueue):
 class RemoveMessage(OnQueue):
     position: str | None = None
     message_group_id: str | None = None
+
+
+class ListKeys(_Parameters):
+    pass
+
+
+class ChangeKey(_Parameters):
+    key_id: str | None = None
+    secret: str | None = None
+    administrator: bool | None = None
+    rights: dict[Right, list[str]] | None = None
+    overlap_seconds: int | None = None
+    only_old_secrets: bool | None = None

@@ -4,7 +4,6 @@ import base64
 import re
 
 from quorumq.node.front.access import policy
-from quorumq.node.front.access.rights import Right
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind, check_range, invalid, missing, required
 from quorumq.node.front.sqs import parameters, queue_attributes
@@ -12,6 +11,7 @@ from quorumq.node.front.sqs.batches import Result, without_empty
 from quorumq.node.front.sqs.caller import Caller, ask
 from quorumq.node.front.sqs.content import allowed_bytes
 from quorumq.node.front.sqs.names import QUEUE_NAME, SHORT_ID, name_part
+from quorumq.node.keys.rights import Right
 from quorumq.node.queues import commands, limits
 from quorumq.node.queues.attributes import dead_letter_target, is_fifo
 from quorumq.node.queues.replies import NO_QUEUE, Done

@@ -65,9 +65,10 @@ def receive_message(caller: Caller, request: parameters.ReceiveMessage) -> Steps
         None if wait_s is None else wait_s * 1000,
         attempt_id or "",
     )
-    began, is_long_poll = caller.context.driver.now(), bool(wait_s)
+    began = caller.request.polling_since_s or caller.context.driver.now()
+    caller.request.polling_since_s, is_long_poll = began, bool(wait_s)
     try:
-        caller.leased = first = yield from caller.run(command, Delivered)
+        caller.leased = first = yield from caller.run(command, Delivered, began_s=began)
         if first.lacks_payloads:
             is_long_poll = first.wait_ms > 0
             yield from _with_payloads(caller, command, first, began)

@@ -3,7 +3,7 @@
 from collections.abc import Container
 
 from quorumq.node import seam
-from quorumq.node.front.access.rights import Key
+from quorumq.node.front.access.keys import KnownKeys
 from quorumq.node.front.driver import Driver, Steps
 from quorumq.node.front.endpoint import Codec, response_headers, unknown_action
 from quorumq.node.front.errors import ApiError, Kind
@@ -13,7 +13,8 @@ from quorumq.node.front.protocols.dialect import Dialect
 from quorumq.node.front.protocols.query_protocol import QueryCodec
 from quorumq.node.front.sqs.actions import ACTIONS, SQS_ACTIONS
 from quorumq.node.front.sqs.caller import Caller, Context, ask
-from quorumq.node.front.sqs.names import Account
+from quorumq.node.front.sqs.settings import FrontSettings
+from quorumq.node.keys.rights import Key
 from quorumq.node.queues.replies import NO_QUEUE
 
 POLICY_ACTIONS = frozenset(f"sqs:{name}" for name in SQS_ACTIONS)
@@ -53,9 +54,10 @@ class Sqs:
     actions: Container[str] = ACTIONS
 
     def __init__(
-        self, account: Account, public_url: str | None, driver: Driver, answers: LargeAnswers
+        self, settings: FrontSettings, driver: Driver, keys: KnownKeys, answers: LargeAnswers
     ) -> None:
-        self._context = Context(account, public_url, POLICY_ACTIONS, driver, answers)
+        account, public_url = settings.account, settings.public_url
+        self._context = Context(account, public_url, POLICY_ACTIONS, driver, keys, answers)
 
     def carry_out(
         self, request: Request, key: Key | None, codec: Codec, request_id: str
@@ -69,7 +71,8 @@ class Sqs:
         parameters: object = codec.parameters(action.parameters)
         while (keyring := context.driver.keyring) is None:
             yield from ask(seam.ReadKeys(), seam.ClusterKeys)
-        caller = Caller(context, request, key, action.counts_as or name, action.right, keyring)
+        counts_as = action.counts_as or name
+        caller = Caller(context, request, key, name, counts_as, action.right, keyring)
         content = b""
         try:
             content = codec.success((yield from action.carry_out(caller, parameters)), request_id)

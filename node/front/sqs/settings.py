@@ -2,11 +2,9 @@
 
 from msgspec import Struct
 
-from quorumq.node.front.access.rights import Key
 from quorumq.node.front.sqs.names import Account
 
 
 class FrontSettings(Struct, frozen=True):
     account: Account
     public_url: str | None
-    keys: list[Key]  # empty with --no-auth

@@ -114,12 +114,12 @@ def test_sighup_reloads_the_certificate_and_keeps_the_old_one_if_that_fails(http
     https.renew()
     assert not https.page("/healthz")
     node.signal(signal.SIGHUP)
-    wait_for_log(node, "Got SIGHUP. Reloaded the certificate. Other settings need a restart.")
+    wait_for_log(node, "Got SIGHUP. Reloaded the certificate.")
     assert https.page("/healthz")
 
     https.key.unlink()
     node.signal(signal.SIGHUP)
-    wait_for_log(node, "WARNING Got SIGHUP. Cannot read")
+    wait_for_log(node, "ERROR Got SIGHUP, and changed nothing. Cannot read")
     assert https.page("/healthz")
 
 

@@ -94,7 +94,7 @@ def test_a_flag_beats_a_variable_which_beats_the_file_and_the_file_can_be_read_a
     tmp_path, monkeypatch
 ):
     def region(**flags):
-        return load_settings(Sources(path, flags)).account.region
+        return load_settings(Sources(path, flags)).front.account.region
 
     (path := tmp_path / "quorumq.toml").write_text(CONFIG)
     assert load_settings(Sources(path, {})).data == tmp_path / "data"
@@ -130,7 +130,7 @@ def test_init_writes_private_files_and_keeps_them_when_the_cluster_grows(tmp_pat
     status, output = invoke("init", *hosts, "--out", out)
     assert status == 0
     assert "quorumq member add 'n3=[fd00::3]:9325'" in output
-    assert output.index("config of n1, here and there, and restart it") < output.index("member add")
+    assert output.index("config of n1, here and there, and reload") < output.index("member add")
     assert before.items() <= files_in(out).items()
     assert all(path.stat().st_mode & 0o077 == 0 for path in out.rglob("*"))
     configs = sorted(out.glob("*/quorumq.toml"))
@@ -146,6 +146,29 @@ def test_init_writes_private_files_and_keeps_them_when_the_cluster_grows(tmp_pat
     invoke("init", *hosts, "--out", tmp_path / "plain", "--no-tls")
     assert "HTTP on" in invoke("config", "check", tmp_path / "plain/n2/quorumq.toml")[1]
     assert secret not in (tmp_path / "plain/n2/quorumq.toml").read_text()
+
+
+@pytest.mark.parametrize("old_file", ["secrets.toml", "n1/quorumq.toml"])
+def test_init_keeps_the_account_and_region_and_takes_on_an_old_clusters_secrets(tmp_path, old_file):
+    def config(folder, name):
+        found = tomllib.loads((folder / name / "quorumq.toml").read_text())
+        return {key: found[key] for key in found.keys() - {"name", "cluster"}}
+
+    old, new = tmp_path / "old", tmp_path / "new"
+    assert invoke("init", "a", "--out", old, "--account-id", "1" * 12, "--region", "eu-1")[0] == 0
+    assert invoke("init", "a", "b", "c", "--out", old)[0] == 0
+    assert config(old, "n3") == config(old, "n1")
+    assert (config(old, "n3")["account_id"], config(old, "n3")["region"]) == ("1" * 12, "eu-1")
+    assert "AWS_DEFAULT_REGION=eu-1" in (old / "client.env").read_text()
+    assert "another region" in invoke("init", "a", "--out", old, "--region", "us-1")[1]
+
+    assert (
+        "quorumq restore" in invoke("init", "x", "--out", new, "--secrets-from", old / old_file)[1]
+    )
+    assert config(new, "n1") == config(old, "n1")
+    invoke("init", "x", "--out", tmp_path / "other")
+    _, said = invoke("init", "x", "--out", tmp_path / "other", "--secrets-from", old / old_file)
+    assert "another cluster_secret" in said
 
 
 @pytest.mark.parametrize("hosts", ["a b", "a a b", "https://a", "a:1 a:2 b", "../x=a", "a:65535"])

@@ -3,13 +3,14 @@
 import shutil
 
 import pytest
-from fixtures.make_format import SECRET
+from fixtures.make_format import ADMINISTRATOR, SECRET
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from quorumq.cluster.disk.directory import FORMAT
 from support import sdk
 from support.operator import ROOT, quorumq
 
+FORMAT_WITH_KEYS = 2
 # A node whose wall clock is a year ahead: past every delay, lease and retention period.
 A_YEAR_LATER = """
 import time
@@ -68,6 +69,16 @@ def test_a_data_directory_opens_whole(stored, later):
     shutil.copytree(stored / "data", node.data)
     later.start()
     assert_whole(node, ["checkpoint", "log"])
+
+
+def test_the_access_keys_come_back_too(tmp_path):
+    stored = ROOT / f"tests/fixtures/format-{FORMAT_WITH_KEYS}"
+    environment = ADMINISTRATOR | {"QUORUMQ_CLUSTER_SECRET": SECRET}
+    with Cluster(tmp_path, 1, environment=environment) as cluster:
+        shutil.copytree(stored / "data", cluster.nodes[0].data)
+        for half in "checkpoint", "log":
+            sqs = sdk.client(cluster.start().nodes[0].url, (half, half * 10))
+            assert [url.rpartition("/")[2] for url in sqs.list_queues()["QueueUrls"]] == ["plain"]
 
 
 def test_an_old_backup_restores_whole(stored, later):

@@ -10,8 +10,8 @@ from botocore.exceptions import ClientError
 from msgspec import Struct
 
 from quorumq.node.front.access import policy
+from quorumq.node.front.access.keys import KnownKeys
 from quorumq.node.front.access.pages import PageAccess
-from quorumq.node.front.access.rights import Key
 from quorumq.node.front.driver import Driver
 from quorumq.node.front.endpoint import Endpoint, response_headers
 from quorumq.node.front.errors import ApiError, Kind
@@ -20,7 +20,9 @@ from quorumq.node.front.http.messages import Response
 from quorumq.node.front.http.server import HttpServer
 from quorumq.node.front.http.tallies import Tallies
 from quorumq.node.front.protocols.dialect import Dialect
-from quorumq.node.seam import ListQueues, QueueNames
+from quorumq.node.keys.rights import Key
+from quorumq.node.keys.sightings import Sightings
+from quorumq.node.seam import AccessKeys, ListQueues, QueueNames
 from support.sdk import NO_RETRIES
 
 KEYS = {name: Key(name, f"the secret of {name}") for name in ("ann", "bob")}
@@ -80,10 +82,12 @@ async def test_boto3s_sns_client_is_authenticated_checked_and_understood():
         with pytest.raises(ClientError, match="scoped to the service 'sns'"):
             client("sts", "ann").get_caller_identity()
 
-    topics, driver = Topics(), Driver(connect_to_a_core_with_two_names)
-    endpoint = Endpoint(topics, KEYS, lambda *_: None)
+    keys = KnownKeys(Sightings())
+    keys.update(AccessKeys(by_id={name: [key] for name, key in KEYS.items()}, is_current=True))
+    topics, driver = Topics(), Driver(connect_to_a_core_with_two_names, keys.update)
+    endpoint = Endpoint(topics, keys, lambda *_: None)
     answers = LargeAnswers(driver.take_back, tallies := Tallies())
-    server = HttpServer(driver, endpoint, answers, PageAccess(KEYS), tallies)
+    server = HttpServer(driver, endpoint, answers, PageAccess(keys), tallies)
     server.listen(listening := socket.create_server(("127.0.0.1", 0)), None)
     url = f"http://127.0.0.1:{listening.getsockname()[1]}"
     try:

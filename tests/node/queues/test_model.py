@@ -22,7 +22,7 @@ from quorumq.node.queues.state import QueueState
 from quorumq.node.storage import database, store
 from support.protocols import redrive_to
 from support.queue_machine import WALL_MS, ClockedQueues, new_message, receipts_in
-from support.queue_model import Model, Task
+from support.queue_model import KeyTable, Model, Task
 
 SEEDS = int(os.environ.get("MODEL_SEEDS", 10))
 ENTRIES = 700
@@ -37,6 +37,7 @@ class Commands:
         self.random = random.Random(seed)
         self.receipts, self.tasks = defaultdict(list), defaultdict(list)
         self.recent_calls, self.bodies = [], 0
+        self.access_revisions = [0]
         self.groups = ["g", "h", "i", "j"][: self.random.randint(1, 4)]
 
     def pass_time(self, clock):
@@ -45,11 +46,19 @@ class Commands:
         clock.advance(ms=ms, outage=self.random.random() < 0.2)
         self.recent_calls = [each for each in self.recent_calls if clock.now_ms < each[0] + 120_000]
 
-    def call(self, now_ms):
+    def call(self, now_ms, version):
+        call = self._new_or_repeated(now_ms, version)
+        revisions = [c.UNCHECKED, *self.access_revisions[-2:], *self.access_revisions[-1:] * 20]
+        return replace(call, access_revision=self.random.choice(revisions))
+
+    def _new_or_repeated(self, now_ms, version):
         if self.recent_calls and self.random.random() < 0.1:
             _, call = self.random.choice(self.recent_calls[-8:])
             return replace(call, attempt=self.random.choice([0, 1, 2]))
         call = c.Call(self._command(self.random.choice(NAMES)))
+        if version >= 2 and self.random.random() < 0.03:
+            used = c.NoteKeysUsed("", self.random.sample([b"a", b"b", b"c"], 2))
+            call.command = self.random.choice([used, c.SetAccessKeys("", self.random.randbytes(8))])
         if self.random.random() < 0.5 and not isinstance(call.command, c.Refresh | c.Unreceive):
             call.id, call.attempt = self.random.randbytes(16), self.random.choice([0, 1, 2])
             self.recent_calls.append((now_ms, call))
@@ -60,6 +69,8 @@ class Commands:
             self.receipts[command.queue] += receipts_in(reply)
         elif isinstance(command, c.StartMove) and isinstance(reply, Done):
             self.tasks[command.queue].append(reply.value)
+        elif isinstance(command, c.SetAccessKeys) and isinstance(reply, Done):
+            self.access_revisions = sorted({*self.access_revisions, reply.value})
 
     def _command(self, name):
         pick, tasks = self.random.choice, self.tasks[name][-2:]
@@ -151,14 +162,22 @@ class Referee:
 
     def __init__(self):
         self.model, self.handles, self.tasks, self.identities = Model(), {}, {}, {}
+        self.key_tables = {c.UNCHECKED: None, 0: self.model.access_keys}  # by revision
 
     def check(self, state, call, reply):
-        if not call.command.queue:
+        if call.command == c.Refresh(""):
             return
         self.model.now_ms, self.model.uptime_ms = state.time.now_ms, state.time.uptime_ms
         self.model.version = state.version
-        expected = self.model.apply(self._translated(call.command), call.id, call.attempt)
+        allowed_by = self.key_tables[call.access_revision]
+        expected = self.model.apply(
+            self._translated(call.command), call.id, call.attempt, allowed_by
+        )
         match reply:
+            case Again():
+                assert expected == "AGAIN"
+            case Done() if isinstance(expected, KeyTable):
+                assert self.key_tables.setdefault(reply.value, expected) == expected
             case Refused():
                 assert reply.error.name == expected
             case Done() if isinstance(expected, Task):
@@ -175,6 +194,9 @@ class Referee:
         self._check_queues(state)
 
     def check_contents(self, state):
+        assert state.access.sealed == self.model.access_keys.sealed
+        last_used = {key: WALL_MS + at for key, at in self.model.last_used.items()}
+        assert state.access.last_used_wall_ms == last_used
         for name, queue in state.queues.items():
             stored = [state.tracker.payloads[key] for key in payload_keys(queue.backlog.rows())]
             assert sorted(stored) == sorted(each.body for each in self.model.queues[name].messages)
@@ -248,7 +270,10 @@ def run(seed, folder, referee=None):
             live.version = 1 if entry < UPGRADED_AT_ENTRY else VERSION
             live.state.begin(live.stamp, live.version)
             copy.state.begin(live.stamp, live.version)
-            calls = [commands.call(live.now_ms) for _ in range(commands.random.randint(1, 4))]
+            calls = [
+                commands.call(live.now_ms, live.version)
+                for _ in range(commands.random.randint(1, 4))
+            ]
             for call in calls + [c.Call(c.Refresh(""))] * (commands.random.random() < 0.05):
                 reply = apply(live.state, decode_call(encode_call(call)))
                 copied = apply(copy.state, decode_call(encode_call(call)))
@@ -256,7 +281,10 @@ def run(seed, folder, referee=None):
                 if referee:
                     referee.check(live.state, call, reply)
                 commands.note(call.command, reply)
-                seen[type(reply)] += 1
+                seen[type(reply)] += call.access_revision in (
+                    c.UNCHECKED,
+                    live.state.access.revision,
+                )
                 seen["delivered"] += isinstance(reply, Received) and len(reply.messages)
 
             if commands.random.random() < 0.04 or entry == ENTRIES:

@@ -4,7 +4,7 @@ import pytest
 
 from quorumq.node.queues import commands as c
 from quorumq.node.queues import limits
-from quorumq.node.queues.replies import Done, Error
+from quorumq.node.queues.replies import ALREADY_THERE, Error
 from support.protocols import redrive_to
 from support.queue_machine import WALL_MS, new_message, receipts_in
 
@@ -302,7 +302,7 @@ def test_the_number_of_queues_is_limited(machine, monkeypatch):
     monkeypatch.setattr(limits, "QUEUES_MAX", 1)
     machine.create("first")
     assert machine.run(c.CreateQueue("second", {}, {})).error is Error.OVER_LIMIT
-    assert machine.run(c.CreateQueue("first", {}, {})) == Done()
+    assert machine.run(c.CreateQueue("first", {}, {})) == ALREADY_THERE
 
 
 def test_a_move_keeps_its_rate_makes_up_for_no_pause_and_leaves_later_arrivals(machine):

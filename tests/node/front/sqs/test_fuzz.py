@@ -19,9 +19,8 @@ from quorumq.node.front.protocols.json_protocol import JsonCodec
 from quorumq.node.front.protocols.query_protocol import QueryCodec
 from quorumq.node.front.sqs.actions import SQS_ACTIONS
 from quorumq.node.front.sqs.service import Sqs
-from support import protocols
+from support import keys, protocols, sdk
 from support import sqs_fuzz as fuzz
-from support.protocols import post_form, post_json
 from support.sdk import receive
 
 SCALE = int(os.environ.get("FUZZ_SCALE", 1))
@@ -87,12 +86,17 @@ def test_bytes_that_are_not_utf_8_are_refused_even_in_a_member_that_is_not_read(
         decode("SendMessage", b'{"MessageBody": "a", "Other": "\xc3"}', True)
 
 
-def test_a_live_node_answers_anything_in_good_form_and_never_fails(tmp_path):
+@pytest.mark.parametrize("has_keys", [False, True])
+def test_a_live_node_answers_anything_in_good_form_and_never_fails(tmp_path, has_keys):
     chance, statuses = random.Random(2), Counter()
     # A node of its own, since a mutated request may name any queue.
-    with Cluster(tmp_path, size=1, flags=["--checkpoint-bytes", "65536"]) as cluster:
+    environment = keys.ADMIN_ENVIRONMENT if has_keys else {}
+    with Cluster(tmp_path, 1, ["--checkpoint-bytes", "65536"], environment) as cluster:
         [node] = cluster.start().nodes
-        sqs = protocols.client("json", node.url)
+        sqs, signers = sdk.client(node.url, keys.ADMIN), []
+        if has_keys:
+            rights = dict.fromkeys(("send", "consume", "manage"), ("q*", "other*"))
+            signers = [keys.ADMIN, keys.create_key(node, "owner", **rights)]
         for round_number in range(20 * SCALE):
             suffix = ".fifo" * (round_number % 2)
             queue, other = f"q{round_number}{suffix}", f"other{round_number}{suffix}"
@@ -105,24 +109,49 @@ def test_a_live_node_answers_anything_in_good_form_and_never_fails(tmp_path):
                 *chance.choices([each for each in good if each != "DeleteQueue"], k=150),
                 "DeleteQueue",
             ]:
-                statuses[send_mutated(chance, node, action, good[action])] += 1
+                statuses[send_mutated(chance, node, action, good[action], signers)] += 1
 
-        assert set(statuses) <= {200, 400, 404}
+        assert set(statuses) <= {200, 400, 404, *[403] * has_keys}
         assert min(statuses[200], statuses[400]) > statuses.total() // 10
         before = sqs.list_queues()["QueueUrls"]
         node.kill()
         cluster.start()  # whatever was let through must also replay
-        assert protocols.client("json", node.url).list_queues()["QueueUrls"] == before
+        assert sdk.client(node.url, keys.ADMIN).list_queues()["QueueUrls"] == before
     assert fuzz.SECRET not in node.log_path.read_text()
 
 
-def send_mutated(chance, node, action, parameters):
+def test_the_actions_on_keys_never_fail_either_nor_quote_a_secret(tmp_path):
+    chance, statuses = random.Random(3), Counter()
+    with keys.keyed_cluster(tmp_path, {}, size=1) as cluster:
+        [node] = cluster.start().nodes
+        for number in range(400 * SCALE):
+            action = chance.choice(["CreateKey", "SetKey", "RotateKey", "RevokeKey", "ListKeys"])
+            good = {"KeyId": chance.choice("ab"), "Secret": f"{fuzz.SECRET}-{number:04}"}
+            good |= {"Rights": {"send": ["q*"]}, "OverlapSeconds": 1, "OnlyOldSecrets": False}
+            request = keys.as_json(node.port, f"QuorumQ.{action}")
+            request.body = fuzz.as_json(action, fuzz.mutated(chance, good))
+            response = request.signed().send()
+            statuses[response.status] += 1
+            assert good["Secret"].encode() not in response.body
+        assert statuses.keys() == {200, 400, 404}
+    assert fuzz.SECRET not in node.log_path.read_text()
+
+
+def send_mutated(chance, node, action, parameters, signers):
     as_json = chance.random() < 0.5
     body = (fuzz.as_json if as_json else fuzz.as_form)(action, fuzz.mutated(chance, parameters))
     intact = chance.random() < 0.85
     body = body if intact else fuzz.damaged(chance, body)
     headers = {"amz-sdk-invocation-id": "same"} if chance.random() < 0.3 else {}
-    response = post_json(node, action, body, headers) if as_json else post_form(node, body, headers)
+    request = (keys.as_json if as_json else keys.as_form)(node.port, action)
+    request.body, request.headers = body, request.headers | headers
+    if signers:
+        request = request.signed(chance.choice(signers))
+        if chance.random() < 0.05:
+            name = chance.choice(["Authorization", "X-Amz-Date"])
+            spoilt = fuzz.damaged(chance, request.headers[name].encode())
+            request.headers[name] = bytes(byte for byte in spoilt if byte >= 32 and byte != 127)
+    response = request.send()
     assert response.status < 500, (action, body[:2000])
     (json.loads if as_json else ElementTree.fromstring)(response.body)
     if intact and action != "ReceiveMessage":  # damage can make a body part of another value

@@ -1,0 +1,230 @@
+"""`quorumq key`."""
+
+import json
+import re
+import secrets
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+
+from quorumq.client.blocking import BlockingClient
+from quorumq.client.cli.options import Parsed, matching
+from quorumq.client.cli.remote import PATIENCE_S, Command, endpoint_option, json_option
+from quorumq.client.errors import Unreachable
+from quorumq.client.terminal import table
+
+ATTEMPT_S = 8  # a node waits a while for the others to confirm a change
+SECRET_BYTES = 20
+_RIGHTS = {
+    "send": "send to",
+    "consume": "receive and delete from",
+    "manage": "create, change, purge and delete",
+    "monitor": "see in /metrics",
+}
+_UNITS_S = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
+_name_argument = click.argument(
+    "name", type=matching("NAME", r"[A-Za-z0-9_.-]{1,128}", "a name of letters, digits and _.-")
+)
+
+
+def _seconds(text: str) -> int:
+    if not (parts := re.fullmatch(r"0|([0-9]{1,9}) ?([dhms])", text.strip().lower())):
+        raise ValueError(f"{text!r} is not a time such as 30s, 15m, 12h, 7d or 0")
+    return int(parts[1]) * _UNITS_S[parts[2]] if parts[1] else 0
+
+
+def _rights_options(command: Command) -> Command:
+    command = click.option("--administrator", is_flag=True, help="Every right.")(command)
+    for right, verb in reversed(_RIGHTS.items()):
+        text = f"Queues that it may {verb}."
+        command = click.option(f"--{right}", metavar="PATTERN", multiple=True, help=text)(command)
+    return command
+
+
+@click.group()
+def key() -> None:
+    """Create, list, change, rotate and revoke access keys. Needs an administrator's key."""
+
+
+@key.command()
+@_name_argument
+@_rights_options
+@endpoint_option
+@json_option
+def create(name: str, endpoint: list[str], as_json: bool, **given: Any) -> None:
+    """Make a key whose id is NAME, and show its secret once.
+
+    A PATTERN is a queue's name, with * for any characters. Repeat a flag, or use commas, for more:
+
+    quorumq key create shop --send 'orders,mail-*' --consume replies
+    """
+    _give_secret(endpoint, "CreateKey", name, as_json, **_rights_in(given))
+    click.echo(f"Created {name}. Its secret cannot be shown again.", err=True)
+
+
+@key.command("list")
+@endpoint_option
+@json_option
+def list_keys(endpoint: list[str], as_json: bool) -> None:
+    """Show each key's rights and origin, and roughly when it was last used."""
+    keys = list(_fetch(endpoint).values())
+    if as_json:
+        click.echo(json.dumps(list(map(_as_json, keys)), indent=2))
+        return
+    rows = [row for each in keys for row in _rows(each)]
+    click.echo(table(("KEY", "ORIGIN", "LAST USED", "RIGHTS"), rows))
+
+
+@key.command("set")
+@_name_argument
+@_rights_options
+@endpoint_option
+def set_key(name: str, endpoint: list[str], **given: Any) -> None:
+    """Replace all of a key's rights with those given. Its secret stays."""
+    rights, before = _rights_in(given), _fetch(endpoint).get(name)
+    _change(endpoint, "SetKey", KeyId=name, **rights)
+    click.echo(f"{name} now has: {_in_words(rights['Rights'] or None)}")
+    if before:
+        click.echo(f"Before, it had: {_in_words(before['Rights'])}")
+
+
+@key.command()
+@_name_argument
+@click.option(
+    "--overlap",
+    default="1h",
+    type=Parsed("TIME", _seconds),
+    help="How long the old secret still works, such as 15m or 7d. With 0 it ends now.",
+)
+@endpoint_option
+@json_option
+def rotate(name: str, overlap: int, endpoint: list[str], as_json: bool) -> None:
+    """Give a key a new secret, and show that once."""
+    _give_secret(endpoint, "RotateKey", name, as_json, OverlapSeconds=overlap)
+    end = f"works until {_at(time.time() + overlap)}" if overlap else "no longer works"
+    click.echo(f"The old secret of {name} {end}. The new one cannot be shown again.", err=True)
+
+
+@key.command()
+@_name_argument
+@click.option(
+    "--old-secrets", is_flag=True, help="Only end a rotation's overlap, and keep the key."
+)
+@click.option("--yes", is_flag=True, help="Do not ask.")
+@endpoint_option
+def revoke(name: str, old_secrets: bool, yes: bool, endpoint: list[str]) -> None:
+    """End a key on every node, even one that a config file gives."""
+    what = f"the old secrets of {name}" if old_secrets else name
+    if not yes and (found := _fetch(endpoint).get(name)):
+        uses = [each["LastUsed"] for each in (found["OldSecrets"] if old_secrets else [found])]
+        last_use = _ago(max(filter(None, uses), default=None))
+        click.confirm(f"Revoke {what} (last used: {last_use})?", abort=True, err=True)
+    elif not yes:  # a key that appears just now must not be revoked unasked
+        raise click.ClickException(f"There is no key {name}. See `quorumq key list`.")
+    _change(endpoint, "RevokeKey", KeyId=name, OnlyOldSecrets=old_secrets)
+    click.echo(f"Revoked {what}.")
+
+
+def _rights_in(given: dict[str, Any]) -> dict[str, Any]:
+    rights = {
+        right: [part.strip() for text in given[right] for part in text.split(",")]
+        for right in _RIGHTS
+        if given[right]
+    }
+    if rights and given["administrator"]:
+        raise click.UsageError("An --administrator has every right, so leave out the others.")
+    if not (rights or given["administrator"]):
+        raise click.UsageError("Give it some rights, such as --send 'jobs-*', or --administrator.")
+    return {"Administrator": given["administrator"], "Rights": rights}
+
+
+def _call(endpoint: list[str], action: str, **parameters: object) -> dict[str, Any]:
+    with BlockingClient(endpoint, attempt_s=ATTEMPT_S, patience_s=PATIENCE_S) as client:
+        return client.call(f"QuorumQ.{action}", **parameters)
+
+
+def _fetch(endpoint: list[str]) -> dict[str, dict[str, Any]]:
+    return {each["Id"]: each for each in _call(endpoint, "ListKeys")["Keys"]}
+
+
+def _change(endpoint: list[str], action: str, **parameters: object) -> None:
+    try:
+        unconfirmed = _call(endpoint, action, **parameters)["Unconfirmed"]
+    except Unreachable as error:
+        if error.connections_refused:
+            raise
+        advice = "The change may still have been made: check with `quorumq key list`."
+        raise Unreachable(f"{str(error).rstrip('.')}. {advice}") from error
+    if unconfirmed:
+        click.echo(
+            f"Warning: {' and '.join(unconfirmed)} did not confirm this. A node takes no call "
+            "until it has caught up with the change.",
+            err=True,
+        )
+
+
+def _give_secret(
+    endpoint: list[str], action: str, name: str, as_json: bool, **parameters: object
+) -> None:
+    secret = secrets.token_hex(SECRET_BYTES)
+    _change(endpoint, action, KeyId=name, Secret=secret, **parameters)
+    if as_json:
+        click.echo(json.dumps({"id": name, "secret": secret}))
+    else:
+        click.echo(f"AWS_ACCESS_KEY_ID={name}\nAWS_SECRET_ACCESS_KEY={secret}")
+
+
+def _rows(found: dict[str, Any]) -> Iterator[tuple[str, str, str, str]]:
+    origin = found["Origin"]
+    if found["InSettingsOf"]:
+        origin = f"file ({', '.join(found['InSettingsOf'])})"
+    rights = "none: revoked" if found["IsRevoked"] else _in_words(found["Rights"])
+    yield found["Id"], origin, _ago(found["LastUsed"]), rights
+    for old in found["OldSecrets"]:
+        yield "", "old secret", _ago(old["LastUsed"]), f"the same, until {_at(old['Until'])}"
+
+
+def _as_json(found: dict[str, Any]) -> dict[str, Any]:
+    def moment(seconds: int | None) -> str | None:
+        return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()
+
+    return {
+        "id": found["Id"],
+        "origin": found["Origin"],
+        "administrator": found["Rights"] is None,
+        "rights": found["Rights"] or {},
+        "revoked": found["IsRevoked"],
+        "in_settings_of": found["InSettingsOf"],
+        "created": moment(found["Created"]),
+        "last_used": moment(found["LastUsed"]),
+        "old_secrets": [
+            {"until": moment(old["Until"]), "last_used": moment(old["LastUsed"])}
+            for old in found["OldSecrets"]
+        ],
+    }
+
+
+def _in_words(rights: dict[str, list[str]] | None) -> str:
+    if rights is None:
+        return "administrator"
+    return (
+        "; ".join(f"{right} {','.join(patterns)}" for right, patterns in rights.items()) or "none"
+    )
+
+
+def _at(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%F %T} UTC"
+
+
+def _ago(seconds: int | None) -> str:
+    if seconds is None:
+        return "never"
+    age_s = time.time() - seconds
+    for unit, word in ("d", "days"), ("h", "hours"), ("m", "minutes"):
+        if age_s >= 2 * _UNITS_S[unit]:
+            return f"{age_s // _UNITS_S[unit]:.0f} {word} ago"
+    return "just now"

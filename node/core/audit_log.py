@@ -1,0 +1,64 @@
+"""One log line for each change that an operator may later have to explain: who, whence and what."""
+
+import json
+import logging
+from typing import Literal
+
+from quorumq.node.queues import commands as c
+from quorumq.node.queues.replies import ALREADY_THERE, Done
+from quorumq.node.seam import Actor, Answer, Failed
+
+CALLS_REMEMBERED = 1000
+
+# "unknown" means that the change may or may not have been made.
+Outcome = Literal["done", "unknown"]
+
+logger = logging.getLogger(__name__)
+
+
+class AuditLog:
+    def __init__(self) -> None:
+        self._logged: dict[bytes, None] = {}  # calls, so that an SDK's retry adds no line
+
+    def note(
+        self, actor: Actor, target: str, outcome: Outcome, detail: str = "", call_id: bytes = b""
+    ) -> None:
+        if call_id in self._logged:
+            return
+        if call_id and outcome == "done":
+            self._logged[call_id] = None
+            if len(self._logged) > CALLS_REMEMBERED:
+                del self._logged[next(iter(self._logged))]
+        fields = {"key": actor.key_id, "client": actor.address, "action": actor.action}
+        fields |= {"target": target, "outcome": outcome}
+        line = " ".join(f"{name}={value or '-'}" for name, value in fields.items())
+        if detail:  # only this can hold a caller's own text, so it is quoted and comes last
+            fields["detail"] = detail
+            line += f" detail={json.dumps(detail, ensure_ascii=False)}"
+        logger.info("Audit: %s", line, extra={"fields": {"audit": fields}})
+
+    def note_call(self, actor: Actor, call: c.Call, answer: Answer) -> None:
+        """A refusal has changed nothing, and nor has the creation of a queue that exists."""
+        command = call.command
+        if isinstance(answer, Failed):
+            self.note(actor, command.queue, "unknown", _detail(command), call.id)
+        elif isinstance(answer, Done) and not (
+            isinstance(command, c.CreateQueue) and answer == ALREADY_THERE
+        ):
+            self.note(actor, command.queue, "done", _detail(command), call.id)
+
+
+def _detail(command: c.Command) -> str:
+    match command:
+        case c.CreateQueue() | c.SetAttributes():
+            settings = command.attributes.items()
+            return ", ".join(name if name == "Policy" else f"{name}={to}" for name, to in settings)
+        case c.SetTags():
+            return ", ".join(command.tags)
+        case c.AddPermission():
+            return str(command.statement["Sid"])
+        case c.RemovePermission():
+            return command.label
+        case c.StartMove():
+            return f"to {command.destination or 'their sources'}"
+    return ""

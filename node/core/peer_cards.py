@@ -1,0 +1,101 @@
+"""What nodes tell each other of their settings and keys, so that no difference goes unnoticed."""
+
+import logging
+from collections.abc import Callable
+
+import msgspec
+from msgspec import Struct
+
+from quorumq.cluster.host import Host
+from quorumq.node.keys.rights import Rights
+
+logger = logging.getLogger(__name__)
+
+
+class FileKey(Struct):
+    fingerprint: bytes
+    rights: Rights
+    is_first: bool = False  # `access_key_id`, which is never logged, lest it be a swapped secret
+
+
+class Card(Struct):
+    """It rides on every ping. It is a map with defaults, so that any release can read it."""
+
+    settings: dict[str, str] = {}  # those that must be the same everywhere, by name
+    file_keys: dict[str, FileKey] | None = None  # None until the node can make fingerprints
+    access_revision: int = 0  # all of the node's fronts have this table of keys, or a later one
+
+
+class PeerCards:
+    def __init__(self, host: Host) -> None:
+        self.own = Card()
+        self.of_peers: dict[str, Card] = {}  # by name, of the linked peers that send one
+        self.differences: dict[str, list[str]] = {}  # by peer: what it has otherwise
+        self._host = host
+        self._seen: dict[str, bytes] = {}
+        self._logged: dict[str, list[str]] = {}
+        self._is_overridden: Callable[[str], bool] = lambda _: False
+
+    def publish(self, own: Card, is_overridden: Callable[[str], bool]) -> None:
+        """A file key that the cluster overrides has no effect, so it cannot differ."""
+        self.own, self._is_overridden = own, is_overridden
+        self._host.tell_peers(msgspec.msgpack.encode(own))
+        self._compare()
+
+    def read_news(self) -> None:
+        seen = {name: ping.note for name, ping in self._host.health.peers.items() if ping.note}
+        if seen != self._seen:
+            self._seen = seen
+            self.of_peers = {n: msgspec.msgpack.decode(c, type=Card) for n, c in seen.items()}
+            self._compare()
+
+    def file_keys_by_node(self) -> dict[str, dict[str, FileKey]]:
+        cards = {self._host.name: self.own} | self.of_peers
+        return {name: cards[name].file_keys or {} for name in sorted(cards)}
+
+    def _compare(self) -> None:
+        self.differences = {}
+        for name, card in sorted(self.of_peers.items()):
+            if self.own.file_keys is None or card.file_keys is None:
+                continue
+            found = self._differences_from(card)
+            if found:
+                self.differences[name] = found
+            if found == self._logged.get(name, []):
+                continue
+            self._logged[name] = found
+            if found:
+                logger.warning(
+                    "The settings of %s are not this node's: %s. Give every node the same.",
+                    name,
+                    "; ".join(found),
+                )
+            else:
+                logger.info("The settings of %s agree with this node's again.", name)
+
+    def _differences_from(self, card: Card) -> list[str]:
+        here = self._host.name
+        found = [
+            f"{name} is {theirs or 'not set'}, but on {here} {ours or 'not set'}"
+            for name, ours in self.own.settings.items()
+            if (theirs := card.settings.get(name, ours)) != ours
+        ]
+        our_keys, their_keys = self.own.file_keys or {}, card.file_keys or {}
+        for key_id in sorted(our_keys.keys() | their_keys.keys()):
+            if not self._is_overridden(key_id):
+                found += _key_difference(key_id, our_keys.get(key_id), their_keys.get(key_id), here)
+        return found
+
+
+def _key_difference(
+    key_id: str, ours: FileKey | None, theirs: FileKey | None, here: str
+) -> list[str]:
+    is_first = any(key and key.is_first for key in (ours, theirs))
+    label = "the administrator's key" if is_first else f"the key {key_id}"
+    if theirs is None:
+        return [f"it lacks {label} of {here}"]
+    if ours is None:
+        return [f"{here} lacks {label} that it has"]
+    if ours.fingerprint != theirs.fingerprint:
+        return [f"{label} has another secret"]
+    return [] if ours.rights == theirs.rights else [f"{label} has other rights"]

@@ -1,0 +1,54 @@
+"""The keys that live in the cluster. The log and the state hold this table only sealed, and whole.
+
+Field order is on disk: add only at the end, with a default.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Self
+
+import msgspec
+from msgspec import Struct
+
+from quorumq.node.keys.rights import Key, Rights
+from quorumq.node.sealing.keyring import Keyring
+
+
+class OldSecret(Struct, array_like=True, frozen=True):
+    secret: str
+    until_s: float  # like all times here, by the wall clock
+
+
+class ClusterKey(Struct, array_like=True, frozen=True):
+    secret: str
+    rights: Rights
+    created_s: float
+    old_secrets: list[OldSecret] = []
+
+
+class KeyTable(Struct, array_like=True, frozen=True):
+    keys: dict[str, ClusterKey] = {}
+    revoked: list[str] = []  # ids that no node's settings can give any more, the oldest first
+
+    @classmethod
+    def unseal(cls, sealed: bytes, keyring: Keyring) -> Self:
+        return msgspec.msgpack.decode(keyring.decrypt(sealed), type=cls) if sealed else cls()
+
+    def seal(self, keyring: Keyring) -> bytes:
+        return keyring.encrypt(msgspec.msgpack.encode(self))
+
+    def overrides(self, key_id: str) -> bool:
+        """Is a key of this id in a node's settings without effect?"""
+        return key_id in self.keys or key_id in self.revoked
+
+    def in_force(self, file_keys: Sequence[Key]) -> Iterator[Key]:
+        yield from (key for key in file_keys if not self.overrides(key.id))
+        for key_id, stored in self.keys.items():
+            yield (key := Key(key_id, stored.secret, stored.rights, is_replicated=True))
+            for old in stored.old_secrets:
+                yield replace(key, secret=old.secret, until_s=old.until_s)
+
+
+def fingerprint(keyring: Keyring, key_id: str, secret: str) -> bytes:
+    """It is the same on every node, and says nothing to anyone who lacks the cluster secret."""
+    return keyring.fingerprint(f"\0access key\0{key_id}\0{secret}".encode())
