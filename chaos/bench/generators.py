@@ -3,6 +3,7 @@
 import multiprocessing
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 
 from quorumq.chaos.bench.run import Figures
 
@@ -13,8 +14,8 @@ def measure_together(measure: Callable[[], Figures], count: int) -> Figures:
     """Each process runs the whole workload, on queues of its own."""
     global _measure
     _measure = measure
-    with multiprocessing.get_context("fork").Pool(count) as pool:
-        return combined(pool.map(_run, range(count), chunksize=1))
+    with ProcessPoolExecutor(count, multiprocessing.get_context("fork")) as pool:
+        return combined(list(pool.map(_run, range(count))))
 
 
 def combined(parts: list[Figures]) -> Figures:
