@@ -22,7 +22,7 @@ from quorumq.chaos.real.faults import FAULTS
 from quorumq.chaos.real.probes import Stuck
 from quorumq.chaos.real.run import Plan, run_existing_cluster, run_own_cluster
 from quorumq.chaos.simulation.run import simulate as simulate_seed
-from quorumq.client.cli.options import Parsed
+from quorumq.client.cli.options import COMMAND_SETTINGS, Parsed
 from quorumq.client.cli.remote import make_endpoint_option
 from quorumq.client.errors import QuorumqError
 from quorumq.node.config.declarations import FRONTS_MAX
@@ -44,7 +44,7 @@ def _parse_faults(text: str) -> list[str]:
     return kinds
 
 
-@click.group(context_settings={"show_default": True, "max_content_width": 100})
+@click.group(context_settings=COMMAND_SETTINGS)
 def main() -> None:
     """Break a cluster under load, and judge what its clients saw. Exits with 1 on a violation."""
 

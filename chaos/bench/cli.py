@@ -18,6 +18,7 @@ from quorumq.chaos.bench.command_speed import CommandSpeed
 from quorumq.chaos.bench.driver import SEQ_DIGITS, Refused
 from quorumq.chaos.bench.growth import SCENARIOS
 from quorumq.chaos.bench.run import Figures
+from quorumq.client.cli.options import COMMAND_SETTINGS
 from quorumq.client.cli.remote import make_endpoint_option
 from quorumq.client.transport import Credentials
 from quorumq.node.config.declarations import FRONTS_MAX
@@ -49,7 +50,7 @@ class _Commands(click.Group):
             raise click.ClickException(f"This needs {package}: pip install {package}") from error
 
 
-@click.group(cls=_Commands, context_settings={"show_default": True, "max_content_width": 100})
+@click.group(cls=_Commands, context_settings=COMMAND_SETTINGS)
 def main() -> None:
     """Measure quorumq, or any SQS endpoint. Exits with 1 if a message is lost or altered."""
 

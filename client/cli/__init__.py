@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from quorumq.client.cli.options import COMMAND_SETTINGS
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.client.terminal import escaped
 
@@ -55,7 +56,7 @@ class _Commands(click.Group):
             raise click.ClickException(escaped(str(error))) from error
 
 
-@click.group(cls=_Commands, context_settings={"show_default": True, "max_content_width": 100})
+@click.group(cls=_Commands, context_settings=COMMAND_SETTINGS)
 @click.version_option(package_name="quorumq")
 def main() -> None:
     """A replicated message queue that speaks Amazon SQS's API."""

@@ -6,6 +6,12 @@ from typing import Any
 
 import click
 
+COMMAND_SETTINGS = {
+    "show_default": True,
+    "max_content_width": 100,
+    "help_option_names": ["-h", "--help"],
+}
+
 
 class Parsed(click.ParamType):  # type: ignore[type-arg]
     """A value that a function parses, raising ValueError with the reason."""
