@@ -9,9 +9,10 @@ from quorumq.cluster.errors import CannotRun
 from quorumq.node.config.settings import Settings, load_settings
 from quorumq.node.config.sources import Sources
 from quorumq.node.core.core import Core
+from quorumq.node.core.declared import DeclaredQueues
 
 _NEED_A_RESTART: dict[str, Callable[[Settings], object]] = {
-    **{name: attrgetter(name) for name in ("data", "listen", "peer_listen", "fronts", "queues")},
+    **{name: attrgetter(name) for name in ("data", "listen", "peer_listen", "fronts")},
     "no_auth": lambda settings: not settings.keys,
     "public_url": attrgetter("front.public_url"),
     "account_id": attrgetter("front.account.id"),
@@ -28,8 +29,11 @@ logger = logging.getLogger(__name__)
 
 
 class Reloader:
-    def __init__(self, sources: Sources, settings: Settings, core: Core) -> None:
-        self._sources, self._in_force, self._core = sources, settings, core
+    def __init__(
+        self, sources: Sources, settings: Settings, core: Core, declared: DeclaredQueues
+    ) -> None:
+        self._sources, self._in_force = sources, settings
+        self._core, self._declared = core, declared
 
     def reload(self) -> None:
         try:
@@ -58,7 +62,11 @@ class Reloader:
             self._core.host.relist(new.host.listed)
             self._in_force = replace(self._in_force, host=replace(old.host, listed=new.host.listed))
             changed.append("the cluster list")
+        if new.queues != old.queues and new.front.account == old.front.account:
+            self._declared.declare(new.queues)
+            self._in_force = replace(self._in_force, queues=new.queues)
+            changed.append("the declared queues")
         if old.certificate and new.certificate:
+            changed += ["the certificate"] * (new.certificate.pem != old.certificate.pem)
             old.certificate.switch_to(new.certificate)
-            changed.append("the certificate")
         return changed

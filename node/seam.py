@@ -24,6 +24,9 @@ from quorumq.node.sealing.keyring import Keys
 
 HOLD_S = 10.0  # SDKs spend their retries in a fraction of a second, so a call waits out an election
 LONG_POLL_GRACE_S = 5.0  # added to the longest wait, this stays inside Celery's limit of 30 s
+CLUSTER_HEADER = (
+    "X-Quorumq-Cluster"  # by this a command tells whether two endpoints are one cluster
+)
 UNAWAITED = 0  # the ticket of new keys, and of an ask that needs no answer and has no deadline
 
 
@@ -171,6 +174,7 @@ class PagePart(_Tagged):
     status: int = 200
     content_type: str = "text/plain; charset=utf-8"
     has_more: bool = False
+    headers: dict[str, str] = {}
 
 
 class Actor(Struct, array_like=True):

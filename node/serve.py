@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 import socket
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,6 +21,7 @@ from quorumq.node.config.settings import Settings
 from quorumq.node.config.sources import Sources
 from quorumq.node.core import refusal_log
 from quorumq.node.core.core import Core
+from quorumq.node.core.declared import DeclaredQueues
 from quorumq.node.core.expiry_log import ExpiryLog
 from quorumq.node.core.gate import QueueGate
 from quorumq.node.core.replicated import ReplicatedQueues
@@ -38,18 +40,25 @@ logger = logging.getLogger(__name__)
 class Supervisor:
     """What `quorumq up` hands to each of its nodes."""
 
-    shared: socket.socket  # listening, for all nodes
     line: socket.socket  # takes a byte when the node is ready, and closes when `up` ends
+    shared: list[socket.socket]  # listening, for all nodes
 
 
 class Node:
-    def __init__(self, sources: Sources, settings: Settings, supervisor: Supervisor | None) -> None:
-        self._settings, self._supervisor = settings, supervisor
+    def __init__(
+        self,
+        settings: Settings,
+        sources: Sources | None = None,
+        supervisor: Supervisor | None = None,
+        on_ready: Callable[[], None] | None = None,
+    ) -> None:
+        """With no `sources` to reload, SIGHUP stops it."""
+        self._settings, self._supervisor, self._on_ready = settings, supervisor, on_ready
         self._tls = settings.certificate.served.context if settings.certificate else None
         raise_open_files_limit()
         open_files.require_enough()
         # Ports first: if one is taken, the data directory is not even created.
-        self._listening = settings.listen.listen("--listen")
+        self._listening = settings.listen.listen_for_clients("--listen")
         self._peer_listening = settings.peer_listen.listen("--peer-listen")
         secrets = [ClusterSecret(text) for text in settings.cluster_secrets]
         directory = DataDirectory(settings.data, settings.name, secrets)
@@ -59,7 +68,8 @@ class Node:
         self.host = Host(directory, secrets, settings.host, queues, gate, metrics.observe_event)
         self._core = Core(self.host, queues, secrets)
         self._core.access.configure(settings.keys, settings.shared)
-        self._reloader = Reloader(sources, settings, self._core)
+        self._declared = DeclaredQueues(self._core, settings.queues)
+        self._reloader = sources and Reloader(sources, settings, self._core, self._declared)
         self._pages = PageContents(self._core, settings, metrics, figures)
 
         new_session = partial(Session, self._core, self._pages.make)
@@ -76,7 +86,9 @@ class Node:
         loop, told_to_stop = asyncio.get_running_loop(), asyncio.Event()
         for signal_number in signal.SIGINT, signal.SIGTERM:
             loop.add_signal_handler(signal_number, told_to_stop.set)
-        loop.add_signal_handler(signal.SIGHUP, self._reloader.reload)
+        loop.add_signal_handler(
+            signal.SIGHUP, self._reloader.reload if self._reloader else told_to_stop.set
+        )
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])  # `serve` has held it back
         if self._supervisor:
             loop.add_reader(self._supervisor.line, os._exit, 0)
@@ -105,7 +117,7 @@ class Node:
         # In a rotation, whoever sees a node ready may restart it without the previous secret.
         while not (self.host.ready and self.host.directory.under_current_secret):
             await asyncio.sleep(0.01)
-        await self._core.create_if_missing(self._settings.queues)
+        await self._declared.create_missing()
         while self._settings.fronts and not self._figures.serving:
             await asyncio.sleep(0.01)
         self._pages.is_prepared = True
@@ -113,10 +125,13 @@ class Node:
             assert isinstance(self._fronts, Front)
             self._fronts.listen(self._supervisor.shared, self._tls)
             self._supervisor.line.send(b"\n")
+        elif self._on_ready:
+            self._on_ready()
         else:
             logger.info(
                 "Ready at %s://%s.", "https" if self._tls else "http", self._settings.listen
             )
+        await self._declared.watch()
 
     async def _shut_down(self) -> None:
         await operations.retire(self.host)

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import socket
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from quorumq.node import seam
 from quorumq.node.admin.console import ConsolePages
@@ -30,17 +30,20 @@ class Front:
         tallies: Tallies,
     ) -> None:
         keys = KnownKeys(requests.sightings)
-        driver, access = Driver(connect, keys.update), PageAccess(keys)
+        driver, access = Driver(connect, keys.update), PageAccess(keys, settings.reach)
         large_answers = LargeAnswers(driver.take_back, tallies)
         sqs = Sqs(settings, driver, keys, large_answers)
-        endpoint = Endpoint(sqs, keys, requests.observe, tallies.fronts)
+        endpoint = Endpoint(sqs, keys, settings.reach, requests.observe, tallies.fronts)
         self._server = server = HttpServer(driver, endpoint, large_answers, access, tallies)
         server.pages = (
             AdminPages(driver, access).by_path | ConsolePages(server.serving, access).by_path
         )
+        if settings.reach.development:  # or anyone could have it dial an address of their choice
+            del server.pages["/admin/add-member"]
 
-    def listen(self, listening: socket.socket, tls: ssl.SSLContext | None) -> None:
-        self._server.listen(listening, tls)
+    def listen(self, listening: Iterable[socket.socket], tls: ssl.SSLContext | None) -> None:
+        for each in listening:
+            self._server.listen(each, tls)
 
     def close(self, seconds: float) -> asyncio.Task[None]:
         """From this call on, every answer tells its client to leave."""

@@ -40,7 +40,7 @@ class LocalCluster:
         """With no secret, the cluster keeps one of its own. `flags` go to every node."""
         self._names = [f"n{number}" for number in range(1, nodes + 1)]
         self._port, self._data, self._flags = port, data, flags
-        self._shared = Address(HOST, port).listen("--port")
+        self._shared = Address("localhost", port).listen_for_clients("--port")
         for name in self._names:
             for address in self._address_of(name), self._address_of(name, PEER_PORT_OFFSET):
                 address.listen("--port").close()
@@ -91,12 +91,11 @@ class LocalCluster:
 
         loop = asyncio.get_running_loop()
         ours, theirs = socket.socketpair()
-        descriptors = self._shared.fileno(), theirs.fileno()
+        descriptors = [each.fileno() for each in (theirs, *self._shared)]
         with ours, theirs:
             process = await asyncio.create_subprocess_exec(
                 *self._command(name),
-                "--supervisor",
-                *map(str, descriptors),
+                *(f"--supervisor={descriptor}" for descriptor in descriptors),
                 env=os.environ | {"QUORUMQ_CLUSTER_SECRET": self._secret},
                 stdin=asyncio.subprocess.DEVNULL,
                 stderr=asyncio.subprocess.PIPE,

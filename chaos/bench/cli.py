@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import subprocess
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,10 @@ from quorumq.chaos.bench.command_speed import CommandSpeed
 from quorumq.chaos.bench.driver import SEQ_DIGITS, Refused
 from quorumq.chaos.bench.growth import SCENARIOS
 from quorumq.chaos.bench.run import Figures
+from quorumq.client import BlockingClient
 from quorumq.client.cli.options import COMMAND_SETTINGS
-from quorumq.client.cli.remote import make_endpoint_option
+from quorumq.client.cli.remote import PATIENCE_S, make_endpoint_option
+from quorumq.client.errors import QuorumqError
 from quorumq.client.transport import Credentials
 from quorumq.node.config.declarations import FRONTS_MAX
 from quorumq.node.serve import raise_open_files_limit
@@ -42,7 +45,7 @@ class _Commands(click.Group):
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its nodes end too
         try:
             return super().invoke(ctx)
-        except (Refused, subprocess.CalledProcessError) as error:
+        except (Refused, QuorumqError, subprocess.CalledProcessError) as error:
             raise click.ClickException(str(error)) from error
         except ModuleNotFoundError as error:
             if (package := _OPTIONAL_PACKAGES.get(error.name or "")) is None:
@@ -123,6 +126,7 @@ def run(workload: str, endpoint: list[str] | None, name: str, **options: Any) ->
     options["pollers"] = options["pollers"] or (4 if workload == "latency" else 1)
     with contextlib.ExitStack() as stack:
         if endpoint:
+            _require_access(endpoint)
             has_key = os.environ.keys() & {"AWS_ACCESS_KEY_ID", "QUORUMQ_ACCESS_KEY_ID"}
             credentials = Credentials.from_environment() if setup.signed or has_key else None
             system = systems.System(endpoint, [], lambda: 0, credentials)
@@ -225,6 +229,12 @@ def commands(repeats: int, counts: tuple[int, ...]) -> None:
         speed = CommandSpeed(cluster.start())
         for figures in itertools.chain(speed.quick(repeats), *map(speed.bulk, counts)):
             _report(figures)
+
+
+def _require_access(endpoint: list[str]) -> None:
+    """The lean drivers retry whatever goes wrong, and cannot explain it."""
+    with BlockingClient(endpoint, patience_s=PATIENCE_S) as client:
+        client.create_queue(f"bench-{uuid.uuid4().hex[:12]}").delete_queue()
 
 
 def _report(figures: Figures) -> None:

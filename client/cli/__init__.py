@@ -12,6 +12,7 @@ from quorumq.client.terminal import escaped
 # A command's module is imported only when it runs, so a client's command loads no server code.
 _MODULES = {
     "up": "node.cli.up",
+    "dev": "node.cli.dev",
     "serve": "node.cli.serve",
     "init": "node.cli.init",
     "config": "node.cli.check",
@@ -22,6 +23,9 @@ _MODULES = {
     "send": "client.cli.send",
     "receive": "client.cli.receive",
     "work": "client.cli.work",
+    "migrate": "node.cli.migrate",
+    "export": "node.cli.definitions",
+    "apply": "node.cli.definitions",
     "key": "client.cli.keys",
     "member": "node.cli.members",
     "leader": "node.cli.members",
@@ -31,6 +35,7 @@ _MODULES = {
     "salvage": "node.cli.salvage",
 }
 _HINT = " If no cluster runs there, start one with `quorumq up`, or pass --endpoint."
+_HINT_FOR_SILENCE = " A node also holds calls while it has no leader: see `quorumq status`."
 
 
 class _Commands(click.Group):
@@ -48,7 +53,8 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except Unreachable as error:
-            hint = _HINT if error.connections_refused else ""
+            is_silent = str(error).startswith("No answer")
+            hint = _HINT if error.connections_refused else _HINT_FOR_SILENCE * is_silent
             raise click.ClickException(escaped(f"{str(error).rstrip('.')}.{hint}")) from error
         except UnicodeEncodeError as error:
             raise click.ClickException(f"{ascii(error.object)[:200]} is not UTF-8 text.") from error

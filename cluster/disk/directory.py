@@ -66,9 +66,13 @@ def lock(path: Path) -> int:
     return descriptor
 
 
+def names_in(path: Path) -> list[str]:
+    """Those that keep it from counting as empty."""
+    return sorted({entry.name for entry in path.iterdir()} - _NOT_DATA)
+
+
 def require_empty(path: Path, wanted: str) -> None:
-    names = {entry.name for entry in path.iterdir()} - _NOT_DATA
-    if strangers := sorted(name for name in names if not name.startswith(SET_ASIDE_PREFIX)):
+    if strangers := [name for name in names_in(path) if not name.startswith(SET_ASIDE_PREFIX)]:
         raise CannotRun(
             f"{path} is not empty (it holds {strangers[0]!r}) and has no {wanted}. Point --data "
             "at an empty directory or at quorumq's own. Nothing was changed."

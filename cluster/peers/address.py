@@ -1,5 +1,6 @@
 """Network addresses as operators write them, and listening on one."""
 
+import contextlib
 import ipaddress
 import os
 import re
@@ -36,6 +37,15 @@ class Address:
             return ipaddress.ip_address(self.host).is_loopback
         except ValueError:
             return self.host.lower() == "localhost"
+
+    def listen_for_clients(self, flag: str) -> list[socket.socket]:
+        """A client may take `localhost` to mean ::1, and not try 127.0.0.1 as well."""
+        is_localhost = self.host.lower() == "localhost"
+        sockets = [(Address("127.0.0.1", self.port) if is_localhost else self).listen(flag)]
+        if is_localhost or self.host == "0.0.0.0":
+            with contextlib.suppress(CannotRun):  # not every machine has IPv6
+                sockets.append(Address("::1", self.port).listen(flag))
+        return sockets
 
     def listen(self, flag: str) -> socket.socket:
         family = socket.AF_INET6 if ":" in self.host else socket.AF_INET

@@ -9,6 +9,7 @@ from functools import partial
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from quorumq.cluster import operations
+from quorumq.cluster.disk.directory import cluster_id
 from quorumq.cluster.peers.messages import Change
 from quorumq.node.admin import status
 from quorumq.node.admin.front_figures import FrontFigures
@@ -18,7 +19,7 @@ from quorumq.node.core import backup_file
 from quorumq.node.core.calls import Unavailable
 from quorumq.node.core.core import Core
 from quorumq.node.core.queries import list_queues
-from quorumq.node.seam import ListQueues, PagePart, ReadPage
+from quorumq.node.seam import CLUSTER_HEADER, ListQueues, PagePart, ReadPage
 
 
 class PageContents:
@@ -52,10 +53,11 @@ class PageContents:
     async def _whole_page(self, ask: ReadPage) -> PagePart:
         match ask.path:
             case "/healthz":
-                return _text("ok")
+                return self._naming_the_cluster(_text("ok"))
             case "/readyz":
                 is_ready = self._host.ready and self.is_prepared
-                return _text("ready") if is_ready else _text("not ready", 503)
+                page = _text("ready") if is_ready else _text("not ready", 503)
+                return self._naming_the_cluster(page)
             case "/status":
                 return self._status()
             case "/metrics":
@@ -70,6 +72,11 @@ class PageContents:
                 name = ask.arguments["name"]
                 await self._audited(ask, operations.transfer_leadership(self._host, name))
         return _json(status.describe(self._host))
+
+    def _naming_the_cluster(self, page: PagePart) -> PagePart:
+        if founders := self._host.directory.identity.founders:
+            page.headers[CLUSTER_HEADER] = cluster_id(founders)
+        return page
 
     def _status(self) -> PagePart:
         report = status.describe(self._host)

@@ -89,7 +89,7 @@ class AdminPages:
             part = await self._next_part(ask)
             if part.has_more:
                 return await self._stream(request, ask, part)
-            headers = {"Content-Type": part.content_type}
+            headers = {"Content-Type": part.content_type} | part.headers
             return web.Response(status=part.status, body=part.content, headers=headers)
         finally:
             self._driver.tell(seam.ClosePage(ask.number))

@@ -4,6 +4,7 @@ import ipaddress
 import json
 import os
 import shlex
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -80,6 +81,8 @@ def init(
     click.echo(f"Wrote {len(written)} private files in {out}, and changed none.")
     if balancers and tls and (old := [n for n in nodes if out / n / "tls.crt" not in written]):
         click.echo(f"Kept the certificates of {', '.join(old)}, with the names they had.")
+    if renewed := [name for name in kept if out / name / "tls.crt" in written]:
+        click.echo(f"Copy the new tls.crt and tls.key of {', '.join(renewed)} to each one's host.")
     if written or outdated:
         click.echo(_next_steps(out, nodes, kept, outdated, is_for_restore=bool(secrets_from)))
 
@@ -90,6 +93,9 @@ def _parse_nodes(hosts: Sequence[str]) -> dict[str, Address]:
     for number, item in enumerate(items, 1):
         name, _, host = item.rpartition("=")
         nodes.append((name.strip() or f"n{number}", _parse_host(host)))
+    for name, count in Counter(name for name, _ in nodes).items():
+        if count > 1:
+            raise ValueError(f"two hosts would be named {name}. Give each as NAME=HOST")
     parse_cluster(",".join(_as_member(name, address) for name, address in nodes))
     taken = {address for _, address in nodes}
     if clash := taken & {_peer_address(address) for address in taken}:

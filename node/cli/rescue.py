@@ -60,10 +60,11 @@ def restore(sources: Sources, file: Path) -> None:
         f"Its access keys ({len(keys.keys):,}) are as they were then, so keys revoked since the "
         "backup are back, as are replaced secrets. Check `quorumq key list`, and revoke them again."
     )
-    if keys.overrides(sources.secret("access_key_id")):
+    in_config = [sources.secret("access_key_id"), *sources.file.get("keys", ())]
+    for key_id in filter(keys.overrides, in_config):
         click.echo(
-            "Warning: The backup has revoked the name in access_key_id, or has a key of that name. "
-            "Use a cluster key, or give the administrator another name on every node."
+            f"Warning: The key {key_id} of this config will have no effect, as the backup has "
+            "revoked that name or has a key of it. Give it another name on every node."
         )
 
 

@@ -17,8 +17,8 @@ from quorumq.node.serve import Node, Supervisor
 
 @click.command(cls=NodeCommand)
 @with_settings(*OF_SERVE)
-@click.option("--supervisor", type=int, nargs=2, hidden=True)
-def serve(sources: Sources, supervisor: tuple[int, int] | None) -> None:
+@click.option("--supervisor", type=int, multiple=True, hidden=True)
+def serve(sources: Sources, supervisor: tuple[int, ...]) -> None:
     """Run one node of a cluster.
 
     Secrets come from the config file or from QUORUMQ_CLUSTER_SECRET, QUORUMQ_ACCESS_KEY_ID and
@@ -28,10 +28,12 @@ def serve(sources: Sources, supervisor: tuple[int, int] | None) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     settings = load_settings(sources)
     logs.configure(settings.name, settings.logs_json)
-    sockets = [socket.socket(fileno=descriptor) for descriptor in supervisor or ()]
+    sockets = [socket.socket(fileno=descriptor) for descriptor in supervisor]
 
     async def run() -> None:
-        await Node(sources, settings, Supervisor(*sockets) if sockets else None).run()
+        await Node(
+            settings, sources, Supervisor(sockets[0], sockets[1:]) if sockets else None
+        ).run()
 
     try:
         uvloop.run(run())

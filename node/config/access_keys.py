@@ -65,7 +65,8 @@ def _named_key(name: str, given: object) -> Key:
         table = msgspec.convert(given, _KeyTable)
     except msgspec.ValidationError as error:
         raise CannotRun(
-            f"[keys.{name}] in the config file is wrong: {error}. A key has a secret, and lists "
+            f"[keys.{name}] in the config file is wrong: {error}. Plain settings go above the "
+            "first table. A key has a secret, and lists "
             'such as send = ["jobs-*"] for any of send, consume, manage and monitor.'
         ) from None
     given_rights = [right for right in Right if getattr(table, right)]

@@ -65,7 +65,12 @@ ADDRESS = Parsed("HOST:PORT", Address.parse)
 PATH = Parsed("PATH", lambda text: Path(text).expanduser())
 _NAME = matching("NAME", NODE_NAME, "a name of letters, digits and _.-")
 _LIST = Parsed("NAME=HOST:PORT,...", parse_cluster)
-_URL = matching("URL", r"https?://[A-Za-z0-9._:\[\]-]+/?", "like https://queues.example.com")
+_URL = matching(
+    "URL",
+    r"https?://[A-Za-z0-9._:\[\]-]+(?!/(?:console|admin|status|metrics|healthz|readyz)(?:/|$))"
+    r"(?:/[A-Za-z0-9_~-][A-Za-z0-9._~-]*)*/?",
+    "like https://queues.example.com or https://example.com/queues",
+)
 _ACCOUNT = matching("DIGITS", "[0-9]{12}", "12 digits (in a config file, put them in quotes)")
 _REGION = matching("REGION", "[a-z0-9-]{1,40}", "a region such as us-east-1")
 _PORT = click.IntRange(1, 65435)
@@ -75,14 +80,15 @@ DATA = Setting("data", PATH, "Where this node keeps its data.", required=True)
 TLS_CERT = Setting("tls_cert", PATH, "Serve HTTPS with this PEM chain. Reloaded when it changes.")
 ACCOUNT_ID = Setting("account_id", _ACCOUNT, "The account in queue URLs and ARNs.", "000000000000")
 REGION = Setting("region", _REGION, "The region in ARNs.", default="us-east-1")
+PUBLIC_URL = Setting("public_url", _URL, "The start of queue URLs.  [default: the request's host]")
 OF_SERVE = (
     NAME,
     DATA,
     Setting("cluster", _LIST, "The peer address of every node, this one included.", required=True),
-    Setting("listen", ADDRESS, "Where clients connect.", default="127.0.0.1:9324"),
+    Setting("listen", ADDRESS, "Where clients connect.", default="localhost:9324"),
     Setting("peer_listen", ADDRESS, "Where peers connect.  [default: as in --cluster]"),
     Setting("no_auth", click.BOOL, "Take any credentials, from this machine only."),
-    Setting("public_url", _URL, "The start of queue URLs.  [default: the request's host]"),
+    PUBLIC_URL,
     ACCOUNT_ID,
     REGION,
     Setting(

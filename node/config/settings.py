@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from quorumq.client.cores import usable_cores
 from quorumq.cluster.errors import CannotRun
@@ -12,12 +13,21 @@ from quorumq.cluster.peers.address import Address
 from quorumq.node.config import declared_queues
 from quorumq.node.config.access_keys import access_keys
 from quorumq.node.config.certificate import Certificate
-from quorumq.node.config.declarations import FRONTS_BY_DEFAULT_MAX, OF_SERVE
+from quorumq.node.config.declarations import (
+    ACCOUNT_ID,
+    FRONTS_BY_DEFAULT_MAX,
+    OF_SERVE,
+    PUBLIC_URL,
+    REGION,
+)
 from quorumq.node.config.sources import Sources
+from quorumq.node.front.access.reach import Development, Reach
 from quorumq.node.front.sqs.names import Account
 from quorumq.node.front.sqs.settings import FrontSettings
 from quorumq.node.keys.rights import HOW_TO_MAKE_A_KEY, Key
-from quorumq.node.queues.commands import CreateQueue
+from quorumq.node.queues.differences import Declared
+
+_OR_DEV = "For development, in place of an emulator, run `quorumq dev`."
 
 
 @dataclass(frozen=True)
@@ -32,7 +42,7 @@ class Settings:
     fronts: int  # with 0, the one front runs in the core's process
     certificate: Certificate | None
     cluster_secrets: Sequence[str]  # the current one and, during a rotation, the previous one
-    queues: Sequence[CreateQueue]
+    queues: Sequence[Declared]
     logs_json: bool
 
     @property
@@ -51,7 +61,7 @@ def load_settings(sources: Sources) -> Settings:
         raise CannotRun("HTTPS needs both --tls-cert and --tls-key.")
     keys = access_keys(sources)
     _check_exposure(keys, given["no_auth"], given["listen"], public_url)
-    account = Account(given["account_id"], given["region"])
+    front = front_settings(sources)
     return Settings(
         name,
         given["data"],
@@ -60,14 +70,20 @@ def load_settings(sources: Sources) -> Settings:
         HostSettings(
             cluster, given["checkpoint_bytes"], given["disk_reserve_bytes"], given["founding_wait"]
         ),
-        FrontSettings(account, public_url and public_url.rstrip("/")),
+        front,
         list(keys.values()),
         _fronts(given["fronts"]),
         Certificate(given["tls_cert"], given["tls_key"]) if given["tls_cert"] else None,
         sources.cluster_secrets(),
-        declared_queues.parse(sources.file.get("queues", {}), account),
+        declared_queues.in_config(sources, front.account),
         given["log_format"] == "json",
     )
+
+
+def front_settings(sources: Sources, development: Development | None = None) -> FrontSettings:
+    url = (sources[PUBLIC_URL] or "").rstrip("/")
+    account = Account(sources[ACCOUNT_ID], sources[REGION])
+    return FrontSettings(account, url or None, Reach(urlsplit(url).path, development))
 
 
 def _fronts(given: int | None) -> int:
@@ -89,10 +105,10 @@ def _check_exposure(
     if not no_auth:
         raise CannotRun(
             f"This node needs an access key. {HOW_TO_MAKE_A_KEY} To serve only this machine, "
-            "with no key, pass --no-auth."
+            f"with no key, pass --no-auth. {_OR_DEV}"
         )
     if public_url or not listen.is_loopback:
         raise CannotRun(
             f"--no-auth serves only this machine, so {public_url or listen} needs an access key "
-            f"instead. {HOW_TO_MAKE_A_KEY}"
+            f"instead. {HOW_TO_MAKE_A_KEY} {_OR_DEV}"
         )

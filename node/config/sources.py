@@ -29,7 +29,7 @@ class Sources:
     def __init__(self, path: Path | None, flags: Mapping[str, object]) -> None:
         """`flags` are parsed already, and None where they were not given."""
         self.path, self.flags = path, flags
-        self.file = _read_config(path) if path else {}
+        self.file = read_config(path) if path else {}
 
     def __getitem__(self, setting: Setting) -> Any:
         if (flag := self.flags.get(setting.name)) is not None:
@@ -78,7 +78,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise CannotRun(f"{path} is not valid TOML: {error}.") from error
 
 
-def _read_config(path: Path) -> dict[str, Any]:
+def read_config(path: Path) -> dict[str, Any]:
     config = read_toml(path)
     known = [*_SETTING_NAMES, *SECRET_NAMES, "keys", "queues"]
     for name, value in config.items():

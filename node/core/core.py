@@ -1,8 +1,6 @@
 """What a node has once, however many fronts it has: its calls, keys and payloads."""
 
 import asyncio
-import logging
-from collections.abc import Sequence
 
 from quorumq.cluster.host import Host
 from quorumq.cluster.peers.secret import Secrets
@@ -15,13 +13,8 @@ from quorumq.node.core.key_administration import KeyAdministration
 from quorumq.node.core.key_keeper import KeyKeeper
 from quorumq.node.core.payloads import PayloadReader
 from quorumq.node.core.replicated import ReplicatedQueues
-from quorumq.node.queues.commands import Call, CreateQueue, Refresh, SetAccessKeys
-from quorumq.node.queues.replies import Refused
+from quorumq.node.queues.commands import Call, Refresh, SetAccessKeys
 from quorumq.node.seam import Answer, Ask, Failed
-
-_BY_CONFIG = seam.Actor("", "config", "CreateQueue")
-
-logger = logging.getLogger(__name__)
 
 
 class Core:
@@ -39,19 +32,6 @@ class Core:
     async def refresh(self) -> None:
         """Afterwards this node's copy is at least as new as any copy was before."""
         await self.calls.apply(Call(Refresh("")))
-
-    async def create_if_missing(self, commands: Sequence[CreateQueue]) -> None:
-        for command in commands:
-            while command.queue not in self.queues.state.queues:
-                try:
-                    answer = await self.calls.apply(Call(command))
-                    self.audit.note_call(_BY_CONFIG, Call(command), answer)
-                except Unavailable:
-                    await asyncio.sleep(1)
-                    continue
-                if isinstance(answer, Refused) and command.queue not in self.queues.state.queues:
-                    logger.error("Cannot create the queue %s: %s", command.queue, answer.message)
-                    break
 
     async def _apply_audited(self, ask: seam.Apply, actor: seam.Actor) -> Answer:
         """The call goes on if its client hangs up, which must not be a way around the log."""

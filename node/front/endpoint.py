@@ -10,6 +10,7 @@ from typing import Protocol
 
 from quorumq.node.front.access import authentication
 from quorumq.node.front.access.keys import KeysOutdated, KnownKeys
+from quorumq.node.front.access.reach import Reach
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind, shown
 from quorumq.node.front.http.bodies import LARGE_BYTES, Bodies
@@ -48,11 +49,12 @@ class Endpoint:
         self,
         service: Service,
         keys: KnownKeys,
+        reach: Reach,
         observe: Callable[[str, str, float], None],
         fronts: int = 1,
     ) -> None:
         """`observe` gets each request's action, its error code if any, and its seconds."""
-        self.bodies = Bodies(fronts)
+        self.bodies, self.reach = Bodies(fronts), reach
         self._service, self._keys, self._observe = service, keys, observe
 
     def check_head(
@@ -64,7 +66,7 @@ class Endpoint:
             raise ApiError(Kind.UNKNOWN_ACTION, message)
         query = query_of(request)
         if not self._keys.table.are_required:
-            authentication.require_local(request)
+            self.reach.admit_without_key(request, is_to_the_api=True)
         elif not ("host" in request.headers and _HOST.fullmatch(request.host)):  # it goes into URLs
             raise ApiError(Kind.MALFORMED, "The Host header must be a host name and port.")
         elif not signed_in:
@@ -80,7 +82,9 @@ class Endpoint:
         try:
             claim, query = self.check_head(request, signed_in)
             request.body_sha256 = request.body_sha256 or hashlib.sha256(request.body).hexdigest()
-            key = self._keys.let_in(claim.verify(request, query)) if claim else signed_in
+            key = (
+                self._keys.let_in(claim.verify(request, query, self.reach)) if claim else signed_in
+            )
             on_verified()
             self.bodies.hold(len(request.body))
             held_bytes = len(request.body)

@@ -24,7 +24,7 @@ _CORE_IS_STUCK = seam.Failed("This node's core is not taking calls")
 class _CoreLink(link.Link):
     """It always reads, since the core stops reading from a front that does not."""
 
-    def __init__(self, listening: socket.socket, shared: mmap.mmap) -> None:
+    def __init__(self, listening: list[socket.socket], shared: mmap.mmap) -> None:
         super().__init__(link.ToFront)
         self._listening, self._shared = listening, shared
         self._requests = RequestCounts()
@@ -82,12 +82,12 @@ class _CoreLink(link.Link):
                 self.fail(ticket, _CORE_IS_STUCK)
 
 
-def main(release: str, line: int, listening: int, shared: int) -> None:
+def main(release: str, line: int, shared: int, *listening: int) -> None:
     if release != link.release_on_disk():
         sys.exit(link.OTHER_RELEASE_STATUS)
 
     async def run() -> None:
-        core = _CoreLink(socket.socket(fileno=listening), mmap.mmap(shared, 0))
+        core = _CoreLink([socket.socket(fileno=each) for each in listening], mmap.mmap(shared, 0))
         loop = asyncio.get_running_loop()
         await loop.create_unix_connection(lambda: core, sock=socket.socket(fileno=line))
         await core.ended.wait()

@@ -34,7 +34,7 @@ class FrontPool:
     def __init__(
         self,
         settings: Settings,
-        listening: socket.socket,
+        listening: list[socket.socket],
         new_session: NewSession,
         figures: FrontFigures,
     ) -> None:
@@ -68,7 +68,8 @@ class FrontPool:
                         await front.ended.wait()
 
         self._is_closing = True
-        self._listening.close()
+        for each in self._listening:
+            each.close()
         self._tell(link.Close(seconds))
         return asyncio.create_task(wait_for_ends())
 
@@ -138,7 +139,7 @@ class FrontPool:
 
     def _spawn(self, line: int) -> subprocess.Popen[bytes]:
         """The loop's own way would copy the page tables of a core that may hold gigabytes."""
-        descriptors = line, self._listening.fileno(), self._shared_descriptor
+        descriptors = line, self._shared_descriptor, *(each.fileno() for each in self._listening)
         arguments = map(str, (os.getpid(), self._release, *descriptors))
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "quorumq.node.processes", *arguments],

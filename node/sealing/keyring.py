@@ -44,7 +44,7 @@ _decode = msgspec.msgpack.Decoder(Content).decode
 
 class Keyring:
     def __init__(self, keys: Keys, cluster_id: str) -> None:
-        self._data_keys = keys.data
+        self.cluster_id, self._data_keys = cluster_id, keys.data
         self._cipher = lru_cache(maxsize=1024)(self._derive_cipher)
         # Random nonces would wear a key out in days. So each process derives a key of its own
         # from a random salt, and counts its nonces.

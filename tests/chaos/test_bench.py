@@ -34,6 +34,11 @@ def test_a_signed_fifo_run_against_an_endpoint(tmp_path):
     with Cluster(tmp_path, 1, environment=key) as cluster:
         options = ["--endpoint", cluster.start().nodes[0].url, "--seconds", 0.5, "--conns", 4]
         [line] = bench("run", "batch", "--groups", 5, *options, env=os.environ | key)
+        wrong = os.environ | key | {"QUORUMQ_SECRET_ACCESS_KEY": "wrong"}
+        refused = subprocess.run(
+            [BENCH, "run", "batch", *options[:2]], env=wrong, capture_output=True
+        )
+    assert refused.stderr.endswith(b"(SignatureDoesNotMatch)\n")
     figures = json.loads(line)
     assert (figures["lost"], figures["errors"], figures["confirmed"] > 0) == (0, {}, True)
 

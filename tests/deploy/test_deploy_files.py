@@ -11,6 +11,7 @@ import yaml
 
 from quorumq.chaos.harness.processes import wait_for
 from support import sdk
+from support.manual import blocks_in
 from support.operator import DEPLOY, fetch
 from support.sites import Site
 from support.system import require_tools
@@ -66,7 +67,9 @@ def test_systemd_accepts_the_unit_and_its_command_runs(network, tmp_path):
         site.wait_until_ready()
     for command in re.findall(r"ExecReload=(.*)", text):
         subprocess.run(shlex.split(command.replace("$MAINPID", str(node.pid))), check=True)
-    wait_for(lambda: "Got SIGHUP. Reloaded" in (tmp_path / "log").read_text(), "the reload")
+    wait_for(
+        lambda: "Got SIGHUP. Found nothing new" in (tmp_path / "log").read_text(), "the reload"
+    )
 
 
 def test_the_compose_services_form_a_cluster_behind_the_balancer(network, tmp_path):
@@ -90,6 +93,33 @@ def test_the_compose_services_form_a_cluster_behind_the_balancer(network, tmp_pa
                 lambda name=name: fetch(f"http://10.77.0.{name[1]}:9324/readyz")[0] == 200, name
             )
         assert_serves("http://127.0.0.1:9324")
+
+
+def test_the_development_service_serves_another_container_under_its_name(network, tmp_path):
+    [text] = blocks_in("from-an-emulator.md", "yaml")
+    services, config = yaml.safe_load(text)["services"], tmp_path / "queues.toml"
+    config.write_text("[queues.jobs]")
+    network.name("sqs", "10.77.0.1")
+    sqs, app = (
+        network.host(name).plug("lan", f"10.77.0.{n}") for n, name in enumerate(services, 1)
+    )
+    arguments = [word.replace("/queues.toml", str(config)) for word in services["sqs"]["command"]]
+    start_container(sqs, tmp_path, {}, arguments)
+
+    check = [f"{INSTALLED}/quorumq", *services["sqs"]["healthcheck"]["test"][2:]]
+    with sqs.entered():
+        wait_for(lambda: subprocess.run(check, capture_output=True).returncode == 0, "its health")
+    variables = services["app"]["environment"]
+    assert (
+        app.start(
+            ["quorumq", "send", "jobs", "x"],
+            tmp_path / "log",
+            PATH=f"{INSTALLED}:{os.environ['PATH']}",
+            **variables,
+        ).wait(60)
+        == 0
+    )
+    assert "Warning: It is open." in (tmp_path / "sqs.log").read_text()
 
 
 def test_the_pods_of_the_stateful_set_form_a_cluster_and_pass_their_probes(network, tmp_path):

@@ -46,7 +46,7 @@ def send_all(sqs, url, bodies):
     for start in range(0, len(bodies), 10):
         batch = bodies[start : start + 10]
         entries = [{"Id": str(number), "MessageBody": body} for number, body in enumerate(batch)]
-        assert "Failed" not in sqs.send_message_batch(QueueUrl=url, Entries=entries)
+        assert not sqs.send_message_batch(QueueUrl=url, Entries=entries).get("Failed")
 
 
 def delete_all(sqs, url, messages):

@@ -5,8 +5,8 @@ from pathlib import PurePath
 
 from aiohttp import web
 
-from quorumq.node.front.access.authentication import is_cross_origin
 from quorumq.node.front.access.pages import PageAccess
+from quorumq.node.front.access.reach import is_cross_origin
 from quorumq.node.front.http.aiohttp_connection import answer_api_request
 from quorumq.node.front.http.messages import Request
 from quorumq.node.front.http.plain_connection import Serving
@@ -42,7 +42,12 @@ class ConsolePages:
         self._access.anyone(request)
         file = self._files[request.path]
         kind = _TYPES[PurePath(file.name).suffix]
-        return web.Response(text=file.read_text("utf-8"), content_type=kind, headers=_HEADERS)
+        text = file.read_text("utf-8")
+        if kind == "text/html":
+            text = text.replace(
+                '"/console/', f'"{self._serving.endpoint.reach.path_prefix}/console/'
+            )
+        return web.Response(text=text, content_type=kind, headers=_HEADERS)
 
     async def _api(self, request: web.BaseRequest) -> web.StreamResponse:
         # A browser sends a remembered password along with any site's request. No other site can

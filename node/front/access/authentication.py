@@ -1,4 +1,4 @@
-"""Who is calling: a key that signed the request or, with no keys, a program on this machine."""
+"""Which key is calling, by its signature or by HTTP Basic."""
 
 import base64
 import calendar
@@ -12,10 +12,11 @@ from msgspec import Struct
 
 from quorumq.client import sigv4
 from quorumq.node.front.access.keys import KnownKeys, NotAuthenticated, wrong_secret
+from quorumq.node.front.access.reach import Reach
 from quorumq.node.front.errors import ApiError, Kind, shown
 from quorumq.node.front.http.messages import Request
 from quorumq.node.front.protocols.forms import Query, query_of
-from quorumq.node.keys.rights import HOW_TO_MAKE_A_KEY, Key
+from quorumq.node.keys.rights import Key
 
 SKEW_S_MAX = 900
 
@@ -23,53 +24,6 @@ _AUTHORIZATION = re.compile(rf"{sigv4.ALGORITHM} +Credential=([^, ]+), *SignedHe
 _CREDENTIAL = re.compile(r"([^/]+)/(([0-9]{8})/[\w-]{0,64}/([\w-]{1,64})/aws4_request)", re.ASCII)
 _SIGNED_HEADERS = re.compile(r"[!-:<-~]++(?:;[!-:<-~]++)*+")
 _TIMESTAMP = re.compile("[0-9]{8}T[0-9]{6}Z")
-_LOCAL_HOST = re.compile(
-    r"(?:(?:[a-z0-9-]+\.)*localhost\.?|127(?:\.[0-9]{1,3}){3}|\[::1\])(?::[0-9]{1,5})?",
-    re.ASCII | re.IGNORECASE,
-)
-_BROWSER_HEADERS = ("sec-fetch-site", "origin", "referer")
-_PROXY_HEADER = re.compile(
-    r"via|cdn-loop|(?:x-)?forwarded(?:-.*)?|x-(?:original|envoy)-.*"
-    r"|.*-(?:real|client|connecting)-ip",
-    re.IGNORECASE,
-)
-
-
-def require_local(request: Request) -> None:
-    """With no keys, neither a web page nor a proxy in front may open the node to others."""
-    headers, reason = request.headers, None
-    if foreign := _foreign(headers.get("host", "localhost"), request.host):
-        reason = f"is addressed to {shown(foreign[0])}"
-    elif not _are_all_direct(*headers):
-        if any(map(_PROXY_HEADER.fullmatch, headers)):
-            reason = "came through a proxy"
-        elif is_cross_origin(request):
-            reason = "came from a web page"
-    if reason:
-        raise ApiError(
-            Kind.ACCESS_DENIED,
-            f"This node has no access keys, so it serves only programs on its own machine, and "
-            f"the request {reason}. Anything else needs a key. {HOW_TO_MAKE_A_KEY}",
-        )
-
-
-@lru_cache(maxsize=64)
-def _foreign(*hosts: str) -> list[str]:
-    return [host for host in hosts if not _LOCAL_HOST.fullmatch(host)]
-
-
-@lru_cache(maxsize=64)
-def _are_all_direct(*names: str) -> bool:
-    """Is none of these a header that a proxy or a browser adds?"""
-    return not any(_PROXY_HEADER.fullmatch(name) or name in _BROWSER_HEADERS for name in names)
-
-
-def is_cross_origin(request: Request) -> bool:
-    headers = request.headers
-    if headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
-        return True
-    page = headers.get("origin") or headers.get("referer")
-    return page is not None and page.split("/")[2:3] != [headers.get("host")]
 
 
 def has_basic(request: Request) -> bool:
@@ -91,10 +45,10 @@ def key_from_basic(request: Request, keys: KnownKeys) -> Key:
     raise wrong_secret(key, f"That is not the secret of the access key {key.id}.")
 
 
-def key_from_signature(request: Request, keys: KnownKeys, service: str) -> Key:
+def key_from_signature(request: Request, keys: KnownKeys, service: str, reach: Reach) -> Key:
     """For a request with no body."""
     query, request.body_sha256 = query_of(request), hashlib.sha256().hexdigest()
-    return keys.let_in(claim_of(request, query, keys, service).verify(request, query))
+    return keys.let_in(claim_of(request, query, keys, service).verify(request, query, reach))
 
 
 class _Terms(Struct, frozen=True):
@@ -116,18 +70,18 @@ class Claim(Struct):
     signature: str
     presigned: bool
 
-    def verify(self, request: Request, query: Query) -> Key:
+    def verify(self, request: Request, query: Query, reach: Reach) -> Key:
         if self.presigned:
             query = [pair for pair in query if pair[0] != "X-Amz-Signature"]
         headers = request.headers
         signed = [(name, headers.get(name.lower(), "")) for name in self.terms.signed_headers]
-        canonical = sigv4.canonical_request(
-            request.method, request.path, query, signed, request.body_sha256
-        )
-        for key in self.keys:
-            expected = sigv4.signature(key.secret, self.terms.scope, self.timestamp, canonical)
-            if self.signature.isascii() and hmac.compare_digest(expected, self.signature):
-                return key
+        scope, method, body_sha256 = self.terms.scope, request.method, request.body_sha256
+        for path in reach.as_signed(request.path):
+            canonical = sigv4.canonical_request(method, path, query, signed, body_sha256)
+            for key in self.keys:
+                expected = sigv4.signature(key.secret, scope, self.timestamp, canonical)
+                if self.signature.isascii() and hmac.compare_digest(expected, self.signature):
+                    return key
         raise wrong_secret(
             key,
             "The request signature we calculated does not match the signature you provided. "

@@ -6,6 +6,7 @@ from aiohttp import web
 
 from quorumq.node.front.access import authentication
 from quorumq.node.front.access.keys import KnownKeys
+from quorumq.node.front.access.reach import Reach, is_cross_origin
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.http.messages import Request
 from quorumq.node.keys.rights import Key, Right
@@ -17,8 +18,8 @@ _HOW_TO_GIVE_A_KEY = (
 
 
 class PageAccess:
-    def __init__(self, keys: KnownKeys) -> None:
-        self._keys = keys
+    def __init__(self, keys: KnownKeys, reach: Reach) -> None:
+        self._keys, self._reach = keys, reach
 
     def monitor(self, request: web.BaseRequest) -> Key | None:
         key = self.anyone(request)
@@ -31,7 +32,7 @@ class PageAccess:
         if key and not key.is_administrator:
             raise web.HTTPForbidden(text=f"This needs an administrator's key, not {key.id}.\n")
         # A browser remembers HTTP Basic.
-        if authentication.is_cross_origin(Request.from_aiohttp(request)):
+        if is_cross_origin(Request.from_aiohttp(request)):
             raise web.HTTPForbidden(text="This cannot be asked for from another site's page.\n")
         if request.method != method:
             raise web.HTTPMethodNotAllowed(request.method, [method])
@@ -65,8 +66,8 @@ class PageAccess:
 
     def _identify(self, request: Request) -> Key | None:
         if not self._keys.table.are_required:
-            authentication.require_local(request)
+            self._reach.admit_without_key(request, is_to_the_api=False)
             return None
         if authentication.has_basic(request):
             return authentication.key_from_basic(request, self._keys)
-        return authentication.key_from_signature(request, self._keys, "sqs")
+        return authentication.key_from_signature(request, self._keys, "sqs", self._reach)

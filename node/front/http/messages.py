@@ -27,7 +27,7 @@ class Request(Struct):
     client: Client
     method: str
     host: str  # from the request line if that has a whole URL, or else from the header
-    path: str  # like the query, it is as it was sent, with its escapes
+    path: str  # without the prefix of --public-url; like the query, it has its escapes
     query: str
     headers: dict[str, str]  # by name in lower case, with a repeated one joined by commas
     body: Body = b""

@@ -92,7 +92,8 @@ class PlainConnection(asyncio.Protocol):
         if not buffer:
             return
         start = buffer.find(b"\r\n\r\n", 0, HEAD_BYTES_MAX) + 4
-        if not (start > 4 and (head := read_head(buffer[: start - 4], self._client))):
+        reach = self._serving.endpoint.reach
+        if not (start > 4 and (head := read_head(buffer[: start - 4], self._client, reach))):
             self._hand_over()
             return
         request, end = head[0], start + head[1]

@@ -6,12 +6,14 @@ This refuses nothing. Whatever is not exactly of that shape is for aiohttp to re
 import re
 from functools import lru_cache
 
+from quorumq.node.front.access.reach import Reach
 from quorumq.node.front.http.messages import Client, Request
 
 HEAD_BYTES_MAX = 4096
 BODY_BYTES_MAX = 64 << 10
 
-_REQUEST_LINE = re.compile(r"POST (/|/[0-9]{12}/[\w-]+(?:\.fifo)?) HTTP/1\.1", re.ASCII)
+_REQUEST_LINE = re.compile(r"POST (/[!-~]*) HTTP/1\.1")
+_PATH = re.compile(r"/|/[0-9]{12}/[\w-]+(?:\.fifo)?", re.ASCII)
 _NAME = re.compile(r"[\w-]+", re.ASCII)
 _HEADERS_MAX = 50
 _FOR_AIOHTTP = {"transfer-encoding", "content-encoding", "expect", "upgrade", "proxy-connection"}
@@ -21,11 +23,11 @@ class _NotPlain(Exception):
     pass
 
 
-def read_head(head: bytes, client: Client) -> tuple[Request, int] | None:
+def read_head(head: bytes, client: Client, reach: Reach) -> tuple[Request, int] | None:
     """The request and the length of its body. `head` is all that comes before the empty line."""
     first, *lines = head.decode("latin-1").split("\r\n")
     try:
-        path, headers = _path_in(first), dict(map(_header_in, lines))
+        path, headers = _path_in(first, reach), dict(map(_header_in, lines))
         host, length = headers["host"], int(headers["content-length"])
     except (_NotPlain, KeyError):
         return None
@@ -35,10 +37,11 @@ def read_head(head: bytes, client: Client) -> tuple[Request, int] | None:
 
 
 @lru_cache(maxsize=256)
-def _path_in(line: str) -> str:
-    if not (match := _REQUEST_LINE.fullmatch(line)):
+def _path_in(line: str, reach: Reach) -> str:
+    match = _REQUEST_LINE.fullmatch(line)
+    if not (match and _PATH.fullmatch(path := reach.without_prefix(match[1]))):
         raise _NotPlain
-    return match[1]
+    return path
 
 
 @lru_cache(maxsize=1024)  # most lines are the same in request after request

@@ -80,6 +80,9 @@ class HttpServer:
             connection.transport.close()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        url = request.rel_url
+        if (path := self.serving.endpoint.reach.without_prefix(url.raw_path)) != url.raw_path:
+            request = request.clone(rel_url=url.with_path(path, encoded=True, keep_query=True))
         if page := self.pages.get(request.path):
             if self._access.would_let_in(request):  # it is for the page to refuse a stranger
                 trust(request)

@@ -57,6 +57,7 @@ SQS_ACTIONS = {
     "ListMessageMoveTasks": Action(p.ListMessageMoveTasks, moves.list_move_tasks, None),
 }
 ACTIONS = SQS_ACTIONS | {
+    "QuorumQ.DescribeCluster": Action(p.Nothing, looks.describe_cluster, None),
     "QuorumQ.DescribeQueues": Action(p.DescribeQueues, looks.describe_queues, None),
     "QuorumQ.PeekMessages": Action(p.PeekMessages, looks.peek, Right.CONSUME, "ReceiveMessage"),
     "QuorumQ.RemoveMessage": Action(p.RemoveMessage, looks.remove, Right.CONSUME, "DeleteMessage"),
@@ -65,5 +66,5 @@ ACTIONS = SQS_ACTIONS | {
     "QuorumQ.SetKey": Action(p.ChangeKey, keys.set_key, None),
     "QuorumQ.RotateKey": Action(p.ChangeKey, keys.rotate_key, None),
     "QuorumQ.RevokeKey": Action(p.ChangeKey, keys.revoke_key, None),
-    "QuorumQ.ListKeys": Action(p.ListKeys, keys.list_keys, None),
+    "QuorumQ.ListKeys": Action(p.Nothing, keys.list_keys, None),
 }

@@ -10,6 +10,7 @@ from msgspec import Struct
 from quorumq.node import seam
 from quorumq.node.front.access import policy
 from quorumq.node.front.access.keys import KeysOutdated, KnownKeys, behind_on_keys
+from quorumq.node.front.access.reach import Reach
 from quorumq.node.front.driver import Driver, Steps
 from quorumq.node.front.errors import ApiError, Kind, from_answer, missing
 from quorumq.node.front.http.large_answers import LargeAnswers, Turn
@@ -40,6 +41,7 @@ class Context:
 
     account: Account
     public_url: str | None
+    reach: Reach
     policy_actions: frozenset[str]
     driver: Driver
     keys: KnownKeys
@@ -96,7 +98,8 @@ class Caller(Struct):
         """Settle which queue the request is about: the parameter's, or else the path's."""
         if not queue_url and self.request.path == "/":
             raise missing("QueueUrl")
-        return self.choose(self.context.account.queue_at(queue_url or unquote(self.request.path)))
+        url, context = queue_url or unquote(self.request.path), self.context
+        return self.choose(context.account.queue_at(url, context.reach.path_prefix))
 
     def choose(self, queue_name: str) -> str:
         if self.key and not self.key.may(self.right, queue_name):
@@ -226,7 +229,8 @@ class Caller(Struct):
             return True
         headers = self.request.headers
         asked = f"{headers.get('x-forwarded-proto', 'https')}://{headers.get('host')}"
-        public = (self.context.public_url or "").lower().removesuffix(":443")
+        origin = (self.context.public_url or "").removesuffix(self.context.reach.path_prefix)
+        public = origin.lower().removesuffix(":443")
         return public.startswith("https:") and asked.lower().removesuffix(":443") == public
 
     def _lacks(self, right: Right | None, queue_name: str) -> ApiError:

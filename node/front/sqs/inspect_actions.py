@@ -23,6 +23,17 @@ _STATES = {State.READY: "visible", State.DELAYED: "delayed", State.IN_FLIGHT: "i
 _ORDERS = {order: order for order in get_args(seam.SummaryOrder)}
 
 
+def describe_cluster(caller: Caller, _: parameters.Nothing) -> Steps[Result]:
+    yield from caller.refresh()
+    account = caller.context.account
+    return {
+        "AccountId": account.id,
+        "Region": account.region,
+        "ClusterId": caller.keyring.cluster_id,
+        "HasKeys": caller.key is not None,
+    }
+
+
 def describe_queues(caller: Caller, request: parameters.DescribeQueues) -> Steps[Result]:
     """Without a leader it answers from this node's copy, because that is when people look."""
     check_range("MaxResults", request.max_results, 1, limits.LIST_RESULTS_MAX)

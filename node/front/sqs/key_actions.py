@@ -46,7 +46,7 @@ def revoke_key(caller: Caller, request: parameters.ChangeKey) -> Steps[Result]:
     return _change(caller, kind(_id_in(caller, request)))
 
 
-def list_keys(caller: Caller, _: parameters.ListKeys) -> Steps[Result]:
+def list_keys(caller: Caller, _: parameters.Nothing) -> Steps[Result]:
     _administrator(caller)
     yield from caller.refresh()
     found = yield from ask(seam.ListKeys(), seam.KeySummaries)

@@ -77,9 +77,9 @@ def _permitted_destinations(caller: Caller) -> Steps[list[str] | None]:
 
 
 def _queue_in(caller: Caller, parameter: str, arn: str | None) -> str:
-    name = caller.context.account.queue_in_arn(parameter, required(parameter, arn))
-    if name is None:
-        raise from_refusal(not_found(parameter))
+    account, arn = caller.context.account, required(parameter, arn)
+    if (name := account.queue_in_arn(parameter, arn)) is None:
+        raise ApiError(Kind.NOT_FOUND, f"{not_found(parameter).message} {account.not_ours(arn)}.")
     return name
 
 

@@ -8,7 +8,9 @@ from quorumq.node.queues.replies import NO_QUEUE
 
 QUEUE_NAME = re.compile(r"[A-Za-z0-9_-]{1,80}|[A-Za-z0-9_-]{1,75}\.fifo")
 SHORT_ID = re.compile(r"[A-Za-z0-9_-]{1,80}")  # of a batch entry, or a permission's label
-_QUEUE_URL = re.compile(r"(?:(?:[a-z]+://[^/]*+)?/?([^/]++)/)?([^/]++)/?")
+_ORIGIN = re.compile(r"[a-z]+://[^/]*+")
+# Emulators put "queue" in place of the account, or that and a region before it.
+_QUEUE_PATH = re.compile(r"(?:/?(?:queue|(?:queue/[a-z0-9-]++/)?([^/]++))/)?([^/]++)/?")
 _ARN = re.compile(r"arn:[a-z-]{1,20}:sqs:([a-z0-9-]{1,40}):([0-9]{12}):(.{1,80})")
 
 
@@ -25,9 +27,12 @@ class Account:
     def arn(self, queue_name: str) -> str:
         return f"arn:aws:sqs:{self.region}:{self.id}:{queue_name}"
 
-    def queue_at(self, url: str) -> str:
+    def queue_at(self, url: str, path_prefix: str = "") -> str:
         """Scheme and host do not count, so a URL from one node works on all. Nor need it be one."""
-        if not (match := _QUEUE_URL.fullmatch(url)):
+        path = url[origin.end() :] if (origin := _ORIGIN.match(url)) else url
+        if path_prefix and path.startswith(f"{path_prefix}/"):
+            path = path.removeprefix(path_prefix)
+        if not (match := _QUEUE_PATH.fullmatch(path)):
             message = f"The address {shown(url)} is not valid for this endpoint."
             raise ApiError(Kind.INVALID_ADDRESS, message)
         return self.queue_named(match[2], owner=match[1])
@@ -43,3 +48,11 @@ class Account:
         if not match or not QUEUE_NAME.fullmatch(match[3]):
             raise invalid(parameter, arn, "Must be a queue's ARN, such as " + self.arn("jobs"))
         return match[3] if match[2] == self.id else None
+
+    def not_ours(self, arn: str) -> str:
+        """For an ARN in which `queue_in_arn` found no queue."""
+        *_, owner, name = arn.split(":")
+        return (
+            f"It is of another account, {owner}. This cluster is account {self.id}, where the "
+            f"ARN would be {self.arn(name)}"
+        )

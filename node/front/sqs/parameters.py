@@ -160,7 +160,7 @@ class RemoveMessage(OnQueue):
     message_group_id: str | None = None
 
 
-class ListKeys(_Parameters):
+class Nothing(_Parameters):
     pass
 
 

@@ -2,8 +2,11 @@
 
 import base64
 import re
+from collections.abc import Callable
+from typing import Any
 
-from quorumq.node.front.access import policy
+from msgspec import structs
+
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind, check_range, invalid, missing, required
 from quorumq.node.front.sqs import parameters, queue_attributes
@@ -37,6 +40,22 @@ def create_queue(caller: Caller, request: parameters.CreateQueue) -> Steps[Resul
     yield from _require_dead_letter_sources(caller)
     yield from caller.run(commands.CreateQueue(name, attributes, request.tags or {}), Done)
     return {"QueueUrl": caller.url_of(name)}
+
+
+def creating_the_queue(
+    carry_out: Callable[[Caller, Any], Steps[Result | None]], caller: Caller, request: object
+) -> Steps[Result | None]:
+    """For `quorumq dev --create-queues`."""
+    try:
+        return (yield from carry_out(caller, request))
+    except ApiError as error:
+        if error.kind is not Kind.NO_QUEUE or not (name := caller.queue_name):
+            raise
+    # Nothing says whether its senders give deduplication ids, and this takes both kinds.
+    attributes = {"ContentBasedDeduplication": "true"} if is_fifo(name) else {}
+    creator = structs.replace(caller, called="CreateQueue")
+    yield from creator.run(commands.CreateQueue(name, attributes, {}), Done, once=False)
+    return (yield from carry_out(caller, request))
 
 
 def get_queue_url(caller: Caller, request: parameters.GetQueueUrl) -> Steps[Result]:
@@ -155,15 +174,7 @@ def _checked_attributes(caller: Caller, given: dict[str, str]) -> Steps[dict[str
     attributes = queue_attributes.checked(caller.queue_name, given, account)
     if caller.key is None:
         return attributes
-    if attributes.get("Policy"):
-        try:
-            policy.compile_denials(attributes["Policy"], caller.context.policy_actions, account.id)
-        except policy.CannotEvaluate as what:
-            raise ApiError(
-                Kind.ATTRIBUTE_VALUE,
-                f"Invalid value for the parameter Policy. Reason: quorumq cannot evaluate {what}, "
-                "so it could not enforce the statement.",
-            ) from None
+    queue_attributes.check_enforceable(attributes, caller.context.policy_actions, account)
     target, _ = dead_letter_target(attributes)
     if target:  # it moves bodies from here to there
         yield from caller.refresh()

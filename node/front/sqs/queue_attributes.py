@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from quorumq.node.front.access.policy import CannotEvaluate, compile_denials
 from quorumq.node.front.errors import ApiError, Kind, invalid, shown
 from quorumq.node.front.sqs.content import allowed_bytes
 from quorumq.node.front.sqs.names import Account
@@ -36,7 +37,7 @@ _TAG_TEXT = re.compile(r"[\w\s.:/=+@-]*")
 def checked(queue_name: str, given: dict[str, str], account: Account) -> dict[str, str]:
     """The attributes in normal form."""
     for name in given:
-        _check_name(queue_name, name, _WRITABLE)
+        _check_name(queue_name, name, WRITABLE)
     attributes = {name: _normal(name, value, account) for name, value in given.items()}
     if attributes.get("FifoQueue") == "false":
         raise _bad_value(
@@ -51,9 +52,22 @@ def checked(queue_name: str, given: dict[str, str], account: Account) -> dict[st
     return attributes
 
 
+def check_enforceable(
+    attributes: dict[str, str], actions: frozenset[str], account: Account
+) -> None:
+    try:
+        compile_denials(attributes.get("Policy") or "{}", actions, account.id)
+    except CannotEvaluate as what:
+        raise ApiError(
+            Kind.ATTRIBUTE_VALUE,
+            f"Invalid value for the parameter Policy. Reason: quorumq cannot evaluate {what}, "
+            "so it could not enforce the statement.",
+        ) from None
+
+
 def check_readable(queue_name: str, names: list[str]) -> None:
     for name in names:
-        _check_name(queue_name, name, _READABLE)
+        _check_name(queue_name, name, READABLE)
 
 
 def read(queue: QueueDetails, names: list[str], account: Account) -> dict[str, str]:
@@ -133,13 +147,13 @@ def _redrive_policy(value: str, account: Account) -> str:
     if not _DIGITS.fullmatch(count) or not 1 <= int(count) <= limits.RECEIVE_COUNT_MAX:
         raise refusal(f"maxReceiveCount must be from 1 to {limits.RECEIVE_COUNT_MAX}")
     if account.queue_in_arn("RedrivePolicy", arn) is None:
-        raise refusal("Dead letter target does not exist")
+        raise refusal(f"Dead letter target does not exist. {account.not_ours(arn)}")
     return compact({"deadLetterTargetArn": arn, "maxReceiveCount": int(count)})
 
 
 def _redrive_allow_policy(value: str, account: Account) -> str:
     name = "RedriveAllowPolicy"
-    policy = _document(name, value)
+    policy = {key: each for key, each in _document(name, value).items() if each is not None}
     permission, arns = policy.get("redrivePermission"), policy.get("sourceQueueArns", [])
     known_keys = policy.keys() <= {"redrivePermission", "sourceQueueArns"}
     known_permission = permission in ("allowAll", "denyAll", "byQueue")
@@ -147,8 +161,9 @@ def _redrive_allow_policy(value: str, account: Account) -> str:
         raise _bad_value(name, value, "redrivePermission must be allowAll, denyAll or byQueue")
     if bool(arns) != (permission == "byQueue") or len(arns) > 10:
         raise invalid(name, value, "byQueue, and only byQueue, takes 1 to 10 sourceQueueArns")
-    if not all(account.queue_in_arn(name, str(arn)) for arn in arns):
-        raise invalid(name, value, f"Source queues must be in account {account.id}")
+    for arn in map(str, arns):
+        if not account.queue_in_arn(name, arn):
+            raise invalid(name, arn, account.not_ours(arn))
     return compact(dict(sorted(policy.items())))
 
 
@@ -190,8 +205,8 @@ _REMOVABLE: dict[str, Callable[[str, Account], str]] = {
     "RedrivePolicy": _redrive_policy,
     "RedriveAllowPolicy": _redrive_allow_policy,
 }
-_WRITABLE = {*_RANGES, *_BOOLEANS, *_CHOICES, *_REMOVABLE}
-_READABLE = _WRITABLE | {
+WRITABLE = {*_RANGES, *_BOOLEANS, *_CHOICES, *_REMOVABLE}
+READABLE = WRITABLE | {
     "All",
     "QueueArn",
     "ApproximateNumberOfMessages",

@@ -1,5 +1,7 @@
 """ReceiveMessage, and the actions that present its receipt handles."""
 
+from collections.abc import Sequence
+
 from msgspec import structs
 
 from quorumq.node.front.driver import Steps
@@ -89,7 +91,7 @@ def delete_message(caller: Caller, request: parameters.DeleteMessage) -> Steps[N
     name = caller.address(request.queue_url)
     command = Delete(name, [_receipt(caller, request.receipt_handle)])
     # A delete that is applied twice does no harm, so it needs no memory of its answer.
-    _raise_refusal((yield from caller.run(command, Results, once=False)))
+    _raise_refusal((yield from caller.run(command, Results, once=False)), request.receipt_handle)
 
 
 def delete_message_batch(caller: Caller, request: parameters.DeleteMessageBatch) -> Steps[Result]:
@@ -99,13 +101,13 @@ def delete_message_batch(caller: Caller, request: parameters.DeleteMessageBatch)
         lambda entry: _receipt(caller, entry.receipt_handle),
     )
     results = yield from caller.run(Delete(name, receipts), Results, once=False)
-    return batch_result(passed, results.items, failed)
+    return batch_result(passed, _naming_handles(results, passed), failed)
 
 
 def change_visibility(caller: Caller, request: parameters.ChangeMessageVisibility) -> Steps[None]:
     name = caller.address(request.queue_url)
     command = ChangeVisibility(name, [_change(caller, request)])
-    _raise_refusal((yield from caller.run(command, Results)))
+    _raise_refusal((yield from caller.run(command, Results)), request.receipt_handle)
 
 
 def change_visibility_batch(
@@ -122,7 +124,7 @@ def change_visibility_batch(
         if entry.reason == UNSTARTED
     ]
     results = yield from caller.run(ChangeVisibility(name, changes, unstarted), Results)
-    return batch_result(passed, results.items, failed)
+    return batch_result(passed, _naming_handles(results, passed), failed)
 
 
 def _with_payloads(
@@ -219,6 +221,22 @@ def _batched_change(caller: Caller, entry: parameters.VisibilityEntry) -> tuple[
     return _change(caller, entry)
 
 
-def _raise_refusal(results: Results) -> None:
+def _raise_refusal(results: Results, handle: str | None) -> None:
     if isinstance(results.items[0], Refused):
-        raise from_refusal(results.items[0])
+        raise from_refusal(_naming(results.items[0], handle))
+
+
+def _naming_handles(
+    results: Results, entries: Sequence[parameters.DeleteEntry | parameters.VisibilityEntry]
+) -> list[int | Refused]:
+    return [
+        _naming(item, entry.receipt_handle) if isinstance(item, Refused) else item
+        for item, entry in zip(results.items, entries, strict=True)
+    ]
+
+
+def _naming(refusal: Refused, handle: str | None) -> Refused:
+    """The machine knows no handle, but AWS's message quotes it, and some clients look for that."""
+    return Refused(
+        refusal.error, refusal.message.replace("The value for", f"Value {handle} for", 1)
+    )

@@ -1,6 +1,7 @@
 """SQS as the endpoint sees it: how it is addressed, and what is the same for all its actions."""
 
 from collections.abc import Container
+from functools import partial
 
 from quorumq.node import seam
 from quorumq.node.front.access.keys import KnownKeys
@@ -13,12 +14,15 @@ from quorumq.node.front.protocols.dialect import Dialect
 from quorumq.node.front.protocols.query_protocol import QueryCodec
 from quorumq.node.front.sqs.actions import ACTIONS, SQS_ACTIONS
 from quorumq.node.front.sqs.caller import Caller, Context, ask
+from quorumq.node.front.sqs.queue_actions import creating_the_queue
 from quorumq.node.front.sqs.settings import FrontSettings
 from quorumq.node.keys.rights import Key
 from quorumq.node.queues.replies import NO_QUEUE
 
 POLICY_ACTIONS = frozenset(f"sqs:{name}" for name in SQS_ACTIONS)
 _NOT_ON_A_QUEUE = ("CreateQueue", "ListQueues")
+# Tools ask for a queue's attributes to see whether it is gone, so that does not create it.
+_FIRST_USES = ("GetQueueUrl", "SendMessage", "SendMessageBatch", "ReceiveMessage")
 _FINAL_ERRORS = (Kind.NO_QUEUE, Kind.ACCESS_DENIED, Kind.UNAVAILABLE, Kind.INTERNAL)
 _SINGULAR = {
     "Actions": "ActionName",
@@ -56,8 +60,9 @@ class Sqs:
     def __init__(
         self, settings: FrontSettings, driver: Driver, keys: KnownKeys, answers: LargeAnswers
     ) -> None:
-        account, public_url = settings.account, settings.public_url
-        self._context = Context(account, public_url, POLICY_ACTIONS, driver, keys, answers)
+        account, public_url, reach = settings.account, settings.public_url, settings.reach
+        self._creates_queues = bool(reach.development and reach.development.creates_queues)
+        self._context = Context(account, public_url, reach, POLICY_ACTIONS, driver, keys, answers)
 
     def carry_out(
         self, request: Request, key: Key | None, codec: Codec, request_id: str
@@ -73,9 +78,11 @@ class Sqs:
             yield from ask(seam.ReadKeys(), seam.ClusterKeys)
         counts_as = action.counts_as or name
         caller = Caller(context, request, key, name, counts_as, action.right, keyring)
-        content = b""
+        content, carry_out = b"", action.carry_out
+        if self._creates_queues and name in _FIRST_USES:
+            carry_out = partial(creating_the_queue, carry_out)
         try:
-            content = codec.success((yield from action.carry_out(caller, parameters)), request_id)
+            content = codec.success((yield from carry_out(caller, parameters)), request_id)
         except ApiError as error:
             # SQS reports a missing queue before anything else that is wrong with a request.
             is_by_url = caller.queue_name and hasattr(parameters, "queue_url")

@@ -12,6 +12,7 @@ from msgspec import Struct
 from quorumq.node.front.access import policy
 from quorumq.node.front.access.keys import KnownKeys
 from quorumq.node.front.access.pages import PageAccess
+from quorumq.node.front.access.reach import Reach
 from quorumq.node.front.driver import Driver
 from quorumq.node.front.endpoint import Endpoint, response_headers
 from quorumq.node.front.errors import ApiError, Kind
@@ -85,9 +86,9 @@ async def test_boto3s_sns_client_is_authenticated_checked_and_understood():
     keys = KnownKeys(Sightings())
     keys.update(AccessKeys(by_id={name: [key] for name, key in KEYS.items()}, is_current=True))
     topics, driver = Topics(), Driver(connect_to_a_core_with_two_names, keys.update)
-    endpoint = Endpoint(topics, keys, lambda *_: None)
+    endpoint = Endpoint(topics, keys, Reach(), lambda *_: None)
     answers = LargeAnswers(driver.take_back, tallies := Tallies())
-    server = HttpServer(driver, endpoint, answers, PageAccess(keys), tallies)
+    server = HttpServer(driver, endpoint, answers, PageAccess(keys, Reach()), tallies)
     server.listen(listening := socket.create_server(("127.0.0.1", 0)), None)
     url = f"http://127.0.0.1:{listening.getsockname()[1]}"
     try:

@@ -1,6 +1,8 @@
 // The browser adds the key that was given when signing in.
 
 const TIMEOUT_MS = 15000;
+// The node may be under a path prefix.
+const BASE = location.origin + new URL(import.meta.url).pathname.replace(/\/console\/api\.js$/, "");
 
 export class Failure extends Error {
   constructor(message, code) {
@@ -12,7 +14,7 @@ export class Failure extends Error {
 async function ask(path, options) {
   let response, text;
   try {
-    response = await fetch(location.origin + path, {
+    response = await fetch(BASE + path, {
       signal: AbortSignal.timeout(TIMEOUT_MS),
       ...options,
     });
