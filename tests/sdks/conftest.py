@@ -2,8 +2,10 @@
 
 import fcntl
 import hashlib
+import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -77,6 +79,18 @@ def node_project(installed):
 
 
 @pytest.fixture(scope="session")
+def tofu_prefix(installed):
+    require_tools("micromamba")
+    packages = HERE / "opentofu" / "packages.txt"
+
+    def install(folder):
+        source = "--override-channels", "-c", "conda-forge", "--file", packages
+        _run("micromamba", "create", "--yes", "--quiet", "--prefix", folder / "prefix", *source)
+
+    return installed(packages, install) / "prefix"
+
+
+@pytest.fixture(scope="session")
 def steady_cluster(tmp_path_factory):
     with keyed_cluster(tmp_path_factory.mktemp("steady"), RIGHTS) as cluster:
         yield cluster.start()
@@ -114,3 +128,60 @@ def environment():
 def run(environment):
     """Run a client to a successful end, and return what it printed."""
     return lambda *command: _run(*command, env=environment)
+
+
+class Tofu:
+    """An OpenTofu project whose AWS provider is installed, and points at the cluster."""
+
+    def __init__(self, prefix, folder, environment):
+        self._program, self._folder = prefix / "bin" / "tofu", folder
+
+        # With a mirror as its only source of providers, OpenTofu asks no registry.
+        mirror, settings = prefix / "plugins", folder / "mirror.tfrc"
+        settings.write_text(
+            f'provider_installation {{\n  filesystem_mirror {{ path = "{mirror}" }}\n}}\n'
+        )
+        self._environment = environment | {"TF_CLI_CONFIG_FILE": str(settings)}
+
+        # The mirror files the provider under another address than OpenTofu's default.
+        [provider] = mirror.glob("*/hashicorp/aws")
+        required = {"required_providers": {"aws": {"source": str(provider.relative_to(mirror))}}}
+        (folder / "versions.tf.json").write_text(json.dumps({"terraform": required}))
+        shutil.copy(HERE / "opentofu" / "provider.tf", folder)
+        self._run("init")
+
+    def apply(self, *names):
+        """Add these files of opentofu/ to the project, apply it, and return its outputs."""
+        for name in names:
+            shutil.copy(HERE / "opentofu" / name, self._folder)
+        self._run("apply", "-auto-approve")
+        outputs = json.loads((self._folder / "terraform.tfstate").read_text())["outputs"]
+        return {name: output["value"] for name, output in outputs.items()}
+
+    def planned_changes(self):
+        """The plan's text, or None if it would change nothing."""
+        done = self._run("plan", "-detailed-exitcode", statuses=(0, 2))
+        return done.stdout if done.returncode == 2 else None
+
+    def _run(self, action, *flags, statuses=(0,)):
+        command = self._program, action, "-input=false", "-no-color", *flags
+        done = subprocess.run(
+            command, cwd=self._folder, env=self._environment, capture_output=True, text=True
+        )
+        assert done.returncode in statuses, f"tofu {action} failed:\n{done.stdout}{done.stderr}"
+        return done
+
+
+@pytest.fixture
+def tofu(tofu_prefix, environment, endpoint, tmp_path_factory):
+    """Nothing is destroyed afterwards, as the provider waits two minutes for a deleted queue."""
+    inherited = {name: value for name, value in environment.items() if not name.startswith("TF_")}
+    with socket.socket() as closed:
+        # A service that provider.tf gives no endpoint is refused here, rather than sought at AWS.
+        closed.bind(("127.0.0.1", 0))
+        own = {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{closed.getsockname()[1]}",
+            "CHECKPOINT_DISABLE": "1",
+            "TF_VAR_endpoint": endpoint,
+        }
+        yield Tofu(tofu_prefix, tmp_path_factory.mktemp("tofu"), inherited | own)
