@@ -164,6 +164,7 @@ class BlockingClient(_Wrapper[Client]):
     @arguments_of(Transport.__init__)
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(Client(*arguments, **keywords), _LoopThread())
+        self.endpoints = self._inner.endpoints
 
     def __enter__(self) -> Self:
         return self

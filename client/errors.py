@@ -8,6 +8,10 @@ class QuorumqError(Exception):
     pass
 
 
+class Misconfigured(QuorumqError, ValueError):
+    """The arguments, variables or AWS files do not say clearly where to call, or as whom."""
+
+
 class Refused(QuorumqError):
     """The server said no. `code` is SQS's, such as AWS.SimpleQueueService.NonExistentQueue."""
 

@@ -13,6 +13,7 @@ from quorumq.client.errors import Refused
 MESSAGE_BYTES_MAX = 1_048_576  # a whole batch has the same limit
 BATCH_ENTRIES_MAX = 10
 VISIBILITY_S_MAX = 43_200
+TRACE_HEADER = "AWSTraceHeader"
 
 COUNT_NAMES = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")]
 
@@ -48,13 +49,19 @@ class Message:
     receipt_handle: str = field(default="", repr=False)
     attributes: dict[str, str | bytes | Decimal] = field(default_factory=dict)
     system_attributes: dict[str, str] = field(default_factory=dict, repr=False)
+    # The same attributes as they were sent: with their types' labels, and numbers as their text.
+    typed_attributes: dict[str, Typed] = field(default_factory=dict, repr=False)
+    queue: str = ""  # the name of the one that it was received from
 
     @classmethod
-    def from_wire(cls, wire: dict[str, Any]) -> Self:
-        given = wire.get("MessageAttributes")
-        attributes = {name: _from_wire(value) for name, value in given.items()} if given else {}
+    def from_wire(cls, wire: dict[str, Any], queue: str = "") -> Self:
         system = wire.get("Attributes", {})
-        return cls(wire["Body"], wire["MessageId"], wire["ReceiptHandle"], attributes, system)
+        message = cls(wire["Body"], wire["MessageId"], wire["ReceiptHandle"], {}, system, {}, queue)
+        for name, value in (wire.get("MessageAttributes") or {}).items():
+            typed = message.typed_attributes[name] = _from_wire(value)
+            is_number = typed.data_type.startswith("Number")
+            message.attributes[name] = Decimal(value["StringValue"]) if is_number else typed.value
+        return message
 
     @property
     def sent_at(self) -> datetime:
@@ -80,6 +87,10 @@ class Message:
     def sequence_number(self) -> str | None:
         return self.system_attributes.get("SequenceNumber")
 
+    @property
+    def trace_header(self) -> str | None:
+        return self.system_attributes.get(TRACE_HEADER)
+
     def _time(self, name: str) -> datetime:
         return datetime.fromtimestamp(int(self.system_attributes[name]) / 1000, UTC)
 
@@ -102,6 +113,10 @@ def content_entry(
         reason = f"The message has {size} bytes, and SQS takes at most {MESSAGE_BYTES_MAX}."
         raise Refused("InvalidParameterValue", reason)
     return entry, size
+
+
+def attributes_to_wire(attributes: Mapping[str, AttributeValue]) -> dict[str, dict[str, str]]:
+    return {name: _to_wire(name, value)[0] for name, value in attributes.items()}
 
 
 def _checked_body_size(body: str) -> int:
@@ -130,8 +145,7 @@ def _to_wire(name: str, value: AttributeValue) -> tuple[dict[str, str], int]:
     raise TypeError(f"Attribute {name!r} is a {type(value).__name__}, not text, bytes or a number.")
 
 
-def _from_wire(value: dict[str, str]) -> str | bytes | Decimal:
-    if value["DataType"].startswith("Binary"):
-        return base64.b64decode(value["BinaryValue"])
-    text = value["StringValue"]
-    return Decimal(text) if value["DataType"].startswith("Number") else text
+def _from_wire(value: dict[str, str]) -> Typed:
+    if (data_type := value["DataType"]).startswith("Binary"):
+        return Typed(data_type, base64.b64decode(value["BinaryValue"]))
+    return Typed(data_type, value["StringValue"])

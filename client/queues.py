@@ -9,11 +9,13 @@ from quorumq.client.consumer import Consumer, ConsumerOptions
 from quorumq.client.errors import Refused
 from quorumq.client.messages import (
     COUNT_NAMES,
+    TRACE_HEADER,
     AttributeValue,
     Counts,
     Handler,
     Message,
     Sent,
+    attributes_to_wire,
     content_entry,
 )
 from quorumq.client.transport import Transport, arguments_of
@@ -25,6 +27,7 @@ class Client:
     @arguments_of(Transport.__init__)
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         self._transport = Transport(*arguments, **keywords)
+        self.endpoints = [str(url) for url in self._transport.endpoints]
         self._queues: dict[str, Queue] = {}  # one for each URL, so that its callers share batches
 
     async def __aenter__(self) -> Self:
@@ -100,6 +103,7 @@ class Queue:
         delay_s: int | None = None,
         group_id: str | None = None,
         deduplication_id: str | None = None,
+        trace_header: str | None = None,
     ) -> Sent:
         entry, size = content_entry(body, attributes)
         if self.fifo and group_id is None:
@@ -107,6 +111,8 @@ class Queue:
         entry |= _given(
             DelaySeconds=delay_s, MessageGroupId=group_id, MessageDeduplicationId=deduplication_id
         )
+        if trace_header:
+            entry["MessageSystemAttributes"] = attributes_to_wire({TRACE_HEADER: trace_header})
         result = await self._sends.submit(entry, size, group_id if self.fifo else None)
         return Sent(result["MessageId"], result.get("SequenceNumber"))
 
@@ -122,7 +128,7 @@ class Queue:
             MessageSystemAttributeNames=_ALL,
             MessageAttributeNames=_ALL,
         )
-        return [Message.from_wire(wire) for wire in answer.get("Messages", ())]
+        return [Message.from_wire(wire, self.name) for wire in answer.get("Messages", ())]
 
     async def delete(self, message: Message) -> None:
         await self._deletes.submit({"ReceiptHandle": message.receipt_handle})

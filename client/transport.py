@@ -9,7 +9,6 @@ import random
 import ssl
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, Self
 
 import aiohttp
@@ -17,44 +16,18 @@ import msgspec
 from yarl import URL
 
 from quorumq.client import sigv4
-from quorumq.client.errors import Refused, Unreachable
+from quorumq.client.credentials import Credentials as Credentials
+from quorumq.client.endpoints import listed
+from quorumq.client.errors import Misconfigured, Refused, Unreachable
+from quorumq.client.rivals import check_rivals
+from quorumq.client.settings import settle
 
 ATTEMPT_S = 3.0
-DEFAULT_ENDPOINT = "http://127.0.0.1:9324"
-ENDPOINT_VARIABLES = ("QUORUMQ_ENDPOINT", "AWS_ENDPOINT_URL_SQS", "AWS_ENDPOINT_URL")
 _THROTTLED = ("RequestThrottled", "ThrottlingException")
 _BACK_OFF_S_MAX = 1.0
 
 P = ParamSpec("P")
 _Constructor = Callable[Concatenate[Any, P], None]
-
-
-@dataclass(frozen=True)
-class Credentials:
-    key_id: str
-    secret: str = field(repr=False)
-
-    @classmethod
-    def from_environment(cls) -> Self:
-        """A node without keys takes any credentials, so there are always some."""
-        for prefix in "QUORUMQ", "AWS":
-            if key_id := os.environ.get(f"{prefix}_ACCESS_KEY_ID"):
-                return cls(key_id, os.environ.get(f"{prefix}_SECRET_ACCESS_KEY", ""))
-        return cls("anonymous", "anonymous")
-
-
-def parse_endpoints(given: str | Sequence[str] | None) -> list[URL]:
-    """URLs, in a list or with commas between them. With none, the usual variables are read."""
-    for variable in ENDPOINT_VARIABLES:
-        given = given or os.environ.get(variable)
-    given = given or DEFAULT_ENDPOINT
-    texts = [text.strip() for text in (given.split(",") if isinstance(given, str) else given)]
-    urls = [URL(text) for text in texts if text]
-    for url in urls or [URL()]:
-        if url.scheme not in ("http", "https") or not url.host or url.path != "/" or url.user:
-            shown = url.with_user(None) if url.host else url
-            raise ValueError(f"'{shown}' is not an endpoint, such as {DEFAULT_ENDPOINT}")
-    return urls
 
 
 def arguments_of(model: _Constructor[P]) -> Callable[[Callable[..., None]], _Constructor[P]]:
@@ -70,11 +43,14 @@ class Transport:
         region: str | None = None,
         attempt_s: float = ATTEMPT_S,
         patience_s: float = 30.0,
+        profile: str | None = None,
     ) -> None:
         """An endpoint that is silent for `attempt_s` is left; a call ends after `patience_s`."""
-        self.endpoints = parse_endpoints(endpoints)
-        self._credentials = credentials or Credentials.from_environment()
-        self._region = region or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
+        settings = settle(endpoints, credentials, region, profile)
+        self.endpoints, self.login = settings.endpoints, settings.login
+        self._credentials, self._region = self.login.credentials, settings.region
+        self._ca_bundle = settings.ca_bundle
+        self._unchecked_rivals, self._checking = settings.rivals, asyncio.Lock()
         self._attempt_s, self._patience_s = attempt_s, patience_s
         self._current = random.randrange(len(self.endpoints))
         self._session: aiohttp.ClientSession | None = None
@@ -95,22 +71,20 @@ class Transport:
         wait_s = parameters.get("WaitTimeSeconds", 0)
         body = msgspec.json.encode(parameters)
         target = action if "." in action else f"AmazonSQS.{action}"
-        return await self._retried("POST", "/", target, body, wait_s)
+        return await self._retried("POST", "", target, body, wait_s)
 
     async def call_path(self, method: str, path: str, **query: str) -> dict[str, Any]:
         """Call one of quorumq's own HTTP paths, such as /status, which answer in JSON."""
-        return await self._retried(method, str(URL(path).with_query(query)), "", b"", 0)
+        relative = str(URL(path.lstrip("/")).with_query(query))  # it goes under any prefix
+        return await self._retried(method, relative, "", b"", 0)
 
     def request(
         self, method: str, url: URL, target: str = "", body: bytes = b"", **headers: str
     ) -> Any:
         """A single signed attempt, to be used with `async with`."""
         if self._session is None:
-            bundle = os.environ.get("AWS_CA_BUNDLE")
-            # aiohttp has read the system's authorities already, so only a bundle needs a context.
-            context = ssl.create_default_context(cafile=bundle) if bundle else None
             self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, ssl=context or True),
+                connector=aiohttp.TCPConnector(limit=0, ssl=self._tls_context() or True),
                 timeout=aiohttp.ClientTimeout(),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 skip_auto_headers=("Accept", "Accept-Encoding"),
@@ -119,9 +93,27 @@ class Transport:
         headers |= self._signed_headers(method, url, target, body)
         return self._session.request(method, url, data=body, headers=headers, allow_redirects=False)
 
+    def _tls_context(self) -> ssl.SSLContext | None:
+        """aiohttp has read the system's authorities already, so only a bundle needs a context."""
+        try:
+            return ssl.create_default_context(cafile=self._ca_bundle) if self._ca_bundle else None
+        except OSError as error:
+            raise Misconfigured(f"Cannot read the CA bundle {self._ca_bundle}: {error}") from error
+
+    async def _prepare(self) -> None:
+        if self._unchecked_rivals:
+            async with self._checking:
+                if self._unchecked_rivals:
+                    await check_rivals(self.endpoints, self._unchecked_rivals)
+                    self._unchecked_rivals = []
+        if self.login.renew:  # on a thread, as it may run a program while leases are due
+            self._credentials = await asyncio.to_thread(self.login.renew)
+
     def _signed_headers(self, method: str, url: URL, target: str, body: bytes) -> dict[str, str]:
         timestamp = time.strftime(sigv4.TIME_FORMAT, time.gmtime())
         headers = {"host": url.host_port_subcomponent or "", "x-amz-date": timestamp}
+        if token := self._credentials.session_token:
+            headers["x-amz-security-token"] = token
         if target:
             headers["x-amz-target"] = target
         scope = f"{timestamp[:8]}/{self._region}/sqs/aws4_request"
@@ -139,13 +131,14 @@ class Transport:
     async def _retried(
         self, method: str, path: str, target: str, body: bytes, wait_s: float
     ) -> dict[str, Any]:
+        await self._prepare()
         deadline = time.monotonic() + self._patience_s + wait_s
         headers = {"amz-sdk-invocation-id": os.urandom(16).hex()}
         failures: dict[URL, Exception] = {}  # the last at each endpoint
         for attempt in itertools.count(1):
             index = self._current
             endpoint = self.endpoints[index]
-            url = endpoint if path == "/" else endpoint.join(URL(path))
+            url = endpoint.join(URL(path)) if path else endpoint
             headers["amz-sdk-request"] = f"attempt={attempt}"
             rounds = (attempt - 1) // len(self.endpoints)
             try:  # each round allows longer, in case the cluster is slow and not silent
@@ -163,7 +156,7 @@ class Transport:
                     return _decoded(endpoint, answer)
                 refusal = _refusal(response, answer, after_retry=attempt > 1)
                 if response.status < 500 and refusal.code not in _THROTTLED:
-                    raise refusal
+                    raise self.login.explain(refusal)
                 failures[endpoint] = refusal
             self._current = (index + 1) % len(self.endpoints)
             if attempt % len(self.endpoints) == 0:
@@ -174,7 +167,7 @@ class Transport:
             if isinstance(failure, Refused):  # an answer explains more than another node's silence
                 reason = failure.message or failure.code
                 raise Unreachable(f"The cluster at {each} answered, but is unavailable: {reason}")
-        tried, reason = ", ".join(map(str, self.endpoints)), str(failures[endpoint]) or "no answer"
+        tried, reason = listed(self.endpoints), str(failures[endpoint]) or "no answer"
         raise Unreachable(f"No answer from {tried}: {reason}", failures.values())
 
 

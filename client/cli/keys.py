@@ -12,7 +12,7 @@ import click
 
 from quorumq.client.blocking import BlockingClient
 from quorumq.client.cli.options import Parsed, matching
-from quorumq.client.cli.remote import PATIENCE_S, Command, endpoint_option, json_option
+from quorumq.client.cli.remote import PATIENCE_S, Command, confirm_at, endpoint_option, json_option
 from quorumq.client.errors import Unreachable
 from quorumq.client.terminal import table
 
@@ -122,7 +122,7 @@ def revoke(name: str, old_secrets: bool, yes: bool, endpoint: list[str]) -> None
     if not yes and (found := _fetch(endpoint).get(name)):
         uses = [each["LastUsed"] for each in (found["OldSecrets"] if old_secrets else [found])]
         last_use = _ago(max(filter(None, uses), default=None))
-        click.confirm(f"Revoke {what} (last used: {last_use})?", abort=True, err=True)
+        confirm_at(endpoint, f"Revoke {what} (last used: {last_use})?")
     elif not yes:  # a key that appears just now must not be revoked unasked
         raise click.ClickException(f"There is no key {name}. See `quorumq key list`.")
     _change(endpoint, "RevokeKey", KeyId=name, OnlyOldSecrets=old_secrets)

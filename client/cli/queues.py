@@ -7,7 +7,7 @@ import click
 
 from quorumq.client import BlockingClient
 from quorumq.client.cli.options import Parsed
-from quorumq.client.cli.remote import Command, json_option, with_client
+from quorumq.client.cli.remote import Command, confirm_at, json_option, with_client
 from quorumq.client.queues import redrive_policy
 from quorumq.client.terminal import table
 
@@ -128,7 +128,7 @@ def _destructive(verb: str, done: str, action: str, text: str) -> None:
         size = sum(target.counts())
         if not yes:
             question = f"{verb.title()} {target.name}, and lose its {size:,} messages for good?"
-            click.confirm(question, abort=True, err=True)
+            confirm_at(client.endpoints, question)
         client.call(action, QueueUrl=target.url)
         click.echo(json.dumps({"QueueUrl": target.url}) if as_json else f"{done} {target.name}.")
 

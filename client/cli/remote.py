@@ -3,21 +3,21 @@
 import asyncio
 import functools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import click
 
 from quorumq.client.blocking import BlockingClient
 from quorumq.client.cli.options import Parsed, matching
-from quorumq.client.errors import Refused
+from quorumq.client.endpoints import DEFAULT_ENDPOINT, listed, parse_endpoints
+from quorumq.client.errors import Misconfigured, Refused
 from quorumq.client.queues import Client
-from quorumq.client.transport import (
-    DEFAULT_ENDPOINT,
-    ENDPOINT_VARIABLES,
-    Transport,
-    parse_endpoints,
-)
+from quorumq.client.rivals import check_rivals
+from quorumq.client.settings import SettledEndpoints, settle
+from quorumq.client.terminal import escaped
+from quorumq.client.transport import Transport
 
 PATIENCE_S = 3  # a person is waiting, and a wrong endpoint is the likely cause of a silence
 
@@ -25,16 +25,54 @@ T = TypeVar("T")
 Command = Callable[..., None]
 
 _ENDPOINTS = Parsed("URL,...", lambda text: [str(url) for url in parse_endpoints(text)])
-_QUEUE = r"(https?://[!-~]+/)?[A-Za-z0-9_-]{1,80}(\.fifo)?"
+_QUEUE = matching(
+    "QUEUE", r"(https?://[!-~]+/)?[A-Za-z0-9_-]{1,80}(\.fifo)?", "a queue's name or URL"
+)
+
+
+def _queue_names(text: str) -> list[str]:
+    names = [_QUEUE.convert(each, None, None).rpartition("/")[2] for each in text.split(",")]
+    if len(set(names)) < len(names):
+        raise ValueError(f"{text!r} names a queue twice")
+    return names
+
 
 # Call this with a `help` text, for a command whose --endpoint has no default.
 make_endpoint_option = functools.partial(click.option, "--endpoint", type=_ENDPOINTS)
-endpoint_option = make_endpoint_option(
-    envvar=ENDPOINT_VARIABLES, default=DEFAULT_ENDPOINT, help="Any node, or several."
-)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
-queue_argument = click.argument("queue", type=matching("QUEUE", _QUEUE, "a queue's name or URL"))
+queue_argument = click.argument("queue", type=_QUEUE)
+queues_argument = click.argument(
+    "queues", metavar="QUEUE[,...]", type=Parsed("QUEUE", _queue_names)
+)
 create_option = click.option("--create", is_flag=True, help="Create the queue if it is missing.")
+
+
+def endpoint_option(command: Command) -> Command:
+    """Add --endpoint and --profile. The command gets only `endpoint`, which carries the profile.
+
+    It must pass that list to its clients as it is, since a copy would be plain URLs.
+    """
+
+    @functools.wraps(command)
+    def run(*arguments: Any, endpoint: list[str] | None, profile: str | None, **given: Any) -> None:
+        try:
+            settings = settle(endpoint, profile=profile)
+            if settings.rivals:
+                asyncio.run(check_rivals(settings.endpoints, settings.rivals))
+            command(*arguments, endpoint=SettledEndpoints(replace(settings, rivals=[])), **given)
+        except Misconfigured as error:
+            raise click.ClickException(escaped(str(error))) from error
+
+    profile_option = click.option(
+        "--profile", metavar="NAME", help="A profile in AWS's config and credentials files."
+    )
+    text = f"Any node, or several.  [default: from the environment, or {DEFAULT_ENDPOINT}]"
+    return make_endpoint_option(help=text)(profile_option(run))
+
+
+def confirm_at(endpoints: Sequence[str], question: str) -> None:
+    """Ask before something is destroyed, saying where. Any answer but yes ends the command."""
+    click.confirm(escaped(f"At {listed(endpoints)}: {question}"), abort=True, err=True)
 
 
 def with_client(command: Command) -> Command:

@@ -117,7 +117,7 @@ async def _download(endpoint: list[str], target: DiskFile) -> None:
                         return
                     text = (await response.text()).strip()
                     if response.status in (401, 403):
-                        raise Refused(f"HTTP {response.status}", text)
+                        raise transport.login.explain(Refused(f"HTTP {response.status}", text))
                     failures.append(Unreachable(text))
             except aiohttp.ClientPayloadError:
                 failures.append(Unreachable(f"{url} broke off. Its log says why."))

@@ -96,5 +96,5 @@ async def test_a_full_disk_is_reported_as_the_clusters_answer(tmp_path):
 
 @pytest.mark.parametrize("kind", [Client, BlockingClient])
 def test_a_client_shows_the_arguments_that_the_manual_lists(kind):
-    names = ["endpoints", "credentials", "region", "attempt_s", "patience_s"]
+    names = ["endpoints", "credentials", "region", "attempt_s", "patience_s", "profile"]
     assert list(inspect.signature(kind).parameters) == names

@@ -61,6 +61,7 @@ def test_a_queue_from_creation_to_deletion(run, sqs, name):
 
     declined = run("queue", "purge", name, input="n\n")
     assert (declined.returncode, "lose its 2 messages" in declined.stderr) == (1, True)
+    assert declined.stderr.startswith(f"At {sqs.meta.endpoint_url}: Purge {name}")
     assert sdk.counts(sqs, url) == (2, 0, 0)
     run("queue", "purge", name, input="y\n")
     assert sdk.counts(sqs, url) == (0, 0, 0)
