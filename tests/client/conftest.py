@@ -60,9 +60,8 @@ def name():
 
 
 @pytest.fixture
-def blocking(quorumq_endpoint, monkeypatch):
+def blocking(quorumq_endpoint):
     """A client of the node that the commands will use too."""
-    monkeypatch.setenv("QUORUMQ_ENDPOINT", quorumq_endpoint)
     with BlockingClient() as client:
         yield client
 
