@@ -1,14 +1,10 @@
 """Reads the input of `quorumq send`, one message for each line, in bounded memory."""
 
 import codecs
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
-import msgspec
+from quorumq.client.messages import MESSAGE_BYTES_MAX
 
-from quorumq.client.errors import Refused
-from quorumq.client.messages import MESSAGE_BYTES_MAX, Typed
-
-JSON_LINE_BYTES_MAX = 8 * MESSAGE_BYTES_MAX  # escaping can make a message six times as long
 _SPARE_BYTES = len(codecs.BOM_UTF8 + b"\r") + 1  # enough to tell that a line is too long
 
 
@@ -50,39 +46,3 @@ class LineSplitter:
             return Line(self._number, raw.decode()) if raw.strip() else None
         except UnicodeDecodeError as error:
             return Line(self._number, "", f"It is not UTF-8, at byte {error.start + 1}.")
-
-
-class _Attribute(msgspec.Struct, rename="pascal"):
-    data_type: str
-    string_value: str = ""
-    binary_value: bytes = b""
-
-
-class JsonLine(msgspec.Struct, rename="pascal"):
-    body: Annotated[str, msgspec.Meta(min_length=1)]
-    queue: str | None = None
-    attributes: dict[str, str] = {}
-    message_attributes: dict[str, _Attribute] = {}
-
-    @property
-    def group(self) -> str | None:
-        return self.attributes.get("MessageGroupId")
-
-    @property
-    def typed_attributes(self) -> dict[str, Typed]:
-        return {
-            name: Typed(each.data_type, each.binary_value or each.string_value)
-            for name, each in self.message_attributes.items()
-        }
-
-
-def parse_json_line(text: str, queue_name: str) -> JsonLine:
-    try:
-        line = msgspec.json.decode(text, type=JsonLine)
-    except (msgspec.DecodeError, RecursionError) as error:
-        reason = f"It is not a message as `salvage` and `peek --json` print them: {error}."
-        raise Refused("InvalidParameterValue", reason) from None
-    if line.queue not in (None, queue_name):  # a salvaged folder may hold many queues
-        reason = f"It belongs to the queue {line.queue[:100]}. Use `salvage --queue {queue_name}`."
-        raise Refused("InvalidParameterValue", reason)
-    return line

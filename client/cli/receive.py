@@ -8,8 +8,8 @@ import sys
 from collections.abc import Callable
 
 import click
-import msgspec
 
+from quorumq.client.cli.json_lines import as_json_line
 from quorumq.client.cli.output import GaveUp, Output
 from quorumq.client.cli.remote import create_option, endpoint_option, find_queue, queue_argument
 from quorumq.client.consumer import Consumer
@@ -18,10 +18,6 @@ from quorumq.client.queues import Client
 from quorumq.client.terminal import escaped, log_to_stderr
 
 _MESSAGES_PER_SYNC_MAX = 50
-_JSON_FIELDS = (
-    *("id", "body", "attributes", "sent_at", "first_received_at", "receive_count"),
-    *("group_id", "deduplication_id", "sequence_number"),
-)
 
 
 @click.command()
@@ -43,7 +39,7 @@ def receive(
     output = Output(sys.stdout.fileno())
 
     def as_line(message: Message) -> bytes:
-        text = _as_json(message) if as_json else message.body
+        text = as_json_line(message) if as_json else message.body
         return f"{escaped(text) if output.is_terminal else text}\n".encode()
 
     async def run() -> None:
@@ -57,10 +53,6 @@ def receive(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         asyncio.run(run())
-
-
-def _as_json(message: Message) -> str:
-    return msgspec.json.encode({name: getattr(message, name) for name in _JSON_FIELDS}).decode()
 
 
 def _stop_when_signalled(consumer: Consumer, output: Output) -> None:

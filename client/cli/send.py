@@ -8,17 +8,13 @@ from collections.abc import Awaitable, Callable
 
 import click
 
-from quorumq.client.cli.lines import (
-    JSON_LINE_BYTES_MAX,
-    JsonLine,
-    Line,
-    LineSplitter,
-    parse_json_line,
-)
+from quorumq.client.cli.attributes import attribute_option
+from quorumq.client.cli.json_lines import JSON_LINE_BYTES_MAX, Content, parse_json_line
+from quorumq.client.cli.lines import Line, LineSplitter
 from quorumq.client.cli.options import matching
 from quorumq.client.cli.remote import create_option, endpoint_option, find_queue, queue_argument
 from quorumq.client.errors import Refused, Unreachable
-from quorumq.client.messages import BATCH_ENTRIES_MAX, Sent
+from quorumq.client.messages import BATCH_ENTRIES_MAX, Sent, Typed
 from quorumq.client.queues import Client, Queue
 from quorumq.client.terminal import escaped
 
@@ -37,8 +33,9 @@ _Send = Callable[[str], Awaitable[Sent]]
 @click.option("--group", type=_FIFO_ID, help="The message group.  [default on FIFO: default]")
 @click.option("--deduplication-id", type=_FIFO_ID, help="For BODY.  [default on FIFO: random]")
 @click.option("--delay-seconds", type=click.IntRange(0, 900), help="Hide it for this long first.")
+@attribute_option
 @click.option(
-    "--json", "as_json", is_flag=True, help="Take the JSON that `salvage` and `peek --json` print."
+    "--json", "as_json", is_flag=True, help="Take the JSON of `receive`, `peek` and `salvage`."
 )
 def send(
     queue: str,
@@ -48,6 +45,7 @@ def send(
     group: str | None,
     deduplication_id: str | None,
     delay_seconds: int | None,
+    attributes: dict[str, Typed],
     as_json: bool,
 ) -> None:
     """Send BODY and print its id, or send each line of standard input as it arrives.
@@ -64,14 +62,16 @@ def send(
         target = runner.run(client.queue(runner.run(find_queue(endpoint, queue, create))))
 
         async def send_one(text: str) -> Sent:
-            line = parse_json_line(text, target.name) if as_json else JsonLine(text)
+            line = parse_json_line(text, target.name) if as_json else Content(text, {})
             # Without a random id, content-based deduplication would drop a log's repeated lines.
+            # A replayed message's own id would drop it too, for five minutes after its first send.
             return await target.send(
                 line.body,
-                attributes=line.typed_attributes,
+                attributes={**attributes, **line.attributes},
                 delay_s=delay_seconds,
-                group_id=line.group or group or ("default" if target.fifo else None),
+                group_id=line.group_id or group or ("default" if target.fifo else None),
                 deduplication_id=deduplication_id or (uuid.uuid4().hex if target.fifo else None),
+                trace_header=line.trace_header,
             )
 
         try:
