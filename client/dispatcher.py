@@ -123,9 +123,8 @@ class Dispatcher:
                 self._takers -= 1
             if lease is None or self._stopped:
                 break
-            if self._leases.start(lease):
-                return lease.message
-            self._abandon_group(lease.message)
+            if message := self._start(lease):
+                return message
         self._ready.put_nowait(None)  # so that the next taker ends too
         return None
 
@@ -172,6 +171,13 @@ class Dispatcher:
     def _stopped(self) -> bool:
         return self._state is _State.STOPPED
 
+    def _start(self, lease: Lease) -> Message | None:
+        """Begin a handler's turn. None if the lease has run out."""
+        if self._leases.start(lease):
+            return lease.message
+        self._abandon_group(lease.message)
+        return None
+
     def _finish(self, message: Message) -> Lease | None:
         """End a handler's turn, and note how long it took. None if it has ended already."""
         lease = self._leases.held.get(message.id)
@@ -193,8 +199,11 @@ class Dispatcher:
             if self._until_empty and (idle or not self._queue.fifo):
                 self._spawn(self._poll(count, 0))  # a long poll is also empty in an outage
             else:
-                poll = self._spawn(self._poll(count, POLL_WAIT_S))
+                poll = self._spawn(self._poll(count, self._poll_wait_s()))
                 self._idle_poll = poll if idle and self._last_poll is _LastPoll.EMPTY else None
+
+    def _poll_wait_s(self) -> int:
+        return POLL_WAIT_S
 
     def _next_poll_size(self) -> int:
         """How many messages another poll should ask for, or 0 if none should start now."""
@@ -222,17 +231,20 @@ class Dispatcher:
                 raise
             logger.warning("Receiving from %s failed, and goes on: %s", self._queue.name, error)
             await asyncio.sleep(1)
+        self._note_answer(count, messages)
+        if self._until_empty and not (messages or wait_s):
+            self._drain()
+        for message in messages:
+            if lease := self._leases.add(message, asked_at):
+                self._admit(lease)
+        self._replenish()
+
+    def _note_answer(self, count: int, messages: list[Message]) -> None:
         self._polls.remove(count)
         if messages:
             self._last_poll = _LastPoll.FULL if len(messages) == count else _LastPoll.PARTIAL
         else:
             self._last_poll = _LastPoll.EMPTY
-            if not wait_s:
-                self._drain()
-        for message in messages:
-            if lease := self._leases.add(message, asked_at):
-                self._admit(lease)
-        self._replenish()
 
     def _admit(self, lease: Lease) -> None:
         group = self._group(lease.message)

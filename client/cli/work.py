@@ -8,12 +8,13 @@ from typing import Any
 
 import click
 
-from quorumq.client.cli.remote import create_option, endpoint_option, find_queue, queue_argument
+from quorumq.client.cli.remote import create_option, endpoint_option, find_queue, queues_argument
 from quorumq.client.cores import usable_cores
 from quorumq.client.messages import VISIBILITY_S_MAX
 from quorumq.client.queues import Client
 from quorumq.client.terminal import escaped, log_to_stderr
 from quorumq.client.work.pool import Pool, logger
+from quorumq.client.work.priorities import Priorities
 from quorumq.client.work.reaper import fork_if_first_process
 from quorumq.client.work.scaling import Scaler
 from quorumq.client.work.worker import CannotStart, Job
@@ -36,7 +37,7 @@ class _RemembersDashes(click.Command):
 
 
 @click.command(cls=_RemembersDashes)
-@queue_argument
+@queues_argument
 @click.argument("words", nargs=-1, metavar="MODULE:FUNCTION | -- COMMAND...")
 @endpoint_option
 @create_option
@@ -73,7 +74,7 @@ class _RemembersDashes(click.Command):
 @click.pass_context
 def work(
     context: click.Context,
-    queue: str,
+    queues: list[str],
     words: tuple[str, ...],
     endpoint: list[str],
     create: bool,
@@ -88,6 +89,8 @@ def work(
 
     FUNCTION, sync or async, is imported from the current directory and called with the message.
     COMMAND gets the body on standard input. An exception or a non-zero exit means "try again".
+
+    With several queues, as in high,low, a free worker takes from the first that has a message.
     """
     job = _job(words, context.meta["dashes"])
     maximum = maximum or max(4, 2 * usable_cores(), minimum)
@@ -97,10 +100,15 @@ def work(
 
     async def run() -> None:
         async with Client(endpoint) as client:
-            source = await client.queue(await find_queue(endpoint, queue, create))
-            async with source.consumer(visibility_s=visibility_seconds) as consumer:
-                pool = Pool(source, consumer, job, scaler, timeout_seconds)
-                await _until_signalled(pool)
+            urls = [await find_queue(endpoint, name, create) for name in queues]
+            sources = [await client.queue(url) for url in urls]
+            consumer = (
+                Priorities(sources, visibility_seconds)
+                if len(sources) > 1
+                else sources[0].consumer(visibility_s=visibility_seconds)
+            )
+            async with consumer:
+                await _until_signalled(Pool(sources, consumer, job, scaler, timeout_seconds))
 
     fork_if_first_process()
     log_to_stderr()

@@ -13,7 +13,6 @@ import pickle
 import pkgutil
 import shutil
 import socket
-import subprocess
 import sys
 import traceback
 from collections.abc import Awaitable
@@ -21,6 +20,7 @@ from pathlib import Path
 
 from quorumq.client.messages import Handler, Message
 from quorumq.client.terminal import describe_exit, escaped
+from quorumq.client.work.command import run_command
 
 
 class _CommandFailed(Exception):
@@ -82,12 +82,7 @@ def _command(words: tuple[str, ...]) -> Handler:
         raise FileNotFoundError("there is no such program, or it is not executable")
 
     def run(message: Message) -> None:
-        environment = os.environ | {
-            "QUORUMQ_MESSAGE_ID": message.id,
-            "QUORUMQ_RECEIVE_COUNT": str(message.receive_count),
-            "QUORUMQ_GROUP_ID": message.group_id or "",
-        }
-        if status := subprocess.run(words, input=message.body.encode(), env=environment).returncode:
+        if status := run_command(words, message):
             raise _CommandFailed(f"{words[0]} {describe_exit(status)}")
 
     return run

@@ -8,11 +8,13 @@ import asyncio
 import logging
 import statistics
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from quorumq.client.consumer import Consumer
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.client.queues import Queue
+from quorumq.client.work.priorities import Priorities
 from quorumq.client.work.scaling import Scaler
 from quorumq.client.work.worker import CannotStart, Job, Worker
 
@@ -32,9 +34,14 @@ class _Slot:
 
 class Pool:
     def __init__(
-        self, queue: Queue, consumer: Consumer, job: Job, scaler: Scaler, timeout_s: float
+        self,
+        queues: Sequence[Queue],
+        consumer: Consumer | Priorities,
+        job: Job,
+        scaler: Scaler,
+        timeout_s: float,
     ) -> None:
-        self._queue, self._consumer, self._job = queue, consumer, job
+        self._queues, self._consumer, self._job = queues, consumer, job
         self._scaler, self._timeout_s = scaler, timeout_s
         self._slots: set[_Slot] = set()
         self._tasks = asyncio.TaskGroup()
@@ -65,14 +72,14 @@ class Pool:
     async def _scale(self) -> None:
         while True:
             try:
-                backlog = (await self._queue.counts()).visible + self._consumer.waiting
+                visible = [(await queue.counts()).visible for queue in self._queues]
             except Unreachable as error:
                 logger.warning("The backlog is unknown: %s", error)
             except Refused as error:  # raised only after the running jobs have finished
                 self._refusal = error
                 self.stop()
             else:
-                self._resize(backlog)
+                self._resize(sum(visible) + self._consumer.waiting)
             await asyncio.sleep(TICK_S)
 
     def _resize(self, backlog: int) -> None:
