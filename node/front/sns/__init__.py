@@ -1,0 +1,1 @@
+"""SNS's actions, and the rules for their parameters."""

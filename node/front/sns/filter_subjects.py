@@ -1,0 +1,144 @@
+"""A published message, indexed only as far as filters ask and only once.
+
+All unfinished work is kept in the subject, never in the match that began it. Matches may
+therefore take turns, and one may be abandoned, without harm to the others.
+"""
+
+import heapq
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from quorumq.node.front.sns.filter_values import Order, Value, parse_json, value_of
+from quorumq.node.front.sns.filter_work import BATCH_UNITS, BYTES_PER_UNIT, Work, until
+
+Path = tuple[str, ...]
+
+
+class Field:
+    """Everything that a message holds at one path, from all the arrays on the way to it."""
+
+    __slots__ = ("_children", "_members", "_sorted", "_unread", "values")
+
+    def __init__(self, unread: list[Any]) -> None:
+        self.values: set[Value] = set()  # complete once `read` has ended
+        self._unread = unread  # parsed JSON, which reading takes apart
+        self._members: dict[str, list[Any]] = {}  # the unread JSON of each child
+        self._children: dict[str, Field] = {}
+        self._sorted: dict[Order, tuple[list[Any], Work[None]]] = {}
+
+    def read(self) -> Work[None]:
+        unread, units = self._unread, 1
+        while unread:
+            item = unread.pop()
+            if isinstance(item, list):
+                unread += item
+            elif not isinstance(item, dict):
+                self.values.add(value_of(item))
+            elif item:
+                key, member = item.popitem()
+                if item:
+                    unread.append(item)
+                name, dot, rest = key.partition(".")
+                self._members.setdefault(name, []).append({rest: member} if dot else member)
+                units += len(key) // BYTES_PER_UNIT
+            units += 1
+            if units >= BATCH_UNITS:
+                yield units
+                units = 0
+        yield units
+
+    def child(self, name: str) -> "Field | None":
+        if name in self._members:
+            self._children[name] = Field(self._members.pop(name))
+        return self._children.get(name)
+
+    def sorted_by(self, order: Order) -> Work[list[Any]]:
+        if order not in self._sorted:
+            empty: list[Any] = []
+            self._sorted[order] = empty, _sort(self.values, order, into=empty)
+        keys, sorting = self._sorted[order]
+        for units in sorting:  # noqa: UP028 (`yield from` would close it with an abandoned match)
+            yield units
+        return keys
+
+
+def _sort(values: Iterable[Value], order: Order, into: list[Any]) -> Work[None]:
+    """Sorts short runs and merges them, because one long sort could not pause."""
+    runs: list[list[Any]] = [[]]
+
+    def add(value: Value) -> None:
+        if isinstance(value, order.kind) and (key := order.key(value)) is not None:
+            runs[-1].append(key)
+            if len(runs[-1]) == BATCH_UNITS:
+                runs[-1].sort()
+                runs.append([])
+
+    yield from until(add, values, order.units_each)
+    runs[-1].sort()
+    merged = heapq.merge(*runs) if len(runs) > 1 else iter(runs[0])
+    while batch := list(islice(merged, BATCH_UNITS)):
+        into += batch
+        yield 2 * len(batch)
+
+
+_ABSENT = Field([])
+
+
+class Subject:
+    """One published message, for all of a topic's filters to share."""
+
+    def __init__(self, body: str, attributes: dict[str, tuple[str, bytes]]) -> None:
+        """`attributes` holds, by name, the data type and the value in UTF-8."""
+        self.units_since_pause = 0  # kept here so that many short matches add up to a pause
+        self._body, self._attributes = body, attributes
+        self._parsed = False
+        self._root: Field | None = None
+        self._attribute_fields: dict[str, Field] = {}
+
+    def attribute(self, path: Path) -> Work[Field | None]:
+        """None if the message has no attributes, and so fails every test."""
+        [name] = path
+        if name not in self._attributes:
+            return _ABSENT if self._attributes else None
+        if (field := self._attribute_fields.get(name)) is None:
+            data_type, value = self._attributes[name]
+            field = self._attribute_fields[name] = Field(_attribute_json(data_type, value))
+            yield len(value) // BYTES_PER_UNIT
+        yield from field.read()
+        return field
+
+    def in_body(self, path: Path) -> Work[Field | None]:
+        """None if the body is not a JSON object, and so fails every test."""
+        if not self._parsed:
+            self._parsed = True
+            with suppress(ValueError):
+                if isinstance(document := parse_json(self._body), dict):
+                    self._root = Field([document])
+            yield len(self._body) // BYTES_PER_UNIT
+        if (field := self._root) is None:
+            return None
+        yield from field.read()
+        for name in path:
+            if (field := field.child(name)) is None:
+                return _ABSENT
+            yield from field.read()
+        return field
+
+
+def _attribute_json(data_type: str, value: bytes) -> list[Any]:
+    base_type, _, label = data_type.partition(".")
+    if base_type == "Binary":
+        return []
+    text = value.decode(errors="replace")
+    if label.partition(".")[0] == "Array":
+        with suppress(ValueError):
+            if isinstance(array := parse_json(text), list):
+                return array
+    if base_type == "String":
+        return [text]
+    try:  # Python would also read "nan" and "1_000" as floats.
+        return [] if value.translate(None, b"0123456789+-.eE") else [float(text)]
+    except ValueError:
+        return []
