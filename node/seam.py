@@ -4,9 +4,10 @@ A front has three verbs: make a call, ask a query, and cancel. It numbers each a
 and the core answers that ticket once, or perhaps never if it was cancelled. Both sides hand over
 lists of all that is ready.
 
-A front caches three things. The core sends new `ClusterKeys` and `AccessKeys` unasked, ahead of any
-answer that needs them. Each call names the revisions of the access keys and of the policy that
-allowed it. If one is out of date, it gets `KeysOutdated` or `Policies` in place of its result.
+A front caches keys, policies and topics. The core sends new `ClusterKeys` and `AccessKeys` unasked,
+ahead of any answer that needs them. Each call names the revisions of the access keys, and of the
+policy or topic, that allowed it. If one is out of date, it gets `KeysOutdated`, `Policies` or
+`TopicOutdated` in place of its result.
 """
 
 from collections.abc import Callable
@@ -18,8 +19,8 @@ from msgspec import Struct
 from quorumq.node.keys.changes import KeyChange
 from quorumq.node.keys.rights import Key, Rights
 from quorumq.node.queues.commands import Call, Receipt, Unreceive
-from quorumq.node.queues.replies import Done, Refused, Results
-from quorumq.node.queues.rows import Message, QueueRow
+from quorumq.node.queues.replies import Done, Published, Refused, Results
+from quorumq.node.queues.rows import Message, QueueRow, SubscriptionRow, TopicRow
 from quorumq.node.sealing.keyring import Keys
 
 HOLD_S = 10.0  # SDKs spend their retries in a fraction of a second, so a call waits out an election
@@ -167,6 +168,25 @@ class QueueSummaries(_Tagged):
     total: int
 
 
+class TopicOutdated(_Tagged):
+    """Nothing was done, as the topic is not what the call was made from."""
+
+
+class TopicDetails(_Tagged):
+    row: TopicRow | None  # None if there is no such topic
+    subscriptions: list[SubscriptionRow] = []
+    subscription_count: int = 0  # of all, whichever were asked for
+    policies: dict[str, str] = {}  # of the queues that those subscriptions name
+
+
+class Subscriptions(_Tagged):
+    rows: list[SubscriptionRow]  # without their attributes
+
+
+class SigningKey(_Tagged):
+    sealed: bytes  # empty until the first topic is created
+
+
 class PagePart(_Tagged):
     """Most pages are one part. A later part with another status than 200 breaks the page off."""
 
@@ -250,6 +270,29 @@ class SummarizeQueues(_Tagged):
     count: int
 
 
+class ReadTopic(_Tagged):
+    topic: str
+    only_queue: str | None  # whose subscription is wanted; None asks for all
+
+
+class ListTopics(_Tagged):
+    count: int
+    after: str
+    patterns: list[str] | None
+
+
+class ListSubscriptions(_Tagged):
+    count: int
+    after_topic: str
+    after_key: int
+    patterns: list[str] | None = None  # of the later topics that the caller may see
+    is_one_topic: bool = False
+
+
+class ReadSigningKey(_Tagged):
+    pass
+
+
 class Peek(_Tagged):
     queue: str
     after: int
@@ -285,6 +328,10 @@ Query = (
     | ReadQueue
     | ListQueues
     | SummarizeQueues
+    | ReadTopic
+    | ListTopics
+    | ListSubscriptions
+    | ReadSigningKey
     | Peek
     | ReadPayloads
     | ReadPage
@@ -307,6 +354,11 @@ Answer = (
     | QueueNames
     | QueueDetails
     | QueueSummaries
+    | Published
+    | TopicOutdated
+    | TopicDetails
+    | Subscriptions
+    | SigningKey
     | PagePart
 )
 TakeAsks = Callable[[list[tuple[int, Ask]]], None]

@@ -22,8 +22,8 @@ from quorumq.node.config.sources import Sources
 from quorumq.node.core import refusal_log
 from quorumq.node.core.core import Core
 from quorumq.node.core.declared import DeclaredQueues
-from quorumq.node.core.expiry_log import ExpiryLog
 from quorumq.node.core.gate import QueueGate
+from quorumq.node.core.loss_log import EXPIRY, NO_TAKER, LossLog
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.core.session import Session
 from quorumq.node.front.http.tallies import Tallies
@@ -96,7 +96,8 @@ class Node:
         jobs = [self.host.run(self._peer_listening), self._core.keys.watch()]
         access, sightings = self._core.access, self._figures.requests.sightings
         jobs += [access.watch(self._figures.refresh), access.note_uses(sightings)]
-        jobs += [ExpiryLog().watch(self.host, self.queues), refusal_log.watch(sightings)]
+        jobs += [LossLog(cause).watch(self.host, self.queues) for cause in (EXPIRY, NO_TAKER)]
+        jobs += [refusal_log.watch(sightings)]
         if isinstance(self._fronts, FrontPool):
             jobs += [self._fronts.run()]
         else:

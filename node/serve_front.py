@@ -13,12 +13,15 @@ from quorumq.node.admin.pages import AdminPages
 from quorumq.node.front.access.keys import KnownKeys
 from quorumq.node.front.access.pages import PageAccess
 from quorumq.node.front.driver import Driver
-from quorumq.node.front.endpoint import Endpoint
+from quorumq.node.front.endpoint import Endpoint, Service
 from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.server import HttpServer
 from quorumq.node.front.http.tallies import Tallies
-from quorumq.node.front.sqs.service import Sqs
+from quorumq.node.front.sns.service import Sns
+from quorumq.node.front.sqs.caller import Context
+from quorumq.node.front.sqs.service import POLICY_ACTIONS, Sqs
 from quorumq.node.front.sqs.settings import FrontSettings
+from quorumq.node.front.sts import Sts
 
 
 class Front:
@@ -32,8 +35,12 @@ class Front:
         keys = KnownKeys(requests.sightings)
         driver, access = Driver(connect, keys.update), PageAccess(keys, settings.reach)
         large_answers = LargeAnswers(driver.take_back, tallies)
-        sqs = Sqs(settings, driver, keys, large_answers)
-        endpoint = Endpoint(sqs, keys, settings.reach, requests.observe, tallies.fronts)
+        context = Context(
+            *(settings.account, settings.public_url, settings.reach, POLICY_ACTIONS),
+            *(driver, keys, large_answers),
+        )
+        services: list[Service] = [Sqs(context), Sns(context), Sts(context)]
+        endpoint = Endpoint(services, keys, settings.reach, requests.observe, tallies.fronts)
         self._server = server = HttpServer(driver, endpoint, large_answers, access, tallies)
         server.pages = (
             AdminPages(driver, access).by_path | ConsolePages(server.serving, access).by_path

@@ -16,7 +16,7 @@ from quorumq.client.cli.remote import PATIENCE_S, Command, confirm_at, endpoint_
 from quorumq.client.errors import Unreachable
 from quorumq.client.terminal import table
 
-ATTEMPT_S = 8  # a node waits a while for the others to confirm a change
+ATTEMPT_S = 3.5  # a node waits up to 2.5 s for the others to confirm a change
 SECRET_BYTES = 20
 _RIGHTS = {
     "send": "send to",
@@ -172,10 +172,16 @@ def _give_secret(
 ) -> None:
     secret = secrets.token_hex(SECRET_BYTES)
     _change(endpoint, action, KeyId=name, Secret=secret, **parameters)
-    if as_json:
-        click.echo(json.dumps({"id": name, "secret": secret}))
-    else:
-        click.echo(f"AWS_ACCESS_KEY_ID={name}\nAWS_SECRET_ACCESS_KEY={secret}")
+    text = f"AWS_ACCESS_KEY_ID={name}\nAWS_SECRET_ACCESS_KEY={secret}"
+    text = json.dumps({"id": name, "secret": secret}) if as_json else text
+    try:  # with the buffer of sys.stdout, Python would repeat a failed write at exit
+        with open(1, "w", closefd=False) as output:
+            print(text, file=output)
+    except OSError as error:
+        raise click.ClickException(
+            f"{name} has its new secret, but that could not be written: {error.strerror}. Get "
+            f"another with `quorumq key rotate {name}`."
+        ) from error
 
 
 def _rows(found: dict[str, Any]) -> Iterator[tuple[str, str, str, str]]:

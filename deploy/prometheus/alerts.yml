@@ -82,6 +82,11 @@ groups:
         for: 1m
         labels: { severity: warning }
         annotations: { summary: "Retention is dropping messages of {{ $labels.queue }}." }
+      - alert: QuorumqUndeliverable
+        expr: max by (job, topic) (increase(quorumq_topic_undeliverable_total[15m])) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations: { summary: "Copies of messages in {{ $labels.topic }} are being dropped." }
       - alert: QuorumqOldMessages
         expr: max by (job, queue) (quorumq_queue_oldest_message_age_seconds) > 3600
         for: 10m

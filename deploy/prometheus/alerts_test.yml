@@ -172,6 +172,16 @@ tests:
             exp_annotations: { summary: "Retention is dropping messages of jobs." }
   - interval: 1m
     input_series:
+      - { series: 'quorumq_topic_undeliverable_total{job="faulty",instance="n1",topic="t"}', values: 0x20 1x10 }
+      - { series: 'quorumq_topic_undeliverable_total{job="sound",instance="n1",topic="t"}', values: 4x30 }
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: QuorumqUndeliverable
+        exp_alerts:
+          - exp_labels: { severity: critical, job: faulty, topic: t }
+            exp_annotations: { summary: "Copies of messages in t are being dropped." }
+  - interval: 1m
+    input_series:
       - { series: 'quorumq_queue_oldest_message_age_seconds{job="faulty",instance="n1",queue="jobs"}', values: 4000x30 }
       - { series: 'quorumq_queue_oldest_message_age_seconds{job="sound",instance="n1",queue="jobs"}', values: 5x30 }
     alert_rule_test:

@@ -19,7 +19,9 @@ from quorumq.node.core import backup_file
 from quorumq.node.core.calls import Unavailable
 from quorumq.node.core.core import Core
 from quorumq.node.core.queries import list_queues
-from quorumq.node.seam import CLUSTER_HEADER, ListQueues, PagePart, ReadPage
+from quorumq.node.core.topic_queries import list_topics
+from quorumq.node.sealing.publications import CERTIFICATE_PATH, Signer
+from quorumq.node.seam import CLUSTER_HEADER, ListQueues, ListTopics, PagePart, ReadPage
 
 
 class PageContents:
@@ -71,7 +73,19 @@ class PageContents:
             case "/admin/transfer-leader":
                 name = ask.arguments["name"]
                 await self._audited(ask, operations.transfer_leadership(self._host, name))
+            case _:
+                return self._signing_certificate(ask.path)
         return _json(status.describe(self._host))
+
+    def _signing_certificate(self, path: str) -> PagePart:
+        sealed, keyring = (
+            self._core.queues.state.tracker.header.signing_key,
+            self._core.keys.keyring(),
+        )
+        signer = Signer.unseal(sealed, keyring) if sealed and keyring else None
+        if signer and path == CERTIFICATE_PATH.format(signer.id):
+            return PagePart(signer.certificate, content_type="application/x-pem-file")
+        return _text("There is no such certificate.", 404 if self._host.ready else 503)
 
     def _naming_the_cluster(self, page: PagePart) -> PagePart:
         if founders := self._host.directory.identity.founders:
@@ -95,8 +109,10 @@ class PageContents:
         state = self._core.queues.state
         names = list_queues(state, ListQueues(len(state.queues), patterns=patterns)).names
         shown = [state.queues[name] for name in names]
+        names = list_topics(state, ListTopics(len(state.topics.by_name), "", patterns)).names
+        topics = [state.topics.by_name[name] for name in names]
         differing = len(self._core.access.cards.differences)
-        content = await self._metrics.render(self._host, shown, differing)
+        content = await self._metrics.render(self._host, shown, topics, differing)
         return PagePart(content, content_type=CONTENT_TYPE_LATEST)
 
     async def _audited(self, ask: ReadPage, change: Awaitable[None]) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import accumulate
 from operator import attrgetter
@@ -21,8 +21,9 @@ from quorumq.cluster.host import Host
 from quorumq.node.admin.front_figures import BOUNDS_S, FrontFigures, Histogram
 from quorumq.node.config.certificate import Certificate
 from quorumq.node.queues.queue import Queue
+from quorumq.node.queues.topics import Topic
 
-_QUEUES_PER_TURN = 2000
+_NAMES_PER_TURN = 2000
 _EVENTS = {
     "fsync": ("fsync_seconds", "Time to write and sync the log."),
     "checkpoint": ("checkpoint_seconds", "Time to save a checkpoint, off the loop."),
@@ -39,6 +40,15 @@ _QUEUE_SERIES = {  # by name: the type, where to read it, and the help text
     "dead_lettered_total": ("counter", "row.totals.dead_lettered", "Messages moved out as dead."),
     "expired_total": ("counter", "row.totals.expired", "Messages dropped by retention."),
 }
+_TOPIC_SERIES = {
+    "subscriptions": ("gauge", "subscription_count", "Queues that are subscribed."),
+    "published_total": ("counter", "row.totals.published", "Messages, without FIFO duplicates."),
+    "delivered_total": ("counter", "row.totals.delivered", "Copies given to a subscribed queue."),
+    "dead_lettered_total": ("counter", "row.totals.dead_lettered", "Copies that a queue refused."),
+    "undeliverable_total": ("counter", "row.totals.undeliverable", "Copies that no queue took."),
+}
+
+_Series = tuple[str, str, Callable[[Any], float], str]  # name, type, reader and help text
 
 
 class Metrics:
@@ -49,7 +59,9 @@ class Metrics:
     def observe_event(self, event: str, seconds: float) -> None:
         self._events[event].observe(seconds)
 
-    async def render(self, host: Host, queues: list[Queue], settings_differing: int) -> bytes:
+    async def render(
+        self, host: Host, queues: list[Queue], topics: list[Topic], settings_differing: int
+    ) -> bytes:
         if self._fronts.refresh:
             await self._fronts.refresh()
         registry = CollectorRegistry()
@@ -57,7 +69,10 @@ class Metrics:
         text = "Peers whose file keys, account, region or public URL are not this node's."
         own.append(GaugeMetricFamily("quorumq_settings_differing", text, settings_differing))
         registry.register(_Fixed(own))
-        return generate_latest(registry) + await _queue_metrics(host, queues)
+        of_queues = [*_as_series(_QUEUE_SERIES), _oldest_age(host)]
+        parts = await _by_name("queue", of_queues, queues)
+        parts += await _by_name("topic", _as_series(_TOPIC_SERIES), topics)
+        return generate_latest(registry) + "".join(parts).encode()
 
     def _processes(self) -> Iterator[Metric]:
         """The usual metrics of a process are the sums over the core and its fronts."""
@@ -164,20 +179,24 @@ def _cluster_metrics(host: Host) -> Iterator[Metric]:
     yield lag
 
 
-async def _queue_metrics(host: Host, queues: list[Queue]) -> bytes:
-    """Written directly and in slices: the library would stall the loop on 10,000 queues."""
-    series: list[tuple[str, str, Callable[[Queue], float], str]] = [
-        (name, kind, attrgetter(path), text) for name, (kind, path, text) in _QUEUE_SERIES.items()
-    ]
+def _as_series(table: Mapping[str, tuple[str, str, str]]) -> list[_Series]:
+    return [(name, kind, attrgetter(path), text) for name, (kind, path, text) in table.items()]
+
+
+def _oldest_age(host: Host) -> _Series:
     text = "Age of the oldest message, not counting outages."
-    series.append(("oldest_message_age_seconds", "gauge", lambda q: oldest_age_s(host, q), text))
+    return "oldest_message_age_seconds", "gauge", partial(oldest_age_s, host), text
+
+
+async def _by_name(label: str, series: list[_Series], named: Sequence[Queue | Topic]) -> list[str]:
+    """Written directly and in slices: the library would stall the loop on 10,000 queues."""
     lines = []
     for short_name, kind, read, text in series:
-        name = f"quorumq_queue_{short_name}"
+        name = f"quorumq_{label}_{short_name}"
         lines.append(f"# HELP {name} {text}\n# TYPE {name} {kind}\n")
-        for start in range(0, len(queues), _QUEUES_PER_TURN):
-            part = queues[start : start + _QUEUES_PER_TURN]
-            # A queue's name has no character that a label would need escaped.
-            lines.append("".join([f'{name}{{queue="{q.name}"}} {read(q)}\n' for q in part]))
+        for start in range(0, len(named), _NAMES_PER_TURN):
+            part = named[start : start + _NAMES_PER_TURN]
+            # Such a name has no character that a label would need escaped.
+            lines.append("".join([f'{name}{{{label}="{it.name}"}} {read(it)}\n' for it in part]))
             await asyncio.sleep(0)
-    return "".join(lines).encode()
+    return lines

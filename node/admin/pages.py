@@ -15,6 +15,7 @@ from quorumq.node.front.http.aiohttp_connection import Handler
 from quorumq.node.front.http.messages import Client
 from quorumq.node.keys.rights import Right
 from quorumq.node.queues.commands import Call, Refresh
+from quorumq.node.sealing.publications import CERTIFICATE_PATH
 
 BACKUP_SILENCE_S_MAX = 60  # a backup that stands still holds on to disk space
 
@@ -27,6 +28,7 @@ class AdminPages:
         self.by_path: dict[str, Handler] = {
             "/healthz": self._relay,  # a front is of no use without its core
             "/readyz": self._relay,
+            CERTIFICATE_PATH: self._relay,  # a verifier of envelopes fetches it without a key
             "/status": self._monitor,
             "/metrics": self._monitor,
             "/admin/add-member": self._add_member,

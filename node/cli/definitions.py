@@ -9,7 +9,7 @@ import click
 import tomli_w
 
 from quorumq.client import BlockingClient
-from quorumq.client.cli.remote import PATIENCE_S, endpoint_option
+from quorumq.client.cli.remote import PATIENCE_S, confirm_at, endpoint_option
 from quorumq.client.terminal import escaped
 from quorumq.cluster.errors import CannotRun
 from quorumq.node.cli.options import NodeCommand
@@ -60,7 +60,7 @@ def apply(file: Path, endpoint: list[str], dry_run: bool, yes: bool) -> None:
         if dry_run or not plan:
             return
         if dangers and not yes:
-            click.confirm(f"Go on, at {', '.join(endpoint)}?", abort=True, err=True)
+            confirm_at(endpoint, "Go on?")
         plan.carry_out()
     click.echo(f"Queues created or changed: {len(plan):,}")
 

@@ -154,7 +154,7 @@ def _plan(
         files[out / name / CONFIG_NAME] = _config(name, nodes, common, tls)
     urls = [f"{'https' if tls else 'http'}://{each}" for each in (*balancers, *nodes.values())]
     variables = {
-        "AWS_ENDPOINT_URL_SQS": urls[0],
+        **{f"AWS_ENDPOINT_URL_{service}": urls[0] for service in ("SQS", "SNS")},
         "QUORUMQ_ENDPOINT": ",".join(urls[len(balancers) :]),
         "AWS_DEFAULT_REGION": common["region"],
         "AWS_ACCESS_KEY_ID": common["access_key_id"],

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from quorumq.client.cli.options import matching as matching_text
-from quorumq.client.cli.remote import endpoint_option
+from quorumq.client.cli.remote import confirm_at, endpoint_option
 from quorumq.cluster.errors import CannotRun
 from quorumq.node.cli.definitions import (
     dry_run_option,
@@ -74,7 +74,7 @@ def migrate(
         if dry_run or not (plan or messages):
             return
         if not yes:
-            click.confirm(f"Go on, from {url} to {', '.join(endpoint)}?", abort=True, err=True)
+            confirm_at(endpoint, f"Bring all this in from {url}?")
         plan.carry_out()
         click.echo(f"Queues created or changed: {len(plan):,}")
         if messages:

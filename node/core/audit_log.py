@@ -9,6 +9,7 @@ from quorumq.node.queues.replies import ALREADY_THERE, Done
 from quorumq.node.seam import Actor, Answer, Failed
 
 CALLS_REMEMBERED = 1000
+_SHORT_POLICIES = ("RedrivePolicy", "RedriveAllowPolicy")
 
 # "unknown" means that the change may or may not have been made.
 Outcome = Literal["done", "unknown"]
@@ -40,19 +41,32 @@ class AuditLog:
     def note_call(self, actor: Actor, call: c.Call, answer: Answer) -> None:
         """A refusal has changed nothing, and nor has the creation of a queue that exists."""
         command = call.command
+        target = f"topic:{command.topic}" if isinstance(command, c.TopicCommand) else command.queue
         if isinstance(answer, Failed):
-            self.note(actor, command.queue, "unknown", _detail(command), call.id)
+            self.note(actor, target, "unknown", _detail(command), call.id)
         elif isinstance(answer, Done) and not (
             isinstance(command, c.CreateQueue) and answer == ALREADY_THERE
         ):
-            self.note(actor, command.queue, "done", _detail(command), call.id)
+            self.note(actor, target, "done", _detail(command), call.id)
+
+
+def _settings(attributes: dict[str, str]) -> str:
+    return ", ".join(
+        name if name.endswith("Policy") and name not in _SHORT_POLICIES else f"{name}={value}"
+        for name, value in attributes.items()
+    )
 
 
 def _detail(command: c.Command) -> str:
     match command:
-        case c.CreateQueue() | c.SetAttributes():
-            settings = command.attributes.items()
-            return ", ".join(name if name == "Policy" else f"{name}={to}" for name, to in settings)
+        case c.CreateQueue() | c.SetAttributes() | c.PutTopic():
+            return _settings(command.attributes)
+        case c.PutSubscription():
+            return ", ".join(
+                filter(None, [f"queue {command.target}", _settings(command.attributes)])
+            )
+        case c.Unsubscribe():
+            return f"queue {command.target}"
         case c.SetTags():
             return ", ".join(command.tags)
         case c.AddPermission():

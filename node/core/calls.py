@@ -13,13 +13,24 @@ from msgspec import Struct, structs
 from quorumq.cluster.raft.forwarding import NoResult, Request
 from quorumq.node.core.queries import policy_of
 from quorumq.node.core.replicated import ReplicatedQueues
-from quorumq.node.queues.commands import UNCHECKED, Call, Receive, Send
+from quorumq.node.queues.commands import UNCHECKED, Call, Publish, Receive, Send, TopicCommand
 from quorumq.node.queues.machine import encode_call
 from quorumq.node.queues.replies import Again
-from quorumq.node.seam import Answer, Apply, Delivered, Failed, KeysOutdated, Policies, time_limit_s
+from quorumq.node.queues.topic_administration import is_outdated
+from quorumq.node.seam import (
+    Answer,
+    Apply,
+    Delivered,
+    Failed,
+    KeysOutdated,
+    Policies,
+    TopicOutdated,
+    time_limit_s,
+)
 
 DEADLINE_STEP_S = 0.1  # deadlines are rounded up to this, so that many calls share a timer
 
+_STORING = (Send, Publish)
 NOT_JOINED = Failed("This node is not taking part in a cluster yet")
 _NO_LEADER = Failed("This node could not reach a leader with a majority in time")
 _STILL_BUSY = Failed("The queue is still expiring or moving a great many messages")
@@ -158,7 +169,9 @@ class Calls:
             policy = policy_of(self._queues.state, command.queue)
             if policy.revision != content.policy_revision:
                 return self.end(call, Policies({command.queue: policy}))
-        if isinstance(command, Send) and (short := self._short_of_space()):
+        elif isinstance(command, TopicCommand) and is_outdated(self._queues.state, command):
+            return self.end(call, TopicOutdated())
+        if isinstance(command, _STORING) and (short := self._short_of_space()):
             reason = (
                 f"The disk of {' and '.join(short)} is nearly full. Sends resume once messages "
                 "are consumed or space is freed"

@@ -13,7 +13,16 @@ from quorumq.node.core.key_administration import KeyAdministration
 from quorumq.node.core.key_keeper import KeyKeeper
 from quorumq.node.core.payloads import PayloadReader
 from quorumq.node.core.replicated import ReplicatedQueues
-from quorumq.node.queues.commands import Call, Refresh, SetAccessKeys
+from quorumq.node.queues.commands import (
+    Call,
+    Command,
+    InstallSigningKey,
+    PutTopic,
+    Refresh,
+    SetAccessKeys,
+    version_needed,
+)
+from quorumq.node.sealing.publications import Signer
 from quorumq.node.seam import Answer, Ask, Failed
 
 
@@ -27,11 +36,27 @@ class Core:
         self._key_administration = KeyAdministration(
             host, queues, self.calls, self.keys, self.access, self.audit
         )
+        self._making_a_signer = asyncio.Lock()
         self._payloads = PayloadReader(host, queues)
 
     async def refresh(self) -> None:
         """Afterwards this node's copy is at least as new as any copy was before."""
         await self.calls.apply(Call(Refresh("")))
+
+    async def prepare_for(self, command: Command) -> None:
+        """Raises if the members cannot all take this command yet."""
+        await self._require_version(version_needed(command))
+        if isinstance(command, PutTopic):
+            async with self._making_a_signer:
+                if not self.queues.state.tracker.header.signing_key:
+                    await self._install_signing_key()
+
+    async def _install_signing_key(self) -> None:
+        signer = await asyncio.to_thread(Signer.generate)
+        await self.keys.read()
+        keyring = self.keys.keyring()
+        assert keyring
+        await self.calls.apply(Call(InstallSigningKey("", signer.seal(keyring))))
 
     async def _apply_audited(self, ask: seam.Apply, actor: seam.Actor) -> Answer:
         """The call goes on if its client hangs up, which must not be a way around the log."""
@@ -41,7 +66,7 @@ class Core:
             if not answered.cancelled():
                 answered.set_result(answer)
 
-        await self._require_version(ask.call.command.since)
+        await self.prepare_for(ask.call.command)
         answered: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self.calls.start(ask, note)
         return await answered

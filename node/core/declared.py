@@ -32,8 +32,12 @@ class DeclaredQueues:
         for command, _ in self._declared:
             while command.queue not in core.queues.state.queues:
                 try:
+                    await core.prepare_for(command)
                     answer = await core.calls.apply(call := Call(command))
-                except Unavailable:
+                except Unavailable as error:
+                    if error.failure.cause == "upgrade":  # waiting would keep this node unready
+                        logger.error("Cannot create the queue %s: %s", command.queue, error)
+                        break
                     await asyncio.sleep(1)
                     continue
                 core.audit.note_call(_BY_CONFIG, call, answer)

@@ -14,7 +14,7 @@ from quorumq.cluster.entries import Proposal, Stamp
 from quorumq.cluster.raft.forwarding import FENCE
 from quorumq.node.queues import limits, receiving, retries
 from quorumq.node.queues.agenda import Agenda
-from quorumq.node.queues.commands import Call, Receive, Refresh, Send
+from quorumq.node.queues.commands import Call, Publish, Receive, Refresh, Send
 from quorumq.node.queues.machine import decode_call, encode_call
 from quorumq.node.queues.queue import Queue
 from quorumq.node.queues.state import QueueState
@@ -80,6 +80,8 @@ class QueueGate:
                             self._park(proposal, command, stamp, receiving.wait_ms(queue, command))
                             continue
                         arriving[queue.name] -= command.count
+                elif isinstance(command, Publish):
+                    self._expect_copies(state, command, arriving)
             admitted.append(proposal)
 
         touched, self._touched = self._touched, {}
@@ -125,6 +127,14 @@ class QueueGate:
         return sum(
             not (queue.delay_ms if new.delay_s is None else new.delay_s) for new in send.messages
         )
+
+    def _expect_copies(self, state: QueueState, publish: Publish, arriving: dict[str, int]) -> None:
+        for new in publish.messages:
+            for target in new.targets:
+                queue = state.queues.get(target.queue)
+                if queue and not (target.is_barred or queue.delay_ms):
+                    arriving[queue.name] += not (queue.fifo and queue.backlog.has_group(new.group))
+                    self._touched[queue.name] = None
 
     def _park(self, proposal: Proposal, command: Receive, stamp: Stamp, wait_ms: int) -> None:
         poll = _Poll(proposal, command, next(self._serials))

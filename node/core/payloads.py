@@ -49,7 +49,7 @@ class PayloadReader:
         with self._whole_replica() as replica:
             while unread and size < ANSWER_BYTES_FULL:
                 first = unread[0]
-                payload = found.get(key := first.message.payload)
+                payload = found.get(key := first.message.payload_key)
                 if payload is None and self._is_queued(queue_name, first):
                     if (cheap := self._queues.payloads([key])) is None:
                         break
@@ -66,7 +66,7 @@ class PayloadReader:
             if not job.cancelled():
                 job.set_result(result[1])
 
-        keys = [each.message.payload for each in unread]
+        keys = [each.message.payload_key for each in unread]
         replica.in_background(self._queues.read_payloads(keys, BYTES_PER_READ), finish)
         return job
 

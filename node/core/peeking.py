@@ -30,7 +30,7 @@ async def peek(queues: ReplicatedQueues, reader: PayloadReader, query: Peek) -> 
     )
     found = list(islice(in_order, query.count + 1))
     page = found[: query.count]
-    payloads = reader.small([message.payload for message in page]) or [b""] * len(page)
+    payloads = reader.small([message.payload_key for message in page]) or [b""] * len(page)
     deliveries = [
         Delivery(structs.replace(message), queue.backlog.group_of(message), payload)
         for message, payload in zip(page, payloads, strict=True)

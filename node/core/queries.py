@@ -37,12 +37,12 @@ def read_queue(state: QueueState, query: seam.ReadQueue) -> seam.QueueDetails | 
 def list_queues(state: QueueState, query: seam.ListQueues) -> seam.QueueNames:
     target = query.dead_letter_queue
     names = state.index.dead_letter_sources(target) if target else state.index.names
-    found = _matching(names, query.patterns, query.prefix, query.after)
+    found = matching(names, query.patterns, query.prefix, query.after)
     return seam.QueueNames(list(islice(found, query.count)))
 
 
 def summarize_queues(state: QueueState, query: seam.SummarizeQueues) -> seam.QueueSummaries:
-    found = _matching(state.index.names, query.patterns, query.queue)
+    found = matching(state.index.names, query.patterns, query.queue)
     if query.queue:
         found = (name for name in islice(found, 1) if name == query.queue)
     if query.search or query.hidden:
@@ -66,7 +66,7 @@ def _ranked(state: QueueState, names: list[str], order: seam.SummaryOrder, count
     return [*first, *islice((name for name in names if name not in first), count - len(first))]
 
 
-def _matching(
+def matching(
     names: SortedList[str], patterns: list[str] | None, prefix: str, after: str = ""
 ) -> Iterator[str]:
     """In order. Only names that begin as the prefix and some pattern do are looked at."""

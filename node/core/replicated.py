@@ -136,7 +136,7 @@ class ReplicatedQueues:
 
     def _with_payloads(self, queue_name: str, reply: Received) -> Delivered:
         """This is done at once, since the very next command may change or delete these messages."""
-        keys = [message.payload for message in reply.messages]
+        keys = [message.payload_key for message in reply.messages]
         payloads = self.small_payloads(keys) or [b""] * len(keys)
         group_of = self.state.queues[queue_name].backlog.group_of
         lease_ms = reply.messages[0].visible_ms - self.state.time.now_ms if keys else 0

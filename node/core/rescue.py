@@ -26,6 +26,7 @@ from quorumq.cluster.raft.applying import apply_entry, require_known_version
 from quorumq.node.core import backup_file
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.keys.table import KeyTable
+from quorumq.node.queues.shares import stored_key
 from quorumq.node.queues.state import QueueState
 from quorumq.node.sealing.keyring import Keyring
 from quorumq.node.sealing.wrapped_keys import WrappedKeys
@@ -140,7 +141,7 @@ def _drop_lacking(queues: ReplicatedQueues) -> int:
         for group in backlog.groups():
             found += [(group, each.key, each.payload) for each in backlog.waiting_after(group, 0)]
         for group, key, payload in found:
-            if payload in lacking:
+            if stored_key(payload) in lacking:
                 backlog.remove_by_key(group, key)
                 state.tracker.remove_payload(payload)
     return size_before - sum(backlog.size for backlog in live)

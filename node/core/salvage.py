@@ -22,12 +22,13 @@ from quorumq.cluster.peers.secret import Secrets
 from quorumq.cluster.raft.applying import require_known_version
 from quorumq.cluster.raft.forwarding import FENCE
 from quorumq.node.core.replicated import ReplicatedQueues
-from quorumq.node.queues import machine
+from quorumq.node.queues import machine, shares
 from quorumq.node.queues.backlog import Backlog
-from quorumq.node.queues.commands import Call, InstallKeys, Send
+from quorumq.node.queues.commands import Call, InstallKeys, Publish, Send
 from quorumq.node.queues.rows import Message
 from quorumq.node.queues.state import QueueState
 from quorumq.node.sealing.keyring import Content, Keyring
+from quorumq.node.sealing.publications import as_delivered
 from quorumq.node.sealing.wrapped_keys import WrappedKeys
 from quorumq.node.storage.remains import CheckpointRemains
 from quorumq.node.storage.store import FILE_NAME
@@ -47,6 +48,7 @@ class _UnappliedSend(NamedTuple):
     group: str
     sent_wall_ms: int
     payload: Span
+    reference: int | None = None  # for a topic's copy
 
 
 class Salvage:
@@ -94,19 +96,19 @@ class Salvage:
     def messages_of(self, name: str) -> Iterator[Salvaged]:
         if queue := self._state.queues.get(name):
             for message in _in_order(queue.backlog):
-                if span := self._state.tracker.payloads.get(message.payload):
+                if span := self._state.tracker.payloads.get(message.payload_key):
                     payload: bytes | None = self._log.read(_decode_span(span))
                 else:
-                    payload = self._checkpoint.payload(message.payload)
-                if payload is None and self._checkpoint.lacks(message.payload):
+                    payload = self._checkpoint.payload(message.payload_key)
+                if payload is None and self._checkpoint.lacks(message.payload_key):
                     self.lacking[name] += 1
-                elif content := self._unseal(name, payload):
+                elif content := self._unseal(name, payload, message.payload):
                     group, uuid = queue.backlog.group_of(message), self._keyring.uuid
                     yield Salvaged(
                         name, uuid(message.identity), group, message.sent_wall_ms, content
                     )
         for send in self._unapplied.get(name, ()):
-            if content := self._unseal(name, self._log.read(send.payload)):
+            if content := self._unseal(name, self._log.read(send.payload), send.reference):
                 yield Salvaged(name, None, send.group, send.sent_wall_ms, content)
 
     def messages_without_queue(self) -> Iterator[Salvaged]:
@@ -118,10 +120,14 @@ class Salvage:
         if self._checkpoint.has_gaps:
             self.faults.append("Some or all of its messages are unreadable, and cannot be counted.")
 
-    def _unseal(self, queue_name: str | None, payload: bytes | None) -> Content | None:
+    def _unseal(
+        self, queue_name: str | None, payload: bytes | None, reference: int | None = None
+    ) -> Content | None:
+        """With no `reference`, a published message comes as it was published."""
         try:
             if payload:
-                return self._keyring.unseal(payload)
+                plain = self._keyring.unseal(payload)
+                return plain if reference is None else as_delivered(plain, reference, self._keyring)
         except (InvalidTag, IndexError):  # the second if its data key was in a lost entry
             pass
         self.damaged[queue_name] += 1
@@ -163,6 +169,13 @@ class Salvage:
                     _UnappliedSend(new.group, wall_ms, _decode_span(new.payload))
                     for new in send.messages
                 ]
+            for each in call.command.messages if isinstance(call.command, Publish) else ():
+                for number, target in enumerate(each.targets):
+                    span, reference = _decode_span(each.payload), shares.key_for(0) + number
+                    if name := target.dead_letter_queue if target.is_barred else target.queue:
+                        self._unapplied[name] += [
+                            _UnappliedSend(each.group, wall_ms, span, reference)
+                        ]
 
     def _note_keys(self, calls: list[Call]) -> None:
         header = self._state.tracker.header
@@ -199,7 +212,8 @@ def _calls_in(batch: Batch, data: bytes, span: Span) -> Iterator[Call]:
     for proposal in batch.proposals:
         if proposal.command != FENCE:
             call = machine.decode_call(proposal.command)
-            for new in call.command.messages if isinstance(call.command, Send) else ():
+            command = call.command
+            for new in command.messages if isinstance(command, Send | Publish) else ():
                 offset = data.index(new.payload, offset)
                 place = Span(span.segment, span.offset + offset, len(new.payload))
                 new.payload = msgspec.msgpack.encode(place)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from quorumq.node import seam
-from quorumq.node.core import queries
+from quorumq.node.core import queries, topic_queries
 from quorumq.node.core.calls import OpenCall, Unavailable
 from quorumq.node.core.core import Core
 from quorumq.node.core.open_pages import MakePage, OpenPages
@@ -19,6 +19,10 @@ _READS: dict[type, Callable[..., Answer]] = {
     seam.ReadQueue: queries.read_queue,
     seam.ListQueues: queries.list_queues,
     seam.SummarizeQueues: queries.summarize_queues,
+    seam.ReadTopic: topic_queries.read_topic,
+    seam.ListTopics: topic_queries.list_topics,
+    seam.ListSubscriptions: topic_queries.list_subscriptions,
+    seam.ReadSigningKey: topic_queries.read_signing_key,
 }
 
 

@@ -5,7 +5,7 @@ import logging
 import random
 import re
 import time
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from typing import Protocol
 
 from quorumq.node.front.access import authentication
@@ -16,7 +16,14 @@ from quorumq.node.front.errors import ApiError, Kind, shown
 from quorumq.node.front.http.bodies import LARGE_BYTES, Bodies
 from quorumq.node.front.http.messages import Request, Response
 from quorumq.node.front.protocols.dialect import Dialect
-from quorumq.node.front.protocols.forms import Query, parse_form, query_of
+from quorumq.node.front.protocols.forms import (
+    Query,
+    Tree,
+    first_value,
+    parse_form,
+    query_of,
+    tree_of,
+)
 from quorumq.node.front.protocols.json_protocol import JsonCodec
 from quorumq.node.front.protocols.query_protocol import QueryCodec
 from quorumq.node.keys.rights import Key
@@ -34,6 +41,7 @@ class Service(Protocol):
     """One of AWS's APIs."""
 
     name: str  # as in the scope of a signature
+    version: str  # as the Query protocol gives it
     target_prefix: str  # in the JSON protocol
     dialect: Dialect  # of the Query protocol
     actions: Container[str]
@@ -47,15 +55,17 @@ class Service(Protocol):
 class Endpoint:
     def __init__(
         self,
-        service: Service,
+        services: Sequence[Service],
         keys: KnownKeys,
         reach: Reach,
         observe: Callable[[str, str, float], None],
         fronts: int = 1,
     ) -> None:
-        """`observe` gets each request's action, its error code if any, and its seconds."""
+        """The first service is the default. `observe` gets each action, error code and duration."""
         self.bodies, self.reach = Bodies(fronts), reach
-        self._service, self._keys, self._observe = service, keys, observe
+        self._services, self._keys, self._observe = services, keys, observe
+        self._names = tuple(service.name for service in services)
+        self._by_prefix = {service.target_prefix[:-1]: service for service in services}
 
     def check_head(
         self, request: Request, signed_in: Key | None
@@ -70,7 +80,7 @@ class Endpoint:
         elif not ("host" in request.headers and _HOST.fullmatch(request.host)):  # it goes into URLs
             raise ApiError(Kind.MALFORMED, "The Host header must be a host name and port.")
         elif not signed_in:
-            return authentication.claim_of(request, query, self._keys, self._service.name), query
+            return authentication.claim_of(request, query, self._keys, self._names), query
         return None, query
 
     def answer(
@@ -78,7 +88,7 @@ class Endpoint:
     ) -> Steps[Response]:
         """`signed_in` is a key that the caller has already shown in another way."""
         began, request_id = time.monotonic(), _new_request_id()
-        codec, held_bytes = None, 0
+        addressed, held_bytes = None, 0
         try:
             claim, query = self.check_head(request, signed_in)
             request.body_sha256 = request.body_sha256 or hashlib.sha256(request.body).hexdigest()
@@ -90,23 +100,23 @@ class Endpoint:
             held_bytes = len(request.body)
             if held_bytes > LARGE_BYTES:
                 yield self.bodies.wait_to_decode()
-            codec = self._codec(request, query)
-            if codec.action not in self._service.actions:
+            service, codec = addressed = self._address(request, query, claim)
+            if codec.action not in service.actions:
                 if not codec.action and isinstance(codec, QueryCodec):
                     headers = {"x-amzn-RequestId": request_id, "Content-Type": "text/xml"}
                     return Response(404, b"<UnknownOperationException/>", headers)
                 raise unknown_action(codec.action)
             while True:
                 try:
-                    response = yield from self._service.carry_out(request, key, codec, request_id)
+                    response = yield from service.carry_out(request, key, codec, request_id)
                     break
                 except KeysOutdated:
                     key = key and self._keys.let_in_again(key)
         except Exception as error:
-            return self.refuse(request, error, began, codec, request_id)
+            return self.refuse(request, error, began, addressed, request_id)
         finally:
             self.bodies.release(held_bytes)
-        self._observe(codec.action, "", time.monotonic() - began)
+        self._observe(self._label(service, codec), "", time.monotonic() - began)
         return response
 
     def refuse(
@@ -114,26 +124,49 @@ class Endpoint:
         request: Request,
         exception: Exception,
         began: float,
-        codec: Codec | None = None,
+        addressed: tuple[Service, Codec] | None = None,
         request_id: str = "",
     ) -> Response:
-        codec, request_id = codec or self._codec(request, None), request_id or _new_request_id()
+        service, codec = addressed or self._address(request, None, None)
+        request_id = request_id or _new_request_id()
         error = self._keys.turn_away(request.client.ip, _as_error(exception, request_id))
         headers = response_headers(codec, request_id)
         headers["x-amzn-query-error"] = f"{error.kind.code};{error.kind.fault}"
         if error.kind is Kind.UNAVAILABLE:
             headers["x-amz-retry-after"] = str(RETRY_AFTER_MS)
-        action = codec.action if codec.action in self._service.actions else "unknown"
-        self._observe(action, error.kind.code, time.monotonic() - began)
+        self._observe(self._label(service, codec), error.kind.code, time.monotonic() - began)
         return Response(error.kind.status, codec.failure(error, request_id), headers)
 
-    def _codec(self, request: Request, query: Query | None) -> Codec:
+    def _address(
+        self, request: Request, query: Query | None, claim: authentication.Claim | None
+    ) -> tuple[Service, Codec]:
         """With no `query`, it reads no parameters, and is only good for writing an error."""
+        default = self._services[0]
         if (target := request.headers.get("x-amz-target")) is not None:
-            return JsonCodec(target, self._service.target_prefix, request.body)
-        pairs = [] if query is None else query + parse_form(request.body)
+            service = self._by_prefix.get(target.partition(".")[0], default)
+            if claim:  # AWS has this protocol only for the first service
+                claim.require_service(default.name)
+            return service, JsonCodec(target, service.target_prefix, request.body)
+        tree = tree_of([] if query is None else query + parse_form(request.body))
+        service = self._service_for(tree)
+        if claim:
+            claim.require_service(service.name)
         wants_json = "application/json" in request.headers.get("accept", "")
-        return QueryCodec(pairs, self._service.dialect, wants_json)
+        return service, QueryCodec(tree, service.dialect, wants_json)
+
+    def _service_for(self, tree: Tree) -> Service:
+        version, action = first_value(tree, "Version"), first_value(tree, "Action")
+        for service in self._services:
+            if service.version == version:
+                return service
+        # Only SQS and SNS have actions of one name, and those of SNS come with a TopicArn.
+        offering = [service for service in self._services if action in service.actions]
+        return (offering or self._services)[-1 if offering and "TopicArn" in tree else 0]
+
+    def _label(self, service: Service, codec: Codec) -> str:
+        if codec.action not in service.actions:
+            return "unknown"
+        return codec.action if service is self._services[0] else f"{service.name}:{codec.action}"
 
 
 def response_headers(codec: Codec, request_id: str) -> dict[str, str]:

@@ -18,6 +18,10 @@ def _modelled(name: str, prefix: str = "", status: int = 400) -> tuple[str, str,
     return _MODELLED + name, prefix + name, status
 
 
+def _of_sns(code: str, status: int = 400) -> tuple[str, str, int]:
+    return f"com.amazonaws.sns#{code}", code, status
+
+
 class Kind(Enum):
     """The `__type` in JSON, the code in the Query protocol, and the HTTP status."""
 
@@ -36,6 +40,22 @@ class Kind(Enum):
     UNSUPPORTED = _modelled("UnsupportedOperation", _LEGACY)
     NOT_FOUND = _modelled("ResourceNotFoundException", status=404)
     INVALID_ADDRESS = _modelled("InvalidAddress", status=404)
+
+    SNS_PARAMETER = _of_sns("InvalidParameter")
+    SNS_VALUE = _of_sns("ParameterValueInvalid")
+    VALIDATION = _of_sns("ValidationError")
+    SNS_NOT_FOUND = _of_sns("NotFound", 404)
+    SNS_NO_RESOURCE = _of_sns("ResourceNotFound", 404)
+    SNS_DENIED = _of_sns("AuthorizationError", 403)
+    SNS_EMPTY_BATCH = _of_sns("EmptyBatchRequest")
+    SNS_TOO_MANY_ENTRIES = _of_sns("TooManyEntriesInBatchRequest")
+    SNS_IDS_NOT_DISTINCT = _of_sns("BatchEntryIdsNotDistinct")
+    SNS_BAD_ENTRY_ID = _of_sns("InvalidBatchEntryId")
+    SNS_BATCH_TOO_LONG = _of_sns("BatchRequestTooLong")
+    TAG_LIMIT = _of_sns("TagLimitExceeded")
+    TOPIC_LIMIT = _of_sns("TopicLimitExceeded", 403)
+    SUBSCRIPTION_LIMIT = _of_sns("SubscriptionLimitExceeded", 403)
+    FILTER_LIMIT = _of_sns("FilterPolicyLimitExceeded", 403)
 
     PARAMETER_VALUE = _GENERIC + "InvalidParameterValueException", "InvalidParameterValue", 400
     MISSING_PARAMETER = _GENERIC + "MissingRequiredParameterException", "MissingParameter", 400
@@ -101,4 +121,4 @@ def required(parameter: str, value: str | None) -> str:
 
 def check_range(parameter: str, value: int | None, low: int, high: int) -> None:
     if value is not None and not low <= value <= high:
-        raise invalid(parameter, value, f"Must be between {low} and {high}, if provided")
+        raise from_refusal(replies.out_of_range(parameter, shown(value), low, high))

@@ -1,4 +1,4 @@
-"""An access key, and what it may do to which queues."""
+"""An access key, and what it may do to which queues and topics. Their patterns are the same."""
 
 import fnmatch
 import re
@@ -10,7 +10,7 @@ from itertools import chain
 
 KEY_ID = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 KEY_SECRET_LENGTH_MIN = 16
-QUEUE_PATTERN = re.compile(r"[A-Za-z0-9_.*-]{1,80}")
+QUEUE_PATTERN = re.compile(r"[A-Za-z0-9_.*-]{1,256}")
 HOW_TO_MAKE_A_KEY = (
     "To make one, set QUORUMQ_ACCESS_KEY_ID to a name and QUORUMQ_SECRET_ACCESS_KEY to the output "
     "of `openssl rand -hex 20`, on every node."

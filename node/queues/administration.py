@@ -30,6 +30,8 @@ def create_queue(state: QueueState, command: c.CreateQueue) -> Reply:
     row = QueueRow(key, name, backlog.id, merged, command.tags, wall_ms, wall_ms)
     row.policy_revision = row.key if "Policy" in merged else 0
     state.tracker.add(row)
+    if row.policy_revision:
+        state.topics.note_new_policy(name)
     state.queues[name] = Queue(row, backlog)
     state.index.add(state.queues[name])
     return Done()
@@ -37,6 +39,8 @@ def create_queue(state: QueueState, command: c.CreateQueue) -> Reply:
 
 def delete_queue(state: QueueState, queue: Queue, _: c.DeleteQueue) -> Reply:
     del state.queues[queue.name]
+    if queue.row.policy_revision:
+        state.topics.note_new_policy(queue.name)
     state.index.remove(queue)
     state.tracker.remove(queue.row)
     state.discard(queue.backlog)
@@ -71,6 +75,7 @@ def set_attributes(state: QueueState, queue: Queue, command: c.SetAttributes) ->
         row.old_scope_until_ms = 0 if changed_back else now_ms + limits.SCOPE_CHANGE_DELAY_MS
     if merged.get("Policy") != row.attributes.get("Policy"):
         row.policy_revision = state.tracker.new_key()
+        state.topics.note_new_policy(queue.name)
     row.attributes, row.modified_wall_ms = merged, state.time.wall_ms
     queue.read_settings()
     state.index.add(queue)

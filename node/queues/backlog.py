@@ -8,8 +8,8 @@ A message that is sent without a delay starts out waiting. A queue may hold mill
 each is only 40 bytes in a page. Its first receive takes it out of the page and gives it a `Message`
 row, which it keeps from then on. It is now in flight: hidden until it is deleted, or until its
 timeout ends and it is ready to be received again. A delayed message has a row from the start,
-and becomes ready when its delay ends. A message can expire in any state. `lanes.py` has the order
-in which messages are handed out.
+and becomes ready when its delay ends. A message can expire in any state, except during a long
+delay. `lanes.py` has the order in which messages are handed out.
 
 These invariants hold between any two calls:
 
@@ -30,7 +30,7 @@ from quorumq.node.queues import waiting
 from quorumq.node.queues.change_tracker import ChangeTracker
 from quorumq.node.queues.lanes import UNRANKED_MAX, Lane, Lanes
 from quorumq.node.queues.message_table import HOT_MAX, NEVER, MessageTable
-from quorumq.node.queues.rows import LaneRow, Message, Row, State, Time, WaitingPage
+from quorumq.node.queues.rows import UNBORN, LaneRow, Message, Row, State, Time, WaitingPage
 from quorumq.node.queues.waiting import BORN_MS, KEY, PAYLOAD
 
 _WAITING, _WAITING_BYTES, _PAGE_BYTES = waiting.FIELDS, waiting.FIELDS.size, waiting.PAGE_BYTES
@@ -156,16 +156,17 @@ class Backlog:
                 yield message
 
     def catch_up(
-        self, now_ms: int, fifo_delay_ms: int, born_until_ms: int, steps: int, reveal_steps: int
+        self, time: Time, fifo_delay_ms: int, born_until_ms: int, steps: int, reveal_steps: int
     ) -> int:
         """Expire what is due, for a step each, and reveal what is due. Return the steps left.
 
         Messages that were got earlier must not be changed after this, as they may have gone cold.
         """
+        now_ms = time.now_ms
         if self._born_floor_ms <= born_until_ms:
             steps = self.expire(born_until_ms, steps)
         if self._timeout_floor_ms <= now_ms or self._delay_floor_ms + fifo_delay_ms <= now_ms:
-            revealed = self._reveal(now_ms, fifo_delay_ms, -(-steps // reveal_steps))
+            revealed = self._reveal(time, fifo_delay_ms, -(-steps // reveal_steps))
             steps = max(steps - revealed * reveal_steps, 0)
         if len(self._lanes.unranked) > UNRANKED_MAX:
             self._lanes.rank()
@@ -320,11 +321,12 @@ class Backlog:
             steps -= 1
         return steps
 
-    def _reveal(self, now_ms: int, fifo_delay_ms: int, count: int) -> int:
+    def _reveal(self, time: Time, fifo_delay_ms: int, count: int) -> int:
         """Reveal up to `count` messages. Return how many were.
 
         A FIFO queue's delay is added here, since a change to it applies to stored messages.
         """
+        now_ms = time.now_ms
         timeouts_end = self._timeout_floor_ms <= now_ms
         delays_end = self._delay_floor_ms + fifo_delay_ms <= now_ms
         due = self.messages.hidden_until(_IN_FLIGHT, now_ms, count) if timeouts_end else []
@@ -334,6 +336,9 @@ class Backlog:
         for due_ms, key in sorted(due)[:count]:
             message = self.messages.look_at(key)
             assert message is not None
+            if message.born_ms == UNBORN:
+                self.messages.give_birth(message, time.uptime_ms)
+                self._born_floor_ms = min(self._born_floor_ms, time.uptime_ms)
             self.show(message, due_ms)
         if timeouts_end:
             self._timeout_floor_ms = self.messages.first_visible_ms(_IN_FLIGHT)

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from quorumq.node.queues.rows import Header, Row
+from quorumq.node.queues import shares
+from quorumq.node.queues.rows import Header, Row, ShareRow
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class ChangeTracker:
 
     def __init__(self, header: Header) -> None:
         self.header = header
+        self.share_counts: dict[int, int] = {}  # the `ShareRow`s
         self._start_afresh()
 
     def __len__(self) -> int:
@@ -42,7 +44,24 @@ class ChangeTracker:
         self.payloads[key] = payload
         self.payload_bytes += len(payload)
 
+    def add_shared_payload(self, key: int, payload: bytes, count: int) -> None:
+        if count:
+            self.add_payload(key, payload)
+        if count > 1:
+            self.share_counts[key] = count
+            self.add(ShareRow(key, count))
+
     def remove_payload(self, key: int) -> None:
+        """`key` is a message's `payload`. One that is shared goes with the last of its messages."""
+        if key >= shares.FIRST_KEY and (key := shares.stored_key(key)) in self.share_counts:
+            row = ShareRow(key, self.share_counts[key] - 1)
+            if row.count > 1:
+                self.share_counts[key] = row.count
+                self.change(row)
+            else:
+                del self.share_counts[key]
+                self.remove(row)
+            return
         if (payload := self.payloads.pop(key, None)) is None:
             self._removed_payloads.append(key)
         else:

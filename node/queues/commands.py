@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 from msgspec import Struct
 
 UNCHECKED = -1
+LONG_DELAYS = "MaximumDelaySeconds"  # our own attribute of a standard queue
 
 
 class _Command(Struct, array_like=True):
@@ -132,6 +133,67 @@ class NoteKeysUsed(_Command, tag=19):
     fingerprints: list[bytes]
 
 
+class InstallSigningKey(_Command, tag=20):
+    """Only the first has any effect."""
+
+    since = 2
+
+    sealed: bytes
+
+
+class TopicCommand(_Command):
+    """Its `queue` is empty."""
+
+    since = 2
+
+    topic: str
+    revision: int  # for a publish the topic's, and otherwise that of its settings; 0 if it is new
+
+
+class PutTopic(TopicCommand, tag=21):
+    attributes: dict[str, str]
+    tags: dict[str, str]
+
+
+class DeleteTopic(TopicCommand, tag=22):
+    pass
+
+
+class PutSubscription(TopicCommand, tag=23):
+    target: str  # the queue
+    replaces: int  # the subscription's revision, or 0 if it is new
+    dead_letter_queue: str
+    endpoint: str
+    attributes: dict[str, str]
+    principal: str
+    origin: str
+
+
+class Unsubscribe(TopicCommand, tag=24):
+    target: str
+    replaces: int
+
+
+class Target(Struct, array_like=True, gc=False, frozen=True):
+    queue: str
+    dead_letter_queue: str = ""  # it gets the copy if the queue cannot
+    is_barred: bool = False  # by the queue's policy, or by what the message holds
+
+
+class NewPublication(Struct, array_like=True):
+    id: bytes  # 16 random bytes
+    size: int
+    group: str = ""
+    deduplication: bytes = b""  # on FIFO topics, a hash of the id or else of the body
+    payload: bytes = b""  # sealed, and shared by all copies; empty if there are no targets
+    targets: list[Target] = []
+
+
+class Publish(TopicCommand, tag=25):
+    messages: list[NewPublication]
+    ballast: bytes = b""  # see `limits.LOG_BYTES_PER_COPY`
+
+
 Command = (
     InstallKeys
     | Refresh
@@ -152,7 +214,21 @@ Command = (
     | RemoveMessage
     | SetAccessKeys
     | NoteKeysUsed
+    | InstallSigningKey
+    | PutTopic
+    | DeleteTopic
+    | PutSubscription
+    | Unsubscribe
+    | Publish
 )
+
+
+def version_needed(command: Command) -> int:
+    """An older release could decode this attribute, but would let long delays expire unseen."""
+    is_long = isinstance(command, CreateQueue | SetAttributes) and command.attributes.get(
+        LONG_DELAYS
+    )
+    return 2 if is_long else command.since
 
 
 class Call(Struct, array_like=True):

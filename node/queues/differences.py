@@ -30,7 +30,7 @@ class Differences(NamedTuple):
         keys = sorted(present.tags | wanted.tags)
         tags = {key: (present.tags.get(key), wanted.tags.get(key)) for key in keys}
         return cls(
-            {name: pair for name, pair in pairs.items() if not _mean_the_same(name, *pair)},
+            {name: pair for name, pair in pairs.items() if not mean_the_same(name, *pair)},
             {key: pair for key, pair in tags.items() if pair[0] != pair[1]},
         )
 
@@ -54,12 +54,17 @@ def without_defaults(definition: CreateQueue) -> dict[str, str]:
     return {name: to for name, to in complete(definition).items() if to != defaults.get(name)}
 
 
-def _mean_the_same(name: str, one: str, other: str) -> bool:
+def mean_the_same(name: str, one: str, other: str) -> bool:
     if one == other or not (one and other):
         return one == other
     if name == "RedrivePolicy":  # the region of an ARN does not count
-        return dead_letter_target({name: one}) == dead_letter_target({name: other})
+        return _link_in(one) == _link_in(other)
     return name.endswith("Policy") and json.loads(one) == json.loads(other)
+
+
+def _link_in(redrive_policy: str) -> dict[str, object]:
+    link: dict[str, object] = json.loads(redrive_policy)
+    return link | {"deadLetterTargetArn": attributes.name_in(str(link["deadLetterTargetArn"]))}
 
 
 def _shown(name: str, value: str) -> str:

@@ -6,8 +6,18 @@ from typing import Any
 
 import msgspec
 
-from quorumq.node.queues import access, administration, moves, receipts, receiving, retries, sending
+from quorumq.node.queues import (
+    access,
+    administration,
+    moves,
+    publishing,
+    receipts,
+    receiving,
+    retries,
+    sending,
+)
 from quorumq.node.queues import commands as c
+from quorumq.node.queues import topic_administration as topics
 from quorumq.node.queues.queue import Queue
 from quorumq.node.queues.replies import NO_QUEUE, Again, Done, Reply, not_found
 from quorumq.node.queues.state import QueueState
@@ -36,11 +46,12 @@ def apply(state: QueueState, call: c.Call) -> Reply:
 
 
 def _is_outdated(state: QueueState, call: c.Call) -> bool:
-    """Have the keys, or the queue's policy, changed since they allowed this call?"""
+    """Have the keys, the queue's policy or the topic changed since they allowed this call?"""
     if call.access_revision not in (c.UNCHECKED, state.access.revision):
         return True
     if call.policy_revision == c.UNCHECKED:
-        return False
+        command = call.command
+        return isinstance(command, c.TopicCommand) and topics.is_outdated(state, command)
     queue = state.queues.get(call.command.queue)
     return queue is not None and call.policy_revision != queue.row.policy_revision
 
@@ -53,6 +64,8 @@ def _carry_out(state: QueueState, call: c.Call) -> Reply:
         if state.version < 2 and _is_outdated(state, call):
             return Again()
         return _HANDLERS[type(command)](state, queue, command)
+    if handler := _OF_NO_QUEUE.get(type(command)):
+        return handler(state, command)
     match command:
         case c.CreateQueue():
             return administration.create_queue(state, command)
@@ -61,10 +74,6 @@ def _carry_out(state: QueueState, call: c.Call) -> Reply:
             if header.wrapped_keys == command.replaces:
                 header.wrapped_keys = command.wrapped
             return Done()
-        case c.SetAccessKeys():
-            return access.set_keys(state, command)
-        case c.NoteKeysUsed():
-            return access.note_used(state, command)
         case c.Refresh(queue=""):
             return _sweep_discarded(state)
         case c.StartMove() | c.CancelMove():
@@ -91,6 +100,16 @@ def _sweep_discarded(state: QueueState) -> Reply:
     return Done()
 
 
+_OF_NO_QUEUE: dict[type, Callable[[QueueState, Any], Reply]] = {
+    c.SetAccessKeys: access.set_keys,
+    c.NoteKeysUsed: access.note_used,
+    c.InstallSigningKey: topics.install_signing_key,
+    c.PutTopic: topics.put_topic,
+    c.DeleteTopic: topics.delete_topic,
+    c.PutSubscription: topics.put_subscription,
+    c.Unsubscribe: topics.unsubscribe,
+    c.Publish: publishing.publish,
+}
 _HANDLERS: dict[type, Callable[[QueueState, Queue, Any], Reply]] = {
     c.Refresh: _refresh,
     c.CreateQueue: lambda state, _, command: administration.create_queue(state, command),

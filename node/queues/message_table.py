@@ -87,6 +87,13 @@ class MessageTable:
             self._hidden[hidden_as].find(TIMED.pack(until_ms, key), REMOVE)
             self._basics.find(_KEY.pack(key), _basics_of(message))
 
+    def give_birth(self, message: Message, born_ms: int) -> None:
+        """Start its retention. This may be given a copy, and `make_ready` must follow."""
+        if message.key not in self.hot:
+            self._ages.find(TIMED.pack(message.born_ms, message.key), REMOVE)
+            self._ages.add(TIMED.pack(born_ms, message.key))
+        message.born_ms = born_ms
+
     def cool(self) -> None:
         """Pack the messages that have been hot for longest, if too many are."""
         if (excess := len(self.hot) - HOT_MAX) > 0:

@@ -2,6 +2,7 @@
 
 from quorumq.node.queues.attributes import dead_letter_target, is_fifo
 from quorumq.node.queues.backlog import Backlog
+from quorumq.node.queues.commands import LONG_DELAYS
 from quorumq.node.queues.rows import MoveTask, QueueRow, TaskStatus, Time
 
 
@@ -14,6 +15,7 @@ class Queue:
     def read_settings(self) -> None:
         attributes = self.row.attributes
         self.delay_ms = int(attributes["DelaySeconds"]) * 1000
+        self.long_delay_s_max = int(attributes.get(LONG_DELAYS, 0))
         self.fifo_delay_ms = self.delay_ms if self.fifo else 0
         self.message_bytes_max = int(attributes["MaximumMessageSize"])
         self.retention_ms = int(attributes["MessageRetentionPeriod"]) * 1000

@@ -16,6 +16,9 @@ class Error(StrEnum):
     EXPIRED_RECEIPT = "ReceiptHandleExpired"  # SQS names it differently in and out of a batch
     OVER_LIMIT = "OverLimit"
     NOT_FOUND = "ResourceNotFoundException"
+    TOPIC_LIMIT = "TopicLimitExceeded"
+    SUBSCRIPTION_LIMIT = "SubscriptionLimitExceeded"
+    FILTER_LIMIT = "FilterPolicyLimitExceeded"
 
 
 class _Reply(Struct, array_like=True):
@@ -45,16 +48,20 @@ class Leased(_Reply, tag=4):
     receive_counts: list[int]
 
 
+class Published(_Reply, tag=5):
+    items: list[tuple[bytes, int]]  # each message's id and serial number
+
+
 class Received(_Reply):
     queue_id: int
     messages: list[Message]
 
 
 class Again(_Reply):
-    """Nothing was done, as bulk work is unfinished or a policy or key has changed. Ask again."""
+    """Nothing was done, as bulk work is unfinished or what allowed it has changed. Ask again."""
 
 
-Reply = Refused | Done | Results | Received | Again
+Reply = Refused | Done | Results | Published | Received | Again
 
 ALREADY_THERE = Done(1)  # for the creation of a queue that exists, from machine version 2 on
 NO_QUEUE = Refused(Error.NO_QUEUE, "The specified queue does not exist.")
@@ -66,6 +73,10 @@ def bad_parameter(message: str) -> Refused:
 
 def invalid(parameter: str, value: object, reason: str) -> Refused:
     return bad_parameter(f"Value {value} for parameter {parameter} is invalid. Reason: {reason}.")
+
+
+def out_of_range(parameter: str, value: object, low: int, high: int) -> Refused:
+    return invalid(parameter, value, f"Must be between {low} and {high}, if provided")
 
 
 def not_found(parameter: str) -> Refused:

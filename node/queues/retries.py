@@ -4,16 +4,16 @@ import msgspec
 
 from quorumq.node.queues import receiving
 from quorumq.node.queues.commands import Call, Receive
-from quorumq.node.queues.replies import Done, Leased, Received, Reply, Results
+from quorumq.node.queues.replies import Done, Leased, Published, Received, Reply, Results
 from quorumq.node.queues.rows import Lease
 from quorumq.node.queues.state import QueueState
 
-_STORED_AS_THEY_ARE = (Done, Results)
+_STORED_AS_THEY_ARE = (Done, Results, Published)
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(tuple[int, Done | Results | Leased]).decode
+_decode = msgspec.msgpack.Decoder(tuple[int, Done | Results | Published | Leased]).decode
 
 
-def earlier_answer(state: QueueState, call: Call) -> Done | Results | Received | None:
+def earlier_answer(state: QueueState, call: Call) -> Done | Results | Published | Received | None:
     """The answer to another attempt of this call, if it still stands. Changes nothing."""
     if not call.id or not (stored := state.answers.get(call.id)):
         return None

@@ -9,6 +9,10 @@ from typing import Protocol
 
 from msgspec import Struct, field
 
+from quorumq.node.queues.shares import stored_key
+
+UNBORN = 1 << 61  # later than any uptime
+
 
 class Time(Protocol):
     @property
@@ -33,6 +37,8 @@ class Header(_Row, tag=1):
     wrapped_keys: bytes = b""
     restored: bool = False  # from a backup or a survivor, and no entry has been applied since
     version: int = 1  # the highest machine version of any entry that has been applied
+    published: int = 0  # the serial number of the last message that was published
+    signing_key: bytes = b""  # for topics' envelopes; sealed
 
 
 class TaskStatus(StrEnum):
@@ -108,9 +114,9 @@ class Message(_Row, tag=5):
     """A message that is delayed, or has been delivered. Its key is its place in the queue."""
 
     lane: int
-    payload: int  # the payload's key, which is the message's key when it was first sent
+    payload: int  # the message's key when it was first sent, or for a topic's copy see `shares.py`
     identity: int  # its MessageId is derived from this
-    born_ms: int  # the uptime from which retention counts
+    born_ms: int  # the uptime from which retention counts, or UNBORN during a long delay
     sent_wall_ms: int
     visible_ms: int  # until when it is hidden, or since when it is ready
     state: State = State.READY
@@ -119,6 +125,10 @@ class Message(_Row, tag=5):
     first_received_wall_ms: int = 0
     lease: Lease = Lease.FRESH
     source: str = ""  # the queue that it was dead-lettered from
+
+    @property
+    def payload_key(self) -> int:
+        return stored_key(self.payload)
 
 
 class RecentPage(_Row, tag=6):
@@ -137,4 +147,51 @@ class AccessRow(_Row, tag=7):
     last_used_wall_ms: dict[bytes, int] = {}  # by a secret's fingerprint, the longest unused first
 
 
-Row = Header | QueueRow | LaneRow | WaitingPage | Message | RecentPage | AccessRow
+class TopicTotals(Struct, array_like=True):
+    published: int = 0
+    # These count copies.
+    delivered: int = 0
+    dead_lettered: int = 0
+    undeliverable: int = 0
+
+
+class TopicRow(_Row, tag=8):
+    name: str
+    attributes: dict[str, str] = {}  # without those that have their default
+    tags: dict[str, str] = {}
+    revision: int = 0  # it changes with all that decides where a message goes
+    settings_revision: int = 0  # and this only with the attributes and tags
+    totals: TopicTotals = field(default_factory=TopicTotals)
+
+
+class SubscriptionRow(_Row, tag=9):
+    """It is replaced rather than changed."""
+
+    topic: str
+    queue: str
+    dead_letter_queue: str
+    endpoint: str  # the queue's ARN, as it was given
+    attributes: dict[str, str]
+    principal: str
+    origin: str  # how the subscriber reached the cluster, for the URLs in its envelopes
+    revision: int
+
+
+class ShareRow(_Row, tag=10):
+    """Its key is that of a payload which more than one message has; see `shares.py`."""
+
+    count: int
+
+
+Row = (
+    Header
+    | QueueRow
+    | LaneRow
+    | WaitingPage
+    | Message
+    | RecentPage
+    | AccessRow
+    | TopicRow
+    | SubscriptionRow
+    | ShareRow
+)

@@ -6,8 +6,15 @@ import struct
 from quorumq.node.queues import limits
 from quorumq.node.queues.commands import NewMessage, Send
 from quorumq.node.queues.queue import Queue
-from quorumq.node.queues.replies import Refused, Reply, Results, bad_parameter, too_long
-from quorumq.node.queues.rows import Message, State
+from quorumq.node.queues.replies import (
+    Refused,
+    Reply,
+    Results,
+    bad_parameter,
+    out_of_range,
+    too_long,
+)
+from quorumq.node.queues.rows import UNBORN, Message, State
 from quorumq.node.queues.state import QueueState
 
 _FIRST_SEND = struct.Struct("<qq")  # its time, and the message's number
@@ -25,9 +32,26 @@ def send(state: QueueState, queue: Queue, command: Send) -> Reply:
     limit = queue.message_bytes_max
     results: list[int | Refused] = []
     for new in command.messages:
-        results.append(store(state, queue, new) if new.size <= limit else too_long(limit))
+        if new.size > limit:
+            results.append(too_long(limit))
+        elif new.delay_s and new.delay_s > (
+            delay_s_max := queue.long_delay_s_max or limits.DELAY_S_MAX
+        ):
+            results.append(out_of_range("DelaySeconds", new.delay_s, 0, delay_s_max))
+        else:
+            results.append(store(state, queue, new))
     state.totals_of(queue).sent += queue.backlog.size - size_before
     return Results(results)
+
+
+def store_copy(state: QueueState, queue: Queue, new: NewMessage, payload: int) -> bool:
+    """For a topic, whose payload is stored apart. It is false if the queue had it already."""
+    size_before = queue.backlog.size
+    (_store_once if queue.fifo else _store)(state, queue, new, payload)
+    is_stored = queue.backlog.size > size_before
+    state.totals_of(queue).sent += is_stored
+    state.touch(queue.name)
+    return is_stored
 
 
 def fifo_key(queue: Queue, *parts: bytes) -> bytes:
@@ -36,7 +60,7 @@ def fifo_key(queue: Queue, *parts: bytes) -> bytes:
     return hashlib.blake2s(named, digest_size=16).digest()
 
 
-def _store_once(state: QueueState, queue: Queue, new: NewMessage) -> int:
+def _store_once(state: QueueState, queue: Queue, new: NewMessage, payload: int = 0) -> int:
     now_ms = state.time.now_ms
     scope = new.group.encode() if queue.deduplicates_by_group(now_ms) else b""
     key = fifo_key(queue, b"send", scope, new.deduplication)
@@ -44,19 +68,21 @@ def _store_once(state: QueueState, queue: Queue, new: NewMessage) -> int:
         sent_ms, number = _FIRST_SEND.unpack(first)
         if now_ms < sent_ms + limits.DEDUPLICATION_WINDOW_MS:
             return int(number)
-    number = _store(state, queue, new)
+    number = _store(state, queue, new, payload)
     state.fifo_ids.put(key, _FIRST_SEND.pack(now_ms, number))
     return number
 
 
-def _store(state: QueueState, queue: Queue, new: NewMessage) -> int:
+def _store(state: QueueState, queue: Queue, new: NewMessage, payload: int = 0) -> int:
     key, time = state.tracker.new_key(), state.time
-    state.tracker.add_payload(key, new.payload)
+    if not payload:
+        state.tracker.add_payload(payload := key, new.payload)
     delay_ms = queue.delay_ms if new.delay_s is None else new.delay_s * 1000
     if delay_ms:
         visible_ms = time.now_ms + (0 if queue.fifo else delay_ms)
-        message = Message(key, 0, key, key, time.uptime_ms, time.wall_ms, visible_ms, State.DELAYED)
+        born_ms = UNBORN if queue.long_delay_s_max else time.uptime_ms
+        message = Message(key, 0, payload, key, born_ms, time.wall_ms, visible_ms, State.DELAYED)
         queue.backlog.add_message(new.group, message)
     else:
-        queue.backlog.add_waiting(new.group, key, key, time)
+        queue.backlog.add_waiting(new.group, key, payload, time)
     return key

@@ -3,10 +3,11 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import starmap
 
 import msgspec
 
-from quorumq.node.queues import limits
+from quorumq.node.queues import limits, shares
 from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.backlog import Backlog
 from quorumq.node.queues.change_tracker import ChangeTracker
@@ -21,10 +22,14 @@ from quorumq.node.queues.rows import (
     QueueRow,
     RecentPage,
     Row,
+    ShareRow,
+    SubscriptionRow,
     Time,
+    TopicRow,
     Totals,
     WaitingPage,
 )
+from quorumq.node.queues.topics import Topics
 
 
 class _BeforeAnyEntry:
@@ -38,11 +43,14 @@ class QueueState:
         self.queues: dict[str, Queue] = {}
         self.index = NameIndex()
         self.access = AccessRow(0)
+        self.topics = Topics(self.tracker)
         self.discarded: dict[int, Backlog] = {}  # purged backlogs that are still being emptied
         self.answers = Recent(0, limits.RETRY_WINDOW_MS, self.tracker)
         self.fifo_ids = Recent(1, limits.DEDUPLICATION_WINDOW_MS, self.tracker)
         self._load(rows)
-        self._expiries: Counter[str] = Counter()  # only for the log, and so not replicated
+        # These are only for the log, and so not replicated.
+        self._expiries: Counter[str] = Counter()
+        self._undeliverable: Counter[str] = Counter()
 
         # These last for one entry.
         self.time: Time = _BeforeAnyEntry()
@@ -57,6 +65,9 @@ class QueueState:
         header = self.tracker.header
         if header.restored:  # the old cluster went on handing out keys, and so message ids
             header.counter = max(header.counter, min(time.wall_ms << 20, 1 << 62))
+            if version >= 2:
+                serial = min(time.wall_ms << 8, shares.SERIAL_MAX // 2)
+                header.published = max(header.published, serial)
             header.restored = False
         if version > header.version:
             # An older release stored these rows without the newer fields. Storing them anew, at
@@ -81,7 +92,7 @@ class QueueState:
         born_until_ms = time.uptime_ms - queue.retention_ms
         reveal_steps = limits.REVEAL_STEPS if self.version >= 2 else 1
         self._steps = backlog.catch_up(
-            time.now_ms, queue.fifo_delay_ms, born_until_ms, self.take_steps(), reveal_steps
+            time, queue.fifo_delay_ms, born_until_ms, self.take_steps(), reveal_steps
         )
         if expired := size_before - backlog.size:
             self._expiries[queue.name] += expired
@@ -93,6 +104,13 @@ class QueueState:
         """How many messages of each queue have expired since the last call."""
         expiries, self._expiries = self._expiries, Counter()
         return expiries
+
+    def note_undeliverable(self, topic_name: str, queue_name: str) -> None:
+        self._undeliverable[f"{topic_name} for {queue_name}"] += 1
+
+    def take_undeliverable(self) -> Counter[str]:
+        undeliverable, self._undeliverable = self._undeliverable, Counter()
+        return undeliverable
 
     def touch(self, queue_name: str) -> None:
         self._touched[queue_name] = None
@@ -118,6 +136,8 @@ class QueueState:
         yield self.tracker.header
         if self.access.key:
             yield self.access
+        yield from self.topics.rows()
+        yield from starmap(ShareRow, self.tracker.share_counts.items())
         yield from self.answers.rows()
         yield from self.fifo_ids.rows()
         for queue in self.queues.values():
@@ -145,6 +165,12 @@ class QueueState:
                     self.tracker.header = row
                 case AccessRow():
                     self.access = row
+                case TopicRow():
+                    self.topics.add(row)
+                case SubscriptionRow():
+                    self.topics.put_subscription(row)
+                case ShareRow():
+                    self.tracker.share_counts[row.key] = row.count
                 case QueueRow():
                     backlogs[row.backlog] = Backlog(row.backlog, is_fifo(row.name), self.tracker)
                     self.queues[row.name] = Queue(row, backlogs[row.backlog])

@@ -27,7 +27,22 @@ class Keys(msgspec.Struct, array_like=True):
 Attributes = dict[str, tuple[str, bytes]]  # by name: the data type and the value
 
 
-class Content(msgspec.Struct, array_like=True, gc=False):
+class Publication(msgspec.Struct, array_like=True):
+    """What a published message has beside a sent one's fields."""
+
+    # For each copy: None if it is raw, or else its subscription's key and the start of its URLs.
+    takers: list[tuple[int, str] | None]
+    # The rest is only for envelopes.
+    topic_arn: str = ""
+    message_id: str = ""
+    subject: str = ""
+    timestamp: str = ""
+    signature_version: str = ""
+    signature: bytes = b""
+    signer_id: str = ""
+
+
+class Content(msgspec.Struct, array_like=True, gc=False, omit_defaults=True):
     """Sealed, it is a payload. Field order is on disk: add only at the end, with a default."""
 
     body: str
@@ -36,6 +51,7 @@ class Content(msgspec.Struct, array_like=True, gc=False):
     attributes: Attributes
     trace: str
     deduplication_id: str
+    publication: Publication | None = None
 
 
 _encode = msgspec.msgpack.Encoder().encode

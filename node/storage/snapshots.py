@@ -7,6 +7,7 @@ import msgspec
 
 from quorumq.node.queues import waiting
 from quorumq.node.queues.rows import Message, Row, WaitingPage
+from quorumq.node.queues.shares import stored_key
 from quorumq.node.queues.state import QueueState
 from quorumq.node.storage import reading
 from quorumq.node.storage.database import LISTED_KEYS, listed
@@ -28,9 +29,10 @@ def rows_in(parts: Iterable[Values]) -> Iterator[Row]:
 def payload_keys(rows: Iterable[Row]) -> Iterator[int]:
     for row in rows:
         if isinstance(row, Message):
-            yield row.payload
+            yield row.payload_key
         elif isinstance(row, WaitingPage):
-            yield from (fields[waiting.PAYLOAD] for fields in waiting.FIELDS.iter_unpack(row.data))
+            for fields in waiting.FIELDS.iter_unpack(row.data):
+                yield stored_key(fields[waiting.PAYLOAD])
 
 
 class StateSnapshot:

@@ -4,6 +4,7 @@ import json
 import re
 from urllib.parse import urlencode
 
+import boto3
 import pytest
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
@@ -66,6 +67,7 @@ def test_an_application_sees_no_error_while_a_host_dies_and_the_rest_restart(
                 load.carries_on()
                 processes[name] = start(name)
                 site.wait_until_ready()
+        boto3.session.Session().client("sns", endpoint_url=site.urls[0]).create_topic(Name="t")
         assert "leader" in quorumq("member", "list", **site.variables)
 
         sent = f"quorumq_queue_sent_total == {len(load.sent)}"

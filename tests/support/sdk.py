@@ -11,9 +11,9 @@ COUNTS = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "D
 _session = boto3.session.Session()
 
 
-def client(endpoint, key=("test", "test"), config=None):
+def client(endpoint, key=("test", "test"), config=None, service="sqs"):
     return _session.client(
-        "sqs",
+        service,
         endpoint_url=endpoint,
         region_name="us-east-1",
         aws_access_key_id=key[0],
@@ -27,6 +27,21 @@ def new_queue(sqs, fifo=False, **attributes):
     attributes |= {"FifoQueue": "true"} if fifo else {}
     given = {key: str(value) for key, value in attributes.items()}
     return sqs.create_queue(QueueName=name, Attributes=given)["QueueUrl"]
+
+
+def new_topic(sns, fifo=False, **attributes):
+    name = f"t-{uuid.uuid4().hex[:12]}" + ".fifo" * fifo
+    attributes |= {"FifoTopic": "true"} if fifo else {}
+    return sns.create_topic(Name=name, Attributes=attributes)["TopicArn"]
+
+
+def queue_arn(url):
+    return f"arn:aws:sqs:us-east-1:000000000000:{url.rpartition('/')[2]}"
+
+
+def subscribe(sns, topic, url, **attributes):
+    request = {"TopicArn": topic, "Protocol": "sqs", "Endpoint": queue_arn(url)}
+    return sns.subscribe(**request, Attributes=attributes)["SubscriptionArn"]
 
 
 def counts(sqs, url):

@@ -48,7 +48,7 @@ def key_from_basic(request: Request, keys: KnownKeys) -> Key:
 def key_from_signature(request: Request, keys: KnownKeys, service: str, reach: Reach) -> Key:
     """For a request with no body."""
     query, request.body_sha256 = query_of(request), hashlib.sha256().hexdigest()
-    return keys.let_in(claim_of(request, query, keys, service).verify(request, query, reach))
+    return keys.let_in(claim_of(request, query, keys, (service,)).verify(request, query, reach))
 
 
 class _Terms(Struct, frozen=True):
@@ -70,6 +70,10 @@ class Claim(Struct):
     signature: str
     presigned: bool
 
+    def require_service(self, service: str) -> None:
+        if self.terms.service != service:
+            raise _wrong_scope(self.terms, service)
+
     def verify(self, request: Request, query: Query, reach: Reach) -> Key:
         if self.presigned:
             query = [pair for pair in query if pair[0] != "X-Amz-Signature"]
@@ -89,9 +93,9 @@ class Claim(Struct):
         )
 
 
-def claim_of(request: Request, query: Query, keys: KnownKeys, service: str) -> Claim:
+def claim_of(request: Request, query: Query, keys: KnownKeys, services: tuple[str, ...]) -> Claim:
     """This needs no body, so that a stranger cannot make the node read one."""
-    life_s = SKEW_S_MAX
+    life_s, service = SKEW_S_MAX, services[0]
     if (authorization := request.headers.get("authorization")) is not None:
         opening, _, signature = authorization.rpartition("Signature=")
         if not signature or " " in signature or "," in signature:
@@ -118,13 +122,8 @@ def claim_of(request: Request, query: Query, keys: KnownKeys, service: str) -> C
         raise _incomplete("'x-amz-target' must be among the SignedHeaders.")
     signed_at = _epoch_seconds(timestamp)
     candidates = keys.with_id(terms.key_id)
-    if terms.service != service or terms.date != timestamp[:8]:
-        raise NotAuthenticated(
-            Kind.BAD_SIGNATURE,
-            f"Credential should be scoped to the service '{service}' and the date of X-Amz-Date.",
-            "wrong scope",
-            terms.key_id,
-        )
+    if terms.service not in services or terms.date != timestamp[:8]:
+        raise _wrong_scope(terms, service)
     if not -SKEW_S_MAX <= time.time() - signed_at <= life_s:
         raise NotAuthenticated(
             Kind.BAD_SIGNATURE,
@@ -167,6 +166,11 @@ def _epoch_seconds(timestamp: str) -> int:
     except ValueError:
         pass
     raise _incomplete(f"X-Amz-Date must be like 20260131T235959Z, not '{shown(timestamp)}'.")
+
+
+def _wrong_scope(terms: _Terms, service: str) -> ApiError:
+    message = f"Credential should be scoped to the service '{service}' and the date of X-Amz-Date."
+    return NotAuthenticated(Kind.BAD_SIGNATURE, message, "wrong scope", terms.key_id)
 
 
 def _incomplete(message: str) -> ApiError:

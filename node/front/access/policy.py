@@ -40,16 +40,23 @@ class Attempt:
     resource_arn: str
     source_ip: str
     secure: bool
+    # A topic's delivery has these, and neither a key nor an address.
+    service: str = ""
+    source_arn: str = ""
 
     @property
     def principal_arn(self) -> str:
-        return f"arn:aws:iam::{self.account}:user/{self.key_id}"
+        return self.key_id and f"arn:aws:iam::{self.account}:user/{self.key_id}"
 
 
 Test = Callable[[Attempt], bool]
+# An empty value means that the attempt does not have that key.
 _TEXT_KEYS: dict[str, Callable[[Attempt], str]] = {
     "aws:principalarn": lambda attempt: attempt.principal_arn,
-    "aws:principalaccount": lambda attempt: attempt.account,
+    "aws:principalaccount": lambda attempt: attempt.key_id and attempt.account,
+    "aws:sourcearn": lambda attempt: attempt.source_arn,
+    "aws:sourceaccount": lambda attempt: attempt.service and attempt.account,
+    "aws:sourceowner": lambda attempt: attempt.service and attempt.account,
     "aws:username": lambda attempt: attempt.key_id,
 }
 
@@ -99,9 +106,10 @@ def _compile(statement: dict[str, Any], actions: frozenset[str], account: str) -
     conditions = statement.get("Condition", {})
     for operator, comparisons in _mapping(conditions).items() if conditions != {} else ():
         for key, values in _mapping(comparisons).items():
-            plain = operator.removesuffix("IfExists")  # every key that we know always exists
+            plain = operator.removesuffix("IfExists")
             test = _condition(_NEGATED.get(plain, plain), key, _texts(values))
-            tests.append(_negated(test) if plain in _NEGATED else test)
+            test = _negated(test) if plain in _NEGATED else test
+            tests.append(_where_present(key, test, plain in _NEGATED or plain != operator))
     return tests
 
 
@@ -117,30 +125,43 @@ def _negated(test: Test) -> Test:
     return lambda attempt: not test(attempt)
 
 
+def _where_present(key: str, test: Test, otherwise: bool) -> Test:
+    """Of a key that is missing, only a negation and an IfExists hold."""
+    read = (_TEXT_KEYS | {"aws:sourceip": lambda attempt: attempt.source_ip}).get(key.lower())
+    return lambda attempt: test(attempt) if read is None or read(attempt) else otherwise
+
+
 def _principal(value: Any, account: str, sparing: bool) -> Test:
-    """Services and other accounts never call here, so naming them matches nobody."""
+    """Other accounts, and services but SNS, never call here, so naming them matches nobody."""
     principals = {"AWS": "*"} if value == "*" else _mapping(value)
     if unknown := principals.keys() - {"AWS", "Service", "Federated", "CanonicalUser"}:
         raise CannotEvaluate(f"the kind of principal {shown(min(unknown))}")
-    everyone, administrator, key_ids = False, False, set()
+    services = _texts(principals["Service"]) if "Service" in principals else []
+    anyone, every_key, administrator, key_ids = False, False, False, set()
     for principal in _texts(principals["AWS"]) if "AWS" in principals else ():
         match = _PRINCIPAL.fullmatch(principal)
         if principal == "*" or (match and (match[1] or match[2]) == account):
             if not match:
-                everyone = True
+                anyone = True
             elif match[3] in (None, "root"):
                 # On AWS, NotPrincipal must list the account beside each user that it spares.
                 # That spares the account's root, not its other users.
-                everyone, administrator = everyone or not sparing, True
+                every_key, administrator = every_key or not sparing, True
             elif match[3].startswith("user/") and KEY_ID.fullmatch(match[3].rpartition("/")[2]):
                 key_ids.add(match[3].rpartition("/")[2])
             else:
                 raise CannotEvaluate(f"the principal {shown(principal)}")
         elif not match:
             raise CannotEvaluate(f"the principal {shown(principal)}")
-    return lambda attempt: (
-        everyone or attempt.key_id in key_ids or (administrator and attempt.by_administrator)
-    )
+
+    def matches(attempt: Attempt) -> bool:
+        if anyone or attempt.service:
+            return anyone or attempt.service in services
+        return (
+            every_key or attempt.key_id in key_ids or (administrator and attempt.by_administrator)
+        )
+
+    return matches
 
 
 def _action(value: Any, actions: frozenset[str]) -> Test:
@@ -158,10 +179,14 @@ def _resource(value: Any) -> Test:
     for text in _texts(value):
         if not text.startswith(("arn:", "*")):
             raise CannotEvaluate(f"the resource {shown(text)}")
-        # A cluster answers for every partition and region, so those of an ARN do not count.
-        patterns.append(re.sub("^arn:[^:]*:([^:]*):[^:]*:", r"arn:*:\1:*:", text))
+        patterns.append(_in_any_region(text))
     matches = _wildcards(patterns)
     return lambda attempt: matches(attempt.resource_arn)
+
+
+def _in_any_region(arn: str) -> str:
+    """A cluster answers for every partition and region, so those of an ARN do not count."""
+    return re.sub("^arn:[^:]*:([^:]*):[^:]*:", r"arn:*:\1:*:", arn)
 
 
 def _condition(operator: str, key: str, values: list[str]) -> Test:
@@ -178,6 +203,10 @@ def _condition(operator: str, key: str, values: list[str]) -> Test:
             ipaddress.ip_address(attempt.source_ip) in network for network in networks
         )
     elif read := _TEXT_KEYS.get(key.lower()):
+        if key.lower() == "aws:sourcearn":
+            values = list(map(_in_any_region, values))
+            if operator == "StringEquals":
+                return lambda attempt: _in_any_region(read(attempt)) in values
         if operator == "StringEquals":
             return lambda attempt: read(attempt) in values
         if operator in ("StringLike", "ArnLike", "ArnEquals"):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import socket
 import ssl
 
@@ -25,6 +26,11 @@ from quorumq.node.front.http.tallies import Tallies
 CONNECTIONS_MAX = 20_000
 IDLE_S_MAX = 120  # also the time that a client has for its headers
 LEAVE_S = 0.3
+
+
+def _any_id(path: str) -> str:
+    """A page whose path has an id in it is listed with {} in its place."""
+    return re.sub("[0-9a-f]{32}", "{}", path, count=1)
 
 
 class HttpServer:
@@ -83,7 +89,7 @@ class HttpServer:
         url = request.rel_url
         if (path := self.serving.endpoint.reach.without_prefix(url.raw_path)) != url.raw_path:
             request = request.clone(rel_url=url.with_path(path, encoded=True, keep_query=True))
-        if page := self.pages.get(request.path):
+        if page := self.pages.get(request.path) or self.pages.get(_any_id(request.path)):
             if self._access.would_let_in(request):  # it is for the page to refuse a stranger
                 trust(request)
             response = await page(request)

@@ -1,12 +1,14 @@
 """What differs between services in the Query protocol."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from quorumq.node.front.errors import ApiError
 
 
 class Dialect:
     """How a service writes its lists and maps. This is AWS's usual way, which SQS departs from."""
+
+    error_extras: Mapping[str, str] = {}  # further members of every error
 
     def __init__(self, namespace: str, maps: Collection[str]) -> None:
         """`maps` are the members of results that are maps rather than structures."""

@@ -66,6 +66,11 @@ def tree_of(pairs: Query) -> Tree:
     return tree
 
 
+def first_value(tree: Tree, name: str) -> str:
+    value: str = tree.get(name, {}).get("", [""])[0]
+    return value
+
+
 @cache
 def reader_of(kind: type, dialect: Dialect, action: str) -> _Reader:
     """Looking at a type takes far longer than reading a request, so it is done only once."""

@@ -8,7 +8,7 @@ import msgspec
 
 from quorumq.node.front.errors import ApiError
 from quorumq.node.front.protocols.dialect import Dialect
-from quorumq.node.front.protocols.forms import Query, reader_of, tree_of
+from quorumq.node.front.protocols.forms import Tree, first_value, reader_of
 
 T = TypeVar("T")
 
@@ -20,11 +20,10 @@ class _Tags(NamedTuple):
 
 
 class QueryCodec:
-    def __init__(self, pairs: Query, dialect: Dialect, wants_json: bool) -> None:
+    def __init__(self, tree: Tree, dialect: Dialect, wants_json: bool) -> None:
         self.content_type = "application/json" if wants_json else "text/xml"
         self._dialect, self._wants_json = dialect, wants_json
-        self._tree = tree_of(pairs)
-        self.action: str = self._tree.get("Action", {}).get("", [""])[0]
+        self._tree, self.action = tree, first_value(tree, "Action")
 
     def parameters(self, kind: type[T]) -> T:
         parameters: T = reader_of(cast(type, kind), self._dialect, self.action)(self._tree)
@@ -43,7 +42,7 @@ class QueryCodec:
         fields = {"Type": error.kind.fault, "Code": error.kind.code, "Message": message}
         if self._wants_json:
             return msgspec.json.encode({"Error": fields, "RequestId": request_id})
-        members = {"Error": fields | {"Detail": ""}, "RequestId": request_id}
+        members = {"Error": {**fields, **self._dialect.error_extras}, "RequestId": request_id}
         return self._document("ErrorResponse", members)
 
     def _document(self, root: str, members: dict[str, Any]) -> bytes:

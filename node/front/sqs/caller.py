@@ -30,6 +30,7 @@ _NO_POLICY = seam.Policy()
 _AUDITED = {
     *(c.CreateQueue, c.DeleteQueue, c.PurgeQueue, c.SetAttributes, c.SetTags),
     *(c.AddPermission, c.RemovePermission, c.StartMove, c.CancelMove, c.RemoveMessage),
+    *(c.PutTopic, c.DeleteTopic, c.PutSubscription, c.Unsubscribe),
 }
 
 T = TypeVar("T")
@@ -47,6 +48,11 @@ class Context:
     keys: KnownKeys
     large_answers: LargeAnswers
     policies: dict[str, seam.Policy] = field(default_factory=dict)  # by queue; they may be old
+
+    def keyring(self) -> Steps[Keyring]:
+        while (keyring := self.driver.keyring) is None:
+            yield from ask(seam.ReadKeys(), seam.ClusterKeys)
+        return keyring
 
     def remember(self, news: seam.Policies) -> None:
         if len(self.policies) > 2 * limits.QUEUES_MAX:  # most are of deleted queues by now
@@ -89,10 +95,18 @@ class Caller(Struct):
         """Patterns for their names, or None for all."""
         return self.key.patterns if self.key else None
 
-    def url_of(self, queue_name: str) -> str:
+    @property
+    def principal_arn(self) -> str:
+        name = f"user/{self.key.id}" if self.key else "root"
+        return f"arn:aws:iam::{self.context.account.id}:{name}"
+
+    @property
+    def origin(self) -> str:
         scheme = "https" if self.request.client.uses_tls else "http"
-        base = self.context.public_url or f"{scheme}://{self.request.host}"
-        return f"{base}/{self.context.account.id}/{queue_name}"
+        return self.context.public_url or f"{scheme}://{self.request.host}"
+
+    def url_of(self, queue_name: str) -> str:
+        return f"{self.origin}/{self.context.account.id}/{queue_name}"
 
     def address(self, queue_url: str | None) -> str:
         """Settle which queue the request is about: the parameter's, or else the path's."""
@@ -130,7 +144,7 @@ class Caller(Struct):
     def run(
         self,
         command: Command,
-        expected: type[T],
+        expected: type[T] | tuple[type[T], ...],
         once: bool = True,
         hold_s: float = seam.HOLD_S,
         began_s: float = 0,
@@ -190,6 +204,18 @@ class Caller(Struct):
             return behind_on_keys()
         return ApiError(Kind.ACCESS_DENIED, message)
 
+    def attempt(self, action: str, resource_arn: str) -> policy.Attempt:
+        assert self.key, "without keys, no policy is enforced"
+        return policy.Attempt(
+            self.context.account.id,
+            self.key.id,
+            self.key.is_administrator,
+            action,
+            resource_arn,
+            self.request.client.ip,
+            self._came_over_tls(),
+        )
+
     def identity(self) -> tuple[bytes, int]:
         """The id that all of an SDK's attempts share, and the number of this one."""
         request, headers = self.request, self.request.headers
@@ -212,15 +238,7 @@ class Caller(Struct):
         context = self.context
         if not (self.key and (text := context.policies.get(queue_name, _NO_POLICY).text)):
             return False
-        attempt = policy.Attempt(
-            context.account.id,
-            self.key.id,
-            self.key.is_administrator,
-            f"sqs:{action}",
-            context.account.arn(queue_name),
-            self.request.client.ip,
-            self._came_over_tls(),
-        )
+        attempt = self.attempt(f"sqs:{action}", context.account.arn(queue_name))
         return policy.denies(text, context.policy_actions, attempt)
 
     def _came_over_tls(self) -> bool:

@@ -93,6 +93,12 @@ def checked_system_attributes(given: dict[str, AttributeValue]) -> Attributes:
     return {name: _checked_value(name, value) for name, value in given.items()}
 
 
+def trace_in(headers: dict[str, str]) -> str:
+    if not (trace := headers.get("x-amzn-trace-id", "")).isprintable():
+        raise invalid("X-Amzn-Trace-Id", trace, "It must be printable text")
+    return trace
+
+
 def select_attributes(attributes: Attributes, patterns: list[str]) -> Attributes:
     if not {"All", "*"}.isdisjoint(patterns):
         return attributes
@@ -152,12 +158,12 @@ def _checked_value(name: str, given: AttributeValue) -> tuple[str, bytes]:
     value = given.binary_value or allowed_bytes(given.string_value or "")
     if value is None:
         raise _bad_attribute(name, "contains a character that is not allowed in a message")
-    if base_type == "Number" and not _is_number(given.string_value or ""):
+    if base_type == "Number" and not is_number(given.string_value or ""):
         raise _bad_attribute(name, "must be a number of at most 38 digits, from 1e-128 to 1e126")
     return data_type, value
 
 
-def _is_number(text: str) -> bool:
+def is_number(text: str) -> bool:
     if len(text) <= 38 and text.isascii() and text.isdigit():
         return True
     if len(text) > 1000 or not _NUMBER.fullmatch(text):

@@ -17,6 +17,7 @@ from quorumq.node.queues import limits
 from quorumq.node.queues.commands import RemoveMessage
 from quorumq.node.queues.replies import Done
 from quorumq.node.queues.rows import State
+from quorumq.node.sealing.publications import as_delivered
 
 PEEK_MAX = 500
 _STATES = {State.READY: "visible", State.DELAYED: "delayed", State.IN_FLIGHT: "in flight"}
@@ -88,7 +89,7 @@ def _position(parameter: str, text: str) -> int:
 
 def _describe(caller: Caller, delivery: seam.Delivery, characters_max: int | None) -> Result:
     message = delivery.message
-    plain = caller.keyring.unseal(delivery.payload)
+    plain = as_delivered(caller.keyring.unseal(delivery.payload), message.payload, caller.keyring)
     message_id = caller.keyring.uuid(message.identity)
     attributes = system_attributes(caller, delivery, plain, message_id)
     if not message.receive_count:

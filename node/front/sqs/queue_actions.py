@@ -149,19 +149,22 @@ def add_permission(caller: Caller, request: parameters.AddPermission) -> Steps[N
         if not is_known and action != "*":
             raise invalid("ActionName", action, "It must be the name of an action, or *")
 
+    arn = caller.context.account.arn(name)
+    statement = allowing(label, request.account_ids, [f"SQS:{a}" for a in request.actions], arn)
+    yield from caller.run(commands.AddPermission(name, f"{arn}/SQSDefaultPolicy", statement), Done)
+
+
+def allowing(label: str, account_ids: list[str], actions: list[str], arn: str) -> dict[str, Any]:
     def one_or_list(values: list[str]) -> str | list[str]:
         return values[0] if len(values) == 1 else values
 
-    arn = caller.context.account.arn(name)
-    principals = [f"arn:aws:iam::{account_id}:root" for account_id in request.account_ids]
-    statement = {
+    return {
         "Sid": label,
         "Effect": "Allow",
-        "Principal": {"AWS": one_or_list(principals)},
-        "Action": one_or_list([f"SQS:{action}" for action in request.actions]),
+        "Principal": {"AWS": one_or_list([f"arn:aws:iam::{each}:root" for each in account_ids])},
+        "Action": one_or_list(actions),
         "Resource": arn,
     }
-    yield from caller.run(commands.AddPermission(name, f"{arn}/SQSDefaultPolicy", statement), Done)
 
 
 def remove_permission(caller: Caller, request: parameters.RemovePermission) -> Steps[None]:

@@ -11,7 +11,8 @@ from quorumq.node.front.errors import ApiError, Kind, invalid, shown
 from quorumq.node.front.sqs.content import allowed_bytes
 from quorumq.node.front.sqs.names import Account
 from quorumq.node.queues import limits
-from quorumq.node.queues.attributes import FIFO_DEFAULTS, compact, is_fifo
+from quorumq.node.queues.attributes import FIFO_DEFAULTS, compact, is_fifo, statements_in
+from quorumq.node.queues.commands import LONG_DELAYS
 from quorumq.node.seam import QueueDetails
 
 _RANGES = {
@@ -20,6 +21,7 @@ _RANGES = {
     "MessageRetentionPeriod": (60, 1_209_600),
     "ReceiveMessageWaitTimeSeconds": (0, limits.WAIT_S_MAX),
     "VisibilityTimeout": (0, limits.VISIBILITY_S_MAX),
+    LONG_DELAYS: (limits.DELAY_S_MAX, limits.LONG_DELAY_S_MAX),
     "KmsDataKeyReusePeriodSeconds": (60, 86_400),
 }
 _BOOLEANS = ("SqsManagedSseEnabled", "FifoQueue", "ContentBasedDeduplication")
@@ -101,11 +103,13 @@ def check_tags(tags: dict[str, str]) -> None:
 
 
 def _check_name(queue_name: str, name: str, known: set[str]) -> None:
-    if name not in known or (name in FIFO_DEFAULTS and not is_fifo(queue_name)):
+    if name not in known or name in ((LONG_DELAYS,) if is_fifo(queue_name) else FIFO_DEFAULTS):
         raise ApiError(Kind.ATTRIBUTE_NAME, f"Unknown Attribute {shown(name)}.")
 
 
 def _normal(name: str, value: str, account: Account) -> str:
+    if name == LONG_DELAYS and not value:
+        return ""
     if name in _RANGES:
         low, high = _RANGES[name]
         if not _DIGITS.fullmatch(value) or not low <= int(value) <= high:
@@ -129,18 +133,20 @@ def _kms_key(value: str, _: Account) -> str:
 
 
 def _policy(value: str, _: Account) -> str:
-    statements = _document("Policy", value).get("Statement", [])
-    statements = statements if isinstance(statements, list) else [statements]
-    if not all(isinstance(statement, dict) for statement in statements):
+    if not has_statements(json_object("Policy", value)):
         raise _bad_value("Policy", value, "Each statement must be a JSON object")
     return value
+
+
+def has_statements(policy: dict[str, Any]) -> bool:
+    return all(isinstance(statement, dict) for statement in statements_in(policy))
 
 
 def _redrive_policy(value: str, account: Account) -> str:
     def refusal(reason: str) -> ApiError:
         return invalid("RedrivePolicy", value, reason)
 
-    policy = _document("RedrivePolicy", value)
+    policy = json_object("RedrivePolicy", value)
     if policy.keys() != {"deadLetterTargetArn", "maxReceiveCount"}:
         raise refusal("It must have deadLetterTargetArn and maxReceiveCount, and nothing else")
     arn, count = str(policy["deadLetterTargetArn"]), str(policy["maxReceiveCount"])
@@ -153,7 +159,7 @@ def _redrive_policy(value: str, account: Account) -> str:
 
 def _redrive_allow_policy(value: str, account: Account) -> str:
     name = "RedriveAllowPolicy"
-    policy = {key: each for key, each in _document(name, value).items() if each is not None}
+    policy = {key: each for key, each in json_object(name, value).items() if each is not None}
     permission, arns = policy.get("redrivePermission"), policy.get("sourceQueueArns", [])
     known_keys = policy.keys() <= {"redrivePermission", "sourceQueueArns"}
     known_permission = permission in ("allowAll", "denyAll", "byQueue")
@@ -167,7 +173,7 @@ def _redrive_allow_policy(value: str, account: Account) -> str:
     return compact(dict(sorted(policy.items())))
 
 
-def _document(name: str, text: str) -> dict[str, Any]:
+def json_object(name: str, text: str) -> dict[str, Any]:
     if len(text.encode(errors="replace")) > limits.POLICY_BYTES_MAX:
         raise _bad_value(name, text, f"It must be at most {limits.POLICY_BYTES_MAX} bytes long")
     try:

@@ -23,12 +23,12 @@ from quorumq.node.front.sqs.batches import (
     without_empty,
 )
 from quorumq.node.front.sqs.caller import Caller, ask
-from quorumq.node.front.sqs.send_actions import sequence_number
 from quorumq.node.queues import limits
 from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.commands import ChangeVisibility, Delete, Receipt, Receive
 from quorumq.node.queues.replies import Refused, Results
 from quorumq.node.sealing.keyring import Content
+from quorumq.node.sealing.publications import as_delivered, sequence_number
 from quorumq.node.seam import (
     LONG_POLL_GRACE_S,
     Delivered,
@@ -158,7 +158,7 @@ def _render(
     caller: Caller, queue_id: int, delivery: Delivery, system_names: set[str], patterns: list[str]
 ) -> Result:
     keyring = caller.keyring
-    plain = keyring.unseal(delivery.payload)
+    plain = as_delivered(keyring.unseal(delivery.payload), delivery.message.payload, keyring)
     result: Result = {
         "MessageId": keyring.uuid(delivery.message.identity),
         "ReceiptHandle": keyring.handle(delivery.receipt(queue_id)),
@@ -191,7 +191,7 @@ def system_attributes(
         "DeadLetterQueueSourceArn": message.source and caller.context.account.arn(message.source),
     }
     if is_fifo(caller.queue_name):
-        moved = message.key != message.payload
+        moved = message.source if plain.publication else message.key != message.payload
         attributes["MessageDeduplicationId"] = message_id if moved else plain.deduplication_id
         attributes["SequenceNumber"] = sequence_number(message.key)
     return without_empty(attributes)

@@ -1,6 +1,7 @@
 """SendMessage and SendMessageBatch."""
 
 import hashlib
+from collections.abc import Sequence
 
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind, check_range, from_refusal, invalid, missing
@@ -9,16 +10,19 @@ from quorumq.node.front.sqs.batches import Result, batch_result, checked_entries
 from quorumq.node.front.sqs.caller import Caller
 from quorumq.node.queues import limits
 from quorumq.node.queues.attributes import is_fifo
-from quorumq.node.queues.commands import NewMessage, Send
+from quorumq.node.queues.commands import LONG_DELAYS, NewMessage, Send
 from quorumq.node.queues.replies import Refused, Results, too_long
 from quorumq.node.sealing.keyring import Content
+from quorumq.node.sealing.publications import sequence_number
+from quorumq.node.seam import QueueDetails, ReadQueue
 
 _Fields = parameters.SendMessage | parameters.SendEntry
 
 
 def send_message(caller: Caller, request: parameters.SendMessage) -> Steps[Result]:
     name = caller.address(request.queue_url)
-    message, digests = _prepare(caller, request)
+    delay_s_max = (yield from _delay_s_max(caller, [request])) if request.delay_seconds else 0
+    message, digests = _prepare(caller, request, delay_s_max)
     if message.size > limits.MESSAGE_BYTES_MAX:
         attributes = (yield from caller.read_queue()).row.attributes
         raise from_refusal(too_long(int(attributes["MaximumMessageSize"])))
@@ -33,7 +37,8 @@ def send_message_batch(caller: Caller, request: parameters.SendMessageBatch) -> 
     entries = checked_entries(caller.action, request.entries)
     if is_fifo(name) and any(entry.message_group_id is None for entry in entries):
         raise ApiError(Kind.PARAMETER_VALUE, missing("MessageGroupId").message)
-    passed, prepared, failed = prepare_each(entries, lambda entry: _prepare(caller, entry))
+    delay_s_max = yield from _delay_s_max(caller, entries)
+    passed, prepared, failed = prepare_each(entries, lambda one: _prepare(caller, one, delay_s_max))
     sizes = map(_size_as_given, entries) if failed else (message.size for message, _ in prepared)
     if (size := sum(sizes)) > limits.MESSAGE_BYTES_MAX:
         raise ApiError(
@@ -49,8 +54,19 @@ def send_message_batch(caller: Caller, request: parameters.SendMessageBatch) -> 
     return batch_result(passed, outcomes, failed)
 
 
-def sequence_number(number: int) -> str:
-    return f"{number:020}"  # at a fixed width, it sorts the same as text and as a number
+def _delay_s_max(caller: Caller, entries: Sequence[_Fields]) -> Steps[int]:
+    """Only a long delay costs a look at the queue. The machine checks it again."""
+    longest_s = max(entry.delay_seconds or 0 for entry in entries)
+    if longest_s <= limits.DELAY_S_MAX:
+        return limits.DELAY_S_MAX
+    queue = yield ReadQueue(caller.queue_name)
+    if not isinstance(queue, QueueDetails) or longest_s > _allowed_by(queue):
+        queue = yield from caller.read_queue()
+    return _allowed_by(queue)
+
+
+def _allowed_by(queue: QueueDetails) -> int:
+    return int(queue.row.attributes.get(LONG_DELAYS, limits.DELAY_S_MAX))
 
 
 def _sent(caller: Caller, number: int, digests: Result) -> Result:
@@ -69,12 +85,12 @@ def _size_as_given(entry: parameters.SendEntry) -> int:
     return size + sum(len(text.encode(errors="replace")) for text in texts if text)
 
 
-def _prepare(caller: Caller, fields: _Fields) -> tuple[NewMessage, Result]:
+def _prepare(caller: Caller, fields: _Fields, delay_s_max: int) -> tuple[NewMessage, Result]:
     """Check and seal one message. Return it with its digests."""
     if not fields.message_body:
         raise missing("MessageBody")
     body = content.body_bytes(fields.message_body)
-    check_range("DelaySeconds", fields.delay_seconds, 0, limits.DELAY_S_MAX)
+    check_range("DelaySeconds", fields.delay_seconds, 0, delay_s_max)
     content.check_fifo_id("MessageGroupId", fields.message_group_id)
     message = NewMessage(b"", len(body), fields.delay_seconds, fields.message_group_id or "")
     digests = {"MD5OfMessageBody": content.md5(body)}
@@ -88,8 +104,8 @@ def _prepare(caller: Caller, fields: _Fields) -> tuple[NewMessage, Result]:
         system = content.checked_system_attributes(fields.message_system_attributes)
         digests["MD5OfMessageSystemAttributes"] = content.attributes_md5(system)
         trace = system[content.TRACE_HEADER][1].decode()
-    elif (trace := caller.request.headers.get("x-amzn-trace-id", "")) and not trace.isprintable():
-        raise invalid("X-Amzn-Trace-Id", trace, "It must be printable text")
+    else:
+        trace = content.trace_in(caller.request.headers)
 
     deduplication_id = _deduplication_id(caller, fields, body)
     if deduplication_id:

@@ -2,20 +2,18 @@
 
 from collections.abc import Container
 from functools import partial
+from types import MappingProxyType
 
 from quorumq.node import seam
-from quorumq.node.front.access.keys import KnownKeys
-from quorumq.node.front.driver import Driver, Steps
+from quorumq.node.front.driver import Steps
 from quorumq.node.front.endpoint import Codec, response_headers, unknown_action
 from quorumq.node.front.errors import ApiError, Kind
-from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.messages import Request, Response
 from quorumq.node.front.protocols.dialect import Dialect
 from quorumq.node.front.protocols.query_protocol import QueryCodec
 from quorumq.node.front.sqs.actions import ACTIONS, SQS_ACTIONS
-from quorumq.node.front.sqs.caller import Caller, Context, ask
+from quorumq.node.front.sqs.caller import Caller, Context
 from quorumq.node.front.sqs.queue_actions import creating_the_queue
-from quorumq.node.front.sqs.settings import FrontSettings
 from quorumq.node.keys.rights import Key
 from quorumq.node.queues.replies import NO_QUEUE
 
@@ -38,6 +36,8 @@ _SINGULAR = {
 class _FlatDialect(Dialect):
     """SQS flattens lists and maps under a singular name: usually the plural without its "s"."""
 
+    error_extras = MappingProxyType({"Detail": ""})
+
     def item_path(self, collection: str, is_map: bool, action: str) -> tuple[str, ...]:
         return (_SINGULAR.get(collection, collection.removesuffix("s")).format(action=action),)
 
@@ -51,18 +51,15 @@ class _FlatDialect(Dialect):
 
 
 class Sqs:
-    name, target_prefix = "sqs", "AmazonSQS."
+    name, version, target_prefix = "sqs", "2012-11-05", "AmazonSQS."
     dialect: Dialect = _FlatDialect(
-        "http://queue.amazonaws.com/doc/2012-11-05/", {"Attributes", "MessageAttributes", "Tags"}
+        f"http://queue.amazonaws.com/doc/{version}/", {"Attributes", "MessageAttributes", "Tags"}
     )
     actions: Container[str] = ACTIONS
 
-    def __init__(
-        self, settings: FrontSettings, driver: Driver, keys: KnownKeys, answers: LargeAnswers
-    ) -> None:
-        account, public_url, reach = settings.account, settings.public_url, settings.reach
-        self._creates_queues = bool(reach.development and reach.development.creates_queues)
-        self._context = Context(account, public_url, reach, POLICY_ACTIONS, driver, keys, answers)
+    def __init__(self, context: Context) -> None:
+        self._context, development = context, context.reach.development
+        self._creates_queues = bool(development and development.creates_queues)
 
     def carry_out(
         self, request: Request, key: Key | None, codec: Codec, request_id: str
@@ -74,8 +71,7 @@ class Sqs:
                 raise unknown_action(name)
         action = ACTIONS[name]
         parameters: object = codec.parameters(action.parameters)
-        while (keyring := context.driver.keyring) is None:
-            yield from ask(seam.ReadKeys(), seam.ClusterKeys)
+        keyring = context.driver.keyring or (yield from context.keyring())
         counts_as = action.counts_as or name
         caller = Caller(context, request, key, name, counts_as, action.right, keyring)
         content, carry_out = b"", action.carry_out

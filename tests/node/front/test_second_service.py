@@ -42,7 +42,7 @@ class Parameters(Struct, rename="pascal"):
 
 
 class Topics:
-    name, target_prefix = "sns", "AmazonSNS."
+    name, version, target_prefix = "sns", "2010-03-31", "AmazonSNS."
     dialect = Dialect("http://sns.amazonaws.com/doc/2010-03-31/", {"Attributes"})
     actions = frozenset({"CreateTopic", "GetTopicAttributes", "ListTopics"})
 
@@ -86,7 +86,7 @@ async def test_boto3s_sns_client_is_authenticated_checked_and_understood():
     keys = KnownKeys(Sightings())
     keys.update(AccessKeys(by_id={name: [key] for name, key in KEYS.items()}, is_current=True))
     topics, driver = Topics(), Driver(connect_to_a_core_with_two_names, keys.update)
-    endpoint = Endpoint(topics, keys, Reach(), lambda *_: None)
+    endpoint = Endpoint([topics], keys, Reach(), lambda *_: None)
     answers = LargeAnswers(driver.take_back, tallies := Tallies())
     server = HttpServer(driver, endpoint, answers, PageAccess(keys, Reach()), tallies)
     server.listen(listening := socket.create_server(("127.0.0.1", 0)), None)

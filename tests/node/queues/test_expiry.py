@@ -6,7 +6,7 @@ import msgspec
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from quorumq.client import BlockingClient
-from quorumq.node.core.expiry_log import ExpiryLog
+from quorumq.node.core.loss_log import EXPIRY, LossLog
 from quorumq.node.queues import commands as c
 from quorumq.node.queues.rows import QueueRow, Row
 from quorumq.node.queues.state import QueueState
@@ -78,7 +78,7 @@ def test_the_first_entry_of_version_2_has_every_queue_stored_anew(machine):
 
 
 def test_a_flood_of_expiries_gives_a_line_a_minute_and_loses_no_count(caplog):
-    log = ExpiryLog()
+    log = LossLog(EXPIRY)
     for second in range(61):
         log.note(Counter(orders=20_000), second)
     log.note(Counter({f"q{number}": 1 for number in range(10_000)}, busiest=5), 61)

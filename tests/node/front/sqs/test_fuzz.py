@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from quorumq.chaos.harness.processes import Cluster
 from quorumq.node.front.errors import ApiError
 from quorumq.node.front.protocols import json_protocol
-from quorumq.node.front.protocols.forms import parse_form
+from quorumq.node.front.protocols.forms import parse_form, tree_of
 from quorumq.node.front.protocols.json_protocol import JsonCodec
 from quorumq.node.front.protocols.query_protocol import QueryCodec
 from quorumq.node.front.sqs.actions import SQS_ACTIONS
@@ -31,7 +31,7 @@ def decode(action, body, as_json):
     request = (
         JsonCodec(f"AmazonSQS.{action}", Sqs.target_prefix, body)
         if as_json
-        else QueryCodec(parse_form(body), Sqs.dialect, False)
+        else QueryCodec(tree_of(parse_form(body)), Sqs.dialect, False)
     )
     return request.parameters(SQS_ACTIONS[action].parameters)
 

@@ -1,0 +1,95 @@
+"""SNS as the endpoint sees it: its 19 actions, with their parameters and rights."""
+
+from collections.abc import Callable, Container
+from typing import Any, NamedTuple
+
+from quorumq.node.front.driver import Steps
+from quorumq.node.front.endpoint import Codec, response_headers
+from quorumq.node.front.errors import ApiError, Kind
+from quorumq.node.front.http.messages import Request, Response
+from quorumq.node.front.protocols.dialect import Dialect
+from quorumq.node.front.sns import parameters as p
+from quorumq.node.front.sns import publish_actions as publishes
+from quorumq.node.front.sns import subscription_actions as subscriptions
+from quorumq.node.front.sns import topic_actions as topics
+from quorumq.node.front.sns.routing import Routes
+from quorumq.node.front.sns.topic_caller import TopicCaller, TopicOutdated
+from quorumq.node.front.sqs.batches import Result
+from quorumq.node.front.sqs.caller import Caller, Context
+from quorumq.node.keys.rights import Key, Right
+
+
+class Action(NamedTuple):
+    parameters: type
+    carry_out: Callable[[TopicCaller, Any], Steps[Result | None]]
+    right: Right | None  # None: any right on the topic will do
+
+
+ACTIONS = {
+    "Publish": Action(p.Publish, publishes.publish, Right.SEND),
+    "PublishBatch": Action(p.PublishBatch, publishes.publish_batch, Right.SEND),
+    "Subscribe": Action(p.Subscribe, subscriptions.subscribe, Right.CONSUME),
+    "SetSubscriptionAttributes": Action(
+        p.SetSubscriptionAttributes, subscriptions.set_attributes, Right.CONSUME
+    ),
+    "CreateTopic": Action(p.CreateTopic, topics.create_topic, Right.MANAGE),
+    "DeleteTopic": Action(p.OnTopic, topics.delete_topic, Right.MANAGE),
+    "SetTopicAttributes": Action(p.SetTopicAttributes, topics.set_attributes, Right.MANAGE),
+    "TagResource": Action(p.OnResource, topics.tag_resource, Right.MANAGE),
+    "UntagResource": Action(p.OnResource, topics.untag_resource, Right.MANAGE),
+    "AddPermission": Action(p.Permission, topics.add_permission, Right.MANAGE),
+    "RemovePermission": Action(p.Permission, topics.remove_permission, Right.MANAGE),
+    "Unsubscribe": Action(p.OnSubscription, subscriptions.unsubscribe, None),  # it checks more
+    "ConfirmSubscription": Action(p.OnTopic, subscriptions.confirm_subscription, None),
+    "ListTopics": Action(p.Page, topics.list_topics, None),
+    "GetTopicAttributes": Action(p.OnTopic, topics.get_attributes, None),
+    "ListTagsForResource": Action(p.OnResource, topics.list_tags, None),
+    "ListSubscriptions": Action(p.Page, subscriptions.list_subscriptions, None),
+    "ListSubscriptionsByTopic": Action(p.Page, subscriptions.list_by_topic, None),
+    "GetSubscriptionAttributes": Action(p.OnSubscription, subscriptions.get_attributes, None),
+}
+# What the code that SNS shares with SQS raises, by SNS's name for it.
+_IN_SNS_TERMS = {Kind.ACCESS_DENIED: Kind.SNS_DENIED, Kind.PARAMETER_VALUE: Kind.SNS_PARAMETER}
+
+
+class _SnsDialect(Dialect):
+    def pair_names(self, collection: str) -> tuple[str, str]:
+        return ("Name", "Value") if collection == "MessageAttributes" else ("key", "value")
+
+
+class Sns:
+    # AWS has no JSON protocol for SNS. This one is for our own client and console.
+    name, version, target_prefix = "sns", "2010-03-31", "QuorumQTopics."
+    dialect: Dialect = _SnsDialect(f"http://sns.amazonaws.com/doc/{version}/", {"Attributes"})
+    actions: Container[str] = ACTIONS
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._routes = context, Routes()
+
+    def carry_out(
+        self, request: Request, key: Key | None, codec: Codec, request_id: str
+    ) -> Steps[Response]:
+        name, action = codec.action, ACTIONS[codec.action]
+        try:
+            parameters: object = codec.parameters(action.parameters)
+            keyring = yield from self._context.keyring()
+            caller = Caller(self._context, request, key, name, name, action.right, keyring)
+            result = yield from self._until_current(caller, action, parameters)
+        except ApiError as error:
+            raise ApiError(_IN_SNS_TERMS.get(error.kind, error.kind), error.message) from None
+        return Response(200, codec.success(result, request_id), response_headers(codec, request_id))
+
+    def _until_current(
+        self, caller: Caller, action: Action, parameters: object
+    ) -> Steps[Result | None]:
+        """What the front remembers of a topic can delay a publish, but not decide its fate."""
+        attempt = TopicCaller(caller, self._routes, may_use_cache=action.right is Right.SEND)
+        while True:
+            try:
+                return (yield from action.carry_out(attempt, parameters))
+            except TopicOutdated:
+                pass
+            except ApiError as error:
+                if not attempt.may_use_cache or error.kind is Kind.UNAVAILABLE:
+                    raise
+            attempt.may_use_cache = False

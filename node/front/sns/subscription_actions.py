@@ -1,0 +1,149 @@
+"""Actions on subscriptions.
+
+A subscription reads a topic and writes to queues. So whoever makes or changes one must be able to
+do both: it takes `consume` on the topic, and `send` on the queue and on its dead-letter queue.
+"""
+
+from quorumq.node import seam
+from quorumq.node.front.driver import Steps
+from quorumq.node.front.errors import ApiError, Kind
+from quorumq.node.front.sns import names, paging, parameters, subscription_attributes
+from quorumq.node.front.sns.names import wrong
+from quorumq.node.front.sns.topic_caller import TopicCaller
+from quorumq.node.front.sqs.batches import Result
+from quorumq.node.front.sqs.caller import ask
+from quorumq.node.keys.rights import Right
+from quorumq.node.queues.commands import PutSubscription, Unsubscribe
+from quorumq.node.queues.differences import mean_the_same
+from quorumq.node.queues.replies import Done
+from quorumq.node.queues.rows import SubscriptionRow, TopicRow
+
+
+def subscribe(caller: TopicCaller, request: parameters.Subscribe) -> Steps[Result]:
+    name, account = caller.address(request.topic_arn), caller.account
+    queue = subscription_attributes.queue_at(request.protocol, request.endpoint, name, account)
+    row, found = yield from caller.read(only_queue=queue)
+    existing, given = next(iter(found.subscriptions), None), request.attributes or {}
+    current = existing.attributes if existing else {}
+    try:
+        attributes = subscription_attributes.changed(current, given, name, queue, account)
+    except ApiError as error:
+        raise wrong(f"Attributes Reason: {error.message.partition(': ')[2]}") from None
+    dead_letter_queue = yield from _require_sends(caller, queue, attributes)
+    if existing is None:
+        command = PutSubscription(
+            *("", name, row.settings_revision, queue, 0),
+            dead_letter_queue,
+            request.endpoint or "",
+            attributes,
+            caller.caller.principal_arn,
+            caller.caller.origin,
+        )
+        return {"SubscriptionArn": _arn(caller, name, (yield from caller.run(command, Done)).value)}
+    if not all(mean_the_same(n, current.get(n, ""), attributes.get(n, "")) for n in given):
+        raise wrong("Attributes Reason: Subscription already exists with different attributes")
+    return {"SubscriptionArn": _arn(caller, name, existing.key)}
+
+
+def unsubscribe(caller: TopicCaller, request: parameters.OnSubscription) -> Steps[None]:
+    """It is for whoever could have made it, and for the topic's manager."""
+    if found := (yield from _find(caller, request)):
+        topic, row = found
+        if (key := caller.caller.key) and not key.may(Right.MANAGE, topic.name):
+            caller.require(Right.CONSUME)
+            yield from _require_sends(caller, row.queue, {})
+        command = Unsubscribe("", topic.name, topic.settings_revision, row.queue, row.revision)
+        yield from caller.run(command, Done)
+
+
+def confirm_subscription(caller: TopicCaller, request: parameters.OnTopic) -> Steps[None]:
+    caller.address(request.topic_arn)
+    raise wrong("Token Reason: None has been issued, as a queue's subscription needs no confirming")
+
+
+def list_subscriptions(caller: TopicCaller, request: parameters.Page) -> Steps[Result]:
+    topic, key = paging.place_in(request.next_token)
+    if topic:
+        caller.choose(topic)  # a token can be made up
+    yield from caller.caller.refresh()
+    query = seam.ListSubscriptions(paging.SIZE + 1, topic, key, caller.caller.visible_queues)
+    return (yield from _page(caller, query))
+
+
+def list_by_topic(caller: TopicCaller, request: parameters.Page) -> Steps[Result]:
+    name, (_, key) = caller.address(request.topic_arn), paging.place_in(request.next_token)
+    yield from caller.read()
+    query = seam.ListSubscriptions(paging.SIZE + 1, name, key, is_one_topic=True)
+    return (yield from _page(caller, query))
+
+
+def get_attributes(caller: TopicCaller, request: parameters.OnSubscription) -> Steps[Result]:
+    _, row = yield from _read(caller, request)
+    fixed = {"PendingConfirmation": "false", "ConfirmationWasAuthenticated": "true"}
+    fixed |= {"SubscriptionPrincipal": row.principal} | _described(caller, row)
+    return {"Attributes": fixed | subscription_attributes.read(row.attributes)}
+
+
+def set_attributes(
+    caller: TopicCaller, request: parameters.SetSubscriptionAttributes
+) -> Steps[None]:
+    topic, row = yield from _read(caller, request)
+    given = {request.attribute_name or "": request.attribute_value or ""}
+    attributes = subscription_attributes.changed(
+        row.attributes, given, topic.name, row.queue, caller.account
+    )
+    dead_letter_queue = yield from _require_sends(caller, row.queue, attributes)
+    if attributes != row.attributes:
+        command = PutSubscription(
+            *("", topic.name, topic.settings_revision, row.queue, row.revision),
+            *(dead_letter_queue, row.endpoint, attributes, row.principal, row.origin),
+        )
+        yield from caller.run(command, Done)
+
+
+def _require_sends(caller: TopicCaller, queue: str, attributes: dict[str, str]) -> Steps[str]:
+    """Return the dead-letter queue, if there is one."""
+    dead_letter_queue = subscription_attributes.dead_letter_queue(attributes)
+    if caller.caller.key:
+        queues = list(filter(None, [queue, dead_letter_queue]))
+        for name in (yield from caller.caller.read_policies(queues)):
+            caller.caller.require(Right.SEND, name, "SendMessage")
+    return dead_letter_queue
+
+
+def _find(
+    caller: TopicCaller, request: parameters.OnSubscription
+) -> Steps[tuple[TopicRow, SubscriptionRow] | None]:
+    topic, wanted = names.subscription_in(caller.account, request.subscription_arn)
+    caller.choose(topic)
+    found, uuid = (yield from caller.find(only_queue=None)), caller.caller.keyring.uuid
+    row = next((each for each in found.subscriptions if uuid(each.key) == wanted), None)
+    return (found.row, row) if found.row and row else None
+
+
+def _read(
+    caller: TopicCaller, request: parameters.OnSubscription
+) -> Steps[tuple[TopicRow, SubscriptionRow]]:
+    if (found := (yield from _find(caller, request))) is None:
+        raise ApiError(Kind.SNS_NOT_FOUND, "Subscription does not exist")
+    return found
+
+
+def _page(caller: TopicCaller, query: seam.ListSubscriptions) -> Steps[Result]:
+    rows = (yield from ask(query, seam.Subscriptions)).rows
+    page = [_described(caller, row) for row in rows[: paging.SIZE]]
+    return {"Subscriptions": page} | paging.next_token([(row.topic, row.key) for row in rows])
+
+
+def _described(caller: TopicCaller, row: SubscriptionRow) -> dict[str, str]:
+    return {
+        "SubscriptionArn": _arn(caller, row.topic, row.key),
+        "Owner": caller.account.id,
+        "Protocol": "sqs",
+        "Endpoint": row.endpoint,
+        "TopicArn": names.topic_arn(caller.account, row.topic),
+    }
+
+
+def _arn(caller: TopicCaller, topic: str, key: int) -> str:
+    return f"{names.topic_arn(caller.account, topic)}:{caller.caller.keyring.uuid(key)}"

@@ -1,0 +1,157 @@
+"""Actions on topics as a whole: their life, settings, tags and permissions, and listing them."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from quorumq.node import seam
+from quorumq.node.front.driver import Steps
+from quorumq.node.front.errors import ApiError, Kind, shown
+from quorumq.node.front.sns import paging, parameters, topic_attributes
+from quorumq.node.front.sns.names import TOPIC_NAME, topic_arn, wrong
+from quorumq.node.front.sns.topic_caller import TopicCaller
+from quorumq.node.front.sqs.batches import Result
+from quorumq.node.front.sqs.caller import ask
+from quorumq.node.front.sqs.names import SHORT_ID
+from quorumq.node.front.sqs.queue_actions import allowing
+from quorumq.node.queues import attributes, commands
+from quorumq.node.queues.attributes import is_fifo
+from quorumq.node.queues.replies import Done, Refused
+from quorumq.node.queues.rows import TopicRow
+
+_PERMISSION_ACCOUNTS_MAX = 200
+
+
+def create_topic(caller: TopicCaller, request: parameters.CreateTopic) -> Steps[Result]:
+    name, given = request.name or "", request.attributes or {}
+    if not TOPIC_NAME.fullmatch(name):
+        raise wrong("Topic Name")
+    if is_fifo(name) != (given.get("FifoTopic", "").lower() == "true"):
+        raise wrong("Topic Name Reason: It ends with .fifo if, and only if, FifoTopic is true")
+    caller.choose(name)
+    wanted, tags = _checked(caller, given), topic_attributes.checked_tags(_pairs(request.tags), {})
+    if (row := (yield from caller.find()).row) is None:
+        command = commands.PutTopic("", name, 0, topic_attributes.merged({}, wanted), tags)
+        yield from caller.run(command, Done)
+        return {"TopicArn": caller.arn}
+    present = {"Policy": topic_attributes.default_policy(name, caller.account)} | row.attributes
+    if attributes.first_difference(present, wanted):
+        raise wrong("Attributes Reason: Topic already exists with different attributes")
+    if not tags.items() <= row.tags.items():
+        raise wrong("Tags Reason: Topic already exists with different tags")
+    return {"TopicArn": caller.arn}
+
+
+def delete_topic(caller: TopicCaller, request: parameters.OnTopic) -> Steps[None]:
+    name = caller.address(request.topic_arn)
+    if row := (yield from caller.find()).row:
+        yield from caller.run(commands.DeleteTopic("", name, row.settings_revision), Done)
+
+
+def list_topics(caller: TopicCaller, request: parameters.Page) -> Steps[Result]:
+    after, _ = paging.place_in(request.next_token)
+    yield from caller.caller.refresh()
+    query = seam.ListTopics(paging.SIZE + 1, after, caller.caller.visible_queues)
+    found = (yield from ask(query, seam.QueueNames)).names
+    page = [{"TopicArn": topic_arn(caller.account, name)} for name in found[: paging.SIZE]]
+    return {"Topics": page} | paging.next_token([(name, 0) for name in found])
+
+
+def get_attributes(caller: TopicCaller, request: parameters.OnTopic) -> Steps[Result]:
+    name = caller.address(request.topic_arn)
+    row, found = yield from caller.read()
+    count = found.subscription_count
+    return {"Attributes": topic_attributes.read(name, row.attributes, count, caller.account)}
+
+
+def set_attributes(caller: TopicCaller, request: parameters.SetTopicAttributes) -> Steps[None]:
+    caller.address(request.topic_arn)
+    row, _ = yield from caller.read()
+    if request.attribute_name == "FifoTopic":
+        raise wrong("AttributeName Reason: A topic cannot change its type")
+    changes = _checked(caller, {request.attribute_name or "": request.attribute_value or ""})
+    yield from _put(caller, row, changes)
+
+
+def tag_resource(caller: TopicCaller, request: parameters.OnResource) -> Steps[Result]:
+    row = yield from _resource(caller, request)
+    tags = topic_attributes.checked_tags(_pairs(request.tags), row.tags)
+    yield from _put(caller, row, tags=tags)
+    return {}
+
+
+def untag_resource(caller: TopicCaller, request: parameters.OnResource) -> Steps[Result]:
+    row, removed = (yield from _resource(caller, request)), set(request.tag_keys or ())
+    yield from _put(caller, row, tags={k: v for k, v in row.tags.items() if k not in removed})
+    return {}
+
+
+def list_tags(caller: TopicCaller, request: parameters.OnResource) -> Steps[Result]:
+    row = yield from _resource(caller, request)
+    return {"Tags": [{"Key": key, "Value": value} for key, value in row.tags.items()]}
+
+
+def add_permission(caller: TopicCaller, request: parameters.Permission) -> Steps[None]:
+    row, policy = yield from _policy(caller, request)
+    accounts, actions = request.account_ids or [], request.actions or []
+    if not 0 < len(accounts) <= _PERMISSION_ACCOUNTS_MAX or not all(
+        re.fullmatch("[0-9]{12}", each) for each in accounts
+    ):
+        raise wrong(f"AWSAccountId Reason: Give 1 to {_PERMISSION_ACCOUNTS_MAX} ids of 12 digits")
+    if not actions or not set(actions) <= {*topic_attributes.ON_A_TOPIC, "Receive"}:
+        raise wrong("Policy statement action out of service scope!")
+    label = request.label or ""
+    if any(each.get("Sid") == label for each in attributes.statements_in(json.loads(policy))):
+        raise wrong("Statement already exists")
+    statement = allowing(label, accounts, [f"SNS:{each}" for each in actions], caller.arn)
+    changed = attributes.with_permission(policy, commands.AddPermission("", caller.arn, statement))
+    if isinstance(changed, Refused):
+        raise wrong(f"Policy Reason: {changed.message}")
+    yield from _put(caller, row, {"Policy": changed})
+
+
+def remove_permission(caller: TopicCaller, request: parameters.Permission) -> Steps[None]:
+    row, policy = yield from _policy(caller, request)
+    changed = attributes.without_permission(policy, request.label or "")
+    if not isinstance(changed, Refused):
+        emptied = attributes.compact(json.loads(policy) | {"Statement": []})
+        yield from _put(caller, row, {"Policy": changed or emptied})
+
+
+def _checked(caller: TopicCaller, given: dict[str, str]) -> dict[str, str]:
+    has_keys = caller.caller.key is not None
+    return topic_attributes.checked(caller.topic, given, caller.account, has_keys)
+
+
+def _put(
+    caller: TopicCaller,
+    row: TopicRow,
+    changes: dict[str, str] | None = None,
+    tags: dict[str, str] | None = None,
+) -> Steps[None]:
+    settings = topic_attributes.merged(row.attributes, changes or {})
+    tags = row.tags if tags is None else tags
+    if (settings, tags) != (row.attributes, row.tags):
+        command = commands.PutTopic("", row.name, row.settings_revision, settings, tags)
+        yield from caller.run(command, Done)
+
+
+def _pairs(tags: list[parameters.Tag] | None) -> Iterator[tuple[str, str]]:
+    return ((tag.key or "", tag.value or "") for tag in tags or ())
+
+
+def _resource(caller: TopicCaller, request: parameters.OnResource) -> Steps[TopicRow]:
+    caller.address(request.resource_arn, "ResourceArn")
+    if (row := (yield from caller.find()).row) is None:
+        raise ApiError(Kind.SNS_NO_RESOURCE, "Resource does not exist")
+    return row
+
+
+def _policy(caller: TopicCaller, request: parameters.Permission) -> Steps[tuple[TopicRow, str]]:
+    name = caller.address(request.topic_arn)
+    row, _ = yield from caller.read()
+    if not SHORT_ID.fullmatch(label := request.label or ""):
+        raise wrong(f"Label Reason: {shown(label)} is not 1 to 80 letters, digits, - and _")
+    return row, row.attributes.get("Policy") or topic_attributes.default_policy(
+        name, caller.account
+    )

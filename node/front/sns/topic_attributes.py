@@ -1,0 +1,179 @@
+"""A topic's attributes and tags: checking what is written, and composing what is read."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from quorumq.node.front.access.policy import CannotEvaluate, compile_denials
+from quorumq.node.front.errors import ApiError, Kind, shown
+from quorumq.node.front.sns.names import topic_arn, wrong
+from quorumq.node.front.sqs import queue_attributes
+from quorumq.node.front.sqs.content import allowed_bytes
+from quorumq.node.front.sqs.names import Account
+from quorumq.node.queues import limits
+from quorumq.node.queues.attributes import compact, is_fifo
+
+MESSAGE_BYTES_DEFAULT = 262_144
+TAGS_MAX = 50
+ON_A_TOPIC = (
+    *("GetTopicAttributes", "SetTopicAttributes", "AddPermission", "RemovePermission"),
+    *("DeleteTopic", "Subscribe", "ListSubscriptionsByTopic", "Publish"),
+)
+# Policies that were written for AWS also name the last three, which no request here is.
+POLICY_ACTIONS = frozenset(
+    f"sns:{name}"
+    for name in (
+        *ON_A_TOPIC,
+        *("CreateTopic", "ListTopics", "ListSubscriptions", "PublishBatch", "Unsubscribe"),
+        *("ConfirmSubscription", "GetSubscriptionAttributes", "SetSubscriptionAttributes"),
+        *("TagResource", "UntagResource", "ListTagsForResource"),
+        *("Receive", "GetDataProtectionPolicy", "PutDataProtectionPolicy"),
+    )
+)
+_CHOICES = {
+    "FifoTopic": ("true", "false"),
+    "ContentBasedDeduplication": ("true", "false"),
+    "FifoThroughputScope": ("Topic", "MessageGroup"),
+    "SignatureVersion": ("1", "2"),
+    "TracingConfig": ("PassThrough", "Active"),
+}
+_ONLY_FIFO = ("FifoTopic", "ContentBasedDeduplication", "FifoThroughputScope", "ArchivePolicy")
+_TEXTS = {"DisplayName", "KmsMasterKeyId"} | {
+    protocol + ending
+    for protocol in ("HTTP", "SQS", "Lambda", "Firehose", "Application")
+    for ending in ("SuccessFeedbackRoleArn", "SuccessFeedbackSampleRate", "FailureFeedbackRoleArn")
+}
+_TEXT_LENGTH_MAX = 2048
+WRITABLE = {*_CHOICES, *_TEXTS, "MaximumMessageSize", "Policy", "DeliveryPolicy", "ArchivePolicy"}
+_DELIVERY_DEFAULTS = {
+    "defaultHealthyRetryPolicy": {
+        "minDelayTarget": 20,
+        "maxDelayTarget": 20,
+        "numRetries": 3,
+        "numMaxDelayRetries": 0,
+        "numNoDelayRetries": 0,
+        "numMinDelayRetries": 0,
+        "backoffFunction": "linear",
+    },
+    "disableSubscriptionOverrides": False,
+    "defaultRequestPolicy": {"headerContentType": "text/plain; charset=UTF-8"},
+}
+
+
+def checked(name: str, given: dict[str, str], account: Account, has_keys: bool) -> dict[str, str]:
+    """In normal form, where an empty value removes an attribute."""
+    attributes = {}
+    for key, value in given.items():
+        if key not in WRITABLE:
+            raise wrong(f"AttributeName Reason: {shown(key)} is not an attribute of a topic")
+        normal = _normal(key, value) if value else ""
+        if key in _ONLY_FIFO and not is_fifo(name) and normal not in ("", "false"):
+            raise wrong(f"Attributes Reason: {key} is only for FIFO topics, named NAME.fifo")
+        # Either says no more than the name does.
+        attributes[key] = (
+            "" if key == "FifoTopic" or (normal == "false" and key in _CHOICES) else normal
+        )
+    if has_keys:
+        try:
+            compile_denials(attributes.get("Policy") or "{}", POLICY_ACTIONS, account.id)
+        except CannotEvaluate as what:
+            raise wrong(
+                f"Policy Reason: quorumq cannot evaluate {what}, so it could not enforce the "
+                "statement"
+            ) from None
+    return attributes
+
+
+def merged(current: dict[str, str], changes: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in (current | changes).items() if value}
+
+
+def read(name: str, stored: dict[str, str], subscriptions: int, account: Account) -> dict[str, str]:
+    delivery = json.loads(stored.get("DeliveryPolicy", "{}")).get("http", {})
+    fifo = {"FifoTopic": "true", "ContentBasedDeduplication": "false"} if is_fifo(name) else {}
+    return {
+        "TopicArn": topic_arn(account, name),
+        "Owner": account.id,
+        "DisplayName": "",
+        "Policy": default_policy(name, account),
+        "EffectiveDeliveryPolicy": compact({"http": _laid_over(_DELIVERY_DEFAULTS, delivery)}),
+        "SubscriptionsConfirmed": str(subscriptions),
+        "SubscriptionsPending": "0",
+        "SubscriptionsDeleted": "0",
+        **fifo,
+        **stored,
+    }
+
+
+def default_policy(name: str, account: Account) -> str:
+    statement = {
+        "Sid": "__default_statement_ID",
+        "Effect": "Allow",
+        "Principal": {"AWS": "*"},
+        "Action": [f"SNS:{action}" for action in ON_A_TOPIC],
+        "Resource": topic_arn(account, name),
+        "Condition": {"StringEquals": {"AWS:SourceOwner": account.id}},
+    }
+    return compact({"Version": "2008-10-17", "Id": "__default_policy_ID", "Statement": [statement]})
+
+
+def checked_tags(given: Iterable[tuple[str, str]], current: dict[str, str]) -> dict[str, str]:
+    """Return all of the topic's tags."""
+    if len(tags := dict(pairs := list(given))) < len(pairs):
+        raise wrong("Duplicated keys are not allowed.")
+    if len(current | tags) > TAGS_MAX:
+        message = "Could not complete request: tag quota of per resource exceeded"
+        raise ApiError(Kind.TAG_LIMIT, f"{message}. A topic can have {TAGS_MAX}.")
+    try:
+        queue_attributes.check_tags(tags)
+    except ApiError as error:
+        raise wrong(f"Tags Reason: {error.message}") from None
+    return current | tags
+
+
+def document(name: str, text: str) -> dict[str, Any]:
+    try:
+        return queue_attributes.json_object(name, text)
+    except ApiError:
+        raise wrong(
+            f"{name}: failed to parse JSON. It must be an object, of at most "
+            f"{limits.POLICY_BYTES_MAX} bytes"
+        ) from None
+
+
+def _normal(name: str, value: str) -> str:
+    if name in _CHOICES:
+        if found := next((each for each in _CHOICES[name] if each.lower() == value.lower()), None):
+            return found
+        raise wrong(f"{name} Reason: It must be {' or '.join(_CHOICES[name])}, not {shown(value)}")
+    if name == "MaximumMessageSize":
+        if re.fullmatch("[0-9]{4,7}", value) and 1024 <= int(value) <= limits.MESSAGE_BYTES_MAX:
+            return str(int(value))
+        raise wrong(f"{name} Reason: It must be from 1024 to {limits.MESSAGE_BYTES_MAX}")
+    if name in _TEXTS:
+        if len(value) > _TEXT_LENGTH_MAX or not allowed_bytes(value):
+            raise wrong(f"{name} Reason: It must be text of at most {_TEXT_LENGTH_MAX} characters")
+        return value
+    parsed = document(name, value)
+    if name == "Policy" and not queue_attributes.has_statements(parsed):
+        raise wrong("Policy Reason: Each statement must be a JSON object")
+    if name != "DeliveryPolicy" or "http" not in parsed:
+        return value
+    if not isinstance(parsed["http"], dict):
+        raise wrong("DeliveryPolicy Reason: http must be a JSON object")
+    http = _laid_over({}, parsed["http"])
+    http.setdefault("disableSubscriptionOverrides", False)
+    return compact(parsed | {"http": http})
+
+
+def _laid_over(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
+    """Field by field, and without the nulls."""
+    result = dict(below)
+    for name, value in above.items():
+        if isinstance(value, dict):
+            under = below.get(name)
+            result[name] = _laid_over(under if isinstance(under, dict) else {}, value)
+        elif value is not None:
+            result[name] = value
+    return result

@@ -1,0 +1,92 @@
+"""One request's way to a topic: it checks the caller's rights, and the topic's policy."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from quorumq.node import seam
+from quorumq.node.front.access import policy
+from quorumq.node.front.driver import Steps
+from quorumq.node.front.errors import ApiError, Kind
+from quorumq.node.front.sns import names
+from quorumq.node.front.sns.routing import Routes
+from quorumq.node.front.sns.topic_attributes import POLICY_ACTIONS
+from quorumq.node.front.sqs.caller import Caller, ask
+from quorumq.node.front.sqs.names import Account
+from quorumq.node.keys.rights import Right
+from quorumq.node.queues.commands import Command
+from quorumq.node.queues.replies import Done, Published
+from quorumq.node.queues.rows import TopicRow
+
+# No policy can lock the administrator out of repairing it.
+_REPAIRS = {"GetTopicAttributes", "SetTopicAttributes", "RemovePermission"}
+
+T = TypeVar("T", Done, Published)
+
+
+class TopicOutdated(Exception):
+    """The topic is not as the request saw it, so the request must begin again."""
+
+
+@dataclass(slots=True)
+class TopicCaller:
+    caller: Caller
+    routes: Routes
+    may_use_cache: bool  # the first try of a publish goes by what the front remembers
+    topic: str = ""
+
+    @property
+    def account(self) -> Account:
+        return self.caller.context.account
+
+    @property
+    def arn(self) -> str:
+        return names.topic_arn(self.account, self.topic)
+
+    def address(self, arn: str | None, parameter: str = "TopicArn") -> str:
+        return self.choose(names.topic_in(self.account, parameter, arn))
+
+    def choose(self, topic: str) -> str:
+        self.topic = topic
+        self.require(self.caller.right)
+        return topic
+
+    def require(self, right: Right | None) -> None:
+        if (key := self.caller.key) and not key.may(right, self.topic):
+            what = f"the right to {right}" if right else "any right"
+            message = f"The access key {key.id} does not have {what} on the topic {self.topic}."
+            raise self.caller.denial(message)
+
+    def find(self, only_queue: str | None = "") -> Steps[seam.TopicDetails]:
+        """As it is now, with the subscription of that queue, or with None all. It may not exist."""
+        yield from self.caller.refresh()
+        found = yield from ask(seam.ReadTopic(self.topic, only_queue), seam.TopicDetails)
+        if found.row:
+            self.check_policy(found.row)
+        return found
+
+    def read(self, only_queue: str | None = "") -> Steps[tuple[TopicRow, seam.TopicDetails]]:
+        found = yield from self.find(only_queue)
+        if found.row is None:
+            raise no_topic()
+        return found.row, found
+
+    def check_policy(self, row: TopicRow) -> None:
+        key, action = self.caller.key, self.caller.action
+        if not (key and (text := row.attributes.get("Policy"))):
+            return
+        if key.is_administrator and action in _REPAIRS:
+            return
+        if policy.denies(text, POLICY_ACTIONS, self.caller.attempt(f"sns:{action}", self.arn)):
+            message = f"The policy of the topic {self.topic} denies sns:{action} to {key.id}."
+            raise ApiError(Kind.ACCESS_DENIED, message)
+
+    def run(self, command: Command, expected: type[T]) -> Steps[T]:
+        answer = yield from self.caller.run(command, (expected, seam.TopicOutdated))
+        if isinstance(answer, seam.TopicOutdated):
+            raise TopicOutdated
+        assert isinstance(answer, expected)
+        return answer
+
+
+def no_topic() -> ApiError:
+    return ApiError(Kind.SNS_NOT_FOUND, "Topic does not exist")
