@@ -1,4 +1,4 @@
-"""Producers and consumers on standard, FIFO and dead-letter queues, which record all they see."""
+"""Producers and consumers on queues of each kind and on a topic, which record all they see."""
 
 import asyncio
 import itertools
@@ -9,7 +9,16 @@ from random import Random
 from typing import Any, Protocol, TypeVar, get_args
 
 from quorumq.chaos.harness.key_workload import Keys, cycle_keys
-from quorumq.chaos.judge.history import Action, Call, Event, Item, Outcome, QueueRole
+from quorumq.chaos.judge.history import (
+    COPY_MARK,
+    SUBSCRIBERS,
+    Action,
+    Call,
+    Event,
+    Item,
+    Outcome,
+    QueueRole,
+)
 from quorumq.client.errors import Refused, Unreachable
 
 VISIBILITY_S = 2
@@ -28,12 +37,17 @@ class Received:
     receive_count: int
     handle: Any
 
-    def as_item(self) -> Item:
-        return item_for(self.body, self.group, self.message_id, self.receive_count)
+    def as_item(self, queue: QueueRole) -> Item:
+        item = item_for(self.body, self.group, self.message_id, self.receive_count)
+        return _in_queue(item, queue)
 
 
 class Queues(Protocol):
     """Calls retry as an SDK does, and then raise `Refused` or `Unreachable`."""
+
+    has_topic: bool
+
+    async def publish(self, bodies: list[str]) -> None: ...
 
     async def send(self, queue: QueueRole, bodies: list[str], group: str) -> list[str]:
         """Return the message ids. On the FIFO queue, a body is its own deduplication id."""
@@ -47,6 +61,11 @@ class Queues(Protocol):
 def item_for(body: str, group: str = "", message_id: str = "", receive_count: int = 0) -> Item:
     token = body.partition(" ")[0][:40]
     return Item(token, zlib.crc32(body.encode()), message_id, group, receive_count)
+
+
+def _in_queue(item: Item, queue: QueueRole) -> Item:
+    item.token += f"{COPY_MARK}{queue}" * (queue in SUBSCRIBERS)
+    return item
 
 
 class Workload:
@@ -68,6 +87,7 @@ class Workload:
     def start(self, keys: Keys | None = None) -> None:
         producers = [self._produce("standard"), self._produce("source")]
         producers += map(self._produce_in_order, GROUPS)
+        producers += [self._publish()] if self._queues.has_topic else []
         consumers = map(self._consume, (*ROLES, "standard", "fifo"))
         self._producers = list(map(asyncio.create_task, producers))
         self._consumers = list(map(asyncio.create_task, consumers))
@@ -116,6 +136,18 @@ class Workload:
             if self._random.random() < 0.2:  # only deduplication can catch this repeat
                 await self._send("fifo", bodies, group)
 
+    async def _publish(self) -> None:
+        while not self._draining:
+            await asyncio.sleep(self._random.uniform(0, 4 * self._pause_s))
+            bodies = self._new_bodies("published")
+            calls = [
+                self._begin("send", queue, [_in_queue(item_for(body), queue) for body in bodies])
+                for queue in SUBSCRIBERS
+            ]
+            outcome, _ = await self._attempt(self._queues.publish(bodies))
+            for call in calls:
+                call.outcome, call.ended = outcome, self.now()
+
     def _new_bodies(self, prefix: str) -> list[str]:
         random = self._random
         return [
@@ -144,7 +176,7 @@ class Workload:
             except TimeoutError:
                 continue
             if messages:
-                call.items = list(map(Received.as_item, messages))
+                call.items = [message.as_item(queue) for message in messages]
                 await self._handle(queue, messages)
             await asyncio.sleep(0.05 if call.outcome != "ok" else 0)
 
@@ -165,7 +197,7 @@ class Workload:
         if not messages:
             return
         handles = [message.handle for message in messages]
-        call = self._begin(action, queue, list(map(Received.as_item, messages)), seconds)
+        call = self._begin(action, queue, [each.as_item(queue) for each in messages], seconds)
         if action == "delete":
             settling = self._queues.delete(queue, handles)
         else:

@@ -28,6 +28,7 @@ class Kind(StrEnum):
     IN_BOTH = "A message was in both a queue and its dead-letter queue"
     IN_NEITHER = "A message was in neither a queue nor its dead-letter queue"
     STORED_TWICE = "A retried send was stored twice"
+    PARTIAL_FAN_OUT = "A published message reached only some of its queues"
     KEY_REFUSED = "A key was refused after its creation was confirmed"
     KEY_UNREVOKED = "A key worked after an acknowledged revocation"
     DIVERGED = "The replicas' digests differ"
@@ -98,6 +99,7 @@ def check(events: Sequence[Event]) -> list[Violation]:
             found += _check_deliveries(story.of_message(message_id), jumps)
         # One of each kind says enough about a message.
         violations += [Violation(kind, token, detail) for kind, detail in dict(found).items()]
+    violations += _check_fan_out(stories) if drained else ()
     return violations + list(_check_fifo_order(calls, stories))
 
 
@@ -132,6 +134,18 @@ def _check_keys(events: Sequence[Event]) -> Iterator[Violation]:
             yield Violation(Kind.KEY_REFUSED, call.key, f"at {call.ended:.2f} s")
         elif call.action == "use" and call.outcome == "ok" and call.key in revoked:
             yield Violation(Kind.KEY_UNREVOKED, call.key, f"at {call.ended:.2f} s")
+
+
+def _check_fan_out(stories: dict[str, _Story]) -> Iterator[Violation]:
+    """This holds whether or not the publish was acknowledged."""
+    reached: defaultdict[str, dict[str, bool]] = defaultdict(dict)
+    for token, story in stories.items():
+        message, mark, queue = token.partition(history.COPY_MARK)
+        if mark:
+            reached[message][queue] = bool(story.deliveries)
+    for message, queues in reached.items():
+        if any(queues.values()) and (missed := [name for name in queues if not queues[name]]):
+            yield Violation(Kind.PARTIAL_FAN_OUT, message, f"it is not in {', '.join(missed)}")
 
 
 def _check_content(story: _Story, jumps: _ClockJumps) -> Iterator[tuple[Kind, str]]:

@@ -13,7 +13,11 @@ from msgspec import Struct
 Action = Literal["send", "receive", "delete", "change"]
 KeyAction = Literal["create", "use", "revoke"]
 Outcome = Literal["ok", "failed", "unknown"]
-QueueRole = Literal["standard", "fifo", "source", "dead"]
+QueueRole = Literal["standard", "fifo", "source", "dead", "left", "right"]
+SUBSCRIBERS: tuple[QueueRole, ...] = ("left", "right")  # of the one topic
+COPY_MARK = (
+    "@"  # a publish is recorded as a send to each, of a token that ends in this and its name
+)
 
 
 class _Event(Struct, tag=str.lower, omit_defaults=True):

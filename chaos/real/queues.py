@@ -8,10 +8,12 @@ from random import Random
 from typing import Any
 
 from quorumq.chaos.harness.workload import RECEIVE_COUNT_MAX, VISIBILITY_S, Received
-from quorumq.chaos.judge.history import QueueRole
+from quorumq.chaos.judge.history import SUBSCRIBERS, QueueRole
 from quorumq.client.errors import QuorumqError, Refused
 from quorumq.client.messages import COUNT_NAMES
 from quorumq.client.transport import Credentials, Transport
+
+_TAKES_ENVELOPES = SUBSCRIBERS[-1]
 
 
 class HttpQueues:
@@ -22,6 +24,7 @@ class HttpQueues:
         ]
         self._random = random
         self._prefix = f"quorumq-chaos-{secrets.token_hex(4)}"
+        self.has_topic, self._topic = False, ""
         self._urls: dict[QueueRole, str] = {}
 
     async def create(self) -> None:
@@ -32,11 +35,25 @@ class HttpQueues:
         arn = dead["Attributes"]["QueueArn"]
         redrive = {"deadLetterTargetArn": arn, "maxReceiveCount": RECEIVE_COUNT_MAX}
         await self._create("source", {"RedrivePolicy": json.dumps(redrive)})
+        for queue in SUBSCRIBERS:
+            await self._create(queue, {})
+        try:
+            self._topic = (await self._on_topic("CreateTopic", Name=self._prefix))["TopicArn"]
+        except Refused as error:
+            if error.code not in ("InvalidAction", "UnsupportedOperation"):  # as 0.1.0 answers
+                raise
+            return
+        for queue in SUBSCRIBERS:
+            raw = {"RawMessageDelivery": str(queue != _TAKES_ENVELOPES)}
+            endpoint = arn.removesuffix("dead") + queue
+            await self._on_topic("Subscribe", Protocol="sqs", Endpoint=endpoint, Attributes=raw)
+        self.has_topic = True
 
     async def remove(self) -> None:
         with contextlib.suppress(QuorumqError):
             for queue in self._urls:
                 await self._call("DeleteQueue", queue)
+            await self._on_topic("DeleteTopic")
 
     async def close(self) -> None:
         for transport in self._transports:
@@ -52,12 +69,18 @@ class HttpQueues:
             raise Refused("Failed", "Not every message was taken.", after_retry=True)
         return [result["MessageId"] for result in results]
 
+    async def publish(self, bodies: list[str]) -> None:
+        entries = [{"Id": str(number), "Message": body} for number, body in enumerate(bodies)]
+        await self._on_topic("PublishBatch", PublishBatchRequestEntries=entries)
+
     async def receive(self, queue: QueueRole, count: int) -> list[Received]:
         options = {"WaitTimeSeconds": 1, "MessageSystemAttributeNames": ["All"]}
         answer = await self._call("ReceiveMessage", queue, MaxNumberOfMessages=count, **options)
         return [
             Received(
-                message["Body"],
+                json.loads(message["Body"])["Message"]
+                if queue == _TAKES_ENVELOPES
+                else message["Body"],
                 message["MessageId"],
                 message["Attributes"].get("MessageGroupId", ""),
                 int(message["Attributes"]["ApproximateReceiveCount"]),
@@ -93,6 +116,12 @@ class HttpQueues:
         answer = await self._call(action, queue, Entries=numbered)
         results = {result["Id"]: result for result in answer.get("Successful", ())}
         return [results.get(entry["Id"], {}) for entry in numbered]
+
+    async def _on_topic(self, action: str, **parameters: object) -> dict[str, Any]:
+        transport = self._random.choice(self._transports)
+        return await transport.call(
+            f"QuorumQTopics.{action}", {"TopicArn": self._topic, **parameters}
+        )
 
     async def _call(self, action: str, queue: QueueRole, **parameters: object) -> dict[str, Any]:
         transport = self._random.choice(self._transports)

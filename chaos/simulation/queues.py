@@ -8,17 +8,18 @@ from random import Random
 from typing import Any
 
 from quorumq.chaos.harness.workload import RECEIVE_COUNT_MAX, VISIBILITY_S, Received
-from quorumq.chaos.judge.history import QueueRole
+from quorumq.chaos.judge.history import SUBSCRIBERS, QueueRole
 from quorumq.chaos.simulation.node import Process, Server
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.node.core.calls import Unavailable
 from quorumq.node.queues import commands, replies
 from quorumq.node.queues.state import QueueState
-from quorumq.node.seam import Answer, KeysOutdated
+from quorumq.node.seam import Answer, KeysOutdated, TopicOutdated
 
 ATTEMPTS = 8
 ATTEMPT_S = 1.5
 WAIT_MS = 1000
+TOPIC = "topic"
 LOST_REPLY_CHANCE = 0.03
 
 MakeCommand = Callable[[list[str]], commands.Command]  # given the keys
@@ -29,15 +30,28 @@ def _name(queue: QueueRole) -> str:
 
 
 class SimulatedQueues:
+    has_topic = True
+
     def __init__(self, servers: Callable[[], list[Server]], random: Random) -> None:
         self._servers, self._random = servers, random
 
     async def create(self) -> None:
         redrive = {"deadLetterTargetArn": "arn:dead", "maxReceiveCount": RECEIVE_COUNT_MAX}
-        for name in "standard", "q.fifo", "dead", "source":
+        for name in "standard", "q.fifo", "dead", "source", *SUBSCRIBERS:
             attributes = {"VisibilityTimeout": str(VISIBILITY_S)}
             attributes |= {"RedrivePolicy": json.dumps(redrive)} if name == "source" else {}
             await self._call(commands.CreateQueue(name, attributes, {}))
+        # A front finds the targets from the subscriptions. Here they are given outright.
+        _, state = await self._call(commands.PutTopic("", TOPIC, 0, {}, {}))
+        self._topic_revision = state.topics.by_name[TOPIC].row.revision
+
+    async def publish(self, bodies: list[str]) -> None:
+        targets = [commands.Target(queue) for queue in SUBSCRIBERS]
+        messages = [
+            commands.NewPublication(bytes(16), len(body), payload=body.encode(), targets=targets)
+            for body in bodies
+        ]
+        await self._call(commands.Publish("", TOPIC, self._topic_revision, messages))
 
     async def send(self, queue: QueueRole, bodies: list[str], group: str) -> list[str]:
         messages = [commands.NewMessage(body.encode(), len(body), group=group) for body in bodies]
@@ -127,7 +141,10 @@ async def _as_a_front(
         access = process.queues.state.access
         keys = access.sealed.decode().split()
         call = commands.Call(make(keys), call_id, attempt, access_revision=access.revision)
-        if not isinstance(answer := await process.calls.apply(call), KeysOutdated):
+        answer = await process.calls.apply(call)
+        if isinstance(answer, TopicOutdated) and isinstance(call.command, commands.Publish):
+            await process.calls.apply(commands.Call(commands.Refresh("")))
+        elif not isinstance(answer, KeysOutdated):
             return answer, keys
 
 

@@ -45,6 +45,7 @@ def key(action, outcome="ok", is_confirmed=True):
 FIFO, SOURCE, DEAD = ({"queue": queue} for queue in ("fifo", "source", "dead"))
 SENT_A_B = [send(0, "a", **FIFO), send(1, "b", **FIFO)]
 DELETED_A_B = [delete(30, "a", **FIFO), delete(30, "b", **FIFO)]
+UNKNOWN_PUBLISH = [send(0, f"m@{queue}", "unknown", queue) for queue in ("left", "right")]
 OUTAGE = Fault("kill-all", "", 1.5, 2, restarts=True)
 WRONG_CLOCK = Fault("clock", "", 0, 3, wrong_clock=True)
 
@@ -88,6 +89,11 @@ BAD = [
     (Kind.DIVERGED, "n1", [Divergence("n1", "The state of n2 at entry 9 differs from ours.")]),
     (Kind.LOST, "backlog-7", [BacklogRead(9, lost=["backlog-7"], altered=[])]),
     (Kind.ALTERED, "backlog-7", [BacklogRead(9, lost=[], altered=["backlog-7"])]),
+    (
+        Kind.PARTIAL_FAN_OUT,
+        "m",
+        [*UNKNOWN_PUBLISH, receive(1, "m@left", queue="left"), delete(2, "m@left", queue="left")],
+    ),
     (Kind.KEY_REFUSED, "k", [key("create"), key("use", "failed")]),
     (Kind.KEY_UNREVOKED, "k", [key("create"), key("revoke"), key("use")]),
     (Kind.STUCK, "the cluster", [send(0), End(9, stuck="It did not drain.")]),
@@ -103,6 +109,7 @@ INNOCENT = {
         key("use"),
         key("use", "failed"),
     ],
+    "an unknown publish that never applied": UNKNOWN_PUBLISH,
     "a whole life": [send(0), receive(1), delete(2)],
     "an unknown send that never applied": [send(0, outcome="unknown")],
     "an unknown send that applied late": [send(0, outcome="unknown"), receive(9), delete(10)],

@@ -18,7 +18,7 @@ from quorumq.cluster.raft.engine import Engine
 from quorumq.cluster.raft.forks import ForkWatch
 from quorumq.cluster.raft.syncing import Syncer
 from quorumq.cluster.raft.witness import Witness
-from quorumq.node.queues import machine
+from quorumq.node.queues import machine, publishing
 from quorumq.node.queues.change_tracker import ChangeTracker
 from quorumq.node.queues.rows import RecentPage, State
 
@@ -137,6 +137,17 @@ def calls_applied_under_any_keys(monkeypatch):
     monkeypatch.setattr(machine, "_is_outdated", lambda *_: False)
 
 
+def fan_out_that_sometimes_stops_short(monkeypatch):
+    fan_out = publishing._fan_out
+
+    def short(state, topic, new):
+        if topic.row.totals.published % 10 == 9:
+            new.targets.pop()
+        return fan_out(state, topic, new)
+
+    monkeypatch.setattr(publishing, "_fan_out", short)
+
+
 def without_the_nodes_own_checks(monkeypatch):
     """They would stop a node before the harm shows, and it is the checker that is on trial."""
     monkeypatch.setattr(Witness, "note_commit", lambda _: None)
@@ -156,6 +167,7 @@ def without_the_nodes_own_checks(monkeypatch):
         (deadlines_forgotten_at_failover, Kind.TWO_LEASES),
         (retry_table_left_out_of_the_checkpoint, Kind.STORED_TWICE),
         (calls_applied_under_any_keys, Kind.KEY_UNREVOKED),
+        (fan_out_that_sometimes_stops_short, Kind.PARTIAL_FAN_OUT),
     ],
 )
 def test_a_planted_bug_is_caught_by_the_harm_it_does(monkeypatch, plant, expected):

@@ -205,6 +205,15 @@ def test_a_new_command_is_held_back_until_every_member_has_it(old_cluster, tmp_p
     with pytest.raises(ClientError, match=r"UnsupportedOperation.*Upgrade or start n3\."):
         sqs.tag_queue(QueueUrl=url, Tags={"too": "soon"})
 
+    with pytest.raises(ClientError, match="Upgrade or start n3"):
+        sdk.new_queue(sqs, MaximumDelaySeconds=1000)
+    sns = sdk.client(n1.url, service="sns")
+    with pytest.raises(ClientError, match="Upgrade or start n3"):
+        sdk.new_topic(sns)
+
     restart(old_cluster, n3, install)
     sqs.tag_queue(QueueUrl=url, Tags={"now": "fine"})
     assert sqs.list_queue_tags(QueueUrl=url)["Tags"] == {"now": "fine"}
+    sdk.subscribe(sns, topic := sdk.new_topic(sns), url, RawMessageDelivery="true")
+    sns.publish(TopicArn=topic, Message="to a queue of the old release")
+    assert sdk.drain(sdk.client(n3.url), url) == ["to a queue of the old release"]

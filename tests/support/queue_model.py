@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count, takewhile
 
 from quorumq.node.queues import commands as c
+from quorumq.node.queues.rows import UNBORN
 
 HANDLE_LIFE_MS = 43_200_000
 DEFAULTS = {
@@ -17,6 +18,7 @@ DEFAULTS = {
     "VisibilityTimeout": "30",
     "DeduplicationScope": "queue",
     "RedrivePolicy": "",
+    "MaximumDelaySeconds": "",
 }
 
 
@@ -122,12 +124,20 @@ class KeyTable:
     sealed: bytes
 
 
+@dataclass(eq=False)
+class Topic:
+    subscriptions: dict = field(default_factory=dict)
+    published_ids: dict = field(default_factory=dict)
+    undeliverable: int = 0
+
+
 class Model:
     """A refusal is the name of its error."""
 
     def __init__(self):
         self.queues, self.answers, self.places = {}, {}, count()
         self.now_ms = self.uptime_ms = self.version = 0
+        self.topics = {}
         self.access_keys, self.last_used = KeyTable(b""), {}
 
     def apply(self, command, call_id=b"", attempt=0, allowed_by=None):
@@ -157,6 +167,8 @@ class Model:
         if isinstance(command, c.NoteKeysUsed):
             self.last_used |= dict.fromkeys(command.fingerprints, self.now_ms)
             return 0
+        if isinstance(command, c.TopicCommand):
+            return self._on_topic(command)
         queue = self.queues.get(command.queue)
         if isinstance(command, c.CreateQueue):
             return self._create(queue, command)
@@ -201,6 +213,34 @@ class Model:
                     del self.queues[queue.name]
         return 0
 
+    def _on_topic(self, command):
+        """The machine has found that the command is of the topic's present revision."""
+        topic = self.topics.setdefault(command.topic, Topic())
+        match command:
+            case c.Publish():
+                return [self._publish(topic, new) for new in command.messages]
+            case c.DeleteTopic():
+                del self.topics[command.topic]
+            case c.PutSubscription():
+                topic.subscriptions[command.target] = command.attributes
+            case c.Unsubscribe():
+                topic.subscriptions.pop(command.target, None)
+        return 0
+
+    def _publish(self, topic, new):
+        first_id, published_ms = topic.published_ids.get(new.deduplication, (None, 0))
+        if new.deduplication and first_id and self.now_ms < published_ms + 300_000:
+            return first_id
+        topic.published_ids[new.deduplication] = new.id, self.now_ms
+        for target in new.targets:
+            names = [target.queue * (not target.is_barred), target.dead_letter_queue]
+            if queue := next(filter(None, map(self.queues.get, names)), None):
+                group = new.group if queue.fifo or not new.deduplication else ""
+                self._send(queue, c.NewMessage(new.payload, 1, None, group, new.deduplication))
+            else:
+                topic.undeliverable += 1
+        return new.id
+
     def _create(self, existing, command):
         if existing:
             is_same = command.attributes.items() <= existing.settings.items()
@@ -241,6 +281,7 @@ class Model:
                 queue.expired += self.version >= 2
             elif message.state != "ready" and self.now_ms >= message.visible_ms + waits_ms:
                 message.state, message.visible_ms = "ready", message.visible_ms + waits_ms
+                message.born_ms = min(message.born_ms, self.uptime_ms)
 
     def _enqueue(self, queue, body, group):
         place = next(self.places)
@@ -249,6 +290,8 @@ class Model:
         return message
 
     def _send(self, queue, new):
+        if (new.delay_s or 0) > int(queue.settings["MaximumDelaySeconds"] or 900):
+            return "PARAMETER_VALUE"
         key = new.deduplication, new.group if self._scope(queue) == "messageGroup" else None
         first, sent_ms = queue.sent_ids.get(key, (None, 0))
         if queue.fifo and first and self.now_ms < sent_ms + 300_000:
@@ -257,6 +300,8 @@ class Model:
         queue.sent_ids[key] = message, self.now_ms
         if delay_ms := queue.ms("DelaySeconds") if new.delay_s is None else new.delay_s * 1000:
             message.state = "delayed"
+            if queue.settings["MaximumDelaySeconds"]:
+                message.born_ms = UNBORN
             message.visible_ms += 0 if queue.fifo else delay_ms
         return message
 

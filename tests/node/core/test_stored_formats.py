@@ -1,5 +1,6 @@
 """Every later release must open what an earlier one wrote, however long ago."""
 
+import json
 import shutil
 
 import pytest
@@ -38,6 +39,10 @@ def later(tmp_path):
 def assert_whole(node, halves):
     sqs = sdk.client(node.url)
     urls = {url.rpartition("/")[2]: url for url in sqs.list_queues()["QueueUrls"]}
+    if "of-topic-raw" in urls:
+        assert sdk.drain(sqs, urls.pop("of-topic-raw")) == halves
+        envelopes = map(json.loads, sdk.drain(sqs, urls.pop("of-topic-wrapped")))
+        assert [each["Message"] for each in envelopes] == halves
     assert urls.keys() == {"plain", "delayed", "held", "dead", "failing", "ordered.fifo"}
 
     def take(name, count):

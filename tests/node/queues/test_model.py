@@ -14,9 +14,9 @@ from msgspec.structs import replace
 
 from quorumq.node.queues import backlog as backlog_module
 from quorumq.node.queues import commands as c
-from quorumq.node.queues import lanes, limits, message_table, sorted_list, sorted_records
+from quorumq.node.queues import lanes, limits, message_table, shares, sorted_list, sorted_records
 from quorumq.node.queues.machine import VERSION, apply, decode_call, encode_call
-from quorumq.node.queues.replies import Again, Done, Received, Refused, Results
+from quorumq.node.queues.replies import Again, Done, Published, Received, Refused, Results
 from quorumq.node.queues.rows import Message, WaitingPage
 from quorumq.node.queues.state import QueueState
 from quorumq.node.storage import database, store
@@ -46,8 +46,9 @@ class Commands:
         clock.advance(ms=ms, outage=self.random.random() < 0.2)
         self.recent_calls = [each for each in self.recent_calls if clock.now_ms < each[0] + 120_000]
 
-    def call(self, now_ms, version):
-        call = self._new_or_repeated(now_ms, version)
+    def call(self, state):
+        self.state = state
+        call = self._new_or_repeated(state.time.now_ms, state.version)
         revisions = [c.UNCHECKED, *self.access_revisions[-2:], *self.access_revisions[-1:] * 20]
         return replace(call, access_revision=self.random.choice(revisions))
 
@@ -59,6 +60,8 @@ class Commands:
         if version >= 2 and self.random.random() < 0.03:
             used = c.NoteKeysUsed("", self.random.sample([b"a", b"b", b"c"], 2))
             call.command = self.random.choice([used, c.SetAccessKeys("", self.random.randbytes(8))])
+        elif version >= 2 and self.random.random() < 0.15:
+            call.command = self._on_a_topic(self.random.choice(["t", "t.fifo"]))
         if self.random.random() < 0.5 and not isinstance(call.command, c.Refresh | c.Unreceive):
             call.id, call.attempt = self.random.randbytes(16), self.random.choice([0, 1, 2])
             self.recent_calls.append((now_ms, call))
@@ -95,13 +98,41 @@ class Commands:
         }  # fmt: skip
         return kind(name, *arguments.get(kind, list)())
 
+    def _on_a_topic(self, name):
+        pick, chance = self.random.choice, self.random.random()
+        if (topic := self.state.topics.by_name.get(name)) is None:
+            return c.PutTopic("", name, 0, {}, {})
+        queues = NAMES if name.endswith(".fifo") else NAMES[:3]
+        about, queue = ("", name, topic.row.settings_revision), pick(queues)
+        replaces = row.revision if (row := topic.subscriptions.get(queue)) else 0
+        if chance < 0.02:
+            return c.DeleteTopic(*about)
+        if chance < 0.07:
+            return c.Unsubscribe(*about, queue, replaces)
+        if chance < 0.3:
+            attributes = {"FilterPolicy": str(chance)}
+            return c.PutSubscription(
+                *about, queue, replaces, pick(["", *queues]), "", attributes, "", ""
+            )
+        targets = [
+            c.Target(row.queue, row.dead_letter_queue, self.random.random() < 0.1)
+            for row in topic.subscriptions.values()
+        ]
+        messages = []
+        for new in [self._message(name) for _ in range(pick([1, 3]))]:
+            fields = new.group, new.deduplication * name.endswith(".fifo"), new.payload, targets
+            messages.append(c.NewPublication(self.random.randbytes(16), new.size, *fields))
+        return c.Publish("", name, topic.row.revision, messages)
+
     def _message(self, name):
         pick = self.random.choice
         self.bodies += 1
         body = b"%d" % self.bodies
         if name.endswith(".fifo"):
             return new_message(body, pick(self.groups), None, pick([body, body, b"x", b"y"]))
-        return new_message(body, pick(["", *self.groups]), pick([None, None, None, 0, 1, 40]))
+        return new_message(
+            body, pick(["", *self.groups]), pick([None, None, None, None, 0, 1, 40, 1000])
+        )
 
     def _receipts(self, name):
         source = name if self.random.random() < 0.95 else self.random.choice(NAMES)
@@ -122,6 +153,8 @@ class Commands:
         }
         if name.endswith(".fifo"):
             choices["DeduplicationScope"] = ["queue", "messageGroup"]
+        elif self.state.version >= 2:
+            choices["MaximumDelaySeconds"] = ["", "900", "2000"]
         chosen = [key for key in choices if self.random.random() < 0.4]
         return {key: self.random.choice(choices[key]) for key in chosen}
 
@@ -151,10 +184,15 @@ def payload_keys(rows):
     keys = []
     for row in rows:
         if isinstance(row, Message):
-            keys.append(row.payload)
+            keys.append(row.payload_key)
         elif isinstance(row, WaitingPage):
-            keys += memoryview(bytes(row.data)).cast("q")[1::5]
+            keys += map(shares.stored_key, memoryview(bytes(row.data)).cast("q")[1::5])
     return sorted(keys)
+
+
+def assert_each_payload_is_counted(state):
+    counts = dict.fromkeys(state.tracker.payloads, 1) | state.tracker.share_counts
+    assert counts == Counter(payload_keys(state.rows()))
 
 
 class Referee:
@@ -166,6 +204,9 @@ class Referee:
 
     def check(self, state, call, reply):
         if call.command == c.Refresh(""):
+            return
+        if isinstance(call.command, c.TopicCommand) and reply == Again():
+            self._check_queues(state)  # test_topics.py says when it must be outdated
             return
         self.model.now_ms, self.model.uptime_ms = state.time.now_ms, state.time.uptime_ms
         self.model.version = state.version
@@ -182,10 +223,15 @@ class Referee:
                 assert reply.error.name == expected
             case Done() if isinstance(expected, Task):
                 assert self.tasks.setdefault(reply.value, expected) is expected
+            case Published():
+                assert [message_id for message_id, _ in reply.items] == expected
             case Done():
-                assert reply.value == expected
+                assert isinstance(call.command, c.PutSubscription) or reply.value == expected
             case Results() if isinstance(call.command, c.Send):
                 for number, message in zip(reply.items, expected, strict=True):
+                    if isinstance(number, Refused):
+                        assert number.error.name == message
+                        continue
                     assert self.identities.setdefault(number, message.identity) == message.identity
             case Results():
                 assert [item and item.error.name for item in reply.items] == expected
@@ -197,6 +243,11 @@ class Referee:
         assert state.access.sealed == self.model.access_keys.sealed
         last_used = {key: WALL_MS + at for key, at in self.model.last_used.items()}
         assert state.access.last_used_wall_ms == last_used
+        assert state.topics.by_name.keys() == self.model.topics.keys()
+        for name, topic in state.topics.by_name.items():
+            subscriptions = {queue: row.attributes for queue, row in topic.subscriptions.items()}
+            assert subscriptions == self.model.topics[name].subscriptions
+            assert topic.row.totals.undeliverable == self.model.topics[name].undeliverable
         for name, queue in state.queues.items():
             stored = [state.tracker.payloads[key] for key in payload_keys(queue.backlog.rows())]
             assert sorted(stored) == sorted(each.body for each in self.model.queues[name].messages)
@@ -220,7 +271,7 @@ class Referee:
             wanted = handle.message
             assert self.handles.setdefault(receipt, handle) == handle
             assert self.identities.setdefault(got.identity, wanted.identity) == wanted.identity
-            assert state.tracker.payloads[got.payload] == wanted.body
+            assert state.tracker.payloads[got.payload_key] == wanted.body
             assert state.queues[name].backlog.group_of(got) == wanted.group
             assert (got.receive_count, got.source) == (wanted.receives, wanted.source)
             assert got.sent_wall_ms == WALL_MS + wanted.sent_ms
@@ -270,10 +321,7 @@ def run(seed, folder, referee=None):
             live.version = 1 if entry < UPGRADED_AT_ENTRY else VERSION
             live.state.begin(live.stamp, live.version)
             copy.state.begin(live.stamp, live.version)
-            calls = [
-                commands.call(live.now_ms, live.version)
-                for _ in range(commands.random.randint(1, 4))
-            ]
+            calls = [commands.call(live.state) for _ in range(commands.random.randint(1, 4))]
             for call in calls + [c.Call(c.Refresh(""))] * (commands.random.random() < 0.05):
                 reply = apply(live.state, decode_call(encode_call(call)))
                 copied = apply(copy.state, decode_call(encode_call(call)))
@@ -292,13 +340,13 @@ def run(seed, folder, referee=None):
                 assert copy.state.digest() == live.state.digest()
                 # The live machine never checkpoints, so its tracker has every payload.
                 assert copy.stored_payloads() == live.state.tracker.payloads
-                assert sorted(live.state.tracker.payloads) == payload_keys(live.state.rows())
+                assert_each_payload_is_counted(live.state)
                 if referee:
                     referee.check_contents(live.state)
 
     while live.state.discarded:
         live.run(c.Refresh(""))
-    assert sorted(live.state.tracker.payloads) == payload_keys(live.state.rows())
+    assert_each_payload_is_counted(live.state)
     return seen
 
 
@@ -306,6 +354,7 @@ def run(seed, folder, referee=None):
 def test_the_machine_the_model_and_a_restored_copy_agree(seed, tmp_path):
     seen = run(seed, tmp_path, Referee())
     assert seen["delivered"] > 100
+    assert seen[Published] > 20
 
 
 @pytest.mark.parametrize("seed", range(SEEDS // 2))
