@@ -39,6 +39,7 @@ class Health:
         self.space = Space(reserve_bytes, shutil.disk_usage(data).free)
         self.own = Ping(False, False, self.space.free_bytes)
         self.peers: dict[str, Ping] = {}  # by name, the last ping of each linked peer
+        self._heard_at: dict[str, float] = {}
         self.short_of_space: list[str] = []  # sends are refused while any member is named here
         self.elections: deque[Election] = deque(maxlen=ELECTIONS_KEPT)  # newest first
         self._ready_at = self._reclaimed_at = time.monotonic()
@@ -65,6 +66,13 @@ class Health:
             if explained != self._explained:
                 logger.warning("Not ready. %s", self.own.why_not_ready)
         return (ready, _stops_sends(self.own)) != (before.ready, _stops_sends(before))
+
+    def note_ping(self, name: str, ping: Ping) -> None:
+        self.peers[name], self._heard_at[name] = ping, time.monotonic()
+
+    def silent_s(self, name: str) -> float | None:
+        """How long ago this peer's last ping came, if one ever has."""
+        return time.monotonic() - self._heard_at[name] if name in self._heard_at else None
 
     def of(self, name: str) -> Ping | None:
         return self.own if name == self._name else self.peers.get(name)

@@ -279,7 +279,7 @@ class Host:
 
     def received(self, hello: Hello, message: Message) -> None:
         if isinstance(message, Ping):
-            self.health.peers[hello.name] = message
+            self.health.note_ping(hello.name, message)
         if (replica := self.replica) and hello.node_id in replica.peers:
             self._guarded(replica.receive, hello.node_id, message)
 

@@ -156,6 +156,9 @@ class QueueSummary(Struct, rename="pascal"):
     sent: int
     deleted: int
     dead_letter_queue: str | None
+    is_dead_letter_queue_missing: bool
+    arrived: int  # in any way
+    left: int  # in any way but a purge
 
 
 class QueueDetails(_Tagged):

@@ -45,9 +45,12 @@ class Received:
 class Queues(Protocol):
     """Calls retry as an SDK does, and then raise `Refused` or `Unreachable`."""
 
-    has_topic: bool
+    is_of_this_release: bool  # the last one can neither publish nor move chosen messages
 
     async def publish(self, bodies: list[str]) -> None: ...
+
+    async def move_some(self, source: QueueRole, destination: QueueRole) -> None:
+        """Peek, and move some of the messages that were seen."""
 
     async def send(self, queue: QueueRole, bodies: list[str], group: str) -> list[str]:
         """Return the message ids. On the FIFO queue, a body is its own deduplication id."""
@@ -87,8 +90,11 @@ class Workload:
     def start(self, keys: Keys | None = None) -> None:
         producers = [self._produce("standard"), self._produce("source")]
         producers += map(self._produce_in_order, GROUPS)
-        producers += [self._publish()] if self._queues.has_topic else []
-        consumers = map(self._consume, (*ROLES, "standard", "fifo"))
+        consumed = [queue for queue in ROLES if queue != "parked"]
+        consumers = list(map(self._consume, (*consumed, "standard", "fifo")))
+        if self._queues.is_of_this_release:
+            producers += [self._publish(), self._park()]
+            consumers += [self._unpark(), self._unpark()]  # they race for the same messages
         self._producers = list(map(asyncio.create_task, producers))
         self._consumers = list(map(asyncio.create_task, consumers))
         if keys:
@@ -101,7 +107,7 @@ class Workload:
         try:
             async with asyncio.timeout(seconds):
                 await asyncio.gather(*self._producers)
-                for queue in ROLES:  # "dead" comes last, because "source" feeds it
+                for queue in ROLES:  # each comes after those that feed it
                     step = f"drain the queue {queue!r}"
                     while await self._may_hold_messages(queue):
                         await asyncio.sleep(0.2)
@@ -147,6 +153,19 @@ class Workload:
             outcome, _ = await self._attempt(self._queues.publish(bodies))
             for call in calls:
                 call.outcome, call.ended = outcome, self.now()
+
+    async def _park(self) -> None:
+        """These count as sent to "standard", where each must arrive once, under a new id."""
+        while not self._draining:
+            await asyncio.sleep(self._random.uniform(0, 6 * self._pause_s))
+            bodies = self._new_bodies("parked")
+            call = self._begin("send", "standard", list(map(item_for, bodies)))
+            call.outcome, _ = await self._attempt(self._queues.send("parked", bodies, ""), call)
+
+    async def _unpark(self) -> None:
+        while not self._stopped:
+            await asyncio.sleep(self._random.uniform(0, 0.5))
+            await self._attempt(self._queues.move_some("parked", "standard"))
 
     def _new_bodies(self, prefix: str) -> list[str]:
         random = self._random

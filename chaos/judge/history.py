@@ -13,11 +13,10 @@ from msgspec import Struct
 Action = Literal["send", "receive", "delete", "change"]
 KeyAction = Literal["create", "use", "revoke"]
 Outcome = Literal["ok", "failed", "unknown"]
-QueueRole = Literal["standard", "fifo", "source", "dead", "left", "right"]
+QueueRole = Literal["parked", "standard", "fifo", "source", "dead", "left", "right"]
 SUBSCRIBERS: tuple[QueueRole, ...] = ("left", "right")  # of the one topic
-COPY_MARK = (
-    "@"  # a publish is recorded as a send to each, of a token that ends in this and its name
-)
+# A publish is recorded as a send to each, of a token that ends in this and the queue's name.
+COPY_MARK = "@"
 
 
 class _Event(Struct, tag=str.lower, omit_defaults=True):

@@ -24,10 +24,11 @@ class HttpQueues:
         ]
         self._random = random
         self._prefix = f"quorumq-chaos-{secrets.token_hex(4)}"
-        self.has_topic, self._topic = False, ""
+        self.is_of_this_release, self._topic = False, ""
         self._urls: dict[QueueRole, str] = {}
 
     async def create(self) -> None:
+        await self._create("parked", {})
         await self._create("standard", {})
         await self._create("fifo", {"FifoQueue": "true"})
         await self._create("dead", {})
@@ -47,7 +48,7 @@ class HttpQueues:
             raw = {"RawMessageDelivery": str(queue != _TAKES_ENVELOPES)}
             endpoint = arn.removesuffix("dead") + queue
             await self._on_topic("Subscribe", Protocol="sqs", Endpoint=endpoint, Attributes=raw)
-        self.has_topic = True
+        self.is_of_this_release = True
 
     async def remove(self) -> None:
         with contextlib.suppress(QuorumqError):
@@ -72,6 +73,13 @@ class HttpQueues:
     async def publish(self, bodies: list[str]) -> None:
         entries = [{"Id": str(number), "Message": body} for number, body in enumerate(bodies)]
         await self._on_topic("PublishBatch", PublishBatchRequestEntries=entries)
+
+    async def move_some(self, source: QueueRole, destination: QueueRole) -> None:
+        seen = (await self._call("QuorumQ.PeekMessages", source, MaxResults=100))["Messages"]
+        places = [{"Position": each["Position"]} for each in seen if self._random.random() < 0.8]
+        if places:
+            name = f"{self._prefix}-{destination}"
+            await self._call("QuorumQ.MoveMessages", source, Messages=places, Destination=name)
 
     async def receive(self, queue: QueueRole, count: int) -> list[Received]:
         options = {"WaitTimeSeconds": 1, "MessageSystemAttributeNames": ["All"]}

@@ -30,14 +30,14 @@ def _name(queue: QueueRole) -> str:
 
 
 class SimulatedQueues:
-    has_topic = True
+    is_of_this_release = True
 
     def __init__(self, servers: Callable[[], list[Server]], random: Random) -> None:
         self._servers, self._random = servers, random
 
     async def create(self) -> None:
         redrive = {"deadLetterTargetArn": "arn:dead", "maxReceiveCount": RECEIVE_COUNT_MAX}
-        for name in "standard", "q.fifo", "dead", "source", *SUBSCRIBERS:
+        for name in "parked", "standard", "q.fifo", "dead", "source", *SUBSCRIBERS:
             attributes = {"VisibilityTimeout": str(VISIBILITY_S)}
             attributes |= {"RedrivePolicy": json.dumps(redrive)} if name == "source" else {}
             await self._call(commands.CreateQueue(name, attributes, {}))
@@ -52,6 +52,14 @@ class SimulatedQueues:
             for body in bodies
         ]
         await self._call(commands.Publish("", TOPIC, self._topic_revision, messages))
+
+    async def move_some(self, source: QueueRole, destination: QueueRole) -> None:
+        if (process := self._random.choice(self._servers()).process) is None:
+            return
+        queue = process.queues.state.queues.get(source)  # this copy may be old
+        seen = queue.backlog.waiting_after("", 0) if queue else ()
+        if places := [(each.key, "") for each in seen if self._random.random() < 0.8]:
+            await self._call(commands.MoveMessages(source, places, destination, None))
 
     async def send(self, queue: QueueRole, bodies: list[str], group: str) -> list[str]:
         messages = [commands.NewMessage(body.encode(), len(body), group=group) for body in bodies]

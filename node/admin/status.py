@@ -62,6 +62,7 @@ def _describe_member(host: Host, replica: Replica, member: Member) -> dict[str, 
         "connected": member.id == replica.id or bool({member.id, member.name} & linked),
         "ready": bool(ping and ping.ready),
         "why_not_ready": (ping and ping.why_not_ready) or None,
+        "silent_s": (silent_s := host.health.silent_s(member.name)) and round(silent_s, 1),
         "lag_entries": host.health.lag_of(member.name),
         "free_disk_bytes": ping and ping.free_bytes,
     }

@@ -71,13 +71,8 @@ class PayloadReader:
         return job
 
     def _is_queued(self, queue_name: str, delivery: Delivery) -> bool:
-        if (queue := self._queues.state.queues.get(queue_name)) is None:
-            return False
-        key = delivery.message.key
-        if queue.backlog.messages.look_at(key):
-            return True
-        waiting = next(queue.backlog.waiting_after(delivery.group, key - 1), None)
-        return waiting is not None and waiting.key == key
+        queue = self._queues.state.queues.get(queue_name)
+        return bool(queue and queue.backlog.look_at(delivery.group, delivery.message.key))
 
     @contextmanager
     def _whole_replica(self) -> Iterator[Replica]:

@@ -12,7 +12,8 @@ from quorumq.node.queues.backlog import Backlog
 from quorumq.node.queues.replies import NO_QUEUE, Refused
 from quorumq.node.seam import Delivery, Messages, Peek
 
-_GROUPS_PER_TURN = 2000
+_GROUPS_PER_TURN = 10_000
+_MESSAGES_IN_A_SMALL_ANSWER_MAX = 500
 
 
 async def peek(queues: ReplicatedQueues, reader: PayloadReader, query: Peek) -> Messages | Refused:
@@ -30,7 +31,9 @@ async def peek(queues: ReplicatedQueues, reader: PayloadReader, query: Peek) -> 
     )
     found = list(islice(in_order, query.count + 1))
     page = found[: query.count]
-    payloads = reader.small([message.payload_key for message in page]) or [b""] * len(page)
+    keys = [message.payload_key for message in page]
+    may_be_small = len(page) <= _MESSAGES_IN_A_SMALL_ANSWER_MAX
+    payloads = (may_be_small and reader.small(keys)) or [b""] * len(page)
     deliveries = [
         Delivery(structs.replace(message), queue.backlog.group_of(message), payload)
         for message, payload in zip(page, payloads, strict=True)
@@ -43,8 +46,7 @@ async def _first_groups(backlog: Backlog, after: int, count: int) -> list[str]:
     heads: list[tuple[int, str]] = []
     groups = backlog.groups()
     for start in range(0, len(groups), _GROUPS_PER_TURN):
-        for group in groups[start : start + _GROUPS_PER_TURN]:
-            heads += [(each.key, group) for each in islice(backlog.waiting_after(group, after), 1)]
-        heads = heapq.nsmallest(count, heads)
+        heads += backlog.first_waiting_keys(groups[start : start + _GROUPS_PER_TURN], after)
+        heads = sorted(heads)[:count]
         await asyncio.sleep(0)
     return [group for _, group in heads]

@@ -98,4 +98,7 @@ def _summary(state: QueueState, queue: Queue) -> seam.QueueSummary:
         totals.sent,
         totals.deleted,
         queue.dead_letter_queue or None,
+        bool(queue.dead_letter_queue) and queue.dead_letter_queue not in state.queues,
+        totals.sent + totals.moved_in,
+        totals.deleted + totals.dead_lettered + totals.expired + totals.moved_out,
     )

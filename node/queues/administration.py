@@ -4,7 +4,15 @@ from quorumq.node.queues import attributes, limits
 from quorumq.node.queues import commands as c
 from quorumq.node.queues.attributes import Attributes
 from quorumq.node.queues.queue import Queue
-from quorumq.node.queues.replies import ALREADY_THERE, Done, Error, Refused, Reply, invalid
+from quorumq.node.queues.replies import (
+    ALREADY_THERE,
+    NO_QUEUE,
+    Done,
+    Error,
+    Refused,
+    Reply,
+    invalid,
+)
 from quorumq.node.queues.rows import QueueRow
 from quorumq.node.queues.state import QueueState
 
@@ -20,7 +28,7 @@ def create_queue(state: QueueState, command: c.CreateQueue) -> Reply:
             )
         return ALREADY_THERE if state.version >= 2 else Done()
     if len(state.queues) >= limits.QUEUES_MAX:
-        return Refused(Error.OVER_LIMIT, f"A cluster can hold {limits.QUEUES_MAX} queues.")
+        return _too_many()
     merged = _merge(state, name, attributes.defaults(name), command.attributes)
     if isinstance(merged, Refused):
         return merged
@@ -55,12 +63,31 @@ def purge_queue(state: QueueState, queue: Queue, _: c.PurgeQueue) -> Reply:
     return Done()
 
 
-def remove_message(state: QueueState, queue: Queue, command: c.RemoveMessage) -> Reply:
-    if (payload := queue.backlog.remove_by_key(command.group, command.number)) is None:
-        return Refused(Error.NOT_FOUND, "The message is no longer in the queue.")
-    state.tracker.remove_payload(payload)
-    state.totals_of(queue).deleted += 1
-    return Done()
+def save_queue(state: QueueState, queue: Queue | None, command: c.SaveQueue) -> Reply:
+    name, new_target = command.queue, command.dead_letter_attributes
+    if command.is_new == bool(queue):
+        return _exists(name) if queue else NO_QUEUE
+    tags = _merge_tags(queue.row.tags if queue else {}, command.tags)
+    if isinstance(tags, Refused):
+        return tags
+    current = queue.row.attributes if queue else attributes.defaults(name)
+    if new_target is None:
+        merged = _merge(state, name, current, command.attributes)
+    else:
+        merged = attributes.merge(current, command.attributes)
+    if isinstance(merged, Refused):
+        return merged
+    if len(state.queues) + command.is_new + (new_target is not None) > limits.QUEUES_MAX:
+        return _too_many()
+    if new_target is not None:
+        target, _ = attributes.dead_letter_target(command.attributes)
+        if target in state.queues:
+            return _exists(target)
+        create_queue(state, c.CreateQueue(target, new_target, {}))
+    if queue is None:
+        return create_queue(state, c.CreateQueue(name, command.attributes, tags))
+    queue.row.tags = tags
+    return set_attributes(state, queue, c.SetAttributes(name, command.attributes))
 
 
 def set_attributes(state: QueueState, queue: Queue, command: c.SetAttributes) -> Reply:
@@ -84,10 +111,8 @@ def set_attributes(state: QueueState, queue: Queue, command: c.SetAttributes) ->
 
 
 def set_tags(state: QueueState, queue: Queue, command: c.SetTags) -> Reply:
-    merged = {**queue.row.tags, **command.tags}
-    tags = {key: value for key, value in merged.items() if value is not None}
-    if len(tags) > limits.TAGS_MAX:
-        return invalid("Tags", f"of {len(tags)} tags", f"A queue can have {limits.TAGS_MAX}")
+    if isinstance(tags := _merge_tags(queue.row.tags, command.tags), Refused):
+        return tags
     queue.row.tags = tags
     state.tracker.change(queue.row)
     return Done()
@@ -107,6 +132,23 @@ def _set_policy(state: QueueState, queue: Queue, policy: str | Refused) -> Reply
     if isinstance(policy, Refused):
         return policy
     return set_attributes(state, queue, c.SetAttributes(queue.name, {"Policy": policy}))
+
+
+def _exists(name: str) -> Refused:
+    return Refused(Error.NAME_EXISTS, f"There is already a queue named {name}.")
+
+
+def _too_many() -> Refused:
+    return Refused(Error.OVER_LIMIT, f"A cluster can hold {limits.QUEUES_MAX} queues.")
+
+
+def _merge_tags(
+    current: dict[str, str], changes: dict[str, str | None]
+) -> dict[str, str] | Refused:
+    tags = {key: value for key, value in (current | changes).items() if value is not None}
+    if len(tags) > limits.TAGS_MAX:
+        return invalid("Tags", f"of {len(tags)} tags", f"A queue can have {limits.TAGS_MAX}")
+    return tags
 
 
 def _merge(

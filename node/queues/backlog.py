@@ -24,7 +24,6 @@ No operation looks at more than it hands out or removes, beside the few hot mess
 
 from collections.abc import Iterator
 from heapq import heappop
-from itertools import islice
 
 from quorumq.node.queues import waiting
 from quorumq.node.queues.change_tracker import ChangeTracker
@@ -133,21 +132,32 @@ class Backlog:
             heappop(lane.keys)
         self._shrink(lane)
 
-    def remove_by_key(self, group: str, key: int) -> int | None:
-        """Return the key of the message's payload, or None if there is no such message."""
+    def look_at(self, group: str, key: int) -> Message | None:
+        """A message in any state. It may be a copy."""
+        message = self.messages.look_at(key) or next(self.waiting_after(group, key - 1), None)
+        return message if message and message.key == key else None
+
+    def remove_by_key(self, group: str, key: int) -> None:
+        """For a message that `look_at` has found. As in `remove`, the payload stays."""
         if message := self.messages.get(key):
             self.remove(message)
-            return message.payload
-        if (lane := self._lanes.by_group.get(group)) and lane.pages:
-            for page_number, offset, found in islice(waiting.after(lane.pages, key - 1), 1):
-                if found.key == key:
-                    self._cut_waiting(lane, 1, page_number, offset)
-                    self._shrink(lane)
-                    return found.payload
-        return None
+            return
+        lane = self._lanes.by_group[group]
+        page_number, offset, _ = next(waiting.after(lane.pages or [], key - 1))
+        self._cut_waiting(lane, 1, page_number, offset)
+        self._shrink(lane)
 
     def groups(self) -> list[str]:
         return list(self._lanes.by_group)
+
+    def first_waiting_keys(self, groups: list[str], after: int) -> Iterator[tuple[int, str]]:
+        """The lowest key above `after` in each of these groups that has one, with the group."""
+        for group in groups:
+            if (lane := self._lanes.by_group.get(group)) and (pages := lane.pages):
+                if (first := _WAITING.unpack_from(pages[0].data)[KEY]) > after:
+                    yield first, group
+                elif _WAITING.unpack_from(pages[-1].data, -_WAITING_BYTES)[KEY] > after:
+                    yield next(waiting.after(pages, after))[2].key, group
 
     def waiting_after(self, group: str, key: int) -> Iterator[Message]:
         """These objects are copies to look at, and not part of the state."""

@@ -194,6 +194,42 @@ class Publish(TopicCommand, tag=25):
     ballast: bytes = b""  # see `limits.LOG_BYTES_PER_COPY`
 
 
+Place = tuple[int, str]  # a message's number and group
+
+
+class RemoveMessages(_Command, tag=26):
+    since = 2
+
+    places: list[Place]
+
+
+class MoveMessages(_Command, tag=27):
+    """Its other fields are those of `StartMove`."""
+
+    since = 2
+
+    places: list[Place]
+    destination: str
+    permitted: list[str] | None
+
+
+class SendUnlessDuplicate(Send, tag=28):
+    """It has one message, and is refused where a `Send` would pass for an earlier one."""
+
+    since = 2
+
+
+class SaveQueue(_Command, tag=29):
+    """Makes all of its changes, or none."""
+
+    since = 2
+
+    is_new: bool
+    attributes: dict[str, str]  # as in `SetAttributes`
+    tags: dict[str, str | None]  # as in `SetTags`
+    dead_letter_attributes: dict[str, str] | None  # to create the queue that `attributes` names
+
+
 Command = (
     InstallKeys
     | Refresh
@@ -220,6 +256,10 @@ Command = (
     | PutSubscription
     | Unsubscribe
     | Publish
+    | RemoveMessages
+    | MoveMessages
+    | SendUnlessDuplicate
+    | SaveQueue
 )
 
 

@@ -10,6 +10,7 @@ from quorumq.node.queues import (
     access,
     administration,
     moves,
+    picking,
     publishing,
     receipts,
     receiving,
@@ -109,6 +110,7 @@ _OF_NO_QUEUE: dict[type, Callable[[QueueState, Any], Reply]] = {
     c.PutSubscription: topics.put_subscription,
     c.Unsubscribe: topics.unsubscribe,
     c.Publish: publishing.publish,
+    c.SaveQueue: lambda state, command: administration.save_queue(state, None, command),
 }
 _HANDLERS: dict[type, Callable[[QueueState, Queue, Any], Reply]] = {
     c.Refresh: _refresh,
@@ -124,7 +126,11 @@ _HANDLERS: dict[type, Callable[[QueueState, Queue, Any], Reply]] = {
     c.Unreceive: receiving.unreceive,
     c.Delete: receipts.delete,
     c.ChangeVisibility: receipts.change_visibility,
-    c.RemoveMessage: administration.remove_message,
+    c.SendUnlessDuplicate: sending.send_unless_duplicate,
+    c.SaveQueue: administration.save_queue,
+    c.RemoveMessage: picking.remove_message,
+    c.RemoveMessages: picking.remove_messages,
+    c.MoveMessages: picking.move_messages,
     c.StartMove: moves.start_move,
     c.CancelMove: moves.cancel_move,
 }

@@ -70,6 +70,19 @@ def advance(state: QueueState, source: Queue, task: MoveTask) -> None:
     state.tracker.change(source.row)
 
 
+def send_anew(
+    state: QueueState, source: Queue, destination: Queue, group: str, payload: int
+) -> int:
+    """For a message that has just been taken out of `source`. Return its new number."""
+    number = state.tracker.new_key()
+    destination.backlog.add_waiting(group, number, payload, state.time)
+    state.touch(destination.name)
+    if state.version >= 2:
+        state.totals_of(source).moved_out += 1
+        state.totals_of(destination).moved_in += 1
+    return number
+
+
 def _move(state: QueueState, source: Queue, task: MoveTask, message: Message) -> str | None:
     """Send the message anew, or say why not."""
     if not (name := task.destination or message.source):
@@ -80,7 +93,6 @@ def _move(state: QueueState, source: Queue, task: MoveTask, message: Message) ->
         return "AWS.SimpleQueueService.NonExistentQueue"
     group = source.backlog.group_of(message)
     source.backlog.remove(message)
-    destination.backlog.add_waiting(group, state.tracker.new_key(), message.payload, state.time)
-    state.touch(name)
+    send_anew(state, source, destination, group, message.payload)
     task.moved += 1
     return None

@@ -157,3 +157,5 @@ def _dead_letter(state: QueueState, source: Queue, message: Message, target: Que
         moved.born_ms, moved.sent_wall_ms = time.uptime_ms, time.wall_ms
     target.backlog.add_message(group, moved)
     state.touch(target.name)
+    if state.version >= 2:
+        state.totals_of(target).moved_in += 1

@@ -67,7 +67,10 @@ class Totals(Struct, array_like=True):
     redelivered: int = 0
     deleted: int = 0
     dead_lettered: int = 0
-    expired: int = 0  # by retention, not by a purge; counted from machine version 2 on
+    # The rest are counted from machine version 2 on.
+    expired: int = 0  # by retention, not by a purge
+    moved_in: int = 0  # as dead letters, or by a redrive
+    moved_out: int = 0  # by a redrive
 
 
 class QueueRow(_Row, tag=2):

@@ -18,6 +18,10 @@ from quorumq.node.queues.rows import UNBORN, Message, State
 from quorumq.node.queues.state import QueueState
 
 _FIRST_SEND = struct.Struct("<qq")  # its time, and the message's number
+_DUPLICATE = bad_parameter(
+    "Nothing was sent, as the queue has had a message with this deduplication id in the last five "
+    "minutes."
+)
 
 
 def send(state: QueueState, queue: Queue, command: Send) -> Reply:
@@ -42,6 +46,13 @@ def send(state: QueueState, queue: Queue, command: Send) -> Reply:
             results.append(store(state, queue, new))
     state.totals_of(queue).sent += queue.backlog.size - size_before
     return Results(results)
+
+
+def send_unless_duplicate(state: QueueState, queue: Queue, command: Send) -> Reply:
+    size_before = queue.backlog.size
+    reply = send(state, queue, command)
+    is_taken = isinstance(reply, Results) and isinstance(reply.items[0], int)
+    return _DUPLICATE if is_taken and queue.backlog.size == size_before else reply
 
 
 def store_copy(state: QueueState, queue: Queue, new: NewMessage, payload: int) -> bool:

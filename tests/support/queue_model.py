@@ -66,6 +66,8 @@ class Queue:
     scope: str = "queue"
     scope_changed_ms: int = 0
     expired: int = 0
+    arrived: int = 0
+    tags: dict = field(default_factory=dict)
 
     @property
     def fifo(self):
@@ -78,6 +80,7 @@ class Queue:
         return [message for message in self.messages if message.state == state]
 
     def add(self, message):
+        self.arrived += 1
         self.messages.append(message)
         if message.group not in self.turns:
             self.turns.append(message.group)
@@ -172,12 +175,23 @@ class Model:
         queue = self.queues.get(command.queue)
         if isinstance(command, c.CreateQueue):
             return self._create(queue, command)
+        if isinstance(command, c.SaveQueue):
+            return self._save(queue, command)
         if queue is None:
             is_move = isinstance(command, c.StartMove | c.CancelMove)
             return "NOT_FOUND" if is_move else "NO_QUEUE"
         if isinstance(command, c.Refresh | c.Receive | c.Delete | c.ChangeVisibility):
             self._settle(queue)
         match command:
+            case c.SendUnlessDuplicate():
+                arrived, sent = queue.arrived, self._send(queue, command.messages[0])
+                is_duplicate = queue.arrived == arrived and isinstance(sent, Message)
+                return "PARAMETER_VALUE" if is_duplicate else [sent]
+            case c.RemoveMessages():
+                return [self._remove(queue, message) for message in command.places]
+            case c.MoveMessages():
+                self._settle(queue)
+                return [self._move_one(queue, each, command.destination) for each in command.places]
             case c.Send():
                 return [self._send(queue, new) for new in command.messages]
             case c.Receive():
@@ -251,6 +265,40 @@ class Model:
         queue.scope = queue.settings["DeduplicationScope"]
         self.queues[queue.name] = queue
         return 0
+
+    def _save(self, existing, command):
+        if command.is_new == bool(existing):
+            return "NAME_EXISTS" if existing else "NO_QUEUE"
+        if command.dead_letter_attributes is not None:
+            if (target := _redrive(command.attributes)[0]) in self.queues:
+                return "NAME_EXISTS"
+            self._create(None, c.CreateQueue(target, command.dead_letter_attributes, {}))
+        if existing:
+            refusal = self._configure(existing, command.attributes)
+        else:
+            refusal = self._create(None, command)
+        if not refusal:
+            tags = self.queues[command.queue].tags | command.tags
+            self.queues[command.queue].tags = {key: tags[key] for key in tags if tags[key]}
+        return refusal
+
+    def _remove(self, queue, message):
+        if message not in queue.messages:
+            return "NOT_FOUND"
+        queue.remove(message)
+        return 0
+
+    def _move_one(self, queue, message, name):
+        if message not in queue.messages:
+            return "NOT_FOUND"
+        if message.state == "in flight" or not (name := name or message.source):
+            return "PARAMETER_VALUE"
+        if name not in self.queues:
+            return "NO_QUEUE"
+        if self.queues[name].fifo != queue.fifo:
+            return "PARAMETER_VALUE"
+        queue.remove(message)
+        return self._enqueue(self.queues[name], message.body, message.group)
 
     def _configure(self, queue, changes):
         name, _ = _redrive(changes)

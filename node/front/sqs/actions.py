@@ -8,11 +8,13 @@ from quorumq.node.front.sqs import inspect_actions as looks
 from quorumq.node.front.sqs import key_actions as keys
 from quorumq.node.front.sqs import move_actions as moves
 from quorumq.node.front.sqs import parameters as p
+from quorumq.node.front.sqs import pick_actions as picks
 from quorumq.node.front.sqs import queue_actions as queues
 from quorumq.node.front.sqs import receive_actions as receives
 from quorumq.node.front.sqs import send_actions as sends
 from quorumq.node.front.sqs.batches import Result
 from quorumq.node.front.sqs.caller import Caller
+from quorumq.node.front.sqs.peek_action import peek
 from quorumq.node.keys.rights import Right
 
 
@@ -56,11 +58,16 @@ SQS_ACTIONS = {
     ),
     "ListMessageMoveTasks": Action(p.ListMessageMoveTasks, moves.list_move_tasks, None),
 }
+_AS_A_DELETE = Right.CONSUME, "DeleteMessage"
 ACTIONS = SQS_ACTIONS | {
     "QuorumQ.DescribeCluster": Action(p.Nothing, looks.describe_cluster, None),
     "QuorumQ.DescribeQueues": Action(p.DescribeQueues, looks.describe_queues, None),
-    "QuorumQ.PeekMessages": Action(p.PeekMessages, looks.peek, Right.CONSUME, "ReceiveMessage"),
-    "QuorumQ.RemoveMessage": Action(p.RemoveMessage, looks.remove, Right.CONSUME, "DeleteMessage"),
+    "QuorumQ.SaveQueue": Action(p.SaveQueue, queues.save_queue, Right.MANAGE, "SetQueueAttributes"),
+    "QuorumQ.SendMessage": Action(p.SendMessage, sends.send_new, Right.SEND, "SendMessage"),
+    "QuorumQ.PeekMessages": Action(p.PeekMessages, peek, Right.CONSUME, "ReceiveMessage"),
+    "QuorumQ.RemoveMessage": Action(p.RemoveMessage, picks.remove_one, *_AS_A_DELETE),
+    "QuorumQ.RemoveMessages": Action(p.RemoveMessages, picks.remove, *_AS_A_DELETE),
+    "QuorumQ.MoveMessages": Action(p.MoveMessages, picks.move, *_AS_A_DELETE),
     # These are about no queue. Each requires an administrator.
     "QuorumQ.CreateKey": Action(p.ChangeKey, keys.create_key, None),
     "QuorumQ.SetKey": Action(p.ChangeKey, keys.set_key, None),

@@ -30,6 +30,7 @@ _NO_POLICY = seam.Policy()
 _AUDITED = {
     *(c.CreateQueue, c.DeleteQueue, c.PurgeQueue, c.SetAttributes, c.SetTags),
     *(c.AddPermission, c.RemovePermission, c.StartMove, c.CancelMove, c.RemoveMessage),
+    *(c.SaveQueue, c.RemoveMessages, c.MoveMessages),
     *(c.PutTopic, c.DeleteTopic, c.PutSubscription, c.Unsubscribe),
 }
 

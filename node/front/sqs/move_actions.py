@@ -27,18 +27,10 @@ def start_move_task(caller: Caller, request: parameters.StartMessageMoveTask) ->
     source = caller.choose(_queue_in(caller, "SourceArn", request.source_arn))
     rate = request.max_number_of_messages_per_second
     check_range("MaxNumberOfMessagesPerSecond", rate, 1, limits.MOVE_RATE_MAX)
-    destination, permitted = "", None
+    destination = ""
     if request.destination_arn:
         destination = _queue_in(caller, "DestinationArn", request.destination_arn)
-    if caller.key:
-        yield from caller.refresh()
-        yield from caller.read_policies([source, destination])
-        caller.require(Right.CONSUME, source, "ReceiveMessage")
-        caller.require(Right.CONSUME, source, "DeleteMessage")
-        if destination:
-            caller.require(Right.SEND, destination, "SendMessage")
-        else:
-            permitted = yield from _permitted_destinations(caller)
+    permitted = yield from permitted_destinations(caller, destination)
     started = yield from caller.run(StartMove(source, destination, rate, permitted), Done)
     return {"TaskHandle": _handle(caller, started.value)}
 
@@ -63,15 +55,25 @@ def cancel_move_task(caller: Caller, request: parameters.CancelMessageMoveTask) 
     return {"ApproximateNumberOfMessagesMoved": cancelled.value}
 
 
-def _permitted_destinations(caller: Caller) -> Steps[list[str] | None]:
-    """Where the task may return messages to, or None if the key may send anywhere."""
+def permitted_destinations(caller: Caller, destination: str) -> Steps[list[str] | None]:
+    """Check the rights for a move. Return where messages may go back to, or None for anywhere."""
+    if caller.key is None:
+        return None
+    source = caller.queue_name
+    yield from caller.refresh()
+    yield from caller.read_policies([source, destination])
+    caller.require(Right.CONSUME, source, "ReceiveMessage")
+    caller.require(Right.CONSUME, source, "DeleteMessage")
+    if destination:
+        caller.require(Right.SEND, destination, "SendMessage")
+        return None
 
     def may_send_to(name: str) -> bool:
         return caller.may(Right.SEND, name, "SendMessage")
 
     sources = yield from dead_letter_sources(caller)
     with_policies = yield from caller.read_policies(None)
-    if caller.key and caller.key.is_administrator and all(map(may_send_to, with_policies)):
+    if caller.key.is_administrator and all(map(may_send_to, with_policies)):
         return None
     return list(filter(may_send_to, sources))[: limits.LIST_RESULTS_MAX * 10]
 

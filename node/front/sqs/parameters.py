@@ -153,11 +153,38 @@ class PeekMessages(OnQueue):
     after: str | None = None
     max_results: int | None = None
     max_body_characters: int | None = None
+    match: str | None = None
+    message_ids: list[str] | None = None
+    state: str | None = None
+    source: str | None = None
+    sent_after: int | None = None
+    sent_before: int | None = None
 
 
 class RemoveMessage(OnQueue):
     position: str | None = None
     message_group_id: str | None = None
+
+
+class Place(_Parameters):
+    position: str | None = None
+    message_group_id: str | None = None
+
+
+class RemoveMessages(OnQueue):
+    messages: list[Place] | None = None
+
+
+class MoveMessages(RemoveMessages):
+    destination: str | None = None
+
+
+class SaveQueue(_Parameters):
+    queue_name: str | None = None
+    is_new: bool | None = None
+    attributes: dict[str, str] | None = None
+    tags: dict[str, str | None] | None = None
+    creates_dead_letter_queue: bool | None = None
 
 
 class Nothing(_Parameters):

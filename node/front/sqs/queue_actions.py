@@ -25,21 +25,40 @@ _PERMISSION_ACCOUNTS_MAX = 50
 
 def create_queue(caller: Caller, request: parameters.CreateQueue) -> Steps[Result]:
     name, given = required("QueueName", request.queue_name), request.attributes or {}
-    if not QUEUE_NAME.fullmatch(name) or is_fifo(name) != (
-        given.get("FifoQueue", "").lower() == "true"
-    ):
-        raise invalid(
-            "QueueName",
-            name,
-            "Can only include alphanumeric characters, hyphens, or underscores. 1 to 80 in "
-            "length. It ends with .fifo if, and only if, the attribute FifoQueue is true",
-        )
+    _check_new_name(name, given)
     caller.choose(name)
     queue_attributes.check_tags(request.tags or {})
     attributes = yield from _checked_attributes(caller, given)
     yield from _require_dead_letter_sources(caller)
     yield from caller.run(commands.CreateQueue(name, attributes, request.tags or {}), Done)
     return {"QueueUrl": caller.url_of(name)}
+
+
+def save_queue(caller: Caller, request: parameters.SaveQueue) -> Steps[None]:
+    """For a form: settings, tags and a new dead-letter queue are saved together, or not at all."""
+    name, given = required("QueueName", request.queue_name), request.attributes or {}
+    if request.is_new:
+        _check_new_name(name, given)
+    caller.choose(caller.context.account.queue_named(name, None))
+    tags = request.tags or {}
+    queue_attributes.check_tags({key: value or "" for key, value in tags.items()})
+    attributes = yield from _checked_attributes(caller, given)
+    target, _ = dead_letter_target(attributes)
+    if target == name:
+        raise invalid("RedrivePolicy", name, "A queue cannot be its own dead-letter queue")
+    target_attributes = None
+    if request.creates_dead_letter_queue:
+        target_attributes = yield from _for_a_new_dead_letter_queue(caller, target)
+    if request.is_new:
+        caller.action = "CreateQueue"
+        yield from _require_dead_letter_sources(caller)
+    elif caller.key:
+        yield from caller.refresh()
+        yield from caller.read_policies([name])
+        for action in {"UntagQueue" if value is None else "TagQueue" for value in tags.values()}:
+            caller.require(Right.MANAGE, name, action)
+    command = commands.SaveQueue(name, bool(request.is_new), attributes, tags, target_attributes)
+    yield from caller.run(command, Done)
 
 
 def creating_the_queue(
@@ -170,6 +189,30 @@ def allowing(label: str, account_ids: list[str], actions: list[str], arn: str) -
 def remove_permission(caller: Caller, request: parameters.RemovePermission) -> Steps[None]:
     name = caller.address(request.queue_url)
     yield from caller.run(commands.RemovePermission(name, _label(request.label)), Done)
+
+
+def _check_new_name(name: str, attributes: dict[str, str]) -> None:
+    says_fifo = attributes.get("FifoQueue", "").lower() == "true"
+    if not QUEUE_NAME.fullmatch(name) or is_fifo(name) != says_fifo:
+        raise invalid(
+            "QueueName",
+            name,
+            "Can only include alphanumeric characters, hyphens, or underscores. 1 to 80 in "
+            "length. It ends with .fifo if, and only if, the attribute FifoQueue is true",
+        )
+
+
+def _for_a_new_dead_letter_queue(caller: Caller, name: str) -> Steps[dict[str, str]]:
+    """Its messages keep their age, so it gets the longest retention."""
+    attributes = {"MessageRetentionPeriod": str(limits.RETENTION_S_MAX)}
+    attributes |= {"FifoQueue": "true"} if is_fifo(caller.queue_name) else {}
+    if is_fifo(required("RedrivePolicy", name)) != is_fifo(caller.queue_name):
+        raise invalid("RedrivePolicy", name, "Either both names end in .fifo, or neither")
+    _check_new_name(name, attributes)
+    creator = structs.replace(caller)
+    creator.choose(name)
+    yield from _require_dead_letter_sources(creator)
+    return attributes
 
 
 def _checked_attributes(caller: Caller, given: dict[str, str]) -> Steps[dict[str, str]]:

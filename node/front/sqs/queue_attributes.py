@@ -18,7 +18,7 @@ from quorumq.node.seam import QueueDetails
 _RANGES = {
     "DelaySeconds": (0, limits.DELAY_S_MAX),
     "MaximumMessageSize": (1024, limits.MESSAGE_BYTES_MAX),
-    "MessageRetentionPeriod": (60, 1_209_600),
+    "MessageRetentionPeriod": (60, limits.RETENTION_S_MAX),
     "ReceiveMessageWaitTimeSeconds": (0, limits.WAIT_S_MAX),
     "VisibilityTimeout": (0, limits.VISIBILITY_S_MAX),
     LONG_DELAYS: (limits.DELAY_S_MAX, limits.LONG_DELAY_S_MAX),

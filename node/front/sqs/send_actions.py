@@ -10,7 +10,7 @@ from quorumq.node.front.sqs.batches import Result, batch_result, checked_entries
 from quorumq.node.front.sqs.caller import Caller
 from quorumq.node.queues import limits
 from quorumq.node.queues.attributes import is_fifo
-from quorumq.node.queues.commands import LONG_DELAYS, NewMessage, Send
+from quorumq.node.queues.commands import LONG_DELAYS, NewMessage, Send, SendUnlessDuplicate
 from quorumq.node.queues.replies import Refused, Results, too_long
 from quorumq.node.sealing.keyring import Content
 from quorumq.node.sealing.publications import sequence_number
@@ -19,14 +19,22 @@ from quorumq.node.seam import QueueDetails, ReadQueue
 _Fields = parameters.SendMessage | parameters.SendEntry
 
 
-def send_message(caller: Caller, request: parameters.SendMessage) -> Steps[Result]:
+def send_new(caller: Caller, request: parameters.SendMessage) -> Steps[Result]:
+    """SQS answers a FIFO duplicate as if it had been sent, which would mislead a person."""
+    is_to_fifo = is_fifo(caller.address(request.queue_url))
+    return send_message(caller, request, SendUnlessDuplicate if is_to_fifo else Send)
+
+
+def send_message(
+    caller: Caller, request: parameters.SendMessage, command: type[Send] = Send
+) -> Steps[Result]:
     name = caller.address(request.queue_url)
     delay_s_max = (yield from _delay_s_max(caller, [request])) if request.delay_seconds else 0
     message, digests = _prepare(caller, request, delay_s_max)
     if message.size > limits.MESSAGE_BYTES_MAX:
         attributes = (yield from caller.read_queue()).row.attributes
         raise from_refusal(too_long(int(attributes["MaximumMessageSize"])))
-    [number] = (yield from caller.run(Send(name, [message]), Results)).items
+    [number] = (yield from caller.run(command(name, [message]), Results)).items
     if isinstance(number, Refused):
         raise from_refusal(number)
     return _sent(caller, number, digests)

@@ -30,13 +30,20 @@ UPGRADED_AT_ENTRY = 200
 NAMES = ["a", "b", "c", "a.fifo", "b.fifo"]
 
 
+def places_in(backlog):
+    messages = backlog.messages.first_after(0, backlog.size)
+    for group in backlog.groups():
+        messages += backlog.waiting_after(group, 0)
+    return sorted((message.key, backlog.group_of(message)) for message in messages)
+
+
 class Commands:
     """Makes up calls, reusing the receipts, tasks and call ids of earlier ones."""
 
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.receipts, self.tasks = defaultdict(list), defaultdict(list)
-        self.recent_calls, self.bodies = [], 0
+        self.recent_calls, self.places, self.bodies = [], [], 0
         self.access_revisions = [0]
         self.groups = ["g", "h", "i", "j"][: self.random.randint(1, 4)]
 
@@ -62,6 +69,8 @@ class Commands:
             call.command = self.random.choice([used, c.SetAccessKeys("", self.random.randbytes(8))])
         elif version >= 2 and self.random.random() < 0.15:
             call.command = self._on_a_topic(self.random.choice(["t", "t.fifo"]))
+        elif version >= 2 and self.random.random() < 0.12:
+            call.command = self._by_hand(self.random.choice(NAMES))
         if self.random.random() < 0.5 and not isinstance(call.command, c.Refresh | c.Unreceive):
             call.id, call.attempt = self.random.randbytes(16), self.random.choice([0, 1, 2])
             self.recent_calls.append((now_ms, call))
@@ -97,6 +106,24 @@ class Commands:
             c.CancelMove: lambda: [pick(tasks)],
         }  # fmt: skip
         return kind(name, *arguments.get(kind, list)())
+
+    def _by_hand(self, name):
+        pick, queue = self.random.choice, self.state.queues.get(name)
+        self.places += places_in(queue.backlog) if queue else []
+        places = self.random.sample(self.places[-30:], min(len(self.places), pick([1, 4])))
+        attributes, target_attributes = self._attributes(name), None
+        if self.random.random() < 0.3:
+            alike = [each for each in NAMES if each != name and each[1:] == name[1:]]
+            attributes["RedrivePolicy"], target_attributes = redrive_to(pick(alike), 2), {}
+        tags = {pick("xy"): pick(["1", "2", None])}
+        return pick(
+            [
+                c.RemoveMessages(name, places),
+                c.MoveMessages(name, places, pick(["", "", *NAMES]), None),
+                c.SendUnlessDuplicate(name, [self._message(name)]),
+                c.SaveQueue(name, self.random.random() < 0.3, attributes, tags, target_attributes),
+            ]
+        )
 
     def _on_a_topic(self, name):
         pick, chance = self.random.choice, self.random.random()
@@ -201,6 +228,7 @@ class Referee:
     def __init__(self):
         self.model, self.handles, self.tasks, self.identities = Model(), {}, {}, {}
         self.key_tables = {c.UNCHECKED: None, 0: self.model.access_keys}  # by revision
+        self.messages = {}  # by place
 
     def check(self, state, call, reply):
         if call.command == c.Refresh(""):
@@ -227,7 +255,7 @@ class Referee:
                 assert [message_id for message_id, _ in reply.items] == expected
             case Done():
                 assert isinstance(call.command, c.PutSubscription) or reply.value == expected
-            case Results() if isinstance(call.command, c.Send):
+            case Results() if isinstance(call.command, c.Send | c.MoveMessages):
                 for number, message in zip(reply.items, expected, strict=True):
                     if isinstance(number, Refused):
                         assert number.error.name == message
@@ -262,6 +290,8 @@ class Referee:
                 changes = [(self.handles[each], seconds) for each, seconds in command.changes]
                 unstarted = [self.handles[each] for each in command.unstarted]
                 return replace(command, changes=changes, unstarted=unstarted)
+            case c.RemoveMessages() | c.MoveMessages():
+                return replace(command, places=[self.messages[each] for each in command.places])
             case c.CancelMove():
                 return replace(command, task=self.tasks[command.task])
         return command
@@ -284,6 +314,8 @@ class Referee:
             counts = [len(wanted.those(each)) for each in ("ready", "in flight", "delayed")]
             assert [backlog.available, backlog.in_flight, backlog.delayed] == counts
             assert state.queues[name].row.totals.expired == wanted.expired
+            assert state.queues[name].row.tags == wanted.tags
+            self.messages.update(zip(places_in(backlog), wanted.messages, strict=True))
             sources = [each for each in state.queues.values() if each.dead_letter_queue == name]
             assert list(state.index.dead_letter_sources(name)) == sorted(q.name for q in sources)
             self._check_timer(state, state.queues[name], wanted)

@@ -1,0 +1,59 @@
+"""Our own actions that delete or move the messages that a peek has shown."""
+
+from quorumq.node.front.driver import Steps
+from quorumq.node.front.errors import invalid, missing, required
+from quorumq.node.front.sqs import content, parameters
+from quorumq.node.front.sqs.batches import Result
+from quorumq.node.front.sqs.caller import Caller
+from quorumq.node.front.sqs.move_actions import permitted_destinations
+from quorumq.node.front.sqs.names import QUEUE_NAME
+from quorumq.node.front.sqs.peek_action import position
+from quorumq.node.queues import commands
+from quorumq.node.queues.replies import Done, Refused, Results
+
+PICKED_MAX = 100
+
+
+def remove_one(caller: Caller, request: parameters.RemoveMessage) -> Steps[None]:
+    name = caller.address(request.queue_url)
+    yield from caller.run(commands.RemoveMessage(name, *_place(request)), Done)
+
+
+def remove(caller: Caller, request: parameters.RemoveMessages) -> Steps[Result]:
+    name, places = caller.address(request.queue_url), _places(request)
+    return _outcome(places, (yield from caller.run(commands.RemoveMessages(name, places), Results)))
+
+
+def move(caller: Caller, request: parameters.MoveMessages) -> Steps[Result]:
+    name, places = caller.address(request.queue_url), _places(request)
+    if (destination := request.destination or "") and not QUEUE_NAME.fullmatch(destination):
+        raise invalid("Destination", destination, "It must be the name of a queue")
+    if destination == name:
+        raise invalid("Destination", destination, "It must be another queue than this one")
+    permitted = yield from permitted_destinations(caller, destination)
+    command = commands.MoveMessages(name, places, destination, permitted)
+    return _outcome(places, (yield from caller.run(command, Results)))
+
+
+def _places(request: parameters.RemoveMessages) -> list[commands.Place]:
+    """They are put in the queue's order, which a FIFO group must keep."""
+    if not request.messages:
+        raise missing("Messages")
+    if (count := len(request.messages)) > PICKED_MAX:
+        raise invalid("Messages", f"of {count} messages", f"At most {PICKED_MAX} can be given")
+    return sorted(set(map(_place, request.messages)))
+
+
+def _place(fields: parameters.Place | parameters.RemoveMessage) -> commands.Place:
+    content.check_fifo_id("MessageGroupId", fields.message_group_id)
+    number = position("Position", required("Position", fields.position))
+    return number, fields.message_group_id or ""
+
+
+def _outcome(places: list[commands.Place], results: Results) -> Result:
+    failed = [
+        {"Position": str(number), "Message": item.message}
+        for (number, _), item in zip(places, results.items, strict=True)
+        if isinstance(item, Refused)
+    ]
+    return {"Done": len(places) - len(failed), "Failed": failed}

@@ -1,0 +1,77 @@
+"""Which messages a peek asks for."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+
+from quorumq.node.front.errors import invalid
+from quorumq.node.front.sqs import parameters
+from quorumq.node.queues.rows import Message, State
+from quorumq.node.sealing.keyring import Content, Keyring
+
+MATCH_CHARACTERS_MAX = 1000
+IDS_MAX = 1000
+STATES = {State.READY: "visible", State.DELAYED: "delayed", State.IN_FLIGHT: "in flight"}
+
+_ESCAPE_LEVELS_MAX = 3  # JSON in a string of JSON, in a topic's envelope
+_EXCERPT_BEFORE, _EXCERPT_AFTER = 20, 180
+_NO_ESCAPE = re.compile(r"\\(?![bfnrt/]|u[0-9a-fA-F]{4})")
+_decode = json.JSONDecoder(strict=False).decode
+
+
+class Search:
+    def __init__(self, request: parameters.PeekMessages, keyring: Keyring) -> None:
+        if len(match := request.match or "") > MATCH_CHARACTERS_MAX:
+            raise invalid("Match", match, f"It can have {MATCH_CHARACTERS_MAX} characters")
+        if len(ids := request.message_ids or []) > IDS_MAX:
+            raise invalid("MessageIds", ids[0], f"At most {IDS_MAX} can be given")
+        if request.state and request.state not in STATES.values():
+            raise invalid("State", request.state, f"It must be {' or '.join(STATES.values())}")
+        self._request, self._keyring = request, keyring
+        self._text, self._ids = match.casefold(), {each.lower() for each in ids}
+        times = request.sent_after, request.sent_before
+        self.is_narrow = bool(
+            match or ids or request.state or request.source or times != (None, None)
+        )
+
+    def may_want(self, message: Message) -> bool:
+        """As far as can be told without its payload."""
+        request, sent_ms = self._request, message.sent_wall_ms
+        return (
+            (not request.state or request.state == STATES[message.state])
+            and (not request.source or request.source == message.source)
+            and (request.sent_after is None or sent_ms >= request.sent_after)
+            and (request.sent_before is None or sent_ms < request.sent_before)
+            and (not self._ids or self._keyring.uuid(message.identity) in self._ids)
+        )
+
+    def excerpt(self, plain: Content, ids: Iterable[str]) -> str | None:
+        """The text around the first match, which is empty if none is asked for, or else None."""
+        if not self._text:
+            return ""
+        for text in _readings(plain, ids):
+            if (at := text.casefold().find(self._text)) >= 0:
+                start = max(at - _EXCERPT_BEFORE, 0)
+                excerpt = text[start : at + _EXCERPT_AFTER].encode(errors="replace").decode()
+                return "…" * bool(start) + excerpt
+        return None
+
+
+def _readings(plain: Content, ids: Iterable[str]) -> Iterator[str]:
+    attributes = [
+        f"{name}={value.decode(errors='replace')}" for name, (_, value) in plain.attributes.items()
+    ]
+    for text in plain.body, *attributes:
+        yield text
+        for _ in range(_ESCAPE_LEVELS_MAX):
+            if "\\" not in text:
+                break
+            yield (text := _unescaped(text))
+    yield from (*ids, plain.deduplication_id, plain.trace)
+
+
+def _unescaped(text: str) -> str:
+    """Any text is made into one JSON string, so that its escapes are read at the speed of C."""
+    text = text.replace("\\\\", r"\u005c").replace(r"\"", '"')
+    text = _NO_ESCAPE.sub(r"\\\\", text).replace('"', r"\"")
+    return str(_decode(f'"{text}"'))
