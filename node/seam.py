@@ -157,6 +157,8 @@ class QueueSummary(Struct, rename="pascal"):
     deleted: int
     dead_letter_queue: str | None
     is_dead_letter_queue_missing: bool
+    dead_letter_sources: int
+    topics: int  # whose subscriptions name it
     arrived: int  # in any way
     left: int  # in any way but a purge
 

@@ -42,9 +42,9 @@ class Front:
         services: list[Service] = [Sqs(context), Sns(context), Sts(context)]
         endpoint = Endpoint(services, keys, settings.reach, requests.observe, tallies.fronts)
         self._server = server = HttpServer(driver, endpoint, large_answers, access, tallies)
-        server.pages = (
-            AdminPages(driver, access).by_path | ConsolePages(server.serving, access).by_path
-        )
+        admin = AdminPages(driver, access)
+        console = ConsolePages(server.serving, access, admin, settings.account)
+        server.pages = admin.by_path | console.by_path
         if settings.reach.development:  # or anyone could have it dial an address of their choice
             del server.pages["/admin/add-member"]
 

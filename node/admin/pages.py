@@ -37,6 +37,10 @@ class AdminPages:
             "/admin/backup": self._backup,
         }
 
+    async def status(self, request: web.BaseRequest) -> web.StreamResponse:
+        """For the console, which checks the caller in its own way."""
+        return await self._relay(request, path="/status")
+
     async def _monitor(self, request: web.BaseRequest) -> web.StreamResponse:
         key = self._access.monitor(request)
         patterns = key.rights[Right.MONITOR] if key and key.rights else None
@@ -85,8 +89,10 @@ class AdminPages:
         arguments: dict[str, str] | None = None,
         actor: seam.Actor | None = None,
         patterns: list[str] | None = None,
+        path: str = "",
     ) -> web.StreamResponse:
-        ask = seam.ReadPage(next(self._numbers), request.path, arguments or {}, actor, patterns)
+        number = next(self._numbers)
+        ask = seam.ReadPage(number, path or request.path, arguments or {}, actor, patterns)
         try:
             part = await self._next_part(ask)
             if part.has_more:

@@ -99,6 +99,8 @@ def _summary(state: QueueState, queue: Queue) -> seam.QueueSummary:
         totals.deleted,
         queue.dead_letter_queue or None,
         bool(queue.dead_letter_queue) and queue.dead_letter_queue not in state.queues,
+        state.index.dead_letter_sources(queue.name).size,
+        state.topics.count_feeding(queue.name),
         totals.sent + totals.moved_in,
         totals.deleted + totals.dead_lettered + totals.expired + totals.moved_out,
     )

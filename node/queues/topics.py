@@ -51,6 +51,9 @@ class Topics:
         topic.row.revision = self._tracker.new_key()
         self._tracker.change(topic.row)
 
+    def count_feeding(self, queue_name: str) -> int:
+        return len(self._feeding.get(queue_name, ()))
+
     def note_new_policy(self, queue_name: str) -> None:
         """A front that routes by the old one must not get its next publish through."""
         for name in sorted(self._feeding.get(queue_name, ())):

@@ -1,15 +1,17 @@
-"""Serves the console: static files, and the SQS endpoint for a browser that has signed in."""
+"""Serves the console: static files, signing in, and the API for a browser that has signed in."""
 
 from importlib import resources
 from pathlib import PurePath
 
 from aiohttp import web
 
+from quorumq.node.admin.pages import AdminPages
+from quorumq.node.front.access import sessions
 from quorumq.node.front.access.pages import PageAccess
-from quorumq.node.front.access.reach import is_cross_origin
-from quorumq.node.front.http.aiohttp_connection import answer_api_request
-from quorumq.node.front.http.messages import Request
+from quorumq.node.front.http.aiohttp_connection import Handler, answer_api_request
 from quorumq.node.front.http.plain_connection import Serving
+from quorumq.node.front.sqs.names import Account
+from quorumq.node.keys.rights import Key
 
 _TYPES = {
     ".html": "text/html",
@@ -31,29 +33,63 @@ _HEADERS = {
 
 
 class ConsolePages:
-    def __init__(self, serving: Serving, access: PageAccess) -> None:
-        self._serving, self._access = serving, access
+    def __init__(
+        self, serving: Serving, access: PageAccess, admin: AdminPages, account: Account
+    ) -> None:
+        self._serving, self._access, self._admin, self._account = serving, access, admin, account
+        self._root = f"{serving.endpoint.reach.path_prefix}/console"
         static = resources.files(__name__) / "static"
         self._files = {f"/console/{file.name}": file for file in static.iterdir()}
         self._files |= dict.fromkeys(("/console", "/console/"), static / "index.html")
-        self.by_path = dict.fromkeys(self._files, self._file) | {"/console/api": self._api}
+        self.by_path: dict[str, Handler] = dict.fromkeys(self._files, self._file)
+        self.by_path |= {
+            "/console/api": self._api,
+            "/console/session": self._session,
+            "/console/status": self._status,
+        }
 
     async def _file(self, request: web.BaseRequest) -> web.StreamResponse:
-        self._access.anyone(request)
+        self._access.before_signing_in(request)
         file = self._files[request.path]
         kind = _TYPES[PurePath(file.name).suffix]
         text = file.read_text("utf-8")
         if kind == "text/html":
-            text = text.replace(
-                '"/console/', f'"{self._serving.endpoint.reach.path_prefix}/console/'
-            )
+            text = text.replace('"/console/', f'"{self._root}/')
         return web.Response(text=text, content_type=kind, headers=_HEADERS)
 
     async def _api(self, request: web.BaseRequest) -> web.StreamResponse:
-        # A browser sends a remembered password along with any site's request. No other site can
-        # set this header, though, and a browser says where a request comes from.
-        if is_cross_origin(Request.from_aiohttp(request)) or "X-Amz-Target" not in request.headers:
-            raise web.HTTPForbidden(text="Only the console's own page can use this.\n")
-        response = await answer_api_request(self._serving, request, self._access.anyone(request))
+        key = self._access.signed_in(request)
+        response = await answer_api_request(self._serving, request, key)
         response.headers.update(_HEADERS)
         return response
+
+    async def _status(self, request: web.BaseRequest) -> web.StreamResponse:
+        self._access.require_monitor(self._access.signed_in(request))
+        response = await self._admin.status(request)
+        response.headers.update(_HEADERS)
+        return response
+
+    async def _session(self, request: web.BaseRequest) -> web.StreamResponse:
+        """POST signs in, DELETE signs out, and GET says who is signed in."""
+        cookie = sessions.cookie_name(request.host)
+        if request.method == "DELETE":
+            self._access.require_own_page(request)
+            response = self._describe(None)
+            response.del_cookie(cookie, path=self._root)
+            return response
+        if request.method != "POST":
+            return self._describe(self._access.signed_in(request))
+        response = self._describe(key := self._access.signing_in(request))
+        if key:
+            # Behind a proxy that ends TLS, only the browser can say that it uses HTTPS.
+            is_secure = request.secure or request.headers.get("Origin", "").startswith("https:")
+            value = sessions.cookie_for(key)
+            response.set_cookie(
+                cookie, value, path=self._root, secure=is_secure, httponly=True, samesite="Strict"
+            )
+        return response
+
+    def _describe(self, key: Key | None) -> web.Response:
+        session = {"keyId": key and key.id, "rights": key and key.rights}
+        session |= {"account": self._account.id, "region": self._account.region}
+        return web.json_response(session, headers=_HEADERS)

@@ -1,16 +1,18 @@
 """Who may use the pages beside the SQS API."""
 
 import contextlib
+from collections.abc import Callable
 
 from aiohttp import web
 
-from quorumq.node.front.access import authentication
+from quorumq.node.front.access import authentication, sessions
 from quorumq.node.front.access.keys import KnownKeys
 from quorumq.node.front.access.reach import Reach, is_cross_origin
 from quorumq.node.front.errors import ApiError, Kind
-from quorumq.node.front.http.messages import Request
+from quorumq.node.front.http.messages import Client, Request
 from quorumq.node.keys.rights import Key, Right
 
+_CONSOLE_HEADER = "X-Quorumq-Console"
 _HOW_TO_GIVE_A_KEY = (
     "Give an access key: as HTTP Basic (id and secret), or as a signature (commands read "
     "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY).\n"
@@ -22,7 +24,9 @@ class PageAccess:
         self._keys, self._reach = keys, reach
 
     def monitor(self, request: web.BaseRequest) -> Key | None:
-        key = self.anyone(request)
+        return self.require_monitor(self.anyone(request))
+
+    def require_monitor(self, key: Key | None) -> Key | None:
         if key and not key.has(Right.MONITOR):
             raise web.HTTPForbidden(text=f"The access key {key.id} has no right to monitor.\n")
         return key
@@ -42,7 +46,7 @@ class PageAccess:
         """The caller's key, or None on a node that has no keys."""
         request = Request.from_aiohttp(http)
         try:
-            return self._identify(request)
+            return self._identify(http)
         except ApiError as error:
             if not self._keys.table.are_required:
                 raise web.HTTPForbidden(text=error.message + "\n") from None
@@ -60,11 +64,49 @@ class PageAccess:
 
     def would_let_in(self, http: web.BaseRequest) -> bool:
         with contextlib.suppress(ApiError):
-            self._identify(Request.from_aiohttp(http))
+            (self._by_cookie if _CONSOLE_HEADER in http.headers else self._identify)(http)
             return True
         return False
 
-    def _identify(self, request: Request) -> Key | None:
+    def before_signing_in(self, request: web.BaseRequest) -> None:
+        """The console's files are no secret, but a node without keys is only for its machine."""
+        if not self._keys.table.are_required:
+            self.anyone(request)
+
+    def require_own_page(self, http: web.BaseRequest) -> None:
+        # No other site can set this header, and a browser says where a request comes from.
+        if _CONSOLE_HEADER not in http.headers or is_cross_origin(Request.from_aiohttp(http)):
+            raise web.HTTPForbidden(text="Only the console's own page can use this.\n")
+
+    def signing_in(self, http: web.BaseRequest) -> Key | None:
+        return self._for_the_console(http, self._identify)
+
+    def signed_in(self, http: web.BaseRequest) -> Key | None:
+        """A password that the browser remembers does not count, or nobody could sign out."""
+        return self._for_the_console(http, self._by_cookie)
+
+    def _for_the_console(
+        self, http: web.BaseRequest, identify: Callable[[web.BaseRequest], Key | None]
+    ) -> Key | None:
+        self.require_own_page(http)
+        if not self._keys.table.are_required:
+            return self.anyone(http)
+        try:
+            return identify(http)
+        except ApiError as error:
+            if error.kind is not Kind.UNSIGNED:
+                error = self._keys.turn_away(Client.of(http).ip, error)
+            if error.kind is Kind.UNAVAILABLE:
+                raise web.HTTPServiceUnavailable(text=error.message) from None
+            # With no challenge, the browser shows no prompt of its own.
+            raise web.HTTPUnauthorized(text=error.message) from None
+
+    def _by_cookie(self, http: web.BaseRequest) -> Key | None:
+        value = http.cookies.get(sessions.cookie_name(http.host), "")
+        return sessions.key_from_cookie(value, self._keys)
+
+    def _identify(self, http: web.BaseRequest) -> Key | None:
+        request = Request.from_aiohttp(http)
         if not self._keys.table.are_required:
             self._reach.admit_without_key(request, is_to_the_api=False)
             return None

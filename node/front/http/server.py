@@ -33,6 +33,12 @@ def _any_id(path: str) -> str:
     return re.sub("[0-9a-f]{32}", "{}", path, count=1)
 
 
+def _is_a_visit(request: web.BaseRequest) -> bool:
+    """Has someone typed the node's address into a browser?"""
+    wants_a_page = "text/html" in request.headers.get("Accept", "")
+    return wants_a_page and request.method == "GET" and request.path_qs == "/"
+
+
 class HttpServer:
     def __init__(
         self,
@@ -93,6 +99,9 @@ class HttpServer:
             if self._access.would_let_in(request):  # it is for the page to refuse a stranger
                 trust(request)
             response = await page(request)
+        elif _is_a_visit(request):
+            console = f"{self.serving.endpoint.reach.path_prefix}/console"
+            response = web.Response(status=302, headers={"Location": console})
         else:
             response = await answer_api_request(self.serving, request)
         if self.serving.is_closing:

@@ -12,15 +12,15 @@ export function record(queue) {
   if (last && at - last.at < 0.9) return;
   const rate = (total) => (last ? Math.max(queue[total] - last.queue[total], 0) / (at - last.at) : 0);
   const depth = queue.Visible + queue.InFlight + queue.Delayed;
-  samples.push({ at, queue, depth, sent: rate("Sent"), deleted: rate("Deleted") });
+  samples.push({ at, queue, depth, arrived: rate("Arrived"), left: rate("Left") });
   histories.delete(queue.Name);
   histories.set(queue.Name, samples.slice(-SAMPLES_MAX));
   if (histories.size > QUEUES_MAX) histories.delete(histories.keys().next().value);
 }
 
-export const latest = (name) => histories.get(name)?.at(-1) ?? { depth: 0, sent: 0, deleted: 0 };
+export const latest = (name) => histories.get(name)?.at(-1) ?? { depth: 0, arrived: 0, left: 0 };
 
-// `series` are among depth, sent and deleted, and share one scale.
+// `series` are among depth, arrived and left, and share one scale.
 export function chart(name, series, size = "small") {
   // The first sample has no rate.
   const samples = (histories.get(name) ?? []).slice(series.includes("depth") ? 0 : 1);

@@ -1,11 +1,15 @@
-// The members, and the one line about them that every view shows.
+// The members, as the node that serves the page sees them.
 
 import { h } from "./dom.js";
-import { badge, card, empty, number, table, time } from "./parts.js";
+import { isUnheard } from "./health.js";
+import { badge, card, duration, empty, number, table, time } from "./parts.js";
+import { has } from "./session.js";
 
 function state(member, status) {
   if (!member.voter) return badge(member.connected ? "catching up" : "awaited", "warn");
-  if (!member.connected) return badge("down", "bad");
+  if (isUnheard(member, status)) {
+    return [badge("not heard", "bad"), member.silent_s > 1 && h("small", {}, `for ${duration(member.silent_s)}`)];
+  }
   if (!member.ready) return badge("not ready", "warn");
   return member.name === status.leader ? badge("leader", "info") : badge("follower", "good");
 }
@@ -16,56 +20,40 @@ function disk(member, status) {
   return status.short_of_space.includes(member.name) ? badge(free, "bad") : free;
 }
 
-// The tone, a few words, and what to do.
-export function health(status) {
-  if (!status.ready) return ["bad", "Not ready", status.why_not_ready];
-  if (status.short_of_space.length) {
-    const names = status.short_of_space.join(" and ");
-    return ["bad", "Sends refused", `The disk of ${names} is nearly full. Consume messages or free some space.`];
-  }
-  const ready = status.members.filter((member) => member.ready).length;
-  const count = `${ready} of ${status.members.length} nodes ready`;
-  return ready < status.members.length
-    ? ["warn", count, "Messages are safe. Bring the others back before one more fails."]
-    : ["good", count];
+function body(status) {
+  const members = [
+    ["Node", "name", (member) => [member.name, member.name === status.name && h("small", {}, "answering")]],
+    ["State", "", (member) => state(member, status)],
+    ["Peer address", "wide", (member) => member.address],
+    ["Lag, entries", "figure", (member) => (member.lag_entries === null ? "–" : number(member.lag_entries))],
+    ["Free disk", "figure", (member) => disk(member, status)],
+  ];
+  const elections = [
+    ["Term", "", (election) => number(election.term)],
+    ["Leader", "name", (election) => election.leader],
+    ["Seen at", "figure", (election) => time(election.time * 1000)],
+  ];
+  return [
+    h("section", { class: "card flush", id: "members" },
+      h("h2", {}, `Members, as ${status.name} sees them`), table(members, status.members, (member) => member.name)),
+    h("section", { class: "card flush", id: "elections" },
+      h("h2", {}, "Recent elections"),
+      table(elections, status.elections ?? [], (election) => `term-${election.term}`)),
+  ];
 }
 
-export function clusterView(latestStatus) {
-  function body(status) {
-    const [tone, , advice] = health(status);
-    const members = [
-      ["Node", "name", (member) => [member.name, member.name === status.name && h("small", {}, "answering")]],
-      ["State", "", (member) => state(member, status)],
-      ["Peer address", "wide", (member) => member.address],
-      ["Lag, entries", "figure", (member) => (member.lag_entries === null ? "–" : number(member.lag_entries))],
-      ["Free disk", "figure", (member) => disk(member, status)],
-    ];
-    const elections = [
-      ["Term", "", (election) => number(election.term)],
-      ["Leader", "", (election) => election.leader],
-      [`Seen by ${status.name} at`, "figure", (election) => time(election.time * 1000)],
-    ];
-    return [
-      h("div", {}, advice && h("p", { class: `problem ${tone}` }, advice)),
-      h("section", { class: "card flush", id: "members" },
-        h("h2", {}, "Members"), table(members, status.members, (member) => member.name)),
-      h("section", { class: "card flush", id: "elections" },
-        h("h2", {}, "Recent elections"),
-        table(elections, status.elections ?? [], (election) => `term-${election.term}`)),
-    ];
-  }
-
+export function clusterView(latest) {
   return {
     title: "Cluster",
     async load() {},
     render() {
-      const { status, error } = latestStatus();
+      const { status } = latest();
       return [
         h("div", { class: "heading" },
           h("h1", {}, "Cluster"),
           status && h("span", { class: "dim", id: "leader" },
-            status.leader ? `${status.leader} leads in term ${status.term}` : "No node leads")),
-        status ? body(status) : error && card("Members", empty("Cannot show the cluster", error.message)),
+            status.leader ? `${status.leader} leads in term ${status.term}` : `${status.name} knows of no leader`)),
+        status ? body(status) : !has("monitor") && card("Members", empty("Not for this key", "It takes the right to monitor.")),
       ];
     },
   };

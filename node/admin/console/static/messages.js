@@ -1,95 +1,124 @@
 // A queue's messages, a page at a time. Looking changes nothing.
+//
+// The plain list follows the queue. What a search has found stays as it was found.
 
-import { removeMessage } from "./actions.js";
+import { address, setParameters } from "./address.js";
 import { call } from "./api.js";
+import { previews } from "./bodies.js";
 import { h } from "./dom.js";
-import { badge, button, counted, empty, facts, pager, problem, time } from "./parts.js";
+import { messageRow, opening } from "./message.js";
+import { moveMessages, removeMessages } from "./message_forms.js";
+import { button, empty, pager, problem, redraw, reload } from "./parts.js";
+import { BODY_CHARACTERS_MAX, isNarrow, PAGE_SIZE, searchForm, startSearch } from "./search.js";
+import { has } from "./session.js";
 
-const PAGE_SIZE = 10;
-const BODY_CHARACTERS_MAX = 20000;
-const TONES = { visible: "good", "in flight": "info", delayed: "warn" };
+const byPosition = (one, other) => (BigInt(one.Position) < BigInt(other.Position) ? -1 : 1);
 
-// Only white space changes: parsing and writing again would round long numbers.
-function readable(body) {
-  try {
-    if (typeof JSON.parse(body) !== "object") return body;
-  } catch {
-    return body;
-  }
-  let depth = 0;
-  const newLine = () => "\n" + "  ".repeat(Math.min(depth, 20));
-  return body.replace(/"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/g, (token) => {
-    if (token === "{" || token === "[") return depth++, token + newLine();
-    if (token === "}" || token === "]") return depth--, newLine() + token;
-    return { ",": "," + newLine(), ":": ": " }[token] ?? token.trim();
-  });
-}
+export function messageList(queueName) {
+  // By position. An open message stays on the page even once it has left the queue.
+  const [opened, ticked] = [new Map(), new Set()];
+  let terms, starts; // each page so far starts after one of these positions
+  let page, search; // both have `messages`, `next` and `failure`
 
-function row(queueName, message) {
-  const { Attributes, MessageAttributes } = message;
-  const system = Object.entries(Attributes)
-    .map(([name, value]) => [name, name.endsWith("Timestamp") ? time(value) : value]);
-  const own = Object.entries(MessageAttributes).map(([name, value]) => [
-    name,
-    [value.StringValue ?? `${value.BinaryValue} (base64)`, h("small", {}, value.DataType)],
-  ]);
-  return h("details", { "data-key": message.Position },
-    h("summary", {},
-      badge(message.State, TONES[message.State]),
-      h("code", {}, message.Body.slice(0, 200)),
-      h("span", { class: "dim" }, counted(Number(Attributes.ApproximateReceiveCount), "receive")),
-      h("span", { class: "dim wide" }, time(Attributes.SentTimestamp))),
-    h("div", { class: "message" },
-      h("div", {},
-        h("pre", { tabindex: 0 }, readable(message.Body)),
-        message.BodyIsCut && h("p", { class: "dim" }, "This is only the start. For all of it, run ",
-          h("code", {}, `quorumq peek ${queueName} --json`), ".")),
-      h("div", {},
-        own.length > 0 && [h("h3", {}, "Attributes"), facts(own)],
-        h("h3", {}, "Details"),
-        facts([["MessageId", message.MessageId], ...system]),
-        button("Delete message", () => removeMessage(queueName, message), { class: "wary" }))));
-}
-
-export function messageList(queueName, refresh) {
-  const starts = ["0"]; // of each page so far
-  let answer, failure;
-
-  function turn(change) {
-    change();
-    refresh();
+  function begin() {
+    const { pages, ...rest } = address().parameters;
+    [terms, starts] = [rest, pages?.split(".") ?? []];
+    const former = search;
+    search = isNarrow(terms) ? startSearch(queueName, terms, starts.at(-1) ?? "0") : null;
+    page = search ?? { messages: [], isLoading: true };
+    opened.clear();
+    ticked.clear();
+    former?.stop();
   }
 
-  function content() {
-    if (failure) return problem(failure);
-    if (!answer.Messages.length) return empty("No messages", "Send one, and it shows here at once.");
-    return [
-      h("div", {}, answer.Messages.map((message) => row(queueName, message))),
-      (starts.length > 1 || answer.Next) && pager(
-        `Page ${starts.length}`,
-        starts.length > 1 && (() => turn(() => starts.pop())),
-        answer.Next && (() => turn(() => starts.includes(answer.Next) || starts.push(answer.Next))),
-      ),
-    ];
+  function go(newTerms, newStarts, options) {
+    setParameters({ ...newTerms, pages: newStarts.join(".") }, options);
+    begin();
+    redraw();
+    reload();
   }
 
+  function keep(present) {
+    const positions = new Set(present.map((message) => message.Position));
+    const gone = page.messages.filter(({ Position }) => opened.has(Position) && !positions.has(Position));
+    page.messages = [...present, ...gone.map((message) => ({ ...message, State: "gone" }))].sort(byPosition);
+    for (const position of ticked) if (!positions.has(position)) ticked.delete(position);
+  }
+
+  function onGone(messages) {
+    const positions = new Set(messages.map((message) => message.Position));
+    for (const position of positions) opened.delete(position);
+    keep(page.messages.filter(({ Position, State }) => State !== "gone" && !positions.has(Position)));
+    redraw();
+  }
+
+  const tools = (messages, suffix) => [
+    has("send") && button(`Redrive ${suffix}`, () => moveMessages(queueName, messages, onGone), { disabled: !messages.length }),
+    button(`Delete ${suffix}`, () => removeMessages(queueName, messages, onGone), { class: "wary", disabled: !messages.length }),
+  ];
+
+  function tick(messages, isOn) {
+    for (const { Position } of messages) isOn ? ticked.add(Position) : ticked.delete(Position);
+    redraw();
+  }
+
+  function rows() {
+    const present = page.messages.filter((message) => message.State !== "gone");
+    const chosen = present.filter((message) => ticked.has(message.Position));
+    const texts = previews(page.messages);
+    return h("div", {},
+      h("div", { class: "chosen" },
+        h("label", { class: "tick" },
+          h("input", {
+            type: "checkbox",
+            checked: chosen.length > 0 && chosen.length === present.length,
+            onchange: (event) => tick(present, event.target.checked),
+          }),
+          h("span", {}, "All on this page")),
+        h("div", { class: "tools" }, tools(chosen, `${chosen.length} ticked`))),
+      page.messages.map((message, index) => messageRow(message, {
+        preview: texts[index],
+        opened: opened.get(message.Position),
+        isTicked: ticked.has(message.Position),
+        tools: tools([message], "message"),
+        onTick: (isOn) => tick([message], isOn),
+        onToggle(isOpen) {
+          isOpen ? opened.set(message.Position, opening(queueName, message)) : opened.delete(message.Position);
+          redraw();
+        },
+      })));
+  }
+
+  begin();
   return {
+    leave: () => search?.stop(),
+    isBeingRead: () => opened.size > 0,
+    noteQueueIsGone: () => keep([]),
     async load() {
-      try {
-        answer = await call("QuorumQ.PeekMessages", {
-          QueueUrl: queueName,
-          After: starts.at(-1),
-          MaxResults: PAGE_SIZE,
-          MaxBodyCharacters: BODY_CHARACTERS_MAX,
-        });
-        failure = null;
-        if (!answer.Messages.length && starts.length > 1) turn(() => starts.pop());
-      } catch (error) {
-        failure = error;
-      }
+      if (search) return;
+      const loaded = page;
+      const request = { QueueUrl: queueName, After: starts.at(-1), MaxResults: PAGE_SIZE, MaxBodyCharacters: BODY_CHARACTERS_MAX };
+      const answer = await call("QuorumQ.PeekMessages", request).catch((error) => error);
+      if (page !== loaded) return;
+      page.failure = answer instanceof Error && answer;
+      if (page.failure) return;
+      keep(answer.Messages);
+      [page.next, page.isLoading] = [answer.Next, false];
+      if (!page.messages.length && starts.length) go(terms, starts.slice(0, -1), { replace: true });
     },
-    render: () => h("section", { class: "card flush", "data-key": "messages" },
-      h("h2", {}, "Messages", h("small", {}, "Oldest first. Looking is not receiving.")),
-      content()),
+    render(size) {
+      const hasNext = page.next && (!search || page.messages.length > 0);
+      return h("section", { class: "card flush", "data-key": "messages" },
+        h("h2", {}, "Messages", h("small", {}, "Oldest first. Looking is not receiving.")),
+        searchForm(terms, (newTerms) => go(newTerms, [])),
+        search?.progress(size),
+        problem(page.failure),
+        page.messages.length ? rows() : !search && !page.isLoading && empty("No messages", "Send one, and it shows here at once."),
+        (starts.length > 0 || hasNext) && pager(
+          `Page ${starts.length + 1}`,
+          starts.length > 0 && (() => go(terms, starts.slice(0, -1))),
+          hasNext && (() => go(terms, [...starts, page.next])),
+        ));
+    },
   };
 }

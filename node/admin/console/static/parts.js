@@ -2,6 +2,10 @@
 
 import { h } from "./dom.js";
 
+// These ask the page to draw itself again, and to ask the node again first.
+export const redraw = () => dispatchEvent(new Event("redraw"));
+export const reload = () => dispatchEvent(new Event("reload"));
+
 export const number = (value) => Number(value).toLocaleString("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const time = (ms) => new Date(Number(ms)).toLocaleString();
@@ -22,6 +26,12 @@ export function duration(seconds) {
 }
 
 export const card = (title, ...content) => h("section", { class: "card" }, h("h2", {}, title), content);
+
+export const tile = (label, value, picture) =>
+  h("div", { class: "card tile" }, h("span", {}, label), h("strong", {}, value), picture);
+
+export const tagsCard = (tags) =>
+  card("Tags", Object.keys(tags).length ? facts(Object.entries(tags)) : h("p", { class: "dim" }, "None."));
 
 export const empty = (title, ...advice) =>
   h("div", { class: "empty" }, h("strong", {}, title), h("p", {}, advice));

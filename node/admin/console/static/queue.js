@@ -1,18 +1,19 @@
 // One queue.
 
-import * as actions from "./actions.js";
-import { call, Failure, lastPart } from "./api.js";
+import { call, Failure, lastPart, unlessDenied } from "./api.js";
 import { chart, record } from "./charts.js";
 import { h } from "./dom.js";
+import { cancelRedrive, redrive, redriveTheOthers, sendMessage } from "./message_forms.js";
 import { messageList } from "./messages.js";
-import { badge, button, card, duration, empty, facts, number, queueLink, time } from "./parts.js";
+import { badge, button, card, duration, empty, facts, number, queueLink, tagsCard, tile, time } from "./parts.js";
+import { deleteQueue, editQueue, purgeQueue, redriveOf, sizeOf } from "./queue_forms.js";
 import { rates } from "./queues.js";
+import { has, may, queueArn } from "./session.js";
+import { REDRIVE_FAILURES } from "./wording.js";
 
 const TASK_TONES = { RUNNING: "info", COMPLETED: "good", FAILED: "bad", CANCELLED: "warn" };
 
-const tile = (label, value, picture) =>
-  h("div", { class: `card tile ${picture ? "charted" : ""}` },
-    h("span", {}, label), h("strong", {}, value), picture);
+const mayMove = (name) => may("consume", name) && has("send");
 
 function settings(attributes) {
   const seconds = (name) => duration(Number(attributes[name]));
@@ -21,6 +22,7 @@ function settings(attributes) {
     ["Visibility timeout", seconds("VisibilityTimeout")],
     ["Retention", seconds("MessageRetentionPeriod")],
     ["Delay", seconds("DelaySeconds")],
+    ...(attributes.MaximumDelaySeconds ? [["Longest delay", seconds("MaximumDelaySeconds")]] : []),
     ["Long poll", seconds("ReceiveMessageWaitTimeSeconds")],
     ["Largest message", `${number(attributes.MaximumMessageSize)} bytes`],
     ["Created", time(attributes.CreatedTimestamp * 1000)],
@@ -28,97 +30,113 @@ function settings(attributes) {
   ]);
 }
 
-function progress(task) {
+function progress({ summary, task }) {
   const [moved, total] = [task.ApproximateNumberOfMessagesMoved, task.ApproximateNumberOfMessagesToMove];
+  const [name, size] = [summary.Name, sizeOf(summary)];
   return h("div", { class: "task" },
     h("p", {},
       badge(`redrive ${task.Status.toLowerCase()}`, TASK_TONES[task.Status]),
       ` ${number(moved)} of ${number(total)} moved `,
-      task.TaskHandle && button("Stop", () => actions.cancelRedrive(task.TaskHandle))),
+      task.TaskHandle && may("manage", name) && button("Stop", () => cancelRedrive(task.TaskHandle))),
     h("progress", { value: moved, max: total || 1, "aria-label": "Redrive" }),
-    task.FailureReason && h("p", { class: "problem" },
-      `It stopped with ${task.FailureReason}. The rest are still here; redrive them to a queue that you name.`));
+    task.FailureReason && h("p", { class: "problem" }, `It stopped at ${REDRIVE_FAILURES[task.FailureReason]}.`),
+    task.FailureReason && !task.DestinationArn && size > 0 && mayMove(name) &&
+      button("Redrive the others", () => redriveTheOthers(name, size)));
 }
 
-function deadLetters({ attributes, sources, task }) {
-  const target = actions.redriveOf(attributes);
+function destination({ summary, attributes }) {
+  const target = redriveOf(attributes);
+  if (!target) {
+    return !summary.DeadLetterSources && h("p", { class: "dim" }, "It has no dead-letter queue, so a failing message comes back until it expires.");
+  }
+  if (summary.IsDeadLetterQueueMissing || target.queue === summary.Name) {
+    const fault = summary.IsDeadLetterQueueMissing ? "does not exist" : "is this queue itself";
+    return h("p", { class: "problem" }, `Its dead-letter queue, ${target.queue}, ${fault}. So a failing message comes back until it expires.`);
+  }
+  return h("p", {}, "After ", number(target.count), " receives, a message moves to ", queueLink(target.queue), ".");
+}
+
+function deadLetters(queue) {
+  const { summary, sources, task } = queue;
+  const unnamed = summary.DeadLetterSources - sources.length;
   return [
-    h("p", {}, target
-      ? ["After ", number(target.count), " receives, a message moves to ", queueLink(target.queue), "."]
-      : !sources.length && h("span", { class: "dim" }, "A message that keeps failing comes back for ever. Choose Edit to give it somewhere to go.")),
-    sources.length > 0 && h("p", {}, "Holds the dead letters of ",
-      sources.map((name, index) => [index > 0 && ", ", queueLink(name)]), "."),
-    task && progress(task),
+    destination(queue),
+    summary.DeadLetterSources > 0 && h("p", {}, "Holds the dead letters of ",
+      sources.map((name, index) => [index > 0 && ", ", queueLink(name)]),
+      unnamed > 0 && `${sources.length ? " and " : ""}${number(unnamed)} other ${unnamed === 1 ? "queue" : "queues"}`, "."),
+    task && progress(queue),
   ];
 }
 
 async function fetchQueue(QueueUrl) {
-  const [described, attributes, tags, sources] = await Promise.all([
-    call("QuorumQ.DescribeQueues", { QueueName: QueueUrl }),
-    call("GetQueueAttributes", { QueueUrl, AttributeNames: ["All"] }),
-    call("ListQueueTags", { QueueUrl }),
-    call("ListDeadLetterSourceQueues", { QueueUrl, MaxResults: 20 }),
-  ]);
-  const tasks = await call("ListMessageMoveTasks", { SourceArn: attributes.Attributes.QueueArn });
+  const attributes = await call("GetQueueAttributes", { QueueUrl, AttributeNames: ["All"] });
+  const described = await call("QuorumQ.DescribeQueues", { QueueName: QueueUrl });
   if (!described.Total) throw new Failure("The queue is being deleted, or its policy hides it.");
+  const tags = await call("ListQueueTags", { QueueUrl });
+  const sources = await unlessDenied(call("ListDeadLetterSourceQueues", { QueueUrl, MaxResults: 20 }));
+  const tasks = await unlessDenied(call("ListMessageMoveTasks", { SourceArn: queueArn(QueueUrl) }));
   return {
     summary: described.Queues[0],
     attributes: attributes.Attributes,
     tags: tags.Tags ?? {},
-    sources: sources.queueUrls.map(lastPart),
-    task: tasks.Results?.[0],
+    sources: sources?.queueUrls.map(lastPart) ?? [],
+    task: tasks?.Results?.[0],
   };
 }
 
-export function queueView(name, refresh) {
-  const messages = messageList(name, refresh);
-  let queue, missing;
+function overview(name, queue) {
+  const { summary, attributes, tags, sources } = queue;
+  const manages = may("manage", name);
+  return h("div", {},
+    h("div", { class: "heading" },
+      h("h1", {}, name),
+      badge(attributes.FifoQueue ? "FIFO" : "standard"),
+      h("div", { class: "tools" },
+        may("send", name) && button("Send message", () => sendMessage(name, attributes), { class: "primary" }),
+        summary.DeadLetterSources > 0 && manages && mayMove(name) && button("Redrive all", () => redrive(name)),
+        manages && button("Edit", () => editQueue(name, attributes, tags)),
+        manages && button("Purge", () => purgeQueue(name, summary), { class: "wary" }),
+        manages && button("Delete", () => deleteQueue(name, summary, sources), { class: "wary" }))),
+    h("div", { class: "tiles" },
+      tile("Visible", number(summary.Visible)),
+      tile("In flight", number(summary.InFlight)),
+      tile("Delayed", number(summary.Delayed)),
+      tile("Oldest", duration(summary.OldestAgeSeconds)),
+      tile("Depth", number(sizeOf(summary)), chart(name, ["depth"], "large")),
+      tile("In / out a second", rates(name), chart(name, ["arrived", "left"], "large"))),
+    h("div", { class: "cards" },
+      card("Settings", settings(attributes)), card("Dead letters", deadLetters(queue)), tagsCard(tags)));
+}
 
-  function body() {
-    const { summary, attributes, tags, sources } = queue;
-    const size = summary.Visible + summary.InFlight + summary.Delayed;
-    return [
-      h("div", { class: "heading" },
-        h("h1", {}, name),
-        badge(attributes.FifoQueue ? "FIFO" : "standard"),
-        h("div", { class: "tools" },
-          button("Send message", () => actions.sendMessage(name), { class: "primary" }),
-          sources.length > 0 && button("Redrive", () => actions.redrive(attributes.QueueArn)),
-          button("Edit", () => actions.editQueue(name, attributes, tags)),
-          button("Purge", () => actions.purgeQueue(name, size), { class: "wary" }),
-          button("Delete", () => actions.deleteQueue(name, size), { class: "wary" }))),
-      h("div", { class: "tiles" },
-        tile("Visible", number(summary.Visible)),
-        tile("In flight", number(summary.InFlight)),
-        tile("Delayed", number(summary.Delayed)),
-        tile("Oldest", duration(summary.OldestAgeSeconds)),
-        tile("Depth", number(size), chart(name, ["depth"], "large")),
-        tile("In / out a second", rates(name), chart(name, ["sent", "deleted"], "large"))),
-      h("div", { class: "cards" },
-        card("Settings", settings(attributes)),
-        card("Dead letters", deadLetters(queue)),
-        card("Tags", Object.keys(tags).length
-          ? facts(Object.entries(tags))
-          : h("p", { class: "dim" }, "None. Choose Edit to add some."))),
-      messages.render(),
-    ];
-  }
+export function queueView(name) {
+  let messages, queue, missing;
+  const list = () => (may("consume", name) ? (messages ??= messageList(name)) : null);
 
   return {
     title: name,
+    leave: () => messages?.leave(),
     async load() {
       try {
-        [queue] = await Promise.all([fetchQueue(name), messages.load()]);
+        queue = await fetchQueue(name);
         missing = false;
         record(queue.summary);
+        await list()?.load();
       } catch (error) {
         missing = String(error.code).endsWith("NonExistentQueue");
         if (!missing) throw error;
+        messages?.noteQueueIsGone();
       }
     },
-    render: () => missing
-      ? h("section", { class: "card" }, empty(`There is no queue named ${name}`,
-          "It may have been deleted. ", h("a", { href: "#/" }, "See all queues"), "."))
-      : queue ? body() : h("div", { class: "heading" }, h("h1", {}, name)),
+    render() {
+      if (missing) {
+        const advice = ["It may have been deleted. ", h("a", { href: "#/" }, "See all queues"), "."];
+        return [h("section", { class: "card" }, empty(`There is no queue named ${name}`, advice)), messages?.isBeingRead() && messages.render(0)];
+      }
+      if (!queue) return h("div", { class: "heading" }, h("h1", {}, name));
+      return [
+        overview(name, queue),
+        list()?.render(sizeOf(queue.summary)) ?? h("p", { class: "dim" }, "Seeing its messages takes the right to consume."),
+      ];
+    },
   };
 }

@@ -1,42 +1,51 @@
 // The list of queues.
 
-import { createQueue } from "./actions.js";
+import { address, setParameters } from "./address.js";
 import { call } from "./api.js";
 import { chart, latest, record } from "./charts.js";
 import { h } from "./dom.js";
-import { badge, button, counted, duration, empty, number, pager, queueLink, table } from "./parts.js";
+import { badge, button, counted, duration, empty, number, pager, queueLink, reload, table } from "./parts.js";
+import { createQueue } from "./queue_forms.js";
+import { has } from "./session.js";
 
 const PAGE_SIZE = 50;
 const ORDERS = { name: "By name", visible: "Most visible first", age: "Oldest message first" };
-const choice = { Search: "", Sort: "name", Offset: 0 };
+
+// A slow trickle must not read as none.
+const rate = (value) => number(value < 10 ? Math.ceil(value * 10) / 10 : Math.round(value));
 
 export const rates = (name) => [
-  h("span", { class: "sent" }, number(Math.round(latest(name).sent))),
+  h("span", { class: "arrived" }, rate(latest(name).arrived)),
   " / ",
-  h("span", { class: "deleted" }, number(Math.round(latest(name).deleted))),
+  h("span", { class: "left" }, rate(latest(name).left)),
 ];
 
 const count = (value) => h("span", { class: !value && "dim" }, number(value));
 const COLUMNS = [
   ["Queue", "name", (queue) => [
     queueLink(queue.Name),
-    queue.DeadLetterQueue && h("small", {}, `dead letters to ${queue.DeadLetterQueue}`),
+    queue.DeadLetterQueue && h("small", {}, `dead letters to ${queue.DeadLetterQueue}`,
+      queue.IsDeadLetterQueueMissing && ", which does not exist"),
   ]],
   ["Visible", "figure", (queue) => count(queue.Visible)],
   ["In flight", "figure", (queue) => count(queue.InFlight)],
   ["Delayed", "figure wide", (queue) => count(queue.Delayed)],
   ["Oldest", "figure", (queue) => duration(queue.OldestAgeSeconds)],
   ["Depth", "wide", (queue) => chart(queue.Name, ["depth"])],
-  ["Rates", "wide", (queue) => chart(queue.Name, ["sent", "deleted"])],
+  ["Rates", "wide", (queue) => chart(queue.Name, ["arrived", "left"])],
   ["In / out a second", "figure wide", (queue) => rates(queue.Name)],
 ];
 
-export function queuesView(refresh) {
+export function queuesView() {
+  const { search = "", sort = "name", offset } = address().parameters;
+  const choice = { Search: search, Sort: sort, Offset: Number(offset) || 0 };
   let answer;
 
   function choose(changes) {
     Object.assign(choice, { Offset: 0 }, changes);
-    refresh();
+    const parameters = { search: choice.Search, sort: choice.Sort !== "name" && choice.Sort, offset: choice.Offset };
+    setParameters(parameters, { replace: true });
+    reload();
   }
 
   function list() {
@@ -53,7 +62,7 @@ export function queuesView(refresh) {
       table(COLUMNS, Queues, (queue) => queue.Name),
       Total > PAGE_SIZE && pager(
         `${number(start + 1)} to ${number(end)} of ${number(Total)}`,
-        start > 0 && (() => choose({ Offset: start - PAGE_SIZE })),
+        start > 0 && (() => choose({ Offset: Math.max(start - PAGE_SIZE, 0) })),
         end < Total && (() => choose({ Offset: end })),
       ),
     ];
@@ -82,7 +91,7 @@ export function queuesView(refresh) {
           h("select", { "aria-label": "Order", onchange: (event) => choose({ Sort: event.target.value }) },
             Object.entries(ORDERS).map(([value, label]) =>
               h("option", { value, selected: value === choice.Sort }, label))),
-          button("Create queue", createQueue, { class: "primary" }))),
+          has("manage") && button("Create queue", createQueue, { class: "primary" }))),
       answer && h("section", { class: "card flush" }, list()),
     ],
   };

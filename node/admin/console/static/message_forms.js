@@ -1,0 +1,138 @@
+// The forms that send, move and delete messages.
+
+import { call, isFifo, randomId } from "./api.js";
+import { field, openDialog, parsePairs } from "./dialog.js";
+import { h } from "./dom.js";
+import { counted, number } from "./parts.js";
+import { checkedName } from "./queue_forms.js";
+import { queueArn } from "./session.js";
+
+const PICKED_MAX = 100; // in one call
+const ANEW = "Each message is sent anew, with a new id and a receive count of zero.";
+
+const placeOf = ({ Position, Attributes }) => ({ Position, MessageGroupId: Attributes.MessageGroupId });
+const destinationField = (required) =>
+  field("To the queue", "to", { required, placeholder: !required && "where it came from" });
+
+function destinationIn(values, source) {
+  const name = values.to.trim() && checkedName(values.to, "To the queue");
+  if (name === source) throw new Error("To the queue: name another queue than this one.");
+  return name || null;
+}
+
+export function sendMessage(QueueUrl, attributes) {
+  const fifo = isFifo(QueueUrl);
+  const fields = [
+    field("Body", "body", { rows: 7, required: true }),
+    h("div", { class: "columns" },
+      field("Group id", "group", { required: fifo, placeholder: !fifo && "none" }),
+      fifo
+        ? field("Deduplication id", "deduplication", { placeholder: "a random one" })
+        : field("Delay, seconds", "delay", { type: "number", min: 0, max: attributes.MaximumDelaySeconds ?? 900, placeholder: "the queue's" })),
+    field("Attributes", "attributes", { rows: 2 }, "One name=value on each line."),
+  ];
+  const deduplicationId = randomId();
+  openDialog(`Send to ${QueueUrl}`, fields, "Send", async (values, { change }) => {
+    const typed = Object.entries(parsePairs(values.attributes, "Attributes"))
+      .map(([name, StringValue]) => [name, { DataType: "String", StringValue }]);
+    const sent = await change("QuorumQ.SendMessage", {
+      QueueUrl,
+      MessageBody: values.body,
+      MessageAttributes: Object.fromEntries(typed),
+      MessageGroupId: values.group.trim() || null,
+      MessageDeduplicationId: fifo ? values.deduplication.trim() || deduplicationId : null,
+      DelaySeconds: values.delay ? Number(values.delay) : null,
+    });
+    return `Sent as ${sent.MessageId}.`;
+  });
+}
+
+// Counts what calls of MoveMessages or RemoveMessages have done, and why not more.
+function tally(verb) {
+  const reasons = new Map();
+  let done = 0;
+  return {
+    add({ Done, Failed }) {
+      done += Done;
+      for (const { Message } of Failed) reasons.set(Message, (reasons.get(Message) ?? 0) + 1);
+    },
+    sofar: () => `${verb} ${counted(done, "message")}.`,
+    // What is left undone must be read, so it stays in the form.
+    end() {
+      const left = [...reasons].map(([reason, count]) => `${number(count)} not: ${reason}`);
+      if (left.length) throw new Error(`${this.sofar()} ${left.join(" ")}`);
+      return this.sofar();
+    },
+  };
+}
+
+// `onGone` is told of the messages that have left the queue, which a second try leaves out.
+function onPicked(action, verb, QueueUrl, messages, onGone) {
+  return async (change, parameters) => {
+    if (!messages.length) return "Nothing was left to do.";
+    const outcome = tally(verb);
+    const answer = await change(action, { QueueUrl, Messages: messages.map(placeOf), ...parameters });
+    const failed = new Set(answer.Failed.map((each) => each.Position));
+    onGone(messages.filter((message) => !failed.has(message.Position)));
+    messages = messages.filter((message) => failed.has(message.Position));
+    outcome.add(answer);
+    return outcome.end();
+  };
+}
+
+export function removeMessages(QueueUrl, messages, onGone) {
+  const what = messages.length === 1 ? `Message ${messages[0].MessageId}` : `These ${messages.length} messages`;
+  const remove = onPicked("QuorumQ.RemoveMessages", "Deleted", QueueUrl, messages, onGone);
+  openDialog(`Delete ${counted(messages.length, "message")}?`, h("p", {}, `${what} will be gone for good.`),
+    "Delete", (_, { change }) => remove(change), "danger");
+}
+
+export function moveMessages(QueueUrl, messages, onGone) {
+  const needsDestination = messages.every((message) => !message.Attributes.DeadLetterQueueSourceArn);
+  const move = onPicked("QuorumQ.MoveMessages", "Moved", QueueUrl, messages, onGone);
+  openDialog(`Redrive ${counted(messages.length, "message")}`, [h("p", {}, ANEW), destinationField(needsDestination)],
+    "Redrive", (values, { change }) => move(change, { Destination: destinationIn(values, QueueUrl) }));
+}
+
+export function redrive(name) {
+  const fields = [
+    h("p", {}, ANEW),
+    h("div", { class: "columns" },
+      destinationField(false),
+      field("Messages a second", "rate", { type: "number", min: 1, max: 500, placeholder: "no limit" })),
+  ];
+  openDialog(`Redrive all of ${name}`, fields, "Start", async (values, { change }) => {
+    const destination = destinationIn(values, name);
+    await change("StartMessageMoveTask", {
+      SourceArn: queueArn(name),
+      DestinationArn: destination && queueArn(destination),
+      MaxNumberOfMessagesPerSecond: values.rate ? Number(values.rate) : null,
+    });
+    return "The redrive has started.";
+  });
+}
+
+// SQS's redrive stops at the first message that cannot go back. This passes over those.
+export function redriveTheOthers(QueueUrl, size) {
+  const text = "Every message that can go back to its source does so, as fast as it can. Keep this page open until it ends.";
+  openDialog("Redrive the others", h("p", {}, text), "Start", async (_, { change, progress }) => {
+    const outcome = tally("Moved");
+    // A message that fails again comes back at the end, and must not go round for ever.
+    for (let [After, left] = ["0", size]; After && left > 0; left -= PICKED_MAX) {
+      const MaxResults = Math.min(left, PICKED_MAX);
+      const page = await call("QuorumQ.PeekMessages", { QueueUrl, After, MaxResults, MaxBodyCharacters: 1 });
+      const Messages = page.Messages.map(placeOf);
+      if (Messages.length) outcome.add(await change("QuorumQ.MoveMessages", { QueueUrl, Messages }));
+      progress(outcome.sofar());
+      [After, left] = [page.Next, left + PICKED_MAX - Messages.length];
+    }
+    return outcome.end();
+  });
+}
+
+export function cancelRedrive(TaskHandle) {
+  openDialog("Stop the redrive?", h("p", {}, "What has been moved stays moved."), "Stop", async (_, { change }) => {
+    await change("CancelMessageMoveTask", { TaskHandle });
+    return "Stopped.";
+  }, "danger");
+}
