@@ -43,11 +43,11 @@ class AuditLog:
         command = call.command
         target = f"topic:{command.topic}" if isinstance(command, c.TopicCommand) else command.queue
         if isinstance(answer, Failed):
-            self.note(actor, target, "unknown", _detail(command), call.id)
+            self.note(actor, target, "unknown", _detail(command, actor.action), call.id)
         elif isinstance(answer, Done) and not (
             isinstance(command, c.CreateQueue) and answer == ALREADY_THERE
         ):
-            self.note(actor, target, "done", _detail(command), call.id)
+            self.note(actor, target, "done", _detail(command, actor.action), call.id)
 
 
 def _settings(attributes: dict[str, str]) -> str:
@@ -57,8 +57,10 @@ def _settings(attributes: dict[str, str]) -> str:
     )
 
 
-def _detail(command: c.Command) -> str:
+def _detail(command: c.Command, action: str) -> str:
     match command:
+        case c.PutTopic() if action in ("TagResource", "UntagResource"):
+            return ", ".join(command.tags)
         case c.CreateQueue() | c.SetAttributes() | c.PutTopic():
             return _settings(command.attributes)
         case c.PutSubscription():

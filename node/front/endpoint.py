@@ -64,7 +64,8 @@ class Endpoint:
         """The first service is the default. `observe` gets each action, error code and duration."""
         self.bodies, self.reach = Bodies(fronts), reach
         self._services, self._keys, self._observe = services, keys, observe
-        self._names = tuple(service.name for service in services)
+        self._by_name = {service.name: service for service in services}
+        self._names = tuple(self._by_name)
         self._by_prefix = {service.target_prefix[:-1]: service for service in services}
 
     def check_head(
@@ -147,8 +148,12 @@ class Endpoint:
             if claim:  # AWS has this protocol only for the first service
                 claim.require_service(default.name)
             return service, JsonCodec(target, service.target_prefix, request.body)
-        tree = tree_of([] if query is None else query + parse_form(request.body))
-        service = self._service_for(tree)
+        if query is None:
+            tree: Tree = {}
+            service = self._by_name.get(authentication.service_signed_for(request), default)
+        else:
+            tree = tree_of(query + parse_form(request.body))
+            service = self._service_for(tree)
         if claim:
             claim.require_service(service.name)
         wants_json = "application/json" in request.headers.get("accept", "")

@@ -23,11 +23,18 @@ SKEW_S_MAX = 900
 _AUTHORIZATION = re.compile(rf"{sigv4.ALGORITHM} +Credential=([^, ]+), *SignedHeaders=([^, ]+), *")
 _CREDENTIAL = re.compile(r"([^/]+)/(([0-9]{8})/[\w-]{0,64}/([\w-]{1,64})/aws4_request)", re.ASCII)
 _SIGNED_HEADERS = re.compile(r"[!-:<-~]++(?:;[!-:<-~]++)*+")
+_SCOPED_TO = re.compile("(?:/|%2[Ff])([a-z]{1,64})(?:/|%2[Ff])aws4_request")
 _TIMESTAMP = re.compile("[0-9]{8}T[0-9]{6}Z")
 
 
 def has_basic(request: Request) -> bool:
     return request.headers.get("authorization", "")[:6].lower() == "basic "
+
+
+def service_signed_for(request: Request) -> str:
+    """Nothing is checked, so this is only good for choosing the form of an error."""
+    match = _SCOPED_TO.search(request.headers.get("authorization") or request.query)
+    return match[1] if match else ""
 
 
 def key_from_basic(request: Request, keys: KnownKeys) -> Key:
@@ -122,8 +129,10 @@ def claim_of(request: Request, query: Query, keys: KnownKeys, services: tuple[st
         raise _incomplete("'x-amz-target' must be among the SignedHeaders.")
     signed_at = _epoch_seconds(timestamp)
     candidates = keys.with_id(terms.key_id)
-    if terms.service not in services or terms.date != timestamp[:8]:
+    if terms.service not in services:
         raise _wrong_scope(terms, service)
+    if terms.date != timestamp[:8]:
+        raise _wrong_scope(terms, terms.service)
     if not -SKEW_S_MAX <= time.time() - signed_at <= life_s:
         raise NotAuthenticated(
             Kind.BAD_SIGNATURE,

@@ -56,7 +56,10 @@ _TEXT_KEYS: dict[str, Callable[[Attempt], str]] = {
     "aws:principalaccount": lambda attempt: attempt.key_id and attempt.account,
     "aws:sourcearn": lambda attempt: attempt.source_arn,
     "aws:sourceaccount": lambda attempt: attempt.service and attempt.account,
-    "aws:sourceowner": lambda attempt: attempt.service and attempt.account,
+    # A topic's default policy knows the account's own callers by this.
+    "aws:sourceowner": lambda attempt: (
+        attempt.account if attempt.service or attempt.action.startswith("sns:") else ""
+    ),
     "aws:username": lambda attempt: attempt.key_id,
 }
 

@@ -59,6 +59,9 @@ class QueryCodec:
                 pieces += tags.opening, _escaped(value), tags.closing
             elif (is_map := name in self._dialect.maps) or isinstance(value, list):
                 *wrappers, item_name = self._dialect.item_path(name, is_map, self.action)
+                if wrappers and not value:
+                    pieces.append(_tags(wrappers[0]).empty)
+                    continue
                 pieces += [_tags(each).opening for each in wrappers]
                 for item in self._as_pairs(name, value) if is_map else value:
                     self._write_element(pieces, item_name, item)

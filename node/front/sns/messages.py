@@ -15,7 +15,7 @@ from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.rows import TopicRow
 from quorumq.node.sealing.keyring import Attributes
 
-_SUBJECT = re.compile(r"[^\x00-\x1f\x7f-\x9f]{1,100}")
+_SUBJECT = re.compile(r"[^\x00-\x1f\x7f-\x9f]{1,99}")
 _ID = re.compile("[!-~]{1,128}")
 _NAME = re.compile(r"(?!(?i:aws|amazon)\.)[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*")
 _DATA_TYPE = re.compile(r"(String|Number|Binary)(\..+)?")

@@ -3,7 +3,8 @@
 import asyncio
 import os
 import time
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Generator, Sequence
 from datetime import UTC, datetime
 
 from quorumq.node import seam
@@ -28,7 +29,7 @@ from quorumq.node.sealing.publications import Signer, sequence_number
 
 WORK_S_MAX = 0.01  # before other requests get a turn
 # A step of a filter takes a millisecond or two. Indexing the largest message takes a few hundred.
-FILTER_STEPS_PER_MESSAGE, FILTER_STEPS_MIN = 1000, 3
+FILTER_STEPS_PER_MESSAGE = 1000
 _BATCH_ERRORS = {
     Kind.EMPTY_BATCH: Kind.SNS_EMPTY_BATCH,
     Kind.TOO_MANY_ENTRIES: Kind.SNS_TOO_MANY_ENTRIES,
@@ -72,10 +73,7 @@ def publish(caller: TopicCaller, request: parameters.Publish) -> Steps[Result]:
 def publish_batch(caller: TopicCaller, request: parameters.PublishBatch) -> Steps[Result]:
     caller.address(request.topic_arn)
     routing = yield from _routing(caller)
-    try:
-        entries = checked_entries("PublishBatch", request.entries)
-    except ApiError as error:
-        raise ApiError(_BATCH_ERRORS[error.kind], error.message) from None
+    entries = _entries(request.entries or [])
     checked = [messages.checked(entry, routing.row) for entry in entries]
     if sum(message.size for message in checked) > (limit := _bytes_max(routing)):
         message = f"The length of all the messages put together is more than {limit} bytes."
@@ -83,6 +81,17 @@ def publish_batch(caller: TopicCaller, request: parameters.PublishBatch) -> Step
     results = yield from _publish(caller, routing, checked)
     successful = [{"Id": entry.id} | result for entry, result in zip(entries, results, strict=True)]
     return {"Successful": successful, "Failed": []}
+
+
+def _entries(given: list[parameters.Entry]) -> list[parameters.Entry]:
+    try:
+        return checked_entries("PublishBatch", given)
+    except ApiError as error:
+        # Unlike SQS, SNS reports a repeated id before a malformed one.
+        if error.kind is Kind.BAD_ENTRY_ID and len({entry.id for entry in given}) < len(given):
+            message = "Two or more batch entries in the request have the same Id."
+            raise ApiError(Kind.SNS_IDS_NOT_DISTINCT, message) from None
+        raise ApiError(_BATCH_ERRORS[error.kind], error.message) from None
 
 
 def _bytes_max(routing: Routing) -> int:
@@ -126,24 +135,31 @@ def _publish(
 
 
 def _matching(routes: list[Route], message: messages.Checked, pace: _Pace) -> Steps[list[Route]]:
-    """A filter that takes too long cannot say no, so its copy counts as one that was refused."""
-    matching, subject = [], Subject(message.body, message.attributes)
-    steps_left = FILTER_STEPS_PER_MESSAGE
-    for route in routes:
-        if not (route.has_filter and (policy := filter_of(route.subscription.attributes))):
-            matching.append(route)
-            continue
-        steps, steps_left = policy.steps(subject), max(steps_left, FILTER_STEPS_MIN)
+    """Filters take turns, so that a slow one cannot use up the time of the others.
+
+    One that is unfinished in the end has not said no, so its copy counts as one that was refused.
+    """
+    subject, steps_left = Subject(message.body, message.attributes), FILTER_STEPS_PER_MESSAGE
+    matching = [route for route in routes if not route.has_filter]
+    unfinished = deque((route, _accepts(route, subject)) for route in routes if route.has_filter)
+    while unfinished and steps_left:
+        if pace.is_due:
+            yield from pace.rest()
+        route, steps = unfinished.popleft()
         try:
-            while steps_left:
-                if pace.is_due:
-                    yield from pace.rest()
-                next(steps)
-                steps_left -= 1
-            matching.append(route.barred())
+            next(steps)
         except StopIteration as end:
             matching += [route] * end.value
-    return matching
+        else:
+            unfinished.append((route, steps))
+            steps_left -= 1
+    return matching + [route.barred() for route, _ in unfinished]
+
+
+def _accepts(route: Route, subject: Subject) -> Generator[None, None, bool]:
+    """Compiling is part of the first step, so that the loop can rest between two filters."""
+    policy = filter_of(route.subscription.attributes)
+    return policy is None or (yield from policy.steps(subject))
 
 
 def _sealed(

@@ -12,7 +12,8 @@ from quorumq.node.queues.commands import Target
 from quorumq.node.queues.rows import SubscriptionRow, TopicRow
 from quorumq.node.sealing.publications import Signer
 
-ROUTES_REMEMBERED_MAX = 100_000
+REMEMBERED_BYTES_MAX = 128 << 20
+_ROW_BYTES = 1000  # an estimate, without its attributes and tags
 SERVICE = "sns.amazonaws.com"
 
 
@@ -35,13 +36,17 @@ class Routes:
     def __init__(self) -> None:
         self.by_topic: dict[str, Routing] = {}
         self.signer: Signer | None = None
-        self._size = 0
+        self._bytes = 0
 
     def remember(self, routing: Routing) -> None:
-        self._size += 1 + len(routing.routes)
-        if self._size > ROUTES_REMEMBERED_MAX:  # most are outdated by now
+        """It goes by size, as a topic that is long deleted can hold a megabyte of filters."""
+        rows = [routing.row.attributes | routing.row.tags]
+        rows += [route.subscription.attributes for route in routing.routes]
+        size = sum(_ROW_BYTES + sum(map(len, texts.values())) for texts in rows)
+        if self._bytes + size > REMEMBERED_BYTES_MAX:  # most are outdated by now
             self.by_topic.clear()
-            self._size = 0
+            self._bytes = 0
+        self._bytes += size
         self.by_topic[routing.row.name] = routing
 
 

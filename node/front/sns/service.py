@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
+from quorumq.node import seam
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.endpoint import Codec, response_headers
 from quorumq.node.front.errors import ApiError, Kind
@@ -84,11 +85,14 @@ class Sns:
     ) -> Steps[Result | None]:
         """What the front remembers of a topic can delay a publish, but not decide its fate."""
         attempt = TopicCaller(caller, self._routes, may_use_cache=action.right is Right.SEND)
+        deadline_s = self._context.driver.now() + seam.HOLD_S
         while True:
             try:
                 return (yield from action.carry_out(attempt, parameters))
             except TopicOutdated:
-                pass
+                if self._context.driver.now() > deadline_s:
+                    message = f"The topic {attempt.topic} keeps changing. Try again."
+                    raise ApiError(Kind.UNAVAILABLE, message) from None
             except ApiError as error:
                 if not attempt.may_use_cache or error.kind is Kind.UNAVAILABLE:
                     raise

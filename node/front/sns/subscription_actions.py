@@ -4,10 +4,13 @@ A subscription reads a topic and writes to queues. So whoever makes or changes o
 do both: it takes `consume` on the topic, and `send` on the queue and on its dead-letter queue.
 """
 
+import json
+
 from quorumq.node import seam
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.sns import names, paging, parameters, subscription_attributes
+from quorumq.node.front.sns.filter_values import parse_json
 from quorumq.node.front.sns.names import wrong
 from quorumq.node.front.sns.topic_caller import TopicCaller
 from quorumq.node.front.sqs.batches import Result
@@ -40,7 +43,7 @@ def subscribe(caller: TopicCaller, request: parameters.Subscribe) -> Steps[Resul
             caller.caller.origin,
         )
         return {"SubscriptionArn": _arn(caller, name, (yield from caller.run(command, Done)).value)}
-    if not all(mean_the_same(n, current.get(n, ""), attributes.get(n, "")) for n in given):
+    if not all(_are_alike(n, current.get(n, ""), attributes.get(n, "")) for n in given):
         raise wrong("Attributes Reason: Subscription already exists with different attributes")
     return {"SubscriptionArn": _arn(caller, name, existing.key)}
 
@@ -88,6 +91,8 @@ def set_attributes(
     caller: TopicCaller, request: parameters.SetSubscriptionAttributes
 ) -> Steps[None]:
     topic, row = yield from _read(caller, request)
+    # A wider filter, or another dead-letter queue, reads as much as a new subscription does.
+    caller.check_policy(topic, "Subscribe")
     given = {request.attribute_name or "": request.attribute_value or ""}
     attributes = subscription_attributes.changed(
         row.attributes, given, topic.name, row.queue, caller.account
@@ -99,6 +104,13 @@ def set_attributes(
             *(dead_letter_queue, row.endpoint, attributes, row.principal, row.origin),
         )
         yield from caller.run(command, Done)
+
+
+def _are_alike(name: str, one: str, other: str) -> bool:
+    if name != "FilterPolicy" or not (one and other):
+        return mean_the_same(name, one, other)
+    # Python would take true for 1, which a filter does not, and refuse a number that is very long.
+    return len({json.dumps(parse_json(text), sort_keys=True) for text in (one, other)}) == 1
 
 
 def _require_sends(caller: TopicCaller, queue: str, attributes: dict[str, str]) -> Steps[str]:

@@ -101,9 +101,13 @@ def add_permission(caller: TopicCaller, request: parameters.Permission) -> Steps
     if not actions or not set(actions) <= {*topic_attributes.ON_A_TOPIC, "Receive"}:
         raise wrong("Policy statement action out of service scope!")
     label = request.label or ""
-    if any(each.get("Sid") == label for each in attributes.statements_in(json.loads(policy))):
-        raise wrong("Statement already exists")
     statement = allowing(label, accounts, [f"SNS:{each}" for each in actions], caller.arn)
+    present = attributes.statements_in(json.loads(policy))
+    call_id, attempt = caller.caller.identity()
+    if call_id and attempt != 1 and statement in present:
+        return  # An SDK's retry has met its own first attempt.
+    if any(each.get("Sid") == label for each in present):
+        raise wrong("Statement already exists")
     changed = attributes.with_permission(policy, commands.AddPermission("", caller.arn, statement))
     if isinstance(changed, Refused):
         raise wrong(f"Policy Reason: {changed.message}")

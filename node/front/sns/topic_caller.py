@@ -70,8 +70,9 @@ class TopicCaller:
             raise no_topic()
         return found.row, found
 
-    def check_policy(self, row: TopicRow) -> None:
-        key, action = self.caller.key, self.caller.action
+    def check_policy(self, row: TopicRow, action: str = "") -> None:
+        """The action is the request's own, unless one is given that it also amounts to."""
+        key, action = self.caller.key, action or self.caller.action
         if not (key and (text := row.attributes.get("Policy"))):
             return
         if key.is_administrator and action in _REPAIRS:
