@@ -54,6 +54,15 @@ def test_every_kind_of_ask_and_answer_survives_being_sent_as_bytes(tmp_path):
             peeked = ours.call("QuorumQ.PeekMessages", QueueUrl=url)["Messages"]
         assert [each["Body"] for each in peeked] == sdk.drain(sqs, url) == bodies
 
+        sns = sdk.client(node.url, ADMIN, service="sns")
+        topic = sdk.new_topic(sns)
+        sns.publish(TopicArn=topic, Message="unheard")  # the front now remembers the topic
+        subscription = sdk.subscribe(sns, topic, url)
+        sns.publish(TopicArn=topic, Message="heard")
+        assert [json.loads(body)["Message"] for body in sdk.drain(sqs, url)] == ["heard"]
+        assert sns.list_topics()["Topics"] == [{"TopicArn": topic}]
+        assert sns.list_subscriptions()["Subscriptions"][0]["SubscriptionArn"] == subscription
+
     kinds = {kind.__name__ for kind in get_args(seam.Ask | seam.Answer)}
     log = node.log_path.read_text()
     unused = {name for name in kinds if f"crossed {name} " not in log}
