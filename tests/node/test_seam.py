@@ -36,6 +36,7 @@ def test_every_kind_of_ask_and_answer_survives_being_sent_as_bytes(tmp_path):
     with keyed_cluster(tmp_path, {}, size=1) as cluster:
         [node] = cluster.nodes
         node.module, node.environment["PYTHONPATH"] = "through_bytes", str(tmp_path)
+        node.environment["QUORUMQ_FRONTS"] = "0"  # the patch reaches only this process
         cluster.start()
         sqs = sdk.client(node.url, ADMIN)
         deny = {"Statement": [{"Effect": "Deny", "Action": "sqs:PurgeQueue"}]}

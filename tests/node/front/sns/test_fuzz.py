@@ -19,7 +19,7 @@ SETTABLE = {
     "SetSubscriptionAttributes": sorted(subscription_attributes.WRITABLE),
 }
 PAIRS = {"Attributes": ("key", "value"), "MessageAttributes": ("Name", "Value")}
-LAST = ["Unsubscribe"] * 3 + ["DeleteTopic"]
+LAST = ["Unsubscribe"] * 4 + ["DeleteTopic"] * 4
 
 
 def fields_of(members, prefix=""):
