@@ -7,15 +7,22 @@ from quorumq.client.errors import Misconfigured, QuorumqError, Refused, Unreacha
 from quorumq.client.messages import Counts, Message, Sent, Typed
 
 if TYPE_CHECKING:
-    from quorumq.client.blocking import BlockingClient, BlockingConsumer, BlockingQueue
+    from quorumq.client.blocking import (
+        BlockingClient,
+        BlockingConsumer,
+        BlockingQueue,
+        BlockingTopic,
+    )
     from quorumq.client.consumer import Consumer
     from quorumq.client.credentials import Credentials
     from quorumq.client.queues import Client, Queue
+    from quorumq.client.topics import Subscription, Topic
 
 __all__ = [
     "BlockingClient",
     "BlockingConsumer",
     "BlockingQueue",
+    "BlockingTopic",
     "Client",
     "Consumer",
     "Counts",
@@ -26,6 +33,8 @@ __all__ = [
     "QuorumqError",
     "Refused",
     "Sent",
+    "Subscription",
+    "Topic",
     "Typed",
     "Unreachable",
 ]
@@ -34,7 +43,8 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         # These names load on demand, so that a new worker process does not wait for aiohttp.
-        for module in ("credentials", "queues", "consumer", "blocking") if name in __all__ else ():
+        modules = "credentials", "topics", "queues", "consumer", "blocking"
+        for module in modules if name in __all__ else ():
             if found := getattr(import_module(f"{__name__}.{module}"), name, None):
                 return found
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -20,7 +20,11 @@ LINGER_S_MAX = 0.01
 
 Fields = dict[str, Any]
 
-_CAUSED_BY_AN_ENTRY = ("InvalidParameterValue", "MissingParameter", "BatchRequestTooLong")
+CAUSED_BY_AN_ENTRY = (
+    *("InvalidParameterValue", "InvalidMessageContents", "MissingParameter", "BatchRequestTooLong"),
+    *("InvalidParameter", "ParameterValueInvalid", "ValidationError"),  # SNS has its own codes
+    "MalformedInput",  # a field of the wrong type
+)
 
 
 class _Entry(NamedTuple):
@@ -30,8 +34,17 @@ class _Entry(NamedTuple):
 
 
 class Batcher:
-    def __init__(self, transport: Transport, action: str, queue_url: str) -> None:
-        self._transport, self._action, self._queue_url = transport, action, queue_url
+    def __init__(
+        self,
+        transport: Transport,
+        action: str,
+        address: Fields,
+        entries_name: str = "Entries",
+        batch_bytes_max: int = MESSAGE_BYTES_MAX,
+    ) -> None:
+        """An entry of more than `batch_bytes_max` goes alone."""
+        self._transport, self._action, self._address = transport, action, address
+        self._entries_name, self._batch_bytes_max = entries_name, batch_bytes_max
         self._lanes: dict[str | None, deque[_Entry]] = {}
         self._ready: deque[str | None] = deque()  # lanes that have entries and may go now
         self._requests: set[asyncio.Task[None]] = set()
@@ -45,7 +58,7 @@ class Batcher:
         if lane not in self._lanes:
             self._lanes[lane] = deque()
             self._ready.append(lane)
-        entry = _Entry(fields, size, loop.create_future())
+        entry = _Entry(fields, min(size, self._batch_bytes_max), loop.create_future())
         self._lanes[lane].append(entry)
         if not self._scheduled:
             self._scheduled = True
@@ -81,7 +94,7 @@ class Batcher:
     def _start_request(self) -> None:
         """Fill one batch from the ready lanes. The named ones are locked until it is answered."""
         batch: list[_Entry] = []
-        locked, room = [], MESSAGE_BYTES_MAX
+        locked, room = [], self._batch_bytes_max
         while self._ready and len(batch) < BATCH_ENTRIES_MAX:
             lane = self._ready[0]
             waiting = self._lanes[lane]
@@ -126,11 +139,11 @@ class Batcher:
     async def _send(self, batch: list[_Entry]) -> None:
         for number, entry in enumerate(batch):
             entry.fields["Id"] = str(number)
-        request = {"QueueUrl": self._queue_url, "Entries": [entry.fields for entry in batch]}
+        request = self._address | {self._entries_name: [entry.fields for entry in batch]}
         try:
             answer = await self._transport.call(self._action, request)
         except (Refused, TypeError, UnicodeError) as error:
-            whole_call = isinstance(error, Refused) and not error.code.endswith(_CAUSED_BY_AN_ENTRY)
+            whole_call = isinstance(error, Refused) and not error.code.endswith(CAUSED_BY_AN_ENTRY)
             if whole_call or len(batch) == 1:
                 _fail(batch, error)
             else:  # one bad entry spoiled the request, and nothing of it was applied

@@ -11,6 +11,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 from quorumq.client.consumer import Consumer, ConsumerOptions
 from quorumq.client.messages import Handler, Message
 from quorumq.client.queues import Client, Queue
+from quorumq.client.topics import Filter, Scope, Topic
 from quorumq.client.transport import Transport, arguments_of
 
 P = ParamSpec("P")
@@ -160,6 +161,37 @@ class BlockingQueue(_Wrapper[Queue]):
             consumer.run(handler, concurrency)
 
 
+class BlockingTopic(_Wrapper[Topic]):
+    def __init__(self, inner: Topic, thread: _LoopThread) -> None:
+        super().__init__(inner, thread)
+        self.arn, self.name, self.fifo = inner.arn, inner.name, inner.fifo
+
+    publish = _blocking(Topic.publish)
+    subscriptions = _blocking(Topic.subscriptions)
+    attributes = _blocking(Topic.attributes)
+    tags = _blocking(Topic.tags)
+    delete = _blocking(Topic.delete)
+
+    def subscribe(
+        self,
+        queue: BlockingQueue,
+        *,
+        raw: bool = False,
+        filter: Filter | None = None,
+        scope: Scope = "MessageAttributes",
+        dead_letter_queue: BlockingQueue | None = None,
+    ) -> str:
+        target = dead_letter_queue._inner if dead_letter_queue else None
+        return self._thread.run(
+            self._inner.subscribe(
+                queue._inner, raw=raw, filter=filter, scope=scope, dead_letter_queue=target
+            )
+        )
+
+    def unsubscribe(self, queue: BlockingQueue | str) -> None:
+        self._thread.run(self._inner.unsubscribe(queue if isinstance(queue, str) else queue.name))
+
+
 class BlockingClient(_Wrapper[Client]):
     @arguments_of(Transport.__init__)
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
@@ -174,6 +206,7 @@ class BlockingClient(_Wrapper[Client]):
 
     call = _blocking(Client.call)
     list_queues = _blocking(Client.list_queues)
+    list_topics = _blocking(Client.list_topics)
 
     def create_queue(self, name: str, **attributes: object) -> BlockingQueue:
         queue = self._thread.run(self._inner.create_queue(name, **attributes))
@@ -181,6 +214,13 @@ class BlockingClient(_Wrapper[Client]):
 
     def queue(self, name: str) -> BlockingQueue:
         return BlockingQueue(self._thread.run(self._inner.queue(name)), self._thread)
+
+    def create_topic(self, name: str, **attributes: object) -> BlockingTopic:
+        topic = self._thread.run(self._inner.create_topic(name, **attributes))
+        return BlockingTopic(topic, self._thread)
+
+    def topic(self, name: str) -> BlockingTopic:
+        return BlockingTopic(self._thread.run(self._inner.topic(name)), self._thread)
 
     def close(self) -> None:
         if not self._thread.loop.is_closed():

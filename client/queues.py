@@ -1,11 +1,13 @@
-"""The async client: SQS's actions on queues and messages."""
+"""The async client: SQS's actions on queues and messages, and the way to topics."""
 
 import json
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any, Self, Unpack
 
 from quorumq.client.batching import Batcher
 from quorumq.client.consumer import Consumer, ConsumerOptions
+from quorumq.client.delays import DELAY_S_MAX, how_to_allow, seconds_until
 from quorumq.client.errors import Refused
 from quorumq.client.messages import (
     COUNT_NAMES,
@@ -18,6 +20,8 @@ from quorumq.client.messages import (
     attributes_to_wire,
     content_entry,
 )
+from quorumq.client.parameters import as_text, given
+from quorumq.client.topics import TOPICS, Topic, pages
 from quorumq.client.transport import Transport, arguments_of
 
 _ALL = ["All"]
@@ -29,6 +33,7 @@ class Client:
         self._transport = Transport(*arguments, **keywords)
         self.endpoints = [str(url) for url in self._transport.endpoints]
         self._queues: dict[str, Queue] = {}  # one for each URL, so that its callers share batches
+        self._topics: dict[str, Topic] = {}  # likewise, by ARN
 
     async def __aenter__(self) -> Self:
         return self
@@ -41,6 +46,8 @@ class Client:
         try:
             for queue in list(self._queues.values()):
                 await queue._flush()
+            for topic in list(self._topics.values()):
+                await topic._flush()
         finally:
             await self._transport.close()
 
@@ -52,7 +59,7 @@ class Client:
         """Create it unless it exists. A name that ends in .fifo makes a FIFO queue."""
         if name.endswith(".fifo"):
             attributes.setdefault("FifoQueue", True)
-        answer = await self.call("CreateQueue", QueueName=name, Attributes=_as_text(attributes))
+        answer = await self.call("CreateQueue", QueueName=name, Attributes=as_text(attributes))
         return self._queue_at(answer["QueueUrl"])
 
     async def queue(self, name: str) -> "Queue":
@@ -77,6 +84,38 @@ class Client:
                 return names
             request["NextToken"] = page["NextToken"]
 
+    async def create_topic(self, name: str, **attributes: object) -> Topic:
+        """Create it unless it exists. A name that ends in .fifo makes a FIFO topic."""
+        if name.endswith(".fifo"):
+            attributes.setdefault("FifoTopic", True)
+        answer = await self.call(f"{TOPICS}CreateTopic", Name=name, Attributes=as_text(attributes))
+        return self._topic_at(answer["TopicArn"])
+
+    async def topic(self, name: str) -> Topic:
+        """An existing topic, by its name or ARN."""
+        arn = name
+        if not name.startswith("arn:"):
+            cluster = await self.call("QuorumQ.DescribeCluster")
+            arn = f"arn:aws:sns:{cluster['Region']}:{cluster['AccountId']}:{name}"
+        try:
+            answer = await self.call(f"{TOPICS}GetTopicAttributes", TopicArn=arn)
+        except Refused as error:
+            if error.code == "NotFound":
+                raise Refused(error.code, f"There is no topic named {name!r}.") from None
+            raise
+        return self._topic_at(answer["Attributes"]["TopicArn"])
+
+    async def list_topics(self, prefix: str = "") -> list[str]:
+        """The names of the topics that start with `prefix`."""
+        found = await pages(self._transport, "ListTopics", "Topics")
+        names = (each["TopicArn"].rpartition(":")[2] for each in found)
+        return [name for name in names if name.startswith(prefix)]
+
+    def _topic_at(self, arn: str) -> Topic:
+        if arn not in self._topics:
+            self._topics[arn] = Topic(self._transport, arn)
+        return self._topics[arn]
+
     def _queue_at(self, url: str) -> "Queue":
         if url not in self._queues:
             self._queues[url] = Queue(self._transport, url)
@@ -88,9 +127,9 @@ class Queue:
         self.url, self.name = url, url.rpartition("/")[2]
         self.fifo = self.name.endswith(".fifo")
         self._transport = transport
-        self._sends = Batcher(transport, "SendMessageBatch", url)
-        self._deletes = Batcher(transport, "DeleteMessageBatch", url)
-        self._changes = Batcher(transport, "ChangeMessageVisibilityBatch", url)
+        self._sends = Batcher(transport, "SendMessageBatch", {"QueueUrl": url})
+        self._deletes = Batcher(transport, "DeleteMessageBatch", {"QueueUrl": url})
+        self._changes = Batcher(transport, "ChangeMessageVisibilityBatch", {"QueueUrl": url})
 
     def __repr__(self) -> str:
         return f"<Queue {self.url}>"
@@ -101,19 +140,31 @@ class Queue:
         *,
         attributes: Mapping[str, AttributeValue] | None = None,
         delay_s: int | None = None,
+        at: datetime | None = None,
         group_id: str | None = None,
         deduplication_id: str | None = None,
         trace_header: str | None = None,
     ) -> Sent:
+        """Hide it for `delay_s`, or until `at`. A time without a zone is local."""
+        if at is not None:
+            if delay_s is not None:
+                raise ValueError("Give either delay_s or at, and not both.")
+            delay_s = seconds_until(at)
         entry, size = content_entry(body, attributes)
         if self.fifo and group_id is None:
             raise Refused("MissingParameter", f"A message for {self.name} needs a group_id.")
-        entry |= _given(
+        entry |= given(
             DelaySeconds=delay_s, MessageGroupId=group_id, MessageDeduplicationId=deduplication_id
         )
         if trace_header:
             entry["MessageSystemAttributes"] = attributes_to_wire({TRACE_HEADER: trace_header})
-        result = await self._sends.submit(entry, size, group_id if self.fifo else None)
+        try:
+            result = await self._sends.submit(entry, size, group_id if self.fifo else None)
+        except Refused as error:
+            if isinstance(delay_s, int) and delay_s > DELAY_S_MAX and "DelaySeconds" in str(error):
+                reason = f"{error.message} {how_to_allow(self.name, delay_s)}"
+                raise Refused(error.code, reason, error.after_retry) from None
+            raise
         return Sent(result["MessageId"], result.get("SequenceNumber"))
 
     async def receive(
@@ -160,7 +211,7 @@ class Queue:
         return dict(answer.get("Attributes", {}))
 
     async def set_attributes(self, /, **attributes: object) -> None:
-        await self._call("SetQueueAttributes", Attributes=_as_text(attributes))
+        await self._call("SetQueueAttributes", Attributes=as_text(attributes))
 
     async def counts(self) -> Counts:
         attributes = await self.attributes(*COUNT_NAMES)
@@ -174,7 +225,7 @@ class Queue:
 
     async def redrive(self, to: "Queue | None" = None, *, per_second: int | None = None) -> str:
         """Start moving these dead letters back, or to `to`. Returns the move task's handle."""
-        request = _given(
+        request = given(
             SourceArn=await self.arn(),
             DestinationArn=await to.arn() if to else None,
             MaxNumberOfMessagesPerSecond=per_second,
@@ -188,7 +239,7 @@ class Queue:
         await self._call("DeleteQueue")
 
     async def _call(self, action: str, **parameters: Any) -> dict[str, Any]:
-        return await self._transport.call(action, _given(QueueUrl=self.url, **parameters))
+        return await self._transport.call(action, given(QueueUrl=self.url, **parameters))
 
     async def _change(self, message: Message, **fields: object) -> None:
         handle = message.receipt_handle
@@ -202,14 +253,3 @@ class Queue:
 
 def redrive_policy(target_arn: str, max_receives: int) -> str:
     return json.dumps({"deadLetterTargetArn": target_arn, "maxReceiveCount": max_receives})
-
-
-def _given(**parameters: object) -> dict[str, Any]:
-    return {name: value for name, value in parameters.items() if value is not None}
-
-
-def _as_text(attributes: Mapping[str, object]) -> dict[str, str]:
-    return {
-        name: value if isinstance(value, str) else json.dumps(value)
-        for name, value in attributes.items()
-    }

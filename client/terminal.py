@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 _CONTROLS = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r"}
@@ -19,6 +19,10 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     cells = [heads, *([escaped(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def settings_rows(attributes: Mapping[str, str], tags: Mapping[str, str]) -> list[tuple[str, str]]:
+    return [*sorted(attributes.items()), *((f"tag {key}", tags[key]) for key in sorted(tags))]
 
 
 def log_to_stderr() -> None:

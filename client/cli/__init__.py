@@ -18,6 +18,7 @@ _MODULES = {
     "config": "node.cli.check",
     "status": "client.cli.status",
     "queue": "client.cli.queues",
+    "topic": "client.cli.topics",
     "peek": "client.cli.inspect",
     "redrive": "client.cli.inspect",
     "send": "client.cli.send",

@@ -1,4 +1,4 @@
-"""The --attribute flag of `quorumq send`.
+"""The --attribute flag of `quorumq send` and `quorumq topic publish`.
 
 Its mistakes are caught here. Left to the server, they would show only after input had been read.
 """

@@ -62,7 +62,7 @@ def as_json_line(message: Message) -> str:
     return msgspec.json.encode(fields).decode()
 
 
-def parse_json_line(text: str, queue_name: str) -> Content:
+def parse_json_line(text: str, queue_name: str | None) -> Content:
     try:
         fields = msgspec.json.decode(text, type=dict[str, object])
         if "body" in fields:
@@ -79,8 +79,11 @@ def _from_received(line: _Received) -> Content:
     return Content(line.body, dict(attributes), line.group_id, line.trace_header)
 
 
-def _from_peeked(line: _Peeked, queue_name: str) -> Content:
-    if line.queue not in (None, queue_name):  # a salvaged folder may hold many queues
+def _from_peeked(line: _Peeked, queue_name: str | None) -> Content:
+    if queue_name and line.queue not in (
+        None,
+        queue_name,
+    ):  # a salvaged folder may hold many queues
         raise _bad_line(
             f"It belongs to the queue {line.queue[:100]}. Use `salvage --queue {queue_name}`."
         )

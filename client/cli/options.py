@@ -33,3 +33,19 @@ def matching(name: str, pattern: str | re.Pattern[str], rule: str) -> Parsed:
         return value.strip()
 
     return Parsed(name, parse)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name.strip() and equals):
+        raise ValueError(f"{text!r} is not NAME=VALUE")
+    return name.strip(), value.strip()
+
+
+PAIR = Parsed("NAME=VALUE", _pair)
+attributes_argument = click.argument(
+    "attributes", metavar="[ATTRIBUTE=VALUE]...", nargs=-1, type=PAIR
+)
+tag_option = click.option("--tag", "tags", multiple=True, type=PAIR, help="Can be repeated.")
+untag_option = click.option("--untag", metavar="NAME", multiple=True, help="Remove this tag.")
+yes_option = click.option("--yes", is_flag=True, help="Do not ask.")

@@ -6,30 +6,20 @@ from typing import Any
 import click
 
 from quorumq.client import BlockingClient
-from quorumq.client.cli.options import Parsed
+from quorumq.client.cli.options import attributes_argument, tag_option, untag_option, yes_option
 from quorumq.client.cli.remote import Command, confirm_at, json_option, with_client
 from quorumq.client.queues import redrive_policy
-from quorumq.client.terminal import table
+from quorumq.client.terminal import settings_rows, table
 
 _PAGE_SIZE = 1000
 _COLUMNS = ("QUEUE", "VISIBLE", "IN FLIGHT", "DELAYED", "OLDEST", "DEAD LETTERS")
 
 
-def _pair(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name.strip() and equals):
-        raise ValueError(f"{text!r} is not NAME=VALUE")
-    return name.strip(), value.strip()
-
-
-_PAIR = Parsed("NAME=VALUE", _pair)
-
-
 def _attribute_options(command: Command) -> Command:
     options: list[Any] = [
         click.argument("name"),
-        click.argument("attributes", metavar="[ATTRIBUTE=VALUE]...", nargs=-1, type=_PAIR),
-        click.option("--tag", "tags", multiple=True, type=_PAIR, help="Can be repeated."),
+        attributes_argument,
+        tag_option,
         click.option(
             "--dead-letter-queue", metavar="NAME", help="An existing queue, or '' for none."
         ),
@@ -100,7 +90,7 @@ def show(client: BlockingClient, name: str, as_json: bool) -> None:
 
 @queue.command("set")
 @_attribute_options
-@click.option("--untag", metavar="NAME", multiple=True, help="Remove this tag.")
+@untag_option
 def set_queue(client: BlockingClient, name: str, as_json: bool, **given: Any) -> None:
     """Change a queue's attributes or tags."""
     url = client.queue(name).url
@@ -120,7 +110,7 @@ def set_queue(client: BlockingClient, name: str, as_json: bool, **given: Any) ->
 def _destructive(verb: str, done: str, action: str, text: str) -> None:
     @queue.command(verb, help=text)
     @click.argument("name")
-    @click.option("--yes", is_flag=True, help="Do not ask.")
+    @yes_option
     @with_client
     @json_option
     def command(client: BlockingClient, name: str, yes: bool, as_json: bool) -> None:
@@ -157,6 +147,5 @@ def _show(client: BlockingClient, url: str, as_json: bool) -> None:
     found: dict[str, Any] = {"QueueUrl": url, "Tags": {}}
     found |= client.call("ListQueueTags", QueueUrl=url)
     found |= client.call("GetQueueAttributes", QueueUrl=url, AttributeNames=["All"])
-    tags = [(f"tag {key}", value) for key, value in sorted(found["Tags"].items())]
-    rows = [*sorted(found["Attributes"].items()), *tags]
+    rows = settings_rows(found["Attributes"], found["Tags"])
     click.echo(json.dumps(found, indent=2) if as_json else table(("QueueUrl", url), rows))

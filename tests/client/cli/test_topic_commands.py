@@ -1,0 +1,118 @@
+"""`quorumq topic`, and `quorumq send` for later."""
+
+import json
+import subprocess
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from click.testing import CliRunner
+
+from quorumq.client import BlockingClient
+from quorumq.client.cli import main
+from support import sdk
+from support.keys import ADMIN, key, keyed_cluster
+from support.up import QUORUMQ
+
+
+@pytest.fixture
+def url(shared_cluster):
+    return shared_cluster.nodes[1].url
+
+
+@pytest.fixture
+def client(url):
+    with BlockingClient(url) as client:
+        yield client
+
+
+@pytest.fixture
+def run(url):
+    def run(*arguments, status=0, typed=None):
+        result = CliRunner().invoke(
+            main, [*arguments, "--endpoint", url], typed, catch_exceptions=False
+        )
+        assert result.exit_code == status, result.output
+        return result.output
+
+    return run
+
+
+def piped(tmp_path, text, *arguments):
+    """What the command said, and how many bytes of its input it read."""
+    (path := tmp_path / "input").write_text(text)
+    with path.open("rb", buffering=0) as source:
+        ended = subprocess.run([QUORUMQ, *arguments], stdin=source, capture_output=True, text=True)
+        assert ended.returncode == 1, ended.stderr
+        return ended.stderr, source.tell()
+
+
+def test_a_topic_is_made_changed_shown_and_deleted(run, client, name, url):
+    arn = run("topic", "create", name, "DisplayName=One", "--tag", "a=1", "--tag", "b=2").strip()
+    assert sdk.client(url, service="sns").get_topic_attributes(TopicArn=arn)
+    assert json.loads(run("topic", "list", name[3:], "--json")) == [{"Name": name}]
+    assert "no queue named" in run("topic", "subscribe", name, name, status=1)
+    for queue in name, f"{name}-dead":
+        client.create_queue(queue)
+    settings = ["--filter", '{"a":{"b":[1]}}', "--dead-letter-queue", f"{name}-dead"]
+    assert "nested" in run("topic", "subscribe", name, name, *settings, status=1)
+    run("topic", "subscribe", name, name, *settings, "--scope", "MessageBody")
+
+    said = run("topic", "set", name, "--subscription", name, "RawMessageDelivery=true")
+    assert said.split()[-5:] == [name, "raw", f"{name}-dead", "MessageBody", settings[1]]
+    shown = json.loads(run("topic", "set", name, "DisplayName=Two", "--untag", "a", "--json"))
+    assert (shown["Attributes"]["DisplayName"], shown["Tags"]) == ("Two", {"b": "2"})
+    assert "Say what to change" in run("topic", "set", name, status=1)
+
+    assert f"At {url}" in run("topic", "unsubscribe", name, name, typed="n\n", status=1)
+    assert "its 1 subscriptions?" in run("topic", "delete", name, typed="n\n", status=1)
+    run("topic", "unsubscribe", name, name, "--yes")
+    assert "is subscribed" in run("topic", "unsubscribe", name, name, status=1)
+    run("topic", "delete", name, typed="y\n")
+    assert "no topic named" in run("topic", "show", name, status=1)
+
+
+def test_lines_are_published_in_order_and_a_bad_one_is_named(run, client, name, url, tmp_path):
+    run("topic", "create", name := f"{name}.fifo", "MaximumMessageSize=1024")
+    client.topic(name).subscribe(queue := client.create_queue(name))
+    publish = ["topic", "publish", name, "--subject", " Log ", "--attribute", "host=a"]
+    said, _ = piped(tmp_path, f"same\n{'x' * 2000}\nsame\n", *publish, "--endpoint", url)
+    assert [line.partition(".")[0] for line in said.splitlines()] == ["Line 2 was not sent"]
+    run(*publish, "last")
+    envelopes = [json.loads(message.body) for message in queue.receive(10)]
+    assert [each["Message"] for each in envelopes] == ["same", "same", "last"]
+    assert {(e["Subject"], *e["MessageAttributes"]) for e in envelopes} == {(" Log ", "host")}
+    assert "1 to 100 characters" in run(*publish, "--subject", "", status=2)
+
+
+def test_a_key_needs_only_its_right_and_no_input_is_read_without_it(tmp_path, monkeypatch):
+    with keyed_cluster(
+        tmp_path, {"shop": {"send": ["orders"], "consume": ["news"]}}, size=1
+    ) as one:
+        sns = sdk.client(url := one.start().nodes[0].url, ADMIN, service="sns")
+        for topic in "orders", "news":
+            sns.create_topic(Name=topic)
+        monkeypatch.setenv("QUORUMQ_ACCESS_KEY_ID", key("shop")[0])
+        monkeypatch.setenv("QUORUMQ_SECRET_ACCESS_KEY", key("shop")[1])
+        with BlockingClient(url) as client:
+            client.topic("orders").publish("order 17")
+        said, read = piped(tmp_path, "a\n", "topic", "publish", "news", "--endpoint", url)
+    assert ("the right to send" in said, read) == (True, 0)
+
+
+def test_send_takes_a_time_and_reads_no_input_if_the_delay_is_too_long(
+    run, client, name, url, tmp_path
+):
+    queue = client.create_queue(name)
+    at = f"{datetime.now(UTC) + timedelta(days=2):%FT%RZ}"
+    assert "MaximumDelaySeconds" in run("send", name, "later", "--at", at, status=1)
+    said, read = piped(tmp_path, "a\n", "send", name, "--at", at, "--endpoint", url)
+    assert ("MaximumDelaySeconds" in said, read) == (True, 0)
+
+    queue.set_attributes(MaximumDelaySeconds=3 * 86_400)
+    run("send", name, "later", "--at", at)
+    run("send", name, "later", "--delay-seconds", "86400")
+    run("send", name, "now", "--at", "2001-01-01 09:00")
+    assert queue.counts() == (1, 0, 2)
+    assert "not a time such as" in run("send", name, "x", "--at", "tomorrow", status=2)
+    assert "not both" in run("send", name, "x", "--at", at, "--delay-seconds", "0", status=2)
+    assert "takes no --at" in run("send", "a.fifo", "x", "--at", at, status=2)
