@@ -9,7 +9,7 @@ from quorumq.cluster.errors import CannotRun
 from quorumq.node.config.settings import Settings, load_settings
 from quorumq.node.config.sources import Sources
 from quorumq.node.core.core import Core
-from quorumq.node.core.declared import DeclaredQueues
+from quorumq.node.core.declared import Declarations
 
 _NEED_A_RESTART: dict[str, Callable[[Settings], object]] = {
     **{name: attrgetter(name) for name in ("data", "listen", "peer_listen", "fronts")},
@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 class Reloader:
     def __init__(
-        self, sources: Sources, settings: Settings, core: Core, declared: DeclaredQueues
+        self, sources: Sources, settings: Settings, core: Core, declared: Declarations
     ) -> None:
         self._sources, self._in_force = sources, settings
         self._core, self._declared = core, declared
@@ -62,10 +62,11 @@ class Reloader:
             self._core.host.relist(new.host.listed)
             self._in_force = replace(self._in_force, host=replace(old.host, listed=new.host.listed))
             changed.append("the cluster list")
-        if new.queues != old.queues and new.front.account == old.front.account:
-            self._declared.declare(new.queues)
-            self._in_force = replace(self._in_force, queues=new.queues)
-            changed.append("the declared queues")
+        if new.declared != old.declared and new.front.account == old.front.account:
+            self._declared.declare(new.declared)
+            self._in_force = replace(self._in_force, declared=new.declared)
+            has_topics = new.declared.topics or old.declared.topics
+            changed.append("the declared queues" + " and topics" * bool(has_topics))
         if old.certificate and new.certificate:
             changed += ["the certificate"] * (new.certificate.pem != old.certificate.pem)
             old.certificate.switch_to(new.certificate)

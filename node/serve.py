@@ -21,7 +21,7 @@ from quorumq.node.config.settings import Settings
 from quorumq.node.config.sources import Sources
 from quorumq.node.core import refusal_log
 from quorumq.node.core.core import Core
-from quorumq.node.core.declared import DeclaredQueues
+from quorumq.node.core.declared import Declarations
 from quorumq.node.core.gate import QueueGate
 from quorumq.node.core.loss_log import EXPIRY, NO_TAKER, LossLog
 from quorumq.node.core.replicated import ReplicatedQueues
@@ -68,7 +68,7 @@ class Node:
         self.host = Host(directory, secrets, settings.host, queues, gate, metrics.observe_event)
         self._core = Core(self.host, queues, secrets)
         self._core.access.configure(settings.keys, settings.shared)
-        self._declared = DeclaredQueues(self._core, settings.queues)
+        self._declared = Declarations(self._core, settings.declared, settings.url)
         self._reloader = sources and Reloader(sources, settings, self._core, self._declared)
         self._pages = PageContents(self._core, settings, metrics, figures)
 

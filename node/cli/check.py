@@ -26,5 +26,6 @@ def check(file: str) -> None:
     click.echo(
         f"{file} is sound: node {checked.name} of {len(checked.host.listed)}, "
         f"{'HTTPS' if checked.certificate else 'HTTP'} on {checked.listen}, "
-        f"{len(checked.keys)} access keys, {len(checked.queues)} declared queues."
+        f"{len(checked.keys)} access keys, {len(checked.declared.queues)} declared queues"
+        f"{f' and {len(topics)} topics' if (topics := checked.declared.topics) else ''}."
     )

@@ -18,7 +18,7 @@ from quorumq.cluster.host import HostSettings
 from quorumq.cluster.peers.address import Address
 from quorumq.node.admin import logs
 from quorumq.node.cli.options import NodeCommand, file_errors, with_settings
-from quorumq.node.config import declared_queues
+from quorumq.node.config import definitions
 from quorumq.node.config.declarations import ACCOUNT_ID, ADDRESS, PATH, PUBLIC_URL, REGION
 from quorumq.node.config.settings import Settings, front_settings
 from quorumq.node.config.sources import Sources
@@ -53,13 +53,13 @@ def dev(
 ) -> None:
     """Run one node for development and tests. It takes any credentials, or none.
 
-    Of a config file it reads only [queues], account_id, region and public_url.
+    Of a config file it reads only [queues], [topics], account_id, region and public_url.
     """
     names = {host.partition(":")[0].lower() for host in hosts}
     names |= {urlsplit(url).hostname} if (url := sources[PUBLIC_URL]) else set()
     takes_proxies = bool(names) or not listen.is_loopback
     front = front_settings(sources, Development(frozenset(names), takes_proxies, create_queues))
-    queues = declared_queues.in_config(sources, front.account)
+    declared = definitions.in_config(sources, front.account)
 
     def announce() -> None:
         kept = f"Its data is in {data}." if data else "Its data goes when it stops."
@@ -74,7 +74,18 @@ def dev(
         nowhere = Address("127.0.0.1", 0)  # it has no peers
         host = HostSettings({NAME: Address("127.0.0.1", 1)}, CHECKPOINT_BYTES, RESERVE_BYTES, 0)
         settings = Settings(
-            NAME, folder / NAME, listen, nowhere, host, front, (), 0, None, [secret], queues, False
+            NAME,
+            folder / NAME,
+            listen,
+            nowhere,
+            host,
+            front,
+            (),
+            0,
+            None,
+            [secret],
+            declared,
+            False,
         )
         await Node(settings, on_ready=announce).run()
 

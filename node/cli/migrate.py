@@ -7,30 +7,20 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from quorumq.client.cli.options import matching as matching_text
+from quorumq.client.cli.options import matching, yes_option
 from quorumq.client.cli.remote import confirm_at, endpoint_option
 from quorumq.cluster.errors import CannotRun
-from quorumq.node.cli.definitions import (
-    dry_run_option,
-    matching,
-    opened,
-    patterns_argument,
-    say,
-    yes_option,
-)
+from quorumq.node.cli.definitions import dry_run_option, opened, patterns_argument, say
 from quorumq.node.cli.options import NodeCommand
-from quorumq.node.front.sqs.names import QUEUE_NAME
 from quorumq.node.moving_in.backlog import Mover
-from quorumq.node.moving_in.destination import Destination, for_each
 from quorumq.node.moving_in.plan import Plan
 from quorumq.node.moving_in.source import Source, SourceQueue, counts_in
-from quorumq.node.moving_in.translation import translate
+from quorumq.node.moving_in.survey import Survey
 from quorumq.node.queues.attributes import dead_letter_target
 from quorumq.node.queues.commands import CreateQueue
-from quorumq.node.queues.differences import Declared
 
 _LEFT_SHOWN_MAX = 20
-_SOURCE = matching_text(
+_SOURCE = matching(
     "URL",
     re.compile(r"https?://[^/@\s]+(?!.*/[0-9]{12}/)(/\S*)?"),
     "an endpoint, such as https://sqs.eu-west-1.amazonaws.com, with no queue in its path",
@@ -58,66 +48,27 @@ def migrate(
     dry_run: bool,
     yes: bool,
 ) -> None:
-    """Copy queues from another SQS to --endpoint. It can be stopped and run again.
+    """Copy queues and topics from another SQS and SNS. It can be stopped and run again.
 
-    A PATTERN is a queue's name, with * for any characters. With none, all queues come.
+    A PATTERN is the name of a queue or topic, with * for any characters. With none, all come.
+    A topic brings the queues that are subscribed to it.
     """
     if follow and not messages:
         raise click.UsageError("--follow moves messages, so it needs --messages.")
     source = Source(url, from_profile, from_region)
     with opened(endpoint) as cluster:
-        chosen, definitions, notes = _survey(source, cluster, patterns)
-        plan = Plan(cluster, list(map(Declared, definitions.values())))
-        mover = Mover(source, cluster, chosen if messages else (), definitions)
-        warnings = [f"Warning: {each}" for each in (*notes, *plan.dangers())]
-        say([*plan.in_words(), *_moves_in_words(mover.in_order, definitions), *warnings])
+        survey = Survey(source, cluster, patterns)
+        plan = Plan(cluster, survey.definitions)
+        mover = Mover(source, cluster, survey.chosen_queues if messages else (), survey.queues)
+        warnings = [f"Warning: {each}" for each in (*survey.notes, *plan.dangers())]
+        say([*plan.in_words(), *_moves_in_words(mover.in_order, survey.queues), *warnings])
         if dry_run or not (plan or messages):
             return
         if not yes:
             confirm_at(endpoint, f"Bring all this in from {url}?")
-        plan.carry_out()
-        click.echo(f"Queues created or changed: {len(plan):,}")
+        say(plan.carry_out())
         if messages:
             _move(mover, follow)
-
-
-def _survey(
-    source: Source, cluster: Destination, patterns: Sequence[str]
-) -> tuple[list[SourceQueue], dict[str, CreateQueue], list[str]]:
-    """The queues that were asked for, the definitions that they need, and what cannot come."""
-    if not (urls := source.queue_urls()):
-        raise CannotRun(f"{source.url} lists no queue. Check its region and account.")
-    names = matching(urls, patterns)
-    notes = [f"{n}: It is left out, as SQS allows no such name." for n in names if not _is_fit(n)]
-    due = chosen = for_each(source.describe, [urls[name] for name in names if _is_fit(name)])
-    arns = {(queue.attributes.get("QueueArn"), cluster.account.arn(queue.name)) for queue in chosen}
-    if any(theirs == ours for theirs, ours in arns) and source.cluster_id() == cluster.cluster_id:
-        raise CannotRun("--from and --endpoint are the same cluster.")
-    definitions = {}
-    while due:
-        for queue in due:
-            definition, its_notes = translate(queue, cluster.account)
-            target, _ = dead_letter_target(definition.attributes)
-            if target and target not in urls:
-                del definition.attributes["RedrivePolicy"]
-                its_notes.append(f"Its link is left out, as the source has no queue {target}.")
-            definitions[queue.name] = definition
-            notes += [f"{queue.name}: {note}" for note in its_notes]
-        targets = {dead_letter_target(each.attributes)[0] for each in definitions.values()}
-        more = sorted(targets - {"", *definitions})
-        notes += [
-            f"{name}: It comes as a dead-letter queue, but its messages stay." for name in more
-        ]
-        due = for_each(source.describe, map(urls.__getitem__, more))
-    if not cluster.enforces_policies and any(
-        d.attributes.get("Policy") for d in definitions.values()
-    ):
-        notes.append("This cluster has no access keys, so it stores policies but enforces none.")
-    return chosen, definitions, notes
-
-
-def _is_fit(name: str) -> bool:
-    return bool(QUEUE_NAME.fullmatch(name))
 
 
 def _moves_in_words(

@@ -10,7 +10,7 @@ from quorumq.client.cores import usable_cores
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.host import HostSettings
 from quorumq.cluster.peers.address import Address
-from quorumq.node.config import declared_queues
+from quorumq.node.config import definitions
 from quorumq.node.config.access_keys import access_keys
 from quorumq.node.config.certificate import Certificate
 from quorumq.node.config.declarations import (
@@ -25,7 +25,7 @@ from quorumq.node.front.access.reach import Development, Reach
 from quorumq.node.front.sqs.names import Account
 from quorumq.node.front.sqs.settings import FrontSettings
 from quorumq.node.keys.rights import HOW_TO_MAKE_A_KEY, Key
-from quorumq.node.queues.differences import Declared
+from quorumq.node.queues.differences import Definitions
 
 _OR_DEV = "For development, in place of an emulator, run `quorumq dev`."
 
@@ -42,7 +42,7 @@ class Settings:
     fronts: int  # with 0, the one front runs in the core's process
     certificate: Certificate | None
     cluster_secrets: Sequence[str]  # the current one and, during a rotation, the previous one
-    queues: Sequence[Declared]
+    declared: Definitions
     logs_json: bool
 
     @property
@@ -50,6 +50,14 @@ class Settings:
         """Beside the keys, these must be the same on every node."""
         account, public_url = self.front.account, self.front.public_url or ""
         return {"account_id": account.id, "region": account.region, "public_url": public_url}
+
+    @property
+    def url(self) -> str:
+        """Where clients can reach the cluster, for want of a request that would say."""
+        is_everywhere = self.listen.host in ("0.0.0.0", "::")
+        host = self.host.listed[self.name].host if is_everywhere else self.listen.host
+        scheme = "https" if self.certificate else "http"
+        return self.front.public_url or f"{scheme}://{Address(host, self.listen.port)}"
 
 
 def load_settings(sources: Sources) -> Settings:
@@ -75,7 +83,7 @@ def load_settings(sources: Sources) -> Settings:
         _fronts(given["fronts"]),
         Certificate(given["tls_cert"], given["tls_key"]) if given["tls_cert"] else None,
         sources.cluster_secrets(),
-        declared_queues.in_config(sources, front.account),
+        definitions.in_config(sources, front.account),
         given["log_format"] == "json",
     )
 

@@ -80,7 +80,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def read_config(path: Path) -> dict[str, Any]:
     config = read_toml(path)
-    known = [*_SETTING_NAMES, *SECRET_NAMES, "keys", "queues"]
+    known = [*_SETTING_NAMES, *SECRET_NAMES, "keys", "queues", "topics"]
     for name, value in config.items():
         if name not in known:
             guesses = difflib.get_close_matches(name.lower(), known, n=1)

@@ -1,14 +1,20 @@
-"""The cluster whose queues are read and changed."""
+"""The cluster whose queues and topics are read and changed."""
 
-from collections.abc import Callable, Iterable
+import contextlib
+from collections.abc import Callable, Container, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from quorumq.client import BlockingClient, Refused
 from quorumq.client.messages import COUNT_NAMES
+from quorumq.client.topics import TOPICS
+from quorumq.node.config.declared_topics import define_subscription, define_topic
+from quorumq.node.front.sns import subscription_attributes, topic_attributes
+from quorumq.node.front.sns.names import topic_arn
 from quorumq.node.front.sqs.names import Account
 from quorumq.node.front.sqs.queue_attributes import WRITABLE
-from quorumq.node.queues.commands import CreateQueue
+from quorumq.node.queues.commands import CreateQueue, PutSubscription, PutTopic
+from quorumq.node.queues.differences import name_of
 
 CALLS_AT_ONCE = 16
 
@@ -33,14 +39,29 @@ class Destination:
         self.cluster_id: str = described["ClusterId"]
         self.enforces_policies: bool = described["HasKeys"]
         self.sizes: dict[str, int] = {}  # of the queues that have been read
+        self.subscription_arns: dict[str, str] = {}  # likewise, by `name_of`
 
     def call(self, action: str, queue: str, **parameters: object) -> dict[str, Any]:
-        """A refusal names the queue."""
         address = {"QueueName" if action == "CreateQueue" else "QueueUrl": queue}
-        try:
+        with _refusals_saying(f"{action} on {queue}"):
             return self.client.call(action, **address, **parameters)
+
+    def call_sns(self, action: str, name: str, **parameters: object) -> None:
+        with _refusals_saying(f"{action} on the {name}"):
+            self.client.call(TOPICS + action, **parameters)
+
+    def topic_names(self) -> list[str]:
+        try:
+            return self.client.list_topics()
         except Refused as error:
-            raise Refused(error.code, f"{action} on {queue}: {error.message}") from error
+            if error.code.endswith(("InvalidAction", "UnknownOperationException")):
+                return []  # it runs a release without topics
+            raise
+
+    def read_topics(self, names: Iterable[str]) -> tuple[list[PutTopic], list[PutSubscription]]:
+        """The definitions of those that exist, and of all their subscriptions."""
+        found = list(filter(None, for_each(self._read_topic, names)))
+        return [topic for topic, _ in found], [each for _, its in found for each in its]
 
     def read(self, names: Iterable[str]) -> dict[str, CreateQueue]:
         """The definitions of those that exist."""
@@ -55,4 +76,33 @@ class Destination:
                 return None
             raise
         self.sizes[name] = sum(int(found[count]) for count in COUNT_NAMES)
-        return CreateQueue(name, {key: found[key] for key in found if key in WRITABLE}, tags)
+        return CreateQueue(name, only(WRITABLE, found), tags)
+
+    def _read_topic(self, name: str) -> tuple[PutTopic, list[PutSubscription]] | None:
+        try:
+            with _refusals_saying(f"Reading the topic {name}"):
+                topic = self.client.topic(topic_arn(self.account, name))
+                attributes, tags, found = topic.attributes(), topic.tags(), topic.subscriptions()
+        except Refused as error:
+            if error.code.endswith("NotFound"):
+                return None
+            raise
+        subscriptions = []
+        for arn, queue, its_attributes in sorted(found, key=lambda each: each.queue):
+            given = only(subscription_attributes.WRITABLE, its_attributes)
+            subscriptions.append(define_subscription(name, queue, given, self.account))
+            self.subscription_arns[name_of(subscriptions[-1])] = arn
+        given = only(topic_attributes.WRITABLE, attributes)
+        return define_topic(name, given, tags, self.account), subscriptions
+
+
+def only(names: Container[str], attributes: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in attributes.items() if name in names}
+
+
+@contextlib.contextmanager
+def _refusals_saying(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        raise Refused(error.code, f"{what}: {error.message}") from error

@@ -1,4 +1,4 @@
-"""The SQS that a migration reads from. botocore finds its credentials, signs and retries."""
+"""The SQS and SNS that a migration reads from. botocore finds credentials, signs and retries."""
 
 import contextlib
 import re
@@ -11,6 +11,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.httpsession import URLLib3Session
+from botocore.parsers import ResponseParserError
 
 from quorumq.client.messages import COUNT_NAMES, Counts
 from quorumq.cluster.errors import CannotRun
@@ -32,6 +33,22 @@ class SourceQueue(NamedTuple):
     tags: dict[str, str]
 
 
+class SourceTopic(NamedTuple):
+    name: str
+    arn: str
+    attributes: dict[str, str]
+    tags: dict[str, str]
+    subscriptions: list[dict[str, str]]  # as they are listed, without their attributes
+
+
+def sns_url(sqs_url: str) -> str:
+    """AWS gives each service a host of its own. Other servers have one for both."""
+    host = urlsplit(sqs_url).hostname or ""
+    if not (on_aws := _AWS_HOST.search(host)):
+        return sqs_url
+    return f"https://sns.{on_aws[1]}.amazonaws.com" + ".cn" * host.endswith(".cn")
+
+
 class Source:
     def __init__(self, url: str, profile: str | None, region: str | None) -> None:
         self.url, self._profile = url.rstrip("/"), profile
@@ -45,8 +62,10 @@ class Source:
             region = region or (on_aws and on_aws[1]) or session.get_config_variable("region")
             self._authority = session.get_config_variable("ca_bundle") or True
             config = Config(max_pool_connections=CALLS_AT_ONCE, retries={"mode": "standard"})
-            self._sqs = session.create_client(
-                "sqs", region or "us-east-1", endpoint_url=self.url, config=config
+            self._sns_url = sns_url(self.url)
+            self._sqs, self._sns = (
+                session.create_client(name, region or "us-east-1", endpoint_url=at, config=config)
+                for name, at in (("sqs", self.url), ("sns", self._sns_url))
             )
 
     def call(self, method: str, queue: SourceQueue, **parameters: object) -> Any:
@@ -75,6 +94,27 @@ class Source:
         answer = self.call("get_queue_attributes", queue, AttributeNames=COUNT_NAMES)
         return counts_in(answer["Attributes"])
 
+    def topic_arns(self) -> dict[str, str]:
+        """By name."""
+        with self._errors("list the topics of", self._sns_url):
+            try:
+                arns = [each["TopicArn"] for each in self._pages("list_topics", "Topics")]
+            except (ResponseParserError, KeyError):
+                raise ValueError("It does not answer as SNS would") from None
+        return {arn.rpartition(":")[2]: arn for arn in arns}
+
+    def describe_topic(self, arn: str) -> SourceTopic:
+        name = arn.rpartition(":")[2]
+        with self._errors(f"read the topic {name} at", self._sns_url):
+            attributes = self._sns.get_topic_attributes(TopicArn=arn)["Attributes"]
+            tags = self._sns.list_tags_for_resource(ResourceArn=arn).get("Tags", ())
+            listed = self._pages("list_subscriptions_by_topic", "Subscriptions", TopicArn=arn)
+        return SourceTopic(name, arn, attributes, {t["Key"]: t["Value"] for t in tags}, listed)
+
+    def subscription_attributes(self, arn: str) -> dict[str, str]:
+        with self._errors(f"read the subscription {arn} at", self._sns_url):
+            return dict(self._sns.get_subscription_attributes(SubscriptionArn=arn)["Attributes"])
+
     def cluster_id(self) -> str | None:
         """If the source is a quorumq."""
         with self._errors("reach"):
@@ -82,8 +122,12 @@ class Source:
             found = URLLib3Session(self._authority).send(request).headers.get(CLUSTER_HEADER)
         return str(found) if found else None
 
+    def _pages(self, method: str, member: str, **parameters: str) -> list[dict[str, str]]:
+        pages = self._sns.get_paginator(method).paginate(**parameters)
+        return [item for page in pages for item in page.get(member, ())]
+
     @contextlib.contextmanager
-    def _errors(self, verb: str) -> Iterator[None]:
+    def _errors(self, verb: str, url: str | None = None) -> Iterator[None]:
         try:
             yield
         except (BotoCoreError, ClientError, ValueError) as error:
@@ -92,7 +136,8 @@ class Source:
             )
             hint = " Give the source's own credentials with --from-profile."
             hint *= bool(is_about_credentials and not self._profile)
-            raise CannotRun(f"Cannot {verb} {self.url}: {str(error).rstrip('.')}.{hint}") from error
+            reason = str(error).rstrip(".")
+            raise CannotRun(f"Cannot {verb} {url or self.url}: {reason}.{hint}") from error
 
 
 def counts_in(attributes: dict[str, str]) -> Counts:

@@ -1,19 +1,27 @@
-"""How a queue's settings differ from those that someone has written down for it."""
+"""How the settings of a queue, topic or subscription differ from those written down for it."""
 
 import json
 from typing import NamedTuple, Self
 
 from quorumq.node.queues import attributes
-from quorumq.node.queues.attributes import dead_letter_target
-from quorumq.node.queues.commands import CreateQueue
+from quorumq.node.queues.commands import CreateQueue, PutSubscription, PutTopic
 from quorumq.node.queues.replies import Refused
 
 _SHOWN_CHARACTERS_MAX = 300
+
+# The command that would create it. That of a topic or a subscription names no revision yet.
+Definition = CreateQueue | PutTopic | PutSubscription
 
 
 class Declared(NamedTuple):
     definition: CreateQueue
     has_table: bool = True  # a dead-letter queue that is only named must exist, with any settings
+
+
+class Definitions(NamedTuple):
+    queues: list[Declared]
+    topics: list[PutTopic]
+    subscriptions: list[PutSubscription]
 
 
 class Differences(NamedTuple):
@@ -23,12 +31,12 @@ class Differences(NamedTuple):
     tags: dict[str, tuple[str | None, str | None]]
 
     @classmethod
-    def between(cls, present: CreateQueue, wanted: CreateQueue) -> Self:
-        """An attribute that is left out has its default."""
-        now, then = complete(present), complete(wanted)
+    def between(cls, present: Definition | None, wanted: Definition) -> Self:
+        """An attribute that is left out has its default. So has all of what is not present."""
+        now, then = complete(present) if present else _defaults(wanted), complete(wanted)
         pairs = {name: (now.get(name, ""), then.get(name, "")) for name in sorted(now | then)}
-        keys = sorted(present.tags | wanted.tags)
-        tags = {key: (present.tags.get(key), wanted.tags.get(key)) for key in keys}
+        old, new = _tags(present), _tags(wanted)
+        tags = {key: (old.get(key), new.get(key)) for key in sorted(old | new)}
         return cls(
             {name: pair for name, pair in pairs.items() if not mean_the_same(name, *pair)},
             {key: pair for key, pair in tags.items() if pair[0] != pair[1]},
@@ -41,7 +49,15 @@ class Differences(NamedTuple):
         ]
 
 
-def complete(definition: CreateQueue) -> dict[str, str]:
+def name_of(definition: Definition) -> str:
+    if isinstance(definition, PutSubscription):
+        return f"subscription of {definition.target} to {definition.topic}"
+    return f"topic {definition.topic}" if isinstance(definition, PutTopic) else definition.queue
+
+
+def complete(definition: Definition) -> dict[str, str]:
+    if not isinstance(definition, CreateQueue):  # the others store no defaults
+        return definition.attributes
     merged = attributes.merge(attributes.defaults(definition.queue), definition.attributes)
     assert not isinstance(merged, Refused), "a definition is checked when it is read"
     if "KmsMasterKeyId" not in merged:  # without a key, SQS does not show it
@@ -62,6 +78,15 @@ def mean_the_same(name: str, one: str, other: str) -> bool:
     return name.endswith("Policy") and json.loads(one) == json.loads(other)
 
 
+def _defaults(definition: Definition) -> dict[str, str]:
+    is_queue = isinstance(definition, CreateQueue)
+    return complete(CreateQueue(definition.queue, {}, {})) if is_queue else {}
+
+
+def _tags(definition: Definition | None) -> dict[str, str]:
+    return definition.tags if isinstance(definition, CreateQueue | PutTopic) else {}
+
+
 def _link_in(redrive_policy: str) -> dict[str, object]:
     link: dict[str, object] = json.loads(redrive_policy)
     return link | {"deadLetterTargetArn": attributes.name_in(str(link["deadLetterTargetArn"]))}
@@ -69,7 +94,9 @@ def _link_in(redrive_policy: str) -> dict[str, object]:
 
 def _shown(name: str, value: str) -> str:
     if name == "RedrivePolicy" and value:
-        return "{} after {} receives".format(*dead_letter_target({name: value}))
+        link = _link_in(value)
+        count = link.get("maxReceiveCount")  # a subscription's link has none
+        return f"{link['deadLetterTargetArn']}" + f" after {count} receives" * bool(count)
     if name.endswith("Policy") and value:
         value = attributes.compact(json.loads(value))
     return value[:_SHOWN_CHARACTERS_MAX] + "..." * (len(value) > _SHOWN_CHARACTERS_MAX) or "none"
