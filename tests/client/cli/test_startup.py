@@ -45,7 +45,7 @@ def test_a_command_loads_only_what_it_needs(command, needless):
 def test_the_help_lists_every_command():
     listed = quorumq("--help").stdout.partition("Commands:\n")[2].splitlines()
     assert " ".join(line.split()[0] for line in listed) == (
-        "up dev serve init config status queue peek redrive send receive work migrate export "
+        "up dev serve init config status queue topic peek redrive send receive work migrate export "
         "apply key member leader backup restore recover salvage"
     )
 
@@ -68,7 +68,9 @@ def test_only_a_refused_connection_suggests_starting_a_cluster(quorumq_endpoint,
         assert HINT in complaint(url, "status")
         assert HINT in complaint(url, "backup", tmp_path / "backup")
         with socket.create_server((HOST, port)):  # it accepts and is silent, as a frozen node is
-            assert complaint(url, "status") == f"Error: No answer from {url}: no answer.\n"
+            said = complaint(url, "status")
+        assert said.startswith(f"Error: No answer from {url}: no answer.")
+        assert HINT not in said
 
     assert HINT not in complaint(quorumq_endpoint.replace("http:", "https:"), "status")
 

@@ -125,6 +125,15 @@ def test_it_refuses_a_real_clusters_data_and_serve_points_here(node):
     assert "quorumq dev" in refusal(*serve, "--listen", "0.0.0.0:9324", **secret)
 
 
+def test_it_creates_declared_topics(tmp_path):
+    (config := tmp_path / "topics.toml").write_text("[topics.orders.subscriptions.billing]")
+    with dev("--config", config) as port:
+        sns = sdk.client(url := f"http://{HOST}:{port}", service="sns")
+        sns.publish(TopicArn="arn:aws:sns:us-east-1:000000000000:orders", Message="order 17")
+        [message] = sdk.receive(sdk.client(url), "billing")
+    assert f"http://localhost:{port}/?Action=Unsubscribe" in message["Body"]
+
+
 def test_the_pages_commands_run(moto, tmp_path):
     def shell(script):
         script = script.replace("http://localhost:4566", moto).replace(":9324", f":{port}")
