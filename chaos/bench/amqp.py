@@ -1,4 +1,4 @@
-"""Drives a RabbitMQ quorum queue."""
+"""Drives a RabbitMQ quorum queue, or a fanout exchange with several."""
 
 import struct
 from urllib.parse import SplitResult
@@ -6,12 +6,21 @@ from urllib.parse import SplitResult
 from quorumq.chaos.bench.driver import Driver, Received, Refused
 
 _FRAME_HEAD = struct.Struct(">BxxI")
+_EXCHANGE = b"bench"
+
+
+def _short(text: bytes) -> bytes:
+    return bytes([len(text)]) + text
+
+
+def _named(name: bytes) -> bytes:
+    """A method on a queue or an exchange starts with a reserved short, and then the name."""
+    return b"\0\0" + _short(name)
 
 
 class Amqp(Driver):
     """The few AMQP 0-9-1 frames a quorum queue needs, without a client library's cost."""
 
-    QUEUE = b"\0\0\x05bench"  # the reserved short, then the name
     MAX_BODY = 131072 - 8
     ACK, NACK, DELIVER = (60, 80), (60, 120), (60, 60)
     # These are nack, return, cancel, connection.close and channel.close.
@@ -23,7 +32,10 @@ class Amqp(Driver):
         self.tag = b""  # of the delivery that is being read
         self.parts: list[bytes] = []  # of its body
         self.published, self.consuming = 0, False
-        self.publish = self.method(60, 40, b"\0\0\0\x05bench\x01")  # default exchange, mandatory
+        self.queues = [b"bench%d" % n for n in range(self.load.copies)]
+        # The default exchange has no name, and routes by a queue's.
+        exchange, key = (_EXCHANGE, b"") if self.load.fanout else (b"", self.queues[0])
+        self.publish = self.method(60, 40, _named(exchange) + _short(key) + b"\x01")  # mandatory
         header = struct.pack(">HHQHB", 60, 0, self.load.size, 0x1000, 2)  # persistent
         self.publish += self.frame(2, header)  # every body has the same size
         self.ack = self.method(*self.ACK, bytes(8) + b"\x01")  # for all up to a tag
@@ -84,10 +96,20 @@ class Amqp(Driver):
         await self.destroy()
         durable = b"\x02"
         table = b"\x0cx-queue-typeS\0\0\0\x06quorum\x1bx-quorum-initial-group-sizeI\0\0\0\x03"
-        await self.rpc(self.method(50, 10, self.QUEUE + durable + len(table).to_bytes(4) + table))
+        settings = durable + len(table).to_bytes(4) + table
+        for queue in self.queues:
+            await self.rpc(self.method(50, 10, _named(queue) + settings))  # queue.declare
+        if self.load.fanout:
+            exchange = _named(_EXCHANGE) + _short(b"fanout") + durable + bytes(4)
+            await self.rpc(self.method(40, 10, exchange))  # exchange.declare
+            for queue in self.queues:
+                binding = _named(queue) + _short(_EXCHANGE) + bytes(6)
+                await self.rpc(self.method(50, 20, binding))  # queue.bind
 
     async def destroy(self) -> None:
-        await self.rpc(self.method(50, 40, self.QUEUE + b"\0"))
+        await self.rpc(self.method(40, 20, _named(_EXCHANGE) + b"\0"))  # exchange.delete
+        for queue in self.queues:
+            await self.rpc(self.method(50, 40, _named(queue) + b"\0"))  # queue.delete
 
     async def send(self, bodies: list[bytes]) -> None:
         frames = []
@@ -104,7 +126,8 @@ class Amqp(Driver):
     async def receive(self) -> Received:
         if not self.consuming:
             await self.rpc(self.method(60, 10, struct.pack(">IHB", 0, self.per_call, 0)))  # qos
-            await self.rpc(self.method(60, 20, self.QUEUE + bytes(6)))  # consume, with manual acks
+            queue = _named(self.queues[self.queue_number % len(self.queues)])
+            await self.rpc(self.method(60, 20, queue + bytes(6)))  # consume, with manual acks
             self.consuming = True
         while not self.arrived:
             await self.news()

@@ -53,13 +53,15 @@ def _template(
     return f"POST / HTTP/1.1\r\n{lines}\r\n%b".encode(), canonical
 
 
-@functools.lru_cache(maxsize=1)
-def _time_and_scope(second: int, region: str) -> tuple[str, str]:
+@functools.lru_cache(maxsize=2)  # a run calls at most two services
+def _time_and_scope(second: int, region: str, service: str) -> tuple[str, str]:
     timestamp = time.strftime(sigv4.TIME_FORMAT, time.gmtime(second))
-    return timestamp, f"{timestamp[:8]}/{region}/sqs/aws4_request"
+    return timestamp, f"{timestamp[:8]}/{region}/{service}/aws4_request"
 
 
 class AwsHttp(Driver):
+    form_service = "sqs"  # which service its forms are signed for
+
     async def connect(self, url: SplitResult) -> None:
         self._unsigned: dict[bytes, bytes] = {}  # templates, by action
         self._parts: list[bytes] = []
@@ -106,7 +108,8 @@ class AwsHttp(Driver):
 
     def _sign(self, action: bytes, body: bytes) -> tuple[bytes, bytes]:
         load, key = self.load, self.load.credentials
-        timestamp, scope = _time_and_scope(int(time.time()), load.region)
+        service = self.form_service if action == FORM else "sqs"
+        timestamp, scope = _time_and_scope(int(time.time()), load.region, service)
         key_id = key.key_id if key else "test"
         template, canonical = _template(
             self.url.netloc, action, load.like_boto3, key_id, scope, timestamp

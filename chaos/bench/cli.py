@@ -19,6 +19,7 @@ from quorumq.chaos.bench.command_speed import CommandSpeed
 from quorumq.chaos.bench.driver import SEQ_DIGITS, Refused
 from quorumq.chaos.bench.growth import SCENARIOS
 from quorumq.chaos.bench.run import Figures
+from quorumq.chaos.bench.sns import PUBLISH_BYTES_MAX
 from quorumq.client import BlockingClient
 from quorumq.client.cli.options import COMMAND_SETTINGS
 from quorumq.client.cli.remote import PATIENCE_S, make_endpoint_option
@@ -89,6 +90,11 @@ def main() -> None:
 @click.option(
     "--queues", default=1, type=click.IntRange(1), help="Each gets at least one consumer."
 )
+@click.option(
+    "--fanout",
+    type=click.Choice(["raw", "envelope"]),
+    help="Publish to a topic that all --queues subscribe to. Each copy counts as a message.",
+)
 @click.option("--fronts", default=0, type=click.IntRange(0, FRONTS_MAX), help="For each node.")
 @click.option(
     "--generators",
@@ -115,11 +121,14 @@ def run(workload: str, endpoint: list[str] | None, name: str, **options: Any) ->
             "--system, --slow-disk-ms, --link-delay-ms, --https and --fronts say how to start "
             "servers, so leave out --endpoint."
         )
-    shape = [options[each] for each in ("protocol", "attributes", "queues", "groups")]
-    if name != "quorumq" and (setup != systems.Setup() or shape != ["json", 0, 1, 0]):
+    options["fanout"] = options["fanout"] or ""
+    if options["fanout"]:
+        _check_fanout(workload, name, options)
+    is_plain = _has_plain_messages(options) and (options["fanout"] or options["queues"] == 1)
+    if name != "quorumq" and (setup != systems.Setup() or not is_plain):
         raise click.UsageError(
-            "--sign, --https, --link-delay-ms, --fronts, --protocol, --attributes, --queues and "
-            f"--groups cannot be used with --system {name}."
+            "--sign, --https, --link-delay-ms, --fronts, --protocol, --attributes, --groups, and "
+            f"--queues without --fanout, cannot be used with --system {name}."
         )
     if slow and name not in systems.SLOWABLE:
         raise click.UsageError(f"Only the disks of {' and '.join(systems.SLOWABLE)} can be slowed.")
@@ -229,6 +238,21 @@ def commands(repeats: int, counts: tuple[int, ...]) -> None:
         speed = CommandSpeed(cluster.start())
         for figures in itertools.chain(speed.quick(repeats), *map(speed.bulk, counts)):
             _report(figures)
+
+
+def _has_plain_messages(options: dict[str, Any]) -> bool:
+    return options["protocol"] == "json" and not options["attributes"] and not options["groups"]
+
+
+def _check_fanout(workload: str, system: str, options: dict[str, Any]) -> None:
+    if system != "quorumq" and (system, options["fanout"]) != ("rabbitmq", "raw"):
+        raise click.UsageError(f"--system {system} has no --fanout {options['fanout']}.")
+    if not _has_plain_messages(options):
+        raise click.UsageError(
+            "--protocol, --attributes and --groups cannot be used with --fanout."
+        )
+    if options["size"] * (10 if workload == "batch" else 1) > PUBLISH_BYTES_MAX:
+        raise click.UsageError(f"A publish holds {PUBLISH_BYTES_MAX} bytes, so lower --size.")
 
 
 def _require_access(endpoint: list[str]) -> None:

@@ -9,12 +9,21 @@ from typing import TypeVar
 from quorumq.chaos.bench.amqp import Amqp
 from quorumq.chaos.bench.driver import Driver, Load, Refused
 from quorumq.chaos.bench.nats import Nats
+from quorumq.chaos.bench.sns import Sns
 from quorumq.chaos.bench.sqs import Sqs
 from quorumq.chaos.bench.sqs_query import SqsQuery
 
 _DRIVERS: dict[str, type[Driver]] = {"http": Sqs, "https": Sqs, "nats": Nats, "amqp": Amqp}
 
 T = TypeVar("T")
+
+
+def _driver_for(load: Load, scheme: str) -> type[Driver]:
+    if (kind := _DRIVERS[scheme]) is not Sqs:
+        return kind
+    if load.fanout:
+        return Sns
+    return SqsQuery if load.protocol == "query" else Sqs
 
 
 class RetryingClient:
@@ -38,7 +47,7 @@ class RetryingClient:
             try:
                 if self._driver is None:
                     url = urls[self._url_number % len(urls)]
-                    kind = SqsQuery if self._load.protocol == "query" else _DRIVERS[url.scheme]
+                    kind = _driver_for(self._load, url.scheme)
                     self._driver = kind(self._load, self._per_call, self._queue_number)
                     await asyncio.wait_for(self._driver.connect(url), self._timeout_s)
                 if self._timeout_s is None:

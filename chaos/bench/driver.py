@@ -28,6 +28,7 @@ class Load:
     pollers: int = 1  # consumers, in the paced workloads
     groups: int = 0  # with any, the queue is FIFO
     queues: int = 1
+    fanout: str = ""  # with "raw" or "envelope", a topic gives each message to all the queues
     attributes: int = 0  # on each message
     protocol: str = "json"
     like_boto3: bool = False  # requests then have all of its headers
@@ -39,6 +40,13 @@ class Load:
     # The processes whose CPU time is counted, by the start of that figure's name.
     pids: dict[str, list[int]] = field(default_factory=dict)
     queue_urls: list[str] = field(default_factory=list)
+    topic_arn: str = ""
+    subscription_arns: list[str] = field(default_factory=list)
+
+    @property
+    def copies(self) -> int:
+        """How many times each message is delivered."""
+        return self.queues if self.fanout else 1
 
 
 class Refused(Exception):

@@ -16,6 +16,7 @@ from quorumq.chaos.bench.run import Figures, Run, now
 from quorumq.chaos.bench.slow_disk import slow_disk
 from quorumq.chaos.bench.sqs import Sqs
 from quorumq.chaos.bench.stalls import stalls
+from quorumq.chaos.bench.topics import topics
 from quorumq.chaos.harness.processes import Cluster, NodeProcess
 from quorumq.chaos.harness.waiting import poll, wait_for
 
@@ -250,5 +251,5 @@ async def overload(cluster: Cluster, scale: float) -> AsyncIterator[Figures]:
 
 SCENARIOS: dict[str, Scenario] = {
     scenario.__name__: scenario
-    for scenario in (backlog, states, queues, polls, sizes, bulk, soak, overload, stalls)
+    for scenario in (backlog, states, queues, polls, sizes, bulk, soak, overload, stalls, topics)
 }

@@ -62,10 +62,10 @@ class MeasuredCluster:
 
         await asyncio.gather(*map(take_turns, range(conns)))
 
-    async def send(self, sqs: Sqs) -> None:
+    async def send(self, sqs: Sqs, count: int = 10) -> None:
         first = next(self._numbers)
-        await sqs.send([body(first + n, self.load.size) for n in range(10)])
-        self.sent += 10
+        await sqs.send([body(first + n, self.load.size) for n in range(count)])
+        self.sent += count
 
     async def take(self, sqs: Sqs, delete: bool = True) -> None:
         if messages := await sqs.receive():

@@ -1,5 +1,6 @@
 """What `compare` measures, in named sets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ _RIVALS = ("quorumq", "rabbitmq")
 _REPLICATED = (*_RIVALS, "nats-sync", "nats")
 _POLLERS = {"pollers": 4}
 _SLOW = _POLLERS | {"slow_disk_ms": 2}
+_FIVE_RAW = {"fanout": "raw", "queues": 5}
 _NAMES = {"batch": "Batches", "single": "Singles", "latency": "Delivery"}
 
 
@@ -29,7 +31,8 @@ class Test:
             return {f"{self.title}, ms": "pause_ms"}
         if self.workload == "latency":
             return {f"{self.title}, p{n}, ms": f"delivery_p{n}_ms" for n in (50, 99)}
-        return {f"{self.title}, msg/s": "messages_per_s"}
+        unit = "deliveries/s" if "fanout" in self.options else "msg/s"
+        return {f"{self.title}, {unit}": "messages_per_s"}
 
 
 _PLAIN = [Test(workload, title, workload, _POLLERS) for workload, title in _NAMES.items()]
@@ -37,10 +40,19 @@ _SLOW_DISK = [
     Test(f"{workload}-slow-disk", f"{title}, 2 ms disk", workload, _SLOW, SLOWABLE)
     for workload, title in _NAMES.items()
 ]
+_FANOUT = [
+    Test(f"{workload}-fanout", f"{_NAMES[workload]} to 5 queues", workload, _FIVE_RAW, _RIVALS)
+    for workload in ("batch", "single")
+]
 
 
 def _beside_plain(
-    name: str, title: str, setup: Setup | None = None, paced: bool = False, **options: Any
+    name: str,
+    title: str,
+    setup: Setup | None = None,
+    paced: bool = False,
+    plains: Sequence[Test] = _PLAIN,
+    **options: Any,
 ) -> list[Test]:
     return [
         replace(
@@ -52,7 +64,7 @@ def _beside_plain(
             setup=setup or Setup(),
             plain=plain.name,
         )
-        for plain in _PLAIN
+        for plain in plains
         if paced or plain.workload != "latency"
     ]
 
@@ -76,5 +88,6 @@ SETS = {
         *_beside_plain("https", "HTTPS as boto3", Setup(https=True)),
         *_beside_plain("apart", "nodes 1 ms apart", Setup(link_delay_ms=1), paced=True),
     ],
+    "fanout": [*_FANOUT, *_beside_plain("envelope", "envelope", plains=_FANOUT, fanout="envelope")],
 }
 TESTS = {test.name: test for tests in SETS.values() for test in tests}

@@ -1,4 +1,7 @@
-"""One workload: send, confirm, receive, compare and delete, and account for every message."""
+"""One workload: send, confirm, receive, compare and delete, and account for every message.
+
+In a fan-out, each copy of a message counts as one message in every figure.
+"""
 
 import asyncio
 import contextlib
@@ -46,7 +49,8 @@ async def own_queue(load: Load) -> AsyncIterator[None]:
             await asyncio.wait_for(client.retry(step), seconds)
 
     errors: Counter[str] = Counter()
-    load.queue_urls, extra_s = [], load.queues / 10
+    load.queue_urls, load.topic_arn, load.subscription_arns = [], "", []
+    extra_s = load.queues / 10
     try:
         await administer(lambda driver: driver.create(), 15 + extra_s)
     except TimeoutError:
@@ -64,8 +68,10 @@ class Run:
         self._load, self._fault = load, fault
         self._paced = load.workload == "latency"
         self._per_send = 10 if load.workload == "batch" else 1
+        self._copies = load.copies
+        self._copies_per_send = self._per_send * load.copies
         self._room = asyncio.Semaphore(SENDS_AHEAD * load.conns)
-        self._arrived = bytearray()  # by sequence number
+        self._arrived = bytearray()  # by sequence number, and within that by copy
         self._began: dict[int, float] = {}
         self._acks: list[tuple[float, float]] = []  # when each send began, and was confirmed
         self._arrivals: list[tuple[float, float]] = []  # when it began, and was first received
@@ -111,8 +117,8 @@ class Run:
                 await self._room.acquire()
             if self._stopping:
                 return
-            first = len(self._arrived)
-            self._arrived += bytes(self._per_send)
+            first = len(self._arrived) // self._copies
+            self._arrived += bytes(self._copies_per_send)
             bodies = [body(n, self._load.size) for n in range(first, first + self._per_send)]
             self._unconfirmed.add(first)
             if self._paced:
@@ -128,20 +134,22 @@ class Run:
 
     async def _receive_and_delete(self, driver: Driver) -> None:
         messages, fresh = await driver.receive(), 0
+        copy = driver.queue_number % self._copies
         for received, _ in messages:
             digits = received[:SEQ_DIGITS]
             number = int(digits) if digits.isdigit() else -1
-            if not 0 <= number < len(self._arrived) or received != body(number, self._load.size):
+            place = number * self._copies + copy
+            if not 0 <= place < len(self._arrived) or received != body(number, self._load.size):
                 self._corrupt += 1
-            elif self._arrived[number]:
+            elif self._arrived[place]:
                 self._duplicated += 1
             else:
-                self._arrived[number] = 1
+                self._arrived[place] = 1
                 self._distinct += 1
                 fresh += 1
                 if self._paced:
                     self._arrivals.append((self._began[number], now()))
-                elif self._distinct % self._per_send == 0:
+                elif self._distinct % self._copies_per_send == 0:
                     self._room.release()
         if messages:
             await driver.delete(messages)
@@ -181,10 +189,14 @@ class Run:
                 for percent in (50, 99) if took_ms else ():
                     percentile = took_ms[len(took_ms) * percent // 100]
                     figures[f"{name}_p{percent}_ms"] = round(percentile, 2)
-        doubtful = [first + n for first in self._unconfirmed for n in range(self._per_send)]
+        doubtful = [
+            first * self._copies + n
+            for first in self._unconfirmed
+            for n in range(self._copies_per_send)
+        ]
         return figures | {
             "confirmed": len(self._arrived) - len(doubtful),
-            "lost": self._arrived.count(0) - sum(not self._arrived[number] for number in doubtful),
+            "lost": self._arrived.count(0) - sum(not self._arrived[place] for place in doubtful),
             "duplicated": self._duplicated,
             "corrupt": self._corrupt,
             "errors": dict(self._errors.most_common(5)),

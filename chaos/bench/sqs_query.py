@@ -13,7 +13,7 @@ from quorumq.chaos.bench.sqs import ALTERED, Sqs
 _ATTRIBUTE = re.compile(rb"<MessageAttribute>(.*?)</MessageAttribute>", re.DOTALL)
 
 
-def _text(xml: bytes, tag: bytes) -> bytes:
+def text_in(xml: bytes, tag: bytes) -> bytes:
     start = xml.find(b"<%b>" % tag) + len(tag) + 2
     return xml[start : xml.find(b"<", start)]
 
@@ -41,15 +41,15 @@ class SqsQuery(Sqs):
 
     async def receive(self) -> Received:
         messages = (await self.call(FORM, self.poll)).split(b"<Message>")[1:]
-        return [(self._checked_body(each), _text(each, b"ReceiptHandle")) for each in messages]
+        return [(self._checked_body(each), text_in(each, b"ReceiptHandle")) for each in messages]
 
     def _checked_body(self, message: bytes) -> bytes:
-        body = _text(message, b"Body")
+        body = text_in(message, b"Body")
         if not self.names:
             return body
         sent = [(n, b"String", body[:SEQ_DIGITS] + n) for n in map(str.encode, self.names)]
         found = [
-            (_text(each, b"Name"), _text(each, b"DataType"), _text(each, b"StringValue"))
+            (text_in(each, b"Name"), text_in(each, b"DataType"), text_in(each, b"StringValue"))
             for each in _ATTRIBUTE.findall(message)
         ]
         return body if sorted(found) == sorted(sent) else ALTERED

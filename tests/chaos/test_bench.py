@@ -15,6 +15,7 @@ import pytest
 from quorumq.chaos.bench import command_speed, compare, generators, report, run
 from quorumq.chaos.bench.driver import Load
 from quorumq.chaos.bench.rows import SETS
+from quorumq.chaos.bench.sns import Sns
 from quorumq.chaos.bench.sqs import Sqs
 from quorumq.chaos.harness.processes import Cluster
 
@@ -54,6 +55,7 @@ def test_a_failover_on_a_cluster_of_its_own(tmp_path):
     [
         "batch --https --attributes 2 --queues 5 --link-delay-ms 1 --fronts 1 --generators 2",
         "latency --sign --protocol query --pollers 2 --slow-disk-ms 1",
+        "batch --sign --fanout envelope --queues 3",
     ],
 )
 def test_a_run_on_a_cluster_that_is_set_up_for_it(tmp_path, options):
@@ -111,6 +113,71 @@ async def test_attributes_are_checked(shared_cluster, monkeypatch, protocol, is_
     assert (figures["corrupt"] > 0, figures["errors"]) == (is_spoilt, {})
 
 
+@pytest.mark.parametrize("test", SETS["fanout"], ids=lambda test: test.name)
+async def test_each_fanout_row_accounts_for_every_copy(shared_cluster, monkeypatch, test):
+    send, published = Sns.send, []
+
+    async def counting_send(driver, bodies):
+        await send(driver, bodies)
+        published.extend(bodies)
+
+    monkeypatch.setattr(Sns, "send", counting_send)
+    monkeypatch.setattr(run, "WARM_UP_S", 0)
+    urls = [urlsplit(shared_cluster.nodes[0].url)]
+    figures = await run.Run(Load(urls, test.workload, 0.2, conns=2, **test.options)).run()
+    assert figures["confirmed"] == 5 * len(published) > 0
+    assert [figures[name] for name in ("lost", "duplicated", "corrupt", "errors")] == [0, 0, 0, {}]
+
+
+async def test_a_copy_in_the_wrong_queue_does_not_make_up_for_a_lost_one(
+    shared_cluster, monkeypatch
+):
+    receive = Sns.receive
+
+    async def faulty_receive(driver):
+        messages = await receive(driver)
+        first = [each for each in messages if int(each[0][:12]) == 0]
+        return [each for each in messages if each not in first] + first * 2 * driver.queue_number
+
+    async def no_delete(driver, messages): ...
+
+    monkeypatch.setattr(Sns, "receive", faulty_receive)
+    monkeypatch.setattr(Sns, "delete", no_delete)
+    monkeypatch.setattr(run, "WARM_UP_S", 0)
+    monkeypatch.setattr(run, "DRAIN_S", 3)
+    urls = [urlsplit(shared_cluster.nodes[0].url)]
+    figures = await run.Run(Load(urls, "latency", 0.3, rate=20, queues=2, fanout="raw")).run()
+    assert (figures["lost"], figures["duplicated"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ("--fanout envelope --system rabbitmq", "has no --fanout envelope"),
+        ("--fanout raw --groups 2", "cannot be used with --fanout"),
+        ("--fanout raw --size 30000", "lower --size"),
+    ],
+)
+def test_a_fanout_that_cannot_be_measured_is_refused(options, reason):
+    command = [BENCH, "run", "batch", *options.split()]
+    assert reason in subprocess.run(command, capture_output=True, text=True).stderr
+
+
+def test_raw_fanout_is_compared_with_rabbitmq_and_the_envelope_with_raw():
+    results = [
+        {"system": system, "test": test, "round": 1, "messages_per_s": rate}
+        for system, test, rate in [
+            ("quorumq", "batch-fanout", 800),
+            ("quorumq", "batch-fanout-envelope", 200),
+            ("rabbitmq", "batch-fanout", 400),
+        ]
+    ]
+    assert report.table(results).splitlines()[2:4] == [
+        "| Batches to 5 queues, deliveries/s | 800 | 400 | 2.0 |",
+        "| Batches to 5 queues, envelope, deliveries/s | 200 |  | 0.25 of plain |",
+    ]
+
+
 def test_compare_starts_a_system_again_only_when_it_must(monkeypatch):
     starts = []
 
@@ -140,6 +207,15 @@ def test_the_stalls_scenario_at_a_small_scale(tmp_path):
     due, *jobs = map(json.loads, bench("growth", "stalls", "--scale", 0.001, cwd=tmp_path))
     assert due.keys() >= {"longest_receive_ms", "longest_stall_ms_at_most"}
     assert ["longest_stall_ms" in job for job in jobs] == [True] * 4
+
+
+@pytest.mark.long
+def test_the_topics_scenario_at_a_small_scale(tmp_path):
+    made, *jobs = map(json.loads, bench("growth", "topics", "--scale", 0.001, cwd=tmp_path))
+    assert made["subscriptions"] == 10
+    assert [(job["lost"], job["unexpected"]) for job in jobs] == [(0, 0)] * 3
+    reported = {"copies_per_s", "peak_memory_mib", "longest_stall_ms_at_most", "elections"}
+    assert all(job.keys() >= reported for job in jobs)
 
 
 def test_commands_are_timed(shared_cluster, monkeypatch):
