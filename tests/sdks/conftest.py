@@ -1,10 +1,12 @@
 """Each client is installed once, apart from our own packages, and kept in pytest's cache."""
 
+import contextlib
 import fcntl
 import hashlib
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -103,6 +105,17 @@ def breakable_cluster(tmp_path):
 
 
 @pytest.fixture
+def kill_leader(breakable_cluster):
+    """If a busy machine has made the client's only node the leader, another node dies instead."""
+
+    def kill(spared):
+        leader = breakable_cluster.leader()
+        (breakable_cluster.followers()[0] if leader is spared else leader).kill()
+
+    return kill
+
+
+@pytest.fixture
 def endpoint(steady_cluster):
     """A follower, so that every call is forwarded."""
     return steady_cluster.followers()[0].url
@@ -111,6 +124,11 @@ def endpoint(steady_cluster):
 @pytest.fixture
 def sqs(endpoint):
     return client(endpoint, APPLICATION)
+
+
+@pytest.fixture
+def sns(endpoint):
+    return client(endpoint, APPLICATION, service="sns")
 
 
 @pytest.fixture
@@ -128,6 +146,26 @@ def environment():
 def run(environment):
     """Run a client to a successful end, and return what it printed."""
     return lambda *command: _run(*command, env=environment)
+
+
+@pytest.fixture
+def start(environment, tmp_path):
+    """Start a client in the background. It is killed when the test ends."""
+
+    def kill(process):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)  # a worker has children
+        process.wait()
+
+    def started(*command):
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, process_group=0, env=environment, cwd=tmp_path
+        )
+        stack.callback(kill, process)
+        return process
+
+    with contextlib.ExitStack() as stack:
+        yield started
 
 
 class Tofu:

@@ -3,11 +3,11 @@ variable "endpoint" {
 }
 
 provider "aws" {
-  region                      = "us-east-1"
-  skip_credentials_validation = true # quorumq has no STS
-  skip_requesting_account_id  = true
-  skip_metadata_api_check     = true
+  region                  = "us-east-1"
+  skip_metadata_api_check = true
   endpoints {
+    sns = var.endpoint
     sqs = var.endpoint
+    sts = var.endpoint
   }
 }
