@@ -75,7 +75,9 @@ class System:
     def _run(self, workload: str, generators: int = 1, **options: Any) -> Figures:
         """A workload that is one of `SIGNALS` is paced, and sends that signal to the leader."""
         if generators > 1:
-            return measure_together(partial(self._run, workload, **options), generators)
+            # The leader is found first, as a forked process takes its parent's nodes for dead.
+            load = self.load(workload, **options)
+            return measure_together(lambda: uvloop.run(Run(load).run()), generators)
         if workload not in SIGNALS:
             return uvloop.run(Run(self.load(workload, **options)).run())
         fault = partial(self._signal_leader, SIGNALS[workload])
