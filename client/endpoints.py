@@ -7,6 +7,7 @@ from yarl import URL
 
 from quorumq.client.errors import Misconfigured
 
+CLUSTER_HEADER = "X-Quorumq-Cluster"  # it tells whether two endpoints are one cluster
 DEFAULT_ENDPOINT = "http://127.0.0.1:9324"
 _QUEUE_PATH = re.compile(r"/[0-9]{12}/[\w.-]+")
 

@@ -13,10 +13,9 @@ from typing import NamedTuple
 import aiohttp
 from yarl import URL
 
-from quorumq.client.endpoints import listed
+from quorumq.client.endpoints import CLUSTER_HEADER, listed
 from quorumq.client.errors import Misconfigured
 
-CLUSTER_HEADER = "X-Quorumq-Cluster"
 ANSWER_S_MAX = 2
 
 logger = logging.getLogger("quorumq.client")

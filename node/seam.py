@@ -25,9 +25,6 @@ from quorumq.node.sealing.keyring import Keys
 
 HOLD_S = 10.0  # SDKs spend their retries in a fraction of a second, so a call waits out an election
 LONG_POLL_GRACE_S = 5.0  # added to the longest wait, this stays inside Celery's limit of 30 s
-CLUSTER_HEADER = (
-    "X-Quorumq-Cluster"  # by this a command tells whether two endpoints are one cluster
-)
 UNAWAITED = 0  # the ticket of new keys, and of an ask that needs no answer and has no deadline
 
 

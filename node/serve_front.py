@@ -42,8 +42,8 @@ class Front:
         services: list[Service] = [Sqs(context), Sns(context), Sts(context)]
         endpoint = Endpoint(services, keys, settings.reach, requests.observe, tallies.fronts)
         self._server = server = HttpServer(driver, endpoint, large_answers, access, tallies)
-        admin = AdminPages(driver, access)
-        console = ConsolePages(server.serving, access, admin, settings.account)
+        admin, account = AdminPages(driver, access), settings.account
+        console = ConsolePages(server.serving, access, admin, account.id, account.region)
         server.pages = admin.by_path | console.by_path
         if settings.reach.development:  # or anyone could have it dial an address of their choice
             del server.pages["/admin/add-member"]

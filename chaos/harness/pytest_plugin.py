@@ -101,11 +101,14 @@ def _quorumq_node(tmp_path_factory: pytest.TempPathFactory) -> Iterator["Cluster
 
 @pytest.fixture
 def quorumq_endpoint(_quorumq_node: "Cluster", _quorumq_aim: _Aim) -> str:
-    """The URL of a real quorumq node that has no queues and takes any credentials."""
+    """The URL of a real quorumq node that has no queues or topics, and takes any credentials."""
     [node] = _quorumq_node.start().nodes
-    while urls := _call(node.url, "ListQueues").get("QueueUrls"):
+    while urls := _call(node.url, "AmazonSQS.ListQueues").get("QueueUrls"):
         for url in urls:
-            _call(node.url, "DeleteQueue", QueueUrl=url)
+            _call(node.url, "AmazonSQS.DeleteQueue", QueueUrl=url)
+    while topics := _call(node.url, "QuorumQTopics.ListTopics")["Topics"]:
+        for topic in topics:
+            _call(node.url, "QuorumQTopics.DeleteTopic", **topic)
     _quorumq_aim([node.url])
     return node.url
 
@@ -126,7 +129,7 @@ def _call(endpoint: str, action: str, **parameters: str) -> Any:
     import json
     from urllib.request import ProxyHandler, Request, build_opener
 
-    headers = {"Content-Type": "application/x-amz-json-1.0", "X-Amz-Target": f"AmazonSQS.{action}"}
+    headers = {"Content-Type": "application/x-amz-json-1.0", "X-Amz-Target": action}
     request = Request(endpoint, json.dumps(parameters).encode(), headers)
     with build_opener(ProxyHandler({})).open(request, timeout=60) as response:
         return json.loads(response.read() or "{}")

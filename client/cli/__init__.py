@@ -21,6 +21,7 @@ _MODULES = {
     "topic": "client.cli.topics",
     "peek": "client.cli.inspect",
     "redrive": "client.cli.inspect",
+    "remove": "client.cli.inspect",
     "send": "client.cli.send",
     "receive": "client.cli.receive",
     "work": "client.cli.work",

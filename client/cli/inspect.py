@@ -1,9 +1,10 @@
-"""`quorumq peek` and `quorumq redrive`."""
+"""`quorumq peek`, `redrive` and `remove`."""
 
+import contextlib
 import json
 import sys
-from collections.abc import Iterator
-from datetime import datetime
+import time
+from collections import Counter
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -11,48 +12,128 @@ from typing import Any
 import click
 
 from quorumq.client import BlockingClient
-from quorumq.client.cli.remote import json_option, polled, with_client
-from quorumq.client.terminal import table
+from quorumq.client.cli.options import yes_option
+from quorumq.client.cli.remote import confirm_at, json_option, polled, with_client
+from quorumq.client.cli.selection import (
+    SHOWN_CHARACTERS,
+    Found,
+    Selection,
+    as_table,
+    search,
+    with_selection,
+)
+from quorumq.client.terminal import escaped
 
-_PAGE_SIZE = 500
-_SHOWN_CHARACTERS = 100
+Place = dict[str, str | None]
+
+_PICKED_MAX = 100  # in one call
+_SHOWN_MAX = 10
 _MOVED, _TO_MOVE = "ApproximateNumberOfMessagesMoved", "ApproximateNumberOfMessagesToMove"
+_OBSTACLES = {
+    "CouldNotDetermineMessageSource": "a message that has no source queue to go back to",
+    "AWS.SimpleQueueService.NonExistentQueue": "a message whose destination has been deleted",
+    "AccessDenied": "a message whose source queue this key may not send to",
+}
 
 
 @click.command()
 @click.argument("queue")
+@with_selection
 @click.option("--count", default=10, type=click.IntRange(1), help="How many, from the oldest.")
 @with_client
 @json_option
-def peek(client: BlockingClient, queue: str, count: int, as_json: bool) -> None:
-    """Show messages without receiving them. With --json, each is whole, on a line."""
-    limit = None if as_json else _SHOWN_CHARACTERS
-    messages = islice(_messages(client, client.queue(queue).url, count, limit), count)
-    if as_json:
-        for message in messages:
-            click.echo(json.dumps(message))
-    elif rows := list(map(_row, messages)):
-        click.echo(table(("SENT", "STATE", "RECEIVES", "BODY"), rows))
-    else:
-        click.echo("The queue is empty.", err=True)
+def peek(
+    client: BlockingClient, queue: str, selection: Selection, count: int, as_json: bool
+) -> None:
+    """Show or search messages, and change nothing. With --json, each is whole, on a line."""
+    characters = None if as_json else SHOWN_CHARACTERS
+    shown: list[Found] = []
+    try:
+        with contextlib.closing(search(client, queue, selection, characters, count)) as messages:
+            for message in islice(messages, count):
+                click.echo(json.dumps(message)) if as_json else shown.append(message)
+    finally:  # Ctrl-C still shows what was found
+        if shown:
+            click.echo(as_table(shown))
+    if not (shown or as_json):
+        click.echo("No message matches." if selection else "The queue is empty.", err=True)
+    elif selection and len(shown) == count:
+        click.echo(f"It stopped at {count:,}. There may be more: raise --count.", err=True)
 
 
 @click.command()
 @click.argument("queue")
+@with_selection
 @click.option("--to", metavar="QUEUE", help="[default: where each message came from]")
 @click.option("--per-second", type=click.IntRange(1, 500), help="[default: no limit]")
 @with_client
 @json_option
 def redrive(
-    client: BlockingClient, queue: str, to: str | None, per_second: int | None, as_json: bool
+    client: BlockingClient,
+    queue: str,
+    selection: Selection,
+    to: str | None,
+    per_second: int | None,
+    as_json: bool,
 ) -> None:
-    """Move the messages out of a dead-letter queue. Ctrl-C stops it."""
+    """Move the messages out of a dead-letter queue, or only some. Ctrl-C stops it."""
+    source, destination = client.queue(queue), to and client.queue(to).name
+    if destination == source.name:
+        raise click.UsageError("--to must name another queue than the one that is redriven.")
+    move = partial(_act, client, "QuorumQ.MoveMessages", per_second=per_second)
+    if selection:
+        places, _ = _pick(client, queue, selection)
+        _report("Moved", *move(places, QueueUrl=source.url, Destination=destination), as_json)
+        return
+    task = _run_task(client, queue, to, per_second)
+    moved = f"Moved {task[_MOVED]:,} of {task[_TO_MOVE]:,} messages"
+    if as_json:
+        click.echo(json.dumps(task))
+    if task["Status"] == "FAILED":
+        stopped = f"{moved}, and stopped at {_OBSTACLES[task['FailureReason']]}."
+        if as_json or to:
+            raise click.ClickException(stopped)
+        click.echo(f"{stopped} Going on with the others.", err=True)
+        places, _ = _pick(client, queue, {"State": "visible"})
+        done, left = move(places, QueueUrl=source.url)
+        _report("Moved", task[_MOVED] + done, left, as_json)
+    elif task["Status"] != "COMPLETED":
+        raise click.ClickException(
+            f"{moved}, and was stopped. The rest are still in {source.name}."
+        )
+    elif not as_json:
+        click.echo(f"{moved}.")
+
+
+@click.command()
+@click.argument("queue")
+@with_selection
+@yes_option
+@with_client
+@json_option
+def remove(
+    client: BlockingClient, queue: str, selection: Selection, yes: bool, as_json: bool
+) -> None:
+    """Delete some of a queue's messages, such as by --id or --match."""
+    if not selection:
+        raise click.UsageError("Say which, as with --id or --match. `queue purge` deletes all.")
+    places, first = _pick(client, queue, selection)
+    if not yes:
+        click.echo(as_table(first), err=True)
+        confirm_at(client.endpoints, f"Delete {len(places):,} messages from {queue} for good?")
+    url = client.queue(queue).url
+    _report("Deleted", *_act(client, "QuorumQ.RemoveMessages", places, QueueUrl=url), as_json)
+
+
+def _run_task(
+    client: BlockingClient, queue: str, to: str | None, per_second: int | None
+) -> dict[str, Any]:
     source = client.queue(queue)
     list_tasks = partial(client.call, "ListMessageMoveTasks", SourceArn=source.arn())
     reports = polled(lambda: list_tasks()["Results"][0])
     handle = source.redrive(client.queue(to) if to else None, per_second=per_second)
     try:
-        task = next(reports)
+        task: dict[str, Any] = next(reports)
         with click.progressbar(
             length=task[_TO_MOVE], show_pos=True, file=sys.stderr, hidden=not sys.stderr.isatty()
         ) as bar:
@@ -63,36 +144,53 @@ def redrive(
     except KeyboardInterrupt:
         client.call("CancelMessageMoveTask", TaskHandle=handle)
         task = list_tasks()["Results"][0]
-    moved = f"Moved {task[_MOVED]:,} of {task[_TO_MOVE]:,} messages"
-    if as_json:
-        click.echo(json.dumps(task))
-    if task["Status"] == "FAILED":
-        raise click.ClickException(f"{moved}, then met {task['FailureReason']}. Try --to QUEUE.")
-    if task["Status"] != "COMPLETED":
-        raise click.ClickException(
-            f"{moved}, and was stopped. The rest are still in {source.name}."
-        )
-    if not as_json:
-        click.echo(f"{moved}.")
+    return task
 
 
-def _messages(
-    client: BlockingClient, url: str, count: int, characters: int | None
-) -> Iterator[dict[str, Any]]:
-    request = {
-        "QueueUrl": url,
-        "MaxResults": min(count, _PAGE_SIZE),
-        "MaxBodyCharacters": characters,
-    }
-    after = "0"
-    while after:
-        page = client.call("QuorumQ.PeekMessages", After=after, **request)
-        yield from page["Messages"]
-        after = page.get("Next", "")
+def _pick(
+    client: BlockingClient, queue: str, selection: Selection
+) -> tuple[list[Place], list[Found]]:
+    """The places of all, and the first few. All are found first, so that none goes round twice."""
+    places: list[Place] = []
+    first: list[Found] = []
+    unseen = {each.lower() for each in selection.get("MessageIds", ())}
+    for message in search(client, queue, selection, SHOWN_CHARACTERS, sys.maxsize):
+        group = message["Attributes"].get("MessageGroupId")
+        places.append({"Position": message["Position"], "MessageGroupId": group})
+        first += [message] * (len(first) < _SHOWN_MAX)
+        unseen.discard(message["MessageId"])
+    if unseen or not places:
+        what = f"with the id {min(unseen)} " if unseen else ""
+        raise click.ClickException(f"No message {what}matches, so nothing was changed.")
+    return places, first
 
 
-def _row(message: dict[str, Any]) -> tuple[str, ...]:
-    attributes = message["Attributes"]
-    sent = datetime.fromtimestamp(int(attributes["SentTimestamp"]) / 1000)
-    body = message["Body"] + "..." * message["BodyIsCut"]
-    return f"{sent:%F %T}", message["State"], attributes["ApproximateReceiveCount"], body
+def _act(
+    client: BlockingClient,
+    action: str,
+    places: list[Place],
+    per_second: int | None = None,
+    **parameters: str | None,
+) -> tuple[int, Counter[str]]:
+    """Return how many were done, and how many were left for each reason."""
+    done, left, began = 0, Counter[str](), time.monotonic()
+    step = min(per_second or _PICKED_MAX, _PICKED_MAX)
+    try:
+        for start in range(0, len(places), step):
+            time.sleep(max(began + start / per_second - time.monotonic(), 0) if per_second else 0)
+            answer = client.call(action, Messages=places[start : start + step], **parameters)
+            done += answer["Done"]
+            left.update(each["Message"] for each in answer["Failed"])
+    except KeyboardInterrupt:
+        reason = f"It was stopped, though up to {step} of these may have been under way."
+        left[reason] = len(places) - done - left.total()
+    return done, left
+
+
+def _report(verb: str, done: int, left: Counter[str], as_json: bool) -> None:
+    total = done + left.total()
+    summary = f"{verb} {done:,} of {total:,} messages."
+    click.echo(json.dumps({"Done": done, "Left": left}) if as_json else summary)
+    if left:
+        reasons = " ".join(f"{count:,} not: {reason}" for reason, count in left.items())
+        raise click.ClickException(escaped(reasons))

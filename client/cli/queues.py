@@ -74,7 +74,7 @@ def create(client: BlockingClient, name: str, as_json: bool, **given: Any) -> No
     quorumq queue create jobs VisibilityTimeout=120 --dead-letter-queue jobs-dead
     """
     fifo = {"FifoQueue": "true"} if name.endswith(".fifo") else {}
-    attributes, tags = fifo | _attributes(client, given), dict(given["tags"])
+    attributes, tags = fifo | _attributes(client, name, given), dict(given["tags"])
     created = client.call("CreateQueue", QueueName=name, Attributes=attributes, tags=tags)
     click.echo(json.dumps(created) if as_json else created["QueueUrl"])
 
@@ -93,17 +93,21 @@ def show(client: BlockingClient, name: str, as_json: bool) -> None:
 @untag_option
 def set_queue(client: BlockingClient, name: str, as_json: bool, **given: Any) -> None:
     """Change a queue's attributes or tags."""
-    url = client.queue(name).url
+    url, attributes = client.queue(name).url, _attributes(client, name, given)
+    tags, untagged = dict(given["tags"]), given["untag"]
     changes = {
-        ("SetQueueAttributes", "Attributes"): _attributes(client, given),
-        ("TagQueue", "Tags"): dict(given["tags"]),
-        ("UntagQueue", "TagKeys"): given["untag"],
+        ("SetQueueAttributes", "Attributes"): attributes,
+        ("TagQueue", "Tags"): tags,
+        ("UntagQueue", "TagKeys"): untagged,
     }
-    if not any(changes.values()):
-        raise click.ClickException("Say what to change, such as VisibilityTimeout=120.")
-    for (action, parameter), value in changes.items():
-        if value:
+    match [(call, value) for call, value in changes.items() if value]:
+        case []:
+            raise click.ClickException("Say what to change, such as VisibilityTimeout=120.")
+        case [((action, parameter), value)]:
             client.call(action, QueueUrl=url, **{parameter: value})
+        case _:  # all are saved, or none
+            request = {"Attributes": attributes, "Tags": tags | dict.fromkeys(untagged)}
+            client.call("QuorumQ.SaveQueue", QueueName=url.rpartition("/")[2], **request)
     _show(client, url, as_json)
 
 
@@ -118,7 +122,8 @@ def _destructive(verb: str, done: str, action: str, text: str) -> None:
         size = sum(target.counts())
         if not yes:
             question = f"{verb.title()} {target.name}, and lose its {size:,} messages for good?"
-            confirm_at(client.endpoints, question)
+            uses = _uses_of(client, target.name) if action == "DeleteQueue" else ""
+            confirm_at(client.endpoints, uses + question)
         client.call(action, QueueUrl=target.url)
         click.echo(json.dumps({"QueueUrl": target.url}) if as_json else f"{done} {target.name}.")
 
@@ -127,14 +132,27 @@ _destructive("purge", "Purged", "PurgeQueue", "Delete every message in a queue."
 _destructive("delete", "Deleted", "DeleteQueue", "Delete a queue, with its messages.")
 
 
+def _uses_of(client: BlockingClient, name: str) -> str:
+    warning = ""
+    for found in client.call("QuorumQ.DescribeQueues", QueueName=name)["Queues"]:
+        if count := found.get("DeadLetterSources"):
+            warning += f"It takes the dead letters of {count:,} queues. "
+        if count := found.get("Topics"):
+            warning += f"Subscriptions to {count:,} topics deliver to it. "
+    return warning
+
+
 def _row(found: dict[str, Any]) -> tuple[str, ...]:
     counts = [f"{found[count]:,}" for count in ("Visible", "InFlight", "Delayed")]
     age = "-" if found["OldestAgeSeconds"] is None else f"{found['OldestAgeSeconds']:,} s"
-    return found["Name"], *counts, age, found["DeadLetterQueue"] or "-"
+    missing = " (does not exist)" * found.get("IsDeadLetterQueueMissing", False)
+    return found["Name"], *counts, age, (found["DeadLetterQueue"] or "-") + missing
 
 
-def _attributes(client: BlockingClient, given: dict[str, Any]) -> dict[str, str]:
+def _attributes(client: BlockingClient, name: str, given: dict[str, Any]) -> dict[str, str]:
     attributes = dict(given["attributes"])
+    if given["dead_letter_queue"] == name:
+        raise click.UsageError("A queue cannot be its own dead-letter queue.")
     if target := given["dead_letter_queue"]:
         policy = redrive_policy(client.queue(target).arn(), given["max_receives"])
         attributes["RedrivePolicy"] = policy

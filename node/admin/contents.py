@@ -8,6 +8,7 @@ from functools import partial
 
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from quorumq.client.endpoints import CLUSTER_HEADER
 from quorumq.cluster import operations
 from quorumq.cluster.disk.directory import cluster_id
 from quorumq.cluster.peers.messages import Change
@@ -21,7 +22,7 @@ from quorumq.node.core.core import Core
 from quorumq.node.core.queries import list_queues
 from quorumq.node.core.topic_queries import list_topics
 from quorumq.node.sealing.publications import CERTIFICATE_PATH, Signer
-from quorumq.node.seam import CLUSTER_HEADER, ListQueues, ListTopics, PagePart, ReadPage
+from quorumq.node.seam import ListQueues, ListTopics, PagePart, ReadPage
 
 
 class PageContents:

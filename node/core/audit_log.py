@@ -5,7 +5,7 @@ import logging
 from typing import Literal
 
 from quorumq.node.queues import commands as c
-from quorumq.node.queues.replies import ALREADY_THERE, Done
+from quorumq.node.queues.replies import ALREADY_THERE, Done, Results
 from quorumq.node.seam import Actor, Answer, Failed
 
 CALLS_REMEMBERED = 1000
@@ -44,6 +44,10 @@ class AuditLog:
         target = f"topic:{command.topic}" if isinstance(command, c.TopicCommand) else command.queue
         if isinstance(answer, Failed):
             self.note(actor, target, "unknown", _detail(command, actor.action), call.id)
+        elif isinstance(answer, Results):
+            if count := sum(isinstance(item, int) for item in answer.items):
+                detail = f"{count} {_detail(command, actor.action)}".strip()
+                self.note(actor, target, "done", detail, call.id)
         elif isinstance(answer, Done) and not (
             isinstance(command, c.CreateQueue) and answer == ALREADY_THERE
         ):
@@ -69,12 +73,16 @@ def _detail(command: c.Command, action: str) -> str:
             )
         case c.Unsubscribe():
             return f"queue {command.target}"
+        case c.SaveQueue():
+            parts = ["created" * command.is_new, _settings(command.attributes)]
+            parts += ["created its dead-letter queue" * bool(command.dead_letter_attributes)]
+            return ", ".join(filter(None, [*parts, *(f"tag {key}" for key in command.tags)]))
         case c.SetTags():
             return ", ".join(command.tags)
         case c.AddPermission():
             return str(command.statement["Sid"])
         case c.RemovePermission():
             return command.label
-        case c.StartMove():
+        case c.StartMove() | c.MoveMessages():
             return f"to {command.destination or 'their sources'}"
     return ""

@@ -13,10 +13,10 @@ from botocore.exceptions import BotoCoreError, ClientError
 from botocore.httpsession import URLLib3Session
 from botocore.parsers import ResponseParserError
 
+from quorumq.client.endpoints import CLUSTER_HEADER
 from quorumq.client.messages import COUNT_NAMES, Counts
 from quorumq.cluster.errors import CannotRun
 from quorumq.node.moving_in.destination import CALLS_AT_ONCE
-from quorumq.node.seam import CLUSTER_HEADER
 
 _AWS_HOST = re.compile(
     r"(?:^|\.)sqs(?:-fips)?\.([a-z0-9-]+)\.(?:vpce\.)?(?:amazonaws\.com|api\.aws)"

@@ -1,6 +1,7 @@
 """How the settings of a queue, topic or subscription differ from those written down for it."""
 
 import json
+from decimal import Decimal
 from typing import NamedTuple, Self
 
 from quorumq.node.queues import attributes
@@ -75,7 +76,14 @@ def mean_the_same(name: str, one: str, other: str) -> bool:
         return one == other
     if name == "RedrivePolicy":  # the region of an ARN does not count
         return _link_in(one) == _link_in(other)
-    return name.endswith("Policy") and json.loads(one) == json.loads(other)
+    return name.endswith("Policy") and _exactly(one) == _exactly(other)
+
+
+def _exactly(document: str) -> object:
+    """Python would take true for 1, which a filter does not, and refuse a very long integer."""
+    return json.loads(
+        document, parse_int=lambda n: (Decimal(n),), parse_float=lambda n: (float(n),)
+    )
 
 
 def _defaults(definition: Definition) -> dict[str, str]:

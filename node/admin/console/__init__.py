@@ -10,7 +10,6 @@ from quorumq.node.front.access import sessions
 from quorumq.node.front.access.pages import PageAccess
 from quorumq.node.front.http.aiohttp_connection import Handler, answer_api_request
 from quorumq.node.front.http.plain_connection import Serving
-from quorumq.node.front.sqs.names import Account
 from quorumq.node.keys.rights import Key
 
 _TYPES = {
@@ -34,9 +33,10 @@ _HEADERS = {
 
 class ConsolePages:
     def __init__(
-        self, serving: Serving, access: PageAccess, admin: AdminPages, account: Account
+        self, serving: Serving, access: PageAccess, admin: AdminPages, account: str, region: str
     ) -> None:
-        self._serving, self._access, self._admin, self._account = serving, access, admin, account
+        self._serving, self._access, self._admin = serving, access, admin
+        self._of_arns = {"account": account, "region": region}
         self._root = f"{serving.endpoint.reach.path_prefix}/console"
         static = resources.files(__name__) / "static"
         self._files = {f"/console/{file.name}": file for file in static.iterdir()}
@@ -91,5 +91,4 @@ class ConsolePages:
 
     def _describe(self, key: Key | None) -> web.Response:
         session = {"keyId": key and key.id, "rights": key and key.rights}
-        session |= {"account": self._account.id, "region": self._account.region}
-        return web.json_response(session, headers=_HEADERS)
+        return web.json_response(session | self._of_arns, headers=_HEADERS)

@@ -39,6 +39,21 @@ class Subscribe(OnTopic):
     attributes: dict[str, str] | None = None
 
 
+class DescribeTopic(OnTopic):
+    offset: int | None = None
+
+
+class SaveTopic(_Parameters):
+    name: str | None = None
+    is_new: bool | None = None
+    attributes: dict[str, str] | None = None
+    tags: dict[str, str | None] | None = None
+
+
+class SaveSubscription(Subscribe):
+    is_new: bool | None = None
+
+
 class OnSubscription(_Parameters):
     subscription_arn: str | None = None
 

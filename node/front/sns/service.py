@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 from quorumq.node import seam
 from quorumq.node.front.driver import Steps
-from quorumq.node.front.endpoint import Codec, response_headers
+from quorumq.node.front.endpoint import Codec, response_headers, unknown_action
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.http.messages import Request, Response
 from quorumq.node.front.protocols.dialect import Dialect
+from quorumq.node.front.protocols.query_protocol import QueryCodec
+from quorumq.node.front.sns import console_actions as console
 from quorumq.node.front.sns import parameters as p
 from quorumq.node.front.sns import publish_actions as publishes
 from quorumq.node.front.sns import subscription_actions as subscriptions
@@ -24,6 +26,7 @@ class Action(NamedTuple):
     parameters: type
     carry_out: Callable[[TopicCaller, Any], Steps[Result | None]]
     right: Right | None  # None: any right on the topic will do
+    counts_as: str = ""  # for a topic's policy, the SNS action that one of our own amounts to
 
 
 ACTIONS = {
@@ -49,6 +52,13 @@ ACTIONS = {
     "ListSubscriptionsByTopic": Action(p.Page, subscriptions.list_by_topic, None),
     "GetSubscriptionAttributes": Action(p.OnSubscription, subscriptions.get_attributes, None),
 }
+_WITH_OUR_OWN = ACTIONS | {
+    "DescribeTopic": Action(p.DescribeTopic, console.describe_topic, None, "GetTopicAttributes"),
+    "SaveTopic": Action(p.SaveTopic, console.save_topic, Right.MANAGE, "SetTopicAttributes"),
+    "SaveSubscription": Action(
+        p.SaveSubscription, console.save_subscription, Right.CONSUME, "Subscribe"
+    ),
+}
 # What the code that SNS shares with SQS raises, by SNS's name for it.
 _IN_SNS_TERMS = {Kind.ACCESS_DENIED: Kind.SNS_DENIED, Kind.PARAMETER_VALUE: Kind.SNS_PARAMETER}
 
@@ -62,7 +72,7 @@ class Sns:
     # AWS has no JSON protocol for SNS. This one is for our own client and console.
     name, version, target_prefix = "sns", "2010-03-31", "QuorumQTopics."
     dialect: Dialect = _SnsDialect(f"http://sns.amazonaws.com/doc/{version}/", {"Attributes"})
-    actions: Container[str] = ACTIONS
+    actions: Container[str] = _WITH_OUR_OWN
 
     def __init__(self, context: Context) -> None:
         self._context, self._routes = context, Routes()
@@ -70,11 +80,14 @@ class Sns:
     def carry_out(
         self, request: Request, key: Key | None, codec: Codec, request_id: str
     ) -> Steps[Response]:
-        name, action = codec.action, ACTIONS[codec.action]
+        name, action = codec.action, _WITH_OUR_OWN[codec.action]
+        if action.counts_as and isinstance(codec, QueryCodec):
+            raise unknown_action(name)
         try:
             parameters: object = codec.parameters(action.parameters)
             keyring = yield from self._context.keyring()
-            caller = Caller(self._context, request, key, name, name, action.right, keyring)
+            counts_as = action.counts_as or name
+            caller = Caller(self._context, request, key, name, counts_as, action.right, keyring)
             result = yield from self._until_current(caller, action, parameters)
         except ApiError as error:
             raise ApiError(_IN_SNS_TERMS.get(error.kind, error.kind), error.message) from None

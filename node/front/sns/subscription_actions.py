@@ -4,13 +4,10 @@ A subscription reads a topic and writes to queues. So whoever makes or changes o
 do both: it takes `consume` on the topic, and `send` on the queue and on its dead-letter queue.
 """
 
-import json
-
 from quorumq.node import seam
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.sns import names, paging, parameters, subscription_attributes
-from quorumq.node.front.sns.filter_values import parse_json
 from quorumq.node.front.sns.names import wrong
 from quorumq.node.front.sns.topic_caller import TopicCaller
 from quorumq.node.front.sqs.batches import Result
@@ -42,10 +39,12 @@ def subscribe(caller: TopicCaller, request: parameters.Subscribe) -> Steps[Resul
             caller.caller.principal_arn,
             caller.caller.origin,
         )
-        return {"SubscriptionArn": _arn(caller, name, (yield from caller.run(command, Done)).value)}
-    if not all(_are_alike(n, current.get(n, ""), attributes.get(n, "")) for n in given):
+        return {
+            "SubscriptionArn": arn_of(caller, name, (yield from caller.run(command, Done)).value)
+        }
+    if not all(mean_the_same(n, current.get(n, ""), attributes.get(n, "")) for n in given):
         raise wrong("Attributes Reason: Subscription already exists with different attributes")
-    return {"SubscriptionArn": _arn(caller, name, existing.key)}
+    return {"SubscriptionArn": arn_of(caller, name, existing.key)}
 
 
 def unsubscribe(caller: TopicCaller, request: parameters.OnSubscription) -> Steps[None]:
@@ -91,9 +90,15 @@ def set_attributes(
     caller: TopicCaller, request: parameters.SetSubscriptionAttributes
 ) -> Steps[None]:
     topic, row = yield from _read(caller, request)
+    given = {request.attribute_name or "": request.attribute_value or ""}
+    yield from change(caller, topic, row, given)
+
+
+def change(
+    caller: TopicCaller, topic: TopicRow, row: SubscriptionRow, given: dict[str, str]
+) -> Steps[None]:
     # A wider filter, or another dead-letter queue, reads as much as a new subscription does.
     caller.check_policy(topic, "Subscribe")
-    given = {request.attribute_name or "": request.attribute_value or ""}
     attributes = subscription_attributes.changed(
         row.attributes, given, topic.name, row.queue, caller.account
     )
@@ -104,13 +109,6 @@ def set_attributes(
             *(dead_letter_queue, row.endpoint, attributes, row.principal, row.origin),
         )
         yield from caller.run(command, Done)
-
-
-def _are_alike(name: str, one: str, other: str) -> bool:
-    if name != "FilterPolicy" or not (one and other):
-        return mean_the_same(name, one, other)
-    # Python would take true for 1, which a filter does not, and refuse a number that is very long.
-    return len({json.dumps(parse_json(text), sort_keys=True) for text in (one, other)}) == 1
 
 
 def _require_sends(caller: TopicCaller, queue: str, attributes: dict[str, str]) -> Steps[str]:
@@ -149,7 +147,7 @@ def _page(caller: TopicCaller, query: seam.ListSubscriptions) -> Steps[Result]:
 
 def _described(caller: TopicCaller, row: SubscriptionRow) -> dict[str, str]:
     return {
-        "SubscriptionArn": _arn(caller, row.topic, row.key),
+        "SubscriptionArn": arn_of(caller, row.topic, row.key),
         "Owner": caller.account.id,
         "Protocol": "sqs",
         "Endpoint": row.endpoint,
@@ -157,5 +155,5 @@ def _described(caller: TopicCaller, row: SubscriptionRow) -> dict[str, str]:
     }
 
 
-def _arn(caller: TopicCaller, topic: str, key: int) -> str:
+def arn_of(caller: TopicCaller, topic: str, key: int) -> str:
     return f"{names.topic_arn(caller.account, topic)}:{caller.caller.keyring.uuid(key)}"

@@ -22,18 +22,22 @@ from quorumq.node.queues.rows import TopicRow
 _PERMISSION_ACCOUNTS_MAX = 200
 
 
-def create_topic(caller: TopicCaller, request: parameters.CreateTopic) -> Steps[Result]:
+def create_topic(
+    caller: TopicCaller, request: parameters.CreateTopic, must_be_new: bool = False
+) -> Steps[Result]:
     name, given = request.name or "", request.attributes or {}
     if not TOPIC_NAME.fullmatch(name):
         raise wrong("Topic Name")
     if is_fifo(name) != (given.get("FifoTopic", "").lower() == "true"):
         raise wrong("Topic Name Reason: It ends with .fifo if, and only if, FifoTopic is true")
     caller.choose(name)
-    wanted, tags = _checked(caller, given), topic_attributes.checked_tags(_pairs(request.tags), {})
+    wanted, tags = checked(caller, given), topic_attributes.checked_tags(_pairs(request.tags), {})
     if (row := (yield from caller.find()).row) is None:
         command = commands.PutTopic("", name, 0, topic_attributes.merged({}, wanted), tags)
         yield from caller.run(command, Done)
         return {"TopicArn": caller.arn}
+    if must_be_new:
+        raise wrong(f"There is already a topic named {name}.")
     present = {"Policy": topic_attributes.default_policy(name, caller.account)} | row.attributes
     if attributes.first_difference(present, wanted):
         raise wrong("Attributes Reason: Topic already exists with different attributes")
@@ -69,20 +73,20 @@ def set_attributes(caller: TopicCaller, request: parameters.SetTopicAttributes) 
     row, _ = yield from caller.read()
     if request.attribute_name == "FifoTopic":
         raise wrong("AttributeName Reason: A topic cannot change its type")
-    changes = _checked(caller, {request.attribute_name or "": request.attribute_value or ""})
-    yield from _put(caller, row, changes)
+    changes = checked(caller, {request.attribute_name or "": request.attribute_value or ""})
+    yield from put(caller, row, changes)
 
 
 def tag_resource(caller: TopicCaller, request: parameters.OnResource) -> Steps[Result]:
     row = yield from _resource(caller, request)
     tags = topic_attributes.checked_tags(_pairs(request.tags), row.tags)
-    yield from _put(caller, row, tags=tags)
+    yield from put(caller, row, tags=tags)
     return {}
 
 
 def untag_resource(caller: TopicCaller, request: parameters.OnResource) -> Steps[Result]:
     row, removed = (yield from _resource(caller, request)), set(request.tag_keys or ())
-    yield from _put(caller, row, tags={k: v for k, v in row.tags.items() if k not in removed})
+    yield from put(caller, row, tags={k: v for k, v in row.tags.items() if k not in removed})
     return {}
 
 
@@ -111,7 +115,7 @@ def add_permission(caller: TopicCaller, request: parameters.Permission) -> Steps
     changed = attributes.with_permission(policy, commands.AddPermission("", caller.arn, statement))
     if isinstance(changed, Refused):
         raise wrong(f"Policy Reason: {changed.message}")
-    yield from _put(caller, row, {"Policy": changed})
+    yield from put(caller, row, {"Policy": changed})
 
 
 def remove_permission(caller: TopicCaller, request: parameters.Permission) -> Steps[None]:
@@ -119,15 +123,15 @@ def remove_permission(caller: TopicCaller, request: parameters.Permission) -> St
     changed = attributes.without_permission(policy, request.label or "")
     if not isinstance(changed, Refused):
         emptied = attributes.compact(json.loads(policy) | {"Statement": []})
-        yield from _put(caller, row, {"Policy": changed or emptied})
+        yield from put(caller, row, {"Policy": changed or emptied})
 
 
-def _checked(caller: TopicCaller, given: dict[str, str]) -> dict[str, str]:
+def checked(caller: TopicCaller, given: dict[str, str]) -> dict[str, str]:
     has_keys = caller.caller.key is not None
     return topic_attributes.checked(caller.topic, given, caller.account, has_keys)
 
 
-def _put(
+def put(
     caller: TopicCaller,
     row: TopicRow,
     changes: dict[str, str] | None = None,

@@ -45,8 +45,8 @@ def test_a_command_loads_only_what_it_needs(command, needless):
 def test_the_help_lists_every_command():
     listed = quorumq("--help").stdout.partition("Commands:\n")[2].splitlines()
     assert " ".join(line.split()[0] for line in listed) == (
-        "up dev serve init config status queue topic peek redrive send receive work migrate export "
-        "apply key member leader backup restore recover salvage"
+        "up dev serve init config status queue topic peek redrive remove send receive work migrate "
+        "export apply key member leader backup restore recover salvage"
     )
 
 
