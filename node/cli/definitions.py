@@ -33,7 +33,8 @@ def export(patterns: tuple[str, ...], endpoint: list[str]) -> None:
     A PATTERN is the name of a queue or topic, with * for any characters. Defaults are left out.
     """
     with opened(endpoint) as cluster:
-        queues, topics = chosen_by(patterns, cluster.client.list_queues(), cluster.topic_names())
+        client = cluster.client
+        queues, topics = chosen_by(patterns, client.list_queues(), client.list_topics())
         declared = list(map(Declared, cluster.read(queues).values()))
         found = Definitions(declared, *cluster.read_topics(topics))
     click.echo(tomli_w.dumps(definitions.as_document(found)).encode(), nl=False)

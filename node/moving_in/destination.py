@@ -50,14 +50,6 @@ class Destination:
         with _refusals_saying(f"{action} on the {name}"):
             self.client.call(TOPICS + action, **parameters)
 
-    def topic_names(self) -> list[str]:
-        try:
-            return self.client.list_topics()
-        except Refused as error:
-            if error.code.endswith(("InvalidAction", "UnknownOperationException")):
-                return []  # it runs a release without topics
-            raise
-
     def read_topics(self, names: Iterable[str]) -> tuple[list[PutTopic], list[PutSubscription]]:
         """The definitions of those that exist, and of all their subscriptions."""
         found = list(filter(None, for_each(self._read_topic, names)))
