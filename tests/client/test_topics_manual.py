@@ -10,13 +10,6 @@ from support.manual import blocks_in, with_our_commands
 PAGE = "topics.md"
 
 
-@pytest.fixture(autouse=True)
-def _no_topics_left(blocking):
-    yield
-    for name in blocking.list_topics():
-        blocking.topic(name).delete()
-
-
 @pytest.mark.parametrize(("position", "language"), [(0, "sh"), (1, "python")])
 def test_an_example_prints_what_the_page_says(position, language):
     [script] = blocks_in(PAGE, language)

@@ -40,9 +40,8 @@ class Attempt:
     resource_arn: str
     source_ip: str
     secure: bool
-    # A topic's delivery has these, and neither a key nor an address.
-    service: str = ""
-    source_arn: str = ""
+    service: str = ""  # for a topic's delivery, which has neither a key nor an address
+    source_arn: str = ""  # the topic that delivers, or that a key subscribes the queue to
 
     @property
     def principal_arn(self) -> str:
@@ -55,10 +54,10 @@ _TEXT_KEYS: dict[str, Callable[[Attempt], str]] = {
     "aws:principalarn": lambda attempt: attempt.principal_arn,
     "aws:principalaccount": lambda attempt: attempt.key_id and attempt.account,
     "aws:sourcearn": lambda attempt: attempt.source_arn,
-    "aws:sourceaccount": lambda attempt: attempt.service and attempt.account,
+    "aws:sourceaccount": lambda attempt: attempt.source_arn and attempt.account,
     # A topic's default policy knows the account's own callers by this.
     "aws:sourceowner": lambda attempt: (
-        attempt.account if attempt.service or attempt.action.startswith("sns:") else ""
+        attempt.account if attempt.source_arn or attempt.action.startswith("sns:") else ""
     ),
     "aws:username": lambda attempt: attempt.key_id,
 }

@@ -117,7 +117,8 @@ def _require_sends(caller: TopicCaller, queue: str, attributes: dict[str, str]) 
     if caller.caller.key:
         queues = list(filter(None, [queue, dead_letter_queue]))
         for name in (yield from caller.caller.read_policies(queues)):
-            caller.caller.require(Right.SEND, name, "SendMessage")
+            # A queue often takes messages from its topic alone, which must not bar subscribing it.
+            caller.caller.require(Right.SEND, name, "SendMessage", source_arn=caller.arn)
     return dead_letter_queue
 
 

@@ -135,11 +135,11 @@ class Caller(Struct):
             return True
         return self.key.may(right, queue_name) and not self._policy_denies(queue_name, action)
 
-    def require(self, right: Right, queue_name: str, action: str) -> None:
+    def require(self, right: Right, queue_name: str, action: str, source_arn: str = "") -> None:
         """For what a request needs beyond the right of its own action on its own queue."""
         if self.key and not self.key.may(right, queue_name):
             raise self._lacks(right, queue_name)
-        if self._policy_denies(queue_name, action):
+        if self._policy_denies(queue_name, action, source_arn):
             raise self._denied(queue_name, action)
 
     def run(
@@ -205,7 +205,7 @@ class Caller(Struct):
             return behind_on_keys()
         return ApiError(Kind.ACCESS_DENIED, message)
 
-    def attempt(self, action: str, resource_arn: str) -> policy.Attempt:
+    def attempt(self, action: str, resource_arn: str, source_arn: str = "") -> policy.Attempt:
         assert self.key, "without keys, no policy is enforced"
         return policy.Attempt(
             self.context.account.id,
@@ -215,6 +215,7 @@ class Caller(Struct):
             resource_arn,
             self.request.client.ip,
             self._came_over_tls(),
+            source_arn=source_arn,
         )
 
     def identity(self) -> tuple[bytes, int]:
@@ -235,11 +236,11 @@ class Caller(Struct):
         if self._policy_denies(queue_name, self.action):
             raise self._denied(queue_name, self.action)
 
-    def _policy_denies(self, queue_name: str, action: str) -> bool:
+    def _policy_denies(self, queue_name: str, action: str, source_arn: str = "") -> bool:
         context = self.context
         if not (self.key and (text := context.policies.get(queue_name, _NO_POLICY).text)):
             return False
-        attempt = self.attempt(f"sqs:{action}", context.account.arn(queue_name))
+        attempt = self.attempt(f"sqs:{action}", context.account.arn(queue_name), source_arn)
         return policy.denies(text, context.policy_actions, attempt)
 
     def _came_over_tls(self) -> bool:

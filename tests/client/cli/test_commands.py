@@ -1,4 +1,4 @@
-"""`quorumq queue`, `peek`, `redrive` and `status --watch`."""
+"""`quorumq queue`, `peek`, `redrive`, `remove` and `status --watch`."""
 
 import json
 import os
@@ -106,6 +106,49 @@ def test_ctrl_c_stops_a_redrive_and_loses_nothing(node, sqs, name, dead_letters)
     moved = task["ApproximateNumberOfMessagesMoved"]
     assert (process.returncode, task["Status"]) == (1, "CANCELLED")
     assert (sdk.counts(sqs, name)[0], sdk.counts(sqs, dead_letters)[0]) == (moved, 20 - moved)
+
+
+def test_messages_are_found_and_then_redriven_or_removed(run, sqs, name, dead_letters):
+    attributes = {"customer": {"DataType": "String", "StringValue": "Yamada"}}
+    sqs.send_message(QueueUrl=dead_letters, MessageBody="stray", MessageAttributes=attributes)
+    [row] = run("peek", dead_letters, "--match", "yamada").stdout.splitlines()[1:]
+    assert row.endswith("customer=Yamada")
+    assert "No message matches" in run("peek", dead_letters, "--sent-before", "1h").stderr
+    lines = run("peek", dead_letters, "--source", name, "--count", 99, "--json").stdout.splitlines()
+    ids = [json.loads(line)["MessageId"] for line in lines]
+
+    assert run("redrive", dead_letters, "--match", ids[7]).stdout == "Moved 1 of 1 messages.\n"
+    unmoved = run("redrive", dead_letters, "--match", "stray")
+    assert (unmoved.returncode, "no source queue" in unmoved.stderr) == (1, True)
+    run("redrive", dead_letters, "--match", "stray", "--to", name)
+    assert sdk.drain(sqs, name) == ["7", "stray"]
+
+    for unsafe in [], ["--match", ""], ["--id", ids[0], "--id", ids[7]]:
+        assert run("remove", dead_letters, "--yes", *unsafe).returncode != 0
+    assert ids[0] in run("remove", dead_letters, "--id", ids[0], input="n\n").stderr
+    assert sdk.counts(sqs, dead_letters) == (19, 0, 0)
+    run("remove", dead_letters, "--id", ids[0], "--id", ids[1].upper(), input="y\n")
+    assert sdk.drain(sqs, dead_letters) == [str(n) for n in range(2, 20) if n != 7]
+
+
+def test_a_redrive_passes_over_a_message_without_a_source(run, sqs, name, dead_letters):
+    sdk.send_all(sqs, dead_letters, ["stray"])
+    sdk.send_all(sqs, name, ["last"])
+    while sdk.receive(sqs, name, VisibilityTimeout=0):
+        pass
+    assert run("redrive", dead_letters, "--to", dead_letters).returncode == 2
+    result = run("redrive", dead_letters)
+    assert (result.returncode, result.stdout) == (1, "Moved 21 of 22 messages.\n")
+    assert (sdk.counts(sqs, name)[0], sdk.drain(sqs, dead_letters)) == (21, ["stray"])
+
+
+def test_a_change_is_saved_whole_or_not_at_all_and_a_queue_in_use_says_so(run, name, dead_letters):
+    assert run("queue", "set", name, "DelaySeconds=9", "--tag", "a=b,c").returncode == 1
+    assert (
+        json.loads(run("queue", "show", name, "--json").stdout)["Attributes"]["DelaySeconds"] == "0"
+    )
+    assert "dead letters of 1 queues" in run("queue", "delete", dead_letters, input="y\n").stderr
+    assert f"{dead_letters} (does not exist)" in run("queue", "list", name).stdout
 
 
 @pytest.mark.parametrize(

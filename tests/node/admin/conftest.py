@@ -1,42 +1,36 @@
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from support import sdk
-from support.system import unavailable
-
-expect.set_options(timeout=30_000)
+from support.browser import chromium, visits
+from support.protocols import redrive_to
 
 
 @pytest.fixture(scope="module")
 def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not path:
-        unavailable("needs Chromium")
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-        yield playwright.chromium.launch(executable_path=path, args=quiet)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
 def visit(browser):
-    """Opens a page. A script error, a policy breach or a request elsewhere fails the test."""
-    contexts, faults = [], []
+    with visits(browser) as open_page:
+        yield open_page
 
-    def open_page(url, **options):
-        contexts.append(browser.new_context(**options))
-        page = contexts[-1].new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
-        page.on("request", lambda sent: "//127.0.0.1:" in sent.url or faults.append(sent.url))
-        page.response = page.goto(url)
-        return page
 
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert faults == []
+@pytest.fixture
+def dead_letters(sqs):
+    """Makes a source queue, and a dead-letter queue that holds these bodies of it."""
+
+    def make(bodies):
+        dead = sdk.new_queue(sqs)
+        source = sdk.new_queue(sqs, RedrivePolicy=redrive_to(dead))
+        sdk.send_all(sqs, source, bodies)
+        while sdk.receive(sqs, source, VisibilityTimeout=0):
+            pass
+        assert sdk.counts(sqs, dead) == (len(bodies), 0, 0)
+        return source, dead
+
+    return make
 
 
 @pytest.fixture

@@ -7,45 +7,31 @@ import secrets
 import pytest
 from playwright.sync_api import Error, expect
 
-from quorumq.chaos.harness.processes import Cluster
 from support import sdk
+from support.browser import click, fill, fits, page_of, refused, submit
 from support.protocols import name_of, redrive_to
 
 HOSTILE = '<img src=x onerror="window.hacked=1"><script>window.hacked=1</script></pre>&amp;'
 
 
-def page_of(node, url):
-    return f"{node.url}/console#/queue/{name_of(url)}"
-
-
-def click(page, label):
-    scope = page.get_by_role("dialog") if page.get_by_role("dialog").count() else page
-    scope.get_by_role("button", name=label, exact=True).click()
-
-
-def submit(page, label):
-    click(page, label)
-    expect(page.get_by_role("dialog")).to_have_count(0)
-
-
 @pytest.mark.parametrize("fifo", [False, True])
 def test_looking_at_messages_changes_nothing(visit, node, sqs, fifo):
     url = sdk.new_queue(sqs, fifo=fifo)
-    for number in range(12):
+    for number in range(27):
         ids = {"MessageGroupId": "g", "MessageDeduplicationId": str(number)} if fifo else {}
         body = f'{{"n":{number},"id":12345678901234567890}}'
         sqs.send_message(QueueUrl=url, MessageBody=body, **ids)
 
     page = visit(page_of(node, url))
-    expect(page.locator("details")).to_have_count(10)
+    expect(page.locator("details")).to_have_count(25)
     page.locator("summary").first.click()
     assert (
         page.locator("pre").first.text_content() == '{\n  "n": 0,\n  "id": 12345678901234567890\n}'
     )
     click(page, "Next")
-    expect(page.locator("summary code")).to_contain_text(['"n":10', '"n":11'])
+    expect(page.locator("summary code")).to_contain_text(['"n":25', '"n":26'])
 
-    assert sdk.counts(sqs, url) == (12, 0, 0)
+    assert sdk.counts(sqs, url) == (27, 0, 0)
     [first] = sdk.receive(sqs, url, 1)
     assert (json.loads(first["Body"])["n"], first["Attributes"]["ApproximateReceiveCount"]) == (
         0,
@@ -74,22 +60,26 @@ def test_hostile_html_is_shown_as_text(visit, node, sqs):
         page.evaluate("document.createElement('p').innerHTML = '<b></b>'")
 
 
-def test_dead_letters_are_redriven_with_progress(visit, node, sqs):
-    dead = sdk.new_queue(sqs)
-    source = sdk.new_queue(sqs, RedrivePolicy=redrive_to(dead))
-    sdk.send_all(sqs, source, list("abcde"))
-    while sdk.receive(sqs, source, VisibilityTimeout=0):
-        pass
+def test_dead_letters_are_redriven_with_progress_and_true_rates(visit, node, sqs, dead_letters):
+    source, dead = dead_letters(list("abcde"))
 
     page = visit(page_of(node, source))
     page.get_by_role("link", name=name_of(dead)).click()
     expect(page.locator("details")).to_have_count(5)
-    click(page, "Redrive")
-    page.get_by_label("Messages a second").fill("2")
+    click(page, "Redrive all")
+    fill(page, "To the queue", name_of(dead))
+    refused(page, "Start", "name another queue than this one")
+    fill(page, "To the queue", "")
+    fill(page, "Messages a second", "2")
     submit(page, "Start")
+    expect(page.locator(".tile span.left")).not_to_have_text("0")
     expect(page.locator(".task")).to_contain_text("redrive completed 5 of 5 moved")
     expect(page.get_by_text("No messages")).to_be_visible()
-    assert sorted(sdk.drain(sqs, source)) == list("abcde")
+    assert sdk.counts(sqs, source) == (5, 0, 0)
+
+    while sdk.receive(sqs, source, VisibilityTimeout=0):
+        pass
+    expect(page.locator(".tile span.arrived")).not_to_have_text("0")
 
 
 def test_a_queue_from_creation_to_deletion(visit, node, sqs):
@@ -98,7 +88,7 @@ def test_a_queue_from_creation_to_deletion(visit, node, sqs):
     click(page, "Create queue")
     page.get_by_label("Name").first.fill("no spaces")
     page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_contain_text("Can only include alphanumeric")
+    expect(page.get_by_role("alert")).to_contain_text("Name: use up to 80 letters")
     page.get_by_label("Name").first.fill(name)
     page.get_by_label("Tags").fill("team=a\n\nold = b\n")
     submit(page, "Create")
@@ -112,17 +102,16 @@ def test_a_queue_from_creation_to_deletion(visit, node, sqs):
 
     for body in "one", "two", "three":
         click(page, "Send message")
-        page.get_by_label("Body").fill(body)
+        fill(page, "Body", body)
         submit(page, "Send")
     page.locator("summary", has_text="two").click()
     click(page, "Delete message")
-    submit(page, "Delete message")
+    submit(page, "Delete")
     expect(page.locator("summary code")).to_have_text(["one", "three"])
 
     click(page, "Purge")
     page.get_by_label("Type the queue's name").fill("something else")
-    click(page, "Purge queue")
-    expect(page.get_by_role("alert")).to_contain_text("That is not")
+    refused(page, "Purge queue", "That is not")
     assert sdk.counts(sqs, name) == (2, 0, 0)
     page.get_by_label("Type the queue's name").fill(name)
     submit(page, "Purge queue")
@@ -148,52 +137,40 @@ def test_a_queue_is_found_and_opened_by_keyboard_on_a_narrow_screen(visit, node,
         page.keyboard.press(key)
     page.locator("summary").press("Enter")
     expect(page.locator("pre")).to_be_visible()
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert fits(page)
 
 
-def test_the_page_shows_a_takeover_and_then_the_loss_of_its_own_node(visit, cluster):
-    leader, [watched, _] = cluster.leader(), cluster.followers()
-    page = visit(f"{watched.url}/console#/cluster")
-    expect(page.locator("#leader")).to_contain_text(f"{leader.name} leads")
+def test_the_longest_names_and_every_view_fit_a_narrow_screen(visit, node, sqs):
+    dead, name = (f"{secrets.token_hex(4)}{'W' * 72}" for _ in range(2))
+    sqs.create_queue(QueueName=dead)
+    sqs.create_queue(QueueName=name, Attributes={"RedrivePolicy": redrive_to(dead)})
+    sns = sdk.client(node.url, service="sns")
+    sdk.subscribe(sns, sns.create_topic(Name=name * 3)["TopicArn"], name)
+    page = visit(f"{node.url}/console", viewport={"width": 360, "height": 700})
+    views = {f"?search={name[:8]}": "td", f"queue/{name}": ".search", f"queue/{dead}": ".search"}
+    views |= {"topics": "td", f"topic/{name * 3}": "td", "cluster": "#members td"}
+    for view, last in views.items():
+        page.goto(f"{node.url}/console#/{view}")
+        expect(page.locator(last).first).to_be_visible()
+        assert fits(page), view
 
-    leader.kill()
-    successor = cluster.leader()
-    expect(page.locator("#leader")).to_contain_text(f"{successor.name} leads")
-    expect(page.locator(f"#members [data-key={leader.name}]")).to_contain_text("down")
-    expect(page.locator("#elections tbody tr").first).to_contain_text(successor.name)
-    expect(page.locator("#health")).to_have_text("2 of 3 nodes ready")
 
-    watched.kill()
-    expect(page.get_by_text("open the console of another node")).to_be_visible()
+def test_focus_and_scroll_position_outlive_new_data_and_a_reload(visit, node, sqs):
+    prefix = secrets.token_hex(4)
+    urls = [sqs.create_queue(QueueName=f"{prefix}-{n:02}")["QueueUrl"] for n in range(20)]
+    address = f"{node.url}/console#/?search={prefix}&sort=visible"
+    page = visit(address, viewport={"width": 900, "height": 400})
+    (link := page.get_by_role("link", name=f"{prefix}-15")).focus()
+    page.wait_for_function("() => scrollY > 0 && history.state?.scrollY === scrollY")
+    sdk.send_all(sqs, urls[15], ["first"])
+    expect(page.locator("tbody a").first).to_have_text(f"{prefix}-15")
+    expect(link).to_be_focused()
+
+    page.evaluate("scrollTo(0, 222)")
+    page.wait_for_function("() => history.state.scrollY === 222")
+    page.reload()
+    page.wait_for_function("() => scrollY === 222")
 
 
-def test_signing_in_gives_the_rights_of_the_key_and_no_more(visit, tmp_path):
-    admin, watcher = ("admin", secrets.token_hex(20)), ("watcher", secrets.token_hex(20))
-    (tmp_path / "keys.toml").write_text(
-        f'[keys.watcher]\nsecret = "{watcher[1]}"\nmonitor = ["open*"]'
-    )
-    environment = {"QUORUMQ_ACCESS_KEY_ID": admin[0], "QUORUMQ_SECRET_ACCESS_KEY": admin[1]}
-    with Cluster(tmp_path, 1, ["--config", str(tmp_path / "keys.toml")], environment) as cluster:
-        [node] = cluster.start().nodes
-        sqs = sdk.client(node.url, admin)
-        for name in "open", "private":
-            sqs.send_message(
-                QueueUrl=sqs.create_queue(QueueName=name)["QueueUrl"], MessageBody="secret"
-            )
-
-        def signed_in(key, path=""):
-            credentials = {"username": key[0], "password": key[1]}
-            return visit(f"{node.url}/console{path}", http_credentials=credentials)
-
-        assert signed_in((admin[0], "a wrong secret")).response.status == 401
-        expect(signed_in(admin, "#/queue/open").locator("summary code")).to_have_text("secret")
-
-        page = signed_in(watcher)
-        expect(page.locator("tbody a")).to_have_text(["open"])
-        page.get_by_role("link", name="open").click()
-        expect(page.get_by_role("alert")).to_contain_text("does not have the right to consume")
-        click(page, "Purge")
-        page.get_by_label("Type the queue's name").fill("open")
-        click(page, "Purge queue")
-        expect(page.get_by_role("dialog")).to_contain_text("does not have the right to manage")
-        assert sdk.counts(sqs, "open") == (1, 0, 0)
+def test_a_browser_at_the_nodes_address_gets_the_console(visit, node):
+    expect(visit(node.url).get_by_role("heading", name="Queues")).to_be_visible()

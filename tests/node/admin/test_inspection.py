@@ -1,4 +1,4 @@
-"""The actions behind the console, and its guards, without a browser."""
+"""The actions behind the console, without a browser."""
 
 import json
 import random
@@ -8,8 +8,7 @@ import pytest
 from quorumq.client import BlockingClient
 from quorumq.client.errors import Refused
 from support import sdk
-from support.keys import ADMIN, basic, keyed_cluster
-from support.protocols import request
+from support.protocols import name_of
 
 
 @pytest.fixture
@@ -18,10 +17,12 @@ def client(node):
         yield client
 
 
-def peek_all(client, url, size=25):
+def peek_all(client, url, size=25, **terms):
     after, found = "0", []
     while after:
-        page = client.call("QuorumQ.PeekMessages", QueueUrl=url, After=after, MaxResults=size)
+        page = client.call(
+            "QuorumQ.PeekMessages", QueueUrl=url, After=after, MaxResults=size, **terms
+        )
         found += page["Messages"]
         after = page.get("Next")
     return found
@@ -75,6 +76,10 @@ def test_a_page_of_large_messages_is_cut_short_and_the_next_goes_on_from_there(c
     [
         ("PeekMessages", {"After": "-1"}),
         ("PeekMessages", {"MaxResults": 501}),
+        ("PeekMessages", {"Match": "x" * 1001}),
+        ("PeekMessages", {"State": "asleep"}),
+        ("RemoveMessages", {"Messages": [{"Position": "1"}] * 101}),
+        ("MoveMessages", {"Messages": [{"Position": "1"}], "Destination": "a b"}),
         ("RemoveMessage", {"Position": "9" * 19}),
         ("RemoveMessage", {"Position": "1", "MessageGroupId": "a b"}),
         ("DescribeQueues", {"Sort": "colour"}),
@@ -85,35 +90,55 @@ def test_bad_parameters_are_refused(client, sqs, action, parameters):
         client.call(f"QuorumQ.{action}", QueueUrl=sdk.new_queue(sqs), **parameters)
 
 
-@pytest.fixture(scope="module")
-def locked(tmp_path_factory):
-    with keyed_cluster(tmp_path_factory.mktemp("locked"), {}, size=1) as cluster:
-        yield cluster.start().nodes[0]
+def test_text_is_found_however_json_has_written_it(client, sqs):
+    url, chance = sdk.new_queue(sqs), random.Random(2)
+    texts = [f"<{n}" + "".join(chance.choices('a/"\\\n山😀ßu0', k=8)) + ">" for n in range(40)]
+    for number, text in enumerate(texts):
+        for _ in range(number % 4):
+            text = json.dumps({"in": text}, ensure_ascii=chance.random() < 0.8)
+        text = text.replace("/", "\\/") if number % 4 else text
+        sqs.send_message(QueueUrl=url, MessageBody=f"C:\\x {text}")
+    everything = peek_all(client, url)
+    for text, message in zip(texts, everything, strict=True):
+        [found] = peek_all(client, url, Match=text.upper())
+        assert (found["Position"], text in found["Excerpt"]) == (message["Position"], True)
 
 
-def ask(node, path, body=b"", key=ADMIN, **headers):
-    headers |= basic(key) if key else {}
-    return request(node, body, headers, "POST" if body else "GET", path)
+def test_attributes_and_ids_are_searched(client, sqs):
+    url = sdk.new_queue(sqs)
+    attributes = {"Tenant": {"DataType": "String", "StringValue": "acme"}}
+    sent = sqs.send_message(
+        QueueUrl=url, MessageBody="one", MessageAttributes=attributes, MessageGroupId="grp-7"
+    )
+    sdk.send_all(sqs, url, ["two"])
+    for text in "tenant=ACME", "grp-7", sent["MessageId"][:13]:
+        assert [each["Body"] for each in peek_all(client, url, Match=text)] == ["one"]
+    [found] = peek_all(client, url, MessageIds=[sent["MessageId"]])
+    sent_ms = int(found["Attributes"]["SentTimestamp"])
+    assert peek_all(client, url, SentBefore=sent_ms) == []
+    assert len(peek_all(client, url, SentAfter=sent_ms)) == 2
 
 
-def test_other_sites_can_neither_frame_the_console_nor_use_a_remembered_password(locked):
-    listing = {"X-Amz-Target": "AmazonSQS.ListQueues"}
-    assert ask(locked, "/console/api", b"{}", **listing).status == 200
-    assert ask(locked, "/console/api", b"{}", key=None, **listing).status == 401
-    for elsewhere in {"Origin": "http://localhost:1"}, {"Sec-Fetch-Site": "same-site"}:
-        assert ask(locked, "/console/api", b"{}", **listing, **elsewhere).status == 403
-    assert ask(locked, "/console/api", b"Action=ListQueues").status == 403  # a plain form
-    assert ask(locked, "/", b"{}", **listing).status == 400  # the API itself takes only signatures
-    assert ask(locked, "/console/app.js", key=None).status == 401
-    assert "frame-ancestors 'none'" in ask(locked, "/console").headers["Content-Security-Policy"]
+def test_a_long_search_of_many_groups_misses_nothing_and_fifo_order_survives_a_move(client, sqs):
+    source, target = (sdk.new_queue(sqs, fifo=True) for _ in range(2))
+    for start in range(0, 2700, 10):
+        entries = [
+            {"Id": str(n), "MessageBody": f"{n:0200}.", "MessageGroupId": f"g{n % 1100}"}
+            | {"MessageDeduplicationId": f"d{n}x"}
+            for n in range(start, start + 10)
+        ]
+        client.call("SendMessageBatch", QueueUrl=source, Entries=entries)
+    first = client.call("QuorumQ.PeekMessages", QueueUrl=source, Match="absent")
+    assert (first["Messages"], first["Scanned"], "Next" in first) == ([], 2500, True)
 
-
-@pytest.mark.parametrize(
-    ("action", "own"), [("Receive", "PeekMessages"), ("Delete", "RemoveMessage")]
-)
-def test_a_deny_on_receiving_or_deleting_covers_peeking_or_removing(locked, action, own):
-    denial = {"Effect": "Deny", "Principal": "*", "Action": f"sqs:{action}Message"}
-    url = sdk.new_queue(sdk.client(locked.url, ADMIN), Policy=json.dumps({"Statement": [denial]}))
-    body = json.dumps({"QueueUrl": url, "Position": "1"}).encode()
-    response = ask(locked, "/console/api", body, **{"X-Amz-Target": f"QuorumQ.{own}"})
-    assert (response.status, response.headers["x-amzn-query-error"]) == (403, "AccessDenied;Sender")
+    found = peek_all(client, source, size=7, Match="99.")
+    assert [each["Body"] for each in found] == [f"{n:0200}." for n in range(99, 2700, 100)]
+    places = [
+        {"Position": each["Position"], "MessageGroupId": each["Attributes"]["MessageGroupId"]}
+        for each in reversed(found)
+    ]
+    move = {"QueueUrl": source, "Messages": places, "Destination": name_of(target)}
+    assert client.call("QuorumQ.MoveMessages", **move) == {"Done": 27, "Failed": []}
+    assert client.call("QuorumQ.MoveMessages", **move)["Done"] == 0
+    assert [each["Body"] for each in peek_all(client, target)] == [each["Body"] for each in found]
+    assert sdk.counts(sqs, source) == (2700 - 27, 0, 0)

@@ -67,6 +67,7 @@ def test_names(port, host, for_programs, for_the_console):
         assert status(form(port, "ListQueues"), Host=host) == for_programs
     assert status(Request(port, "GET", "/console", dict(BROWSER)), Host=host) == for_the_console
     own_page = as_json(port, "ListQueues", "/console/api")
+    own_page.headers["X-Quorumq-Console"] = "1"
     assert status(own_page, Host=host, Origin=f"http://{host}", **BROWSER) == for_the_console
 
 

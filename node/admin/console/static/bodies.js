@@ -33,6 +33,6 @@ export function previews(messages) {
   while (shared < texts[0]?.length && texts.every((text) => text[shared] === texts[0][shared])) shared++;
   const differ = texts.some((text) => text.length > shared);
   const start = differ && shared >= SHARED_START_MIN ? shared - SHARED_START_MIN / 2 : 0;
-  return texts.map((text, index) =>
-    messages[index].Excerpt ?? (start ? "…" : "") + text.slice(start, start + PREVIEW_CHARACTERS));
+  return messages.map(({ Excerpt }, index) =>
+    (Excerpt ? withLetters(Excerpt) : (start ? "…" : "") + texts[index].slice(start, start + PREVIEW_CHARACTERS)));
 }

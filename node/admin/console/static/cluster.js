@@ -22,10 +22,10 @@ function disk(member, status) {
 
 function body(status) {
   const members = [
-    ["Node", "name", (member) => [member.name, member.name === status.name && h("small", {}, "answering")]],
+    ["Node", "name", (member) => [member.name, member.name === status.name && h("small", {}, "this node")]],
     ["State", "", (member) => state(member, status)],
     ["Peer address", "wide", (member) => member.address],
-    ["Lag, entries", "figure", (member) => (member.lag_entries === null ? "–" : number(member.lag_entries))],
+    ["Lag, entries", "figure", (member) => (member.lag_entries === null || isUnheard(member, status) ? "–" : number(member.lag_entries))],
     ["Free disk", "figure", (member) => disk(member, status)],
   ];
   const elections = [

@@ -10,7 +10,7 @@ export function h(tag, attributes = {}, ...children) {
     : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element[name] = value;
-    else if (value || value === 0) element.setAttribute(name, value === true ? "" : value);
+    else if (value || value === 0 || value === "") element.setAttribute(name, value === true ? "" : value);
   }
   element.append(...children.flat(Infinity).map((child) => (child || child === 0 ? child : "")));
   return element;

@@ -43,7 +43,7 @@ function settingFields(attributes, tags) {
     h("div", { class: "columns" },
       field("Dead-letter queue", "dead", { value: redrive?.queue, placeholder: "none" }),
       field("After this many receives", "count", { type: "number", min: 1, max: 1000, required: true, value: redrive?.count ?? 5 })),
-    tick("Create that queue too. Left empty, its name is this one's with -dead.", "createsDead"),
+    tick("Create that queue too, under that name or else as NAME-dead", "createsDead"),
     tagsField(tags),
   ];
 }

@@ -139,7 +139,15 @@ def test_a_malformed_presigned_url_is_the_senders_fault(port, name):
 def test_only_the_two_probes_are_open(port):
     for path in "/healthz", "/readyz":
         assert Request(port, "GET", path, {}).send().status in (200, 503)
-    for path in "/", "/status", "/metrics", "/console", "/healthz/", "/healthz/../status", "/x":
+    for path in (
+        "/",
+        "/status",
+        "/metrics",
+        "/console/status",
+        "/healthz/",
+        "/healthz/../status",
+        "/x",
+    ):
         assert Request(port, "GET", path, {}).send().status in (401, 403), path
 
 

@@ -342,3 +342,16 @@ def test_metrics_show_a_key_only_the_topics_that_it_monitors(locked, sns, topic)
     page = protocols.request(locked.nodes[0], headers=headers, method="GET", path="/metrics").text
     assert topic.removeprefix(ARN_PREFIX) in page
     assert "unwatched" not in page
+
+
+def test_a_queue_that_takes_only_a_topics_messages_can_be_subscribed_to_that_topic(by):
+    sns, sqs = by("admin"), by("admin", "sqs")
+    topic, other = sdk.new_topic(sns), sdk.new_topic(sns)
+    denial = {"Effect": "Deny", "Principal": "*", "Action": "sqs:SendMessage"}
+    denial["Condition"] = {"ArnNotEquals": {"aws:SourceArn": topic}}
+    url = sdk.new_queue(sqs, Policy=json.dumps({"Statement": [denial]}))
+    with refused(DENIED):
+        sdk.subscribe(sns, other, url)
+    sdk.subscribe(sns, topic, url, RawMessageDelivery="true")
+    sns.publish(TopicArn=topic, Message="through")
+    assert sdk.drain(sqs, url) == ["through"]
