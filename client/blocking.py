@@ -181,6 +181,8 @@ class BlockingTopic(_Wrapper[Topic]):
         scope: Scope = "MessageAttributes",
         dead_letter_queue: BlockingQueue | None = None,
     ) -> str:
+        if not all(isinstance(each, BlockingQueue) for each in (queue, dead_letter_queue or queue)):
+            raise TypeError("Give a queue, such as client.queue(name), and not its name.")
         target = dead_letter_queue._inner if dead_letter_queue else None
         return self._thread.run(
             self._inner.subscribe(

@@ -1,6 +1,7 @@
 """The async client: SQS's actions on queues and messages, and the way to topics."""
 
 import json
+import math
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Self, Unpack
@@ -139,7 +140,7 @@ class Queue:
         body: str,
         *,
         attributes: Mapping[str, AttributeValue] | None = None,
-        delay_s: int | None = None,
+        delay_s: float | None = None,
         at: datetime | None = None,
         group_id: str | None = None,
         deduplication_id: str | None = None,
@@ -150,6 +151,7 @@ class Queue:
             if delay_s is not None:
                 raise ValueError("Give either delay_s or at, and not both.")
             delay_s = seconds_until(at)
+        delay_s = None if delay_s is None else math.ceil(delay_s)
         entry, size = content_entry(body, attributes)
         if self.fifo and group_id is None:
             raise Refused("MissingParameter", f"A message for {self.name} needs a group_id.")
@@ -161,7 +163,7 @@ class Queue:
         try:
             result = await self._sends.submit(entry, size, group_id if self.fifo else None)
         except Refused as error:
-            if isinstance(delay_s, int) and delay_s > DELAY_S_MAX and "DelaySeconds" in str(error):
+            if delay_s and delay_s > DELAY_S_MAX and "DelaySeconds" in str(error):
                 reason = f"{error.message} {how_to_allow(self.name, delay_s)}"
                 raise Refused(error.code, reason, error.after_retry) from None
             raise

@@ -1,4 +1,4 @@
-"""Refuses to go on when QUORUMQ_ENDPOINT would silently overrule a setting for another cluster.
+"""Refuses to go on when a variable would silently overrule a setting for another cluster.
 
 An endpoint that is not in its list may still be the same cluster, by a balancer or another name.
 So both ends are asked for their cluster's id, which /healthz gives to anyone.
@@ -26,6 +26,7 @@ class Rival(NamedTuple):
 
     origin: str
     url: URL
+    winner: str  # the variable that outranks it
     # `quorumq init` could have written it, and what it wrote must work while the balancer is down.
     may_be_balancer: bool
 
@@ -49,7 +50,7 @@ async def check_rivals(nodes: Sequence[URL], rivals: Sequence[Rival]) -> None:
         differs = theirs is _NoId.OTHER_SERVER or (ours and isinstance(theirs, str))
         found = (
             f"{rival.origin} names {rival.url}, which is not {'' if differs else 'known to be '}"
-            f"the cluster in QUORUMQ_ENDPOINT ({listed(nodes)})."
+            f"the cluster in {rival.winner} ({listed(nodes)})."
         )
         if differs or not rival.may_be_balancer:
             raise Misconfigured(f"{found} Unset one of them, or give the endpoint explicitly.")

@@ -74,8 +74,10 @@ def _find_endpoints(profile: Profile | None, is_explicit: bool) -> tuple[list[UR
     origin, text = given[0] if given else ("", DEFAULT_ENDPOINT)
     urls = parse_endpoints(text, origin)
     rivals = []
-    for origin, text in given[1:] if texts[_OURS] else ():
+    for origin, text in given[1:]:
+        if origin == _FOR_ALL and not texts[_OURS]:  # AWS's own two may differ on purpose
+            continue
         if not overlap(others := parse_endpoints(text, origin), urls):
             as_from_init = text == texts[_FOR_SQS] and others[0].scheme == urls[0].scheme
-            rivals.append(Rival(origin, others[0], as_from_init))
+            rivals.append(Rival(origin, others[0], given[0][0], as_from_init))
     return urls, rivals

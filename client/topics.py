@@ -72,6 +72,8 @@ class Topic:
         dead_letter_queue: "Queue | None" = None,
     ) -> str:
         """Return the subscription's ARN. If it exists with other settings, this is refused."""
+        if isinstance(queue, str) or isinstance(dead_letter_queue, str):
+            raise TypeError("Give a queue, such as `await client.queue(name)`, and not its name.")
         link = {"deadLetterTargetArn": await dead_letter_queue.arn()} if dead_letter_queue else ""
         attributes = {
             "RawMessageDelivery": raw,

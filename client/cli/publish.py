@@ -17,8 +17,8 @@ from quorumq.client.topics import TOPICS, Topic
 
 def _subject(text: str) -> str:
     """Left to the server, a bad one would have each line of the input refused."""
-    if not re.fullmatch(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]{1,100}", text):
-        raise ValueError("a subject has 1 to 100 characters, and no control characters")
+    if not re.fullmatch(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]{1,99}", text):
+        raise ValueError("a subject has 1 to 99 characters, and no control characters")
     return text
 
 

@@ -48,7 +48,7 @@ def send(
     """Send BODY and print its id, or send each line of standard input as it arrives.
 
     Blank lines are skipped. A line that SQS cannot take is reported by number, the rest are sent,
-    and the exit status is 1.
+    and the exit status is 1. If it came through a pipe, it is also printed, and --json stops there.
     """
     if at and delay_seconds is not None:
         raise click.UsageError("Give either --delay-seconds or --at, and not both.")

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import stat
 import uuid
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, NamedTuple
@@ -89,15 +90,19 @@ def send_all(
                 return
             runner.run(target.check())
             splitter = LineSplitter(JSON_LINE_BYTES_MAX) if as_json else LineSplitter()
-            if _send_input(runner, splitter, send_one):
+            if _send_input(runner, splitter, send_one, as_json):
                 raise SystemExit(1)
         finally:
             runner.run(client.close())
 
 
-def _send_input(runner: asyncio.Runner, splitter: LineSplitter, send_one: _Send) -> int:
+def _send_input(
+    runner: asyncio.Runner, splitter: LineSplitter, send_one: _Send, as_json: bool
+) -> int:
     """Send standard input to its end, and return how many lines were refused."""
     refused, reading, interrupted = 0, False, False
+    # What comes through a pipe may be nowhere else any more, as `quorumq receive` deletes it.
+    is_only_copy = not (os.isatty(0) or stat.S_ISREG(os.fstat(0).st_mode))
 
     def interrupt(*_: object) -> None:
         nonlocal interrupted
@@ -115,24 +120,33 @@ def _send_input(runner: asyncio.Runner, splitter: LineSplitter, send_one: _Send)
             lines = splitter.feed(chunk)
         except (OSError, UnicodeError) as error:
             raise click.ClickException(f"Cannot read standard input: {error}") from error
-        refused += runner.run(_send_lines(lines, send_one))
+        unsent = {line.number: line for line in lines}
+        try:
+            runner.run(_send_lines(unsent, send_one, stops=is_only_copy and as_json))
+        finally:
+            for line in unsent.values() if is_only_copy else ():
+                click.echo(escaped(line.text) if os.isatty(1) else line.text.encode())
+        refused += len(unsent)
         if not chunk:
             return refused
     raise click.Abort
 
 
-async def _send_lines(lines: list[Line], send_one: _Send) -> int:
+async def _send_lines(unsent: dict[int, Line], send_one: _Send, stops: bool) -> None:
+    """Each line that is sent leaves `unsent`. With `stops`, a refusal ends the command."""
+
     async def problem_with(line: Line) -> str | None:
         try:
             if not line.problem:
                 await send_one(line.text)
+                del unsent[line.number]
         except Refused as error:
             if not error.code.endswith(CAUSED_BY_AN_ENTRY):
                 raise
             return error.message
         return line.problem
 
-    refused = 0
+    lines = list(unsent.values())
     for start in range(0, len(lines), BATCH_ENTRIES_MAX):  # one batch at a time keeps the order
         batch = lines[start : start + BATCH_ENTRIES_MAX]
         problems = await asyncio.gather(*map(problem_with, batch), return_exceptions=True)
@@ -144,6 +158,6 @@ async def _send_lines(lines: list[Line], send_one: _Send) -> int:
             if isinstance(problem, BaseException):
                 raise problem
             if problem:
-                refused += 1
                 click.echo(escaped(f"Line {line.number} was not sent. {problem}"), err=True)
-    return refused
+        if stops and any(problems):
+            raise click.ClickException("Stopped. What was read but not sent is on standard output.")

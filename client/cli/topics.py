@@ -70,6 +70,7 @@ def show(client: BlockingClient, name: str, as_json: bool) -> None:
 @click.argument("name")
 @attributes_argument
 @click.option("--subscription", metavar="QUEUE", help="Set the attributes of this subscription.")
+@click.option("--dead-letter-queue", metavar="NAME", help="For the subscription, or '' for none.")
 @tag_option
 @untag_option
 @with_client
@@ -79,27 +80,34 @@ def set_topic(
     name: str,
     attributes: _Pairs,
     subscription: str | None,
+    dead_letter_queue: str | None,
     tags: _Pairs,
     untag: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    """Change a topic's attributes or tags, or the attributes of a subscription, in this order."""
+    """Change a topic's attributes or tags, or the attributes of a subscription: all, or none."""
     if subscription and (tags or untag):
         raise click.UsageError("A subscription has no tags.")
-    if not (attributes or tags or untag):
+    if dead_letter_queue is not None and not subscription:
+        raise click.UsageError("--dead-letter-queue needs --subscription.")
+    if not (attributes or tags or untag) and dead_letter_queue is None:
         example = "RawMessageDelivery=true" if subscription else "DisplayName=Orders"
         raise click.ClickException(f"Say what to change, such as {example}.")
     found = client.topic(name)
-    action, address = "SetTopicAttributes", {"TopicArn": found.arn}
+    settings = dict(attributes)
     if subscription:
-        action = "SetSubscriptionAttributes"
-        address = {"SubscriptionArn": _subscription_of(found, subscription).arn}
-    for key, value in attributes:
-        client.call(TOPICS + action, **address, AttributeName=key, AttributeValue=value)
-    if tags:
-        client.call(f"{TOPICS}TagResource", ResourceArn=found.arn, Tags=tag_list(dict(tags)))
-    if untag:
-        client.call(f"{TOPICS}UntagResource", ResourceArn=found.arn, TagKeys=untag)
+        arn_prefix = found.arn.replace(":sns:", ":sqs:", 1).removesuffix(found.name)
+        if dead_letter_queue is not None:
+            link = dead_letter_queue and {
+                "deadLetterTargetArn": client.queue(dead_letter_queue).arn()
+            }
+            settings["RedrivePolicy"] = json.dumps(link) if link else ""
+        queue_arn = arn_prefix + _subscription_of(found, subscription).queue
+        address = {"TopicArn": found.arn, "Endpoint": queue_arn}
+        client.call(f"{TOPICS}SaveSubscription", **address, Attributes=settings)
+    else:
+        changes = dict(tags) | dict.fromkeys(untag)
+        client.call(f"{TOPICS}SaveTopic", Name=found.name, Attributes=settings, Tags=changes)
     _show(found, as_json)
 
 
@@ -140,7 +148,12 @@ def subscribe(
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Give an existing QUEUE a copy of what is published to the topic from now on."""
+    """Give an existing QUEUE a copy of what is published to the topic from now on.
+
+    To change a subscription that exists, use `topic set --subscription`.
+    """
+    if dead_letter_queue == queue:
+        raise click.UsageError("A queue cannot be its own dead-letter queue.")
     target = client.queue(dead_letter_queue) if dead_letter_queue else None
     arn = client.topic(name).subscribe(client.queue(queue), dead_letter_queue=target, **settings)
     click.echo(json.dumps({"SubscriptionArn": arn}) if as_json else arn)

@@ -18,6 +18,7 @@ from quorumq.node.moving_in.source import Source, SourceQueue, counts_in
 from quorumq.node.moving_in.survey import Survey
 from quorumq.node.queues.attributes import dead_letter_target
 from quorumq.node.queues.commands import CreateQueue
+from quorumq.node.queues.differences import Definitions
 
 _LEFT_SHOWN_MAX = 20
 _SOURCE = matching(
@@ -34,6 +35,7 @@ _SOURCE = matching(
 @click.option("--from-region", help="[default: that in --from, or else the profile's]")
 @endpoint_option
 @click.option("--messages", is_flag=True, help="Also move the messages, deleting them there.")
+@click.option("--only-messages", is_flag=True, help="Move the messages, and change no settings.")
 @click.option("--follow", is_flag=True, help="Go on moving messages until Ctrl-C.")
 @dry_run_option
 @yes_option
@@ -44,6 +46,7 @@ def migrate(
     from_region: str | None,
     endpoint: list[str],
     messages: bool,
+    only_messages: bool,
     follow: bool,
     dry_run: bool,
     yes: bool,
@@ -53,12 +56,19 @@ def migrate(
     A PATTERN is the name of a queue or topic, with * for any characters. With none, all come.
     A topic brings the queues that are subscribed to it.
     """
+    messages |= only_messages
     if follow and not messages:
         raise click.UsageError("--follow moves messages, so it needs --messages.")
     source = Source(url, from_profile, from_region)
     with opened(endpoint) as cluster:
         survey = Survey(source, cluster, patterns)
-        plan = Plan(cluster, survey.definitions)
+        plan = Plan(cluster, Definitions([], [], []) if only_messages else survey.definitions)
+        names = {queue.name for queue in survey.chosen_queues} if only_messages else set()
+        if missing := names - cluster.read(names).keys():
+            raise CannotRun(
+                f"The cluster has no queue {', '.join(sorted(missing))}. Copy it first, or choose "
+                "the others by patterns."
+            )
         mover = Mover(source, cluster, survey.chosen_queues if messages else (), survey.queues)
         warnings = [f"Warning: {each}" for each in (*survey.notes, *plan.dangers())]
         say([*plan.in_words(), *_moves_in_words(mover.in_order, survey.queues), *warnings])
@@ -92,9 +102,8 @@ def _moves_in_words(
 def _move(mover: Mover, follow: bool) -> None:
     def stop(number: int, _: object) -> None:
         mover.stopping.set()
-        signal.signal(
-            number, signal.SIG_DFL
-        )  # the next one does not wait, and loses nothing either
+        # The next one does not wait, and loses nothing either.
+        signal.signal(number, signal.SIG_DFL)
 
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, stop)

@@ -13,6 +13,7 @@ from quorumq.node.front.sns import subscription_attributes, topic_attributes
 from quorumq.node.front.sns.names import topic_arn
 from quorumq.node.front.sqs.names import Account
 from quorumq.node.front.sqs.queue_attributes import WRITABLE
+from quorumq.node.queues.attributes import compact
 from quorumq.node.queues.commands import CreateQueue, PutSubscription, PutTopic
 from quorumq.node.queues.differences import name_of
 
@@ -82,6 +83,9 @@ class Destination:
         subscriptions = []
         for arn, queue, its_attributes in sorted(found, key=lambda each: each.queue):
             given = only(subscription_attributes.WRITABLE, its_attributes)
+            if target := subscription_attributes.dead_letter_queue(given):
+                # It may have been stored under an earlier account id.
+                given["RedrivePolicy"] = compact({"deadLetterTargetArn": self.account.arn(target)})
             subscriptions.append(define_subscription(name, queue, given, self.account))
             self.subscription_arns[name_of(subscriptions[-1])] = arn
         given = only(topic_attributes.WRITABLE, attributes)

@@ -242,6 +242,10 @@ async def test_a_command_refuses_two_clusters_unless_it_is_given_an_endpoint(ser
         assert (result.returncode, result.stderr.count("\n")) == (1, 1)
         assert f"{dev.url}, which is not the cluster in QUORUMQ_ENDPOINT" in result.stderr
 
+    by_aws = os.environ | {"QUORUMQ_ENDPOINT": "", "AWS_ENDPOINT_URL": production.url}
+    result = await asyncio.to_thread(quorumq, *purge, env=by_aws)
+    assert "which is not the cluster in AWS_ENDPOINT_URL" in result.stderr
+
     await asyncio.to_thread(quorumq, "status", "--json", "--endpoint", dev.url, **by_variable)
     assert (len(production.calls), len(dev.calls)) == (0, 1)
 

@@ -52,6 +52,8 @@ def save_topic(caller: TopicCaller, request: p.SaveTopic) -> Steps[None]:
         creation = p.CreateTopic(name=name, attributes=given, tags=tags)
         yield from topic_actions.create_topic(caller, creation, must_be_new=True)
         return
+    if "FifoTopic" in given:
+        raise wrong("AttributeName Reason: A topic cannot change its type")
     caller.choose(name)
     row, _ = yield from caller.read()
     for action in {"UntagResource" if each is None else "TagResource" for each in changes.values()}:

@@ -54,7 +54,7 @@ def changed(
     attributes = {name: value for name, value in (current | normal).items() if value}
     if "FilterPolicy" in attributes and filter_of(attributes) is None:
         del attributes["FilterPolicy"]
-    if policy := attributes.get("RedrivePolicy"):
+    if policy := normal.get("RedrivePolicy"):
         arn = json.loads(policy).get("deadLetterTargetArn")
         what = "RedrivePolicy: deadLetterTargetArn is an invalid arn"
         target = _queue_in(arn if isinstance(arn, str) else "", what, account)

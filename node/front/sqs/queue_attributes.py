@@ -33,6 +33,7 @@ _DOCUMENT_DEPTH_MAX = 10
 _NUMBER_LENGTH_MAX = 100
 _DIGITS = re.compile("[0-9]{1,10}")
 _KMS_KEY = re.compile("[!-~]{1,2048}")
+_TAG_RULE = "This tag's name and value can hold only letters, digits, white space and _.:/=+-@"
 _TAG_TEXT = re.compile(r"[\w\s.:/=+@-]*")
 
 
@@ -97,7 +98,7 @@ def check_tags(tags: dict[str, str]) -> None:
         if not 0 < len(key) <= 128 or len(value) > 256:
             raise invalid("Tags", key, "Keys have 1 to 128 characters, and values at most 256")
         if not _TAG_TEXT.fullmatch(key + value) or allowed_bytes(key + value) is None:
-            raise invalid("Tags", key, "Tags hold letters, digits, white space and _.:/=+-@")
+            raise invalid("Tags", key, _TAG_RULE)
         if key.lower().startswith("aws:"):
             raise invalid("Tags", key, "The prefix aws: is reserved")
 

@@ -1,6 +1,7 @@
 """`send --json` and `send --attribute`, judged by what boto3 receives."""
 
 import json
+import subprocess
 
 import click
 import pytest
@@ -9,7 +10,7 @@ from quorumq.client import Refused
 from quorumq.client.cli.json_lines import parse_json_line
 from quorumq.client.cli.send import send
 from support import sdk
-from support.up import quorumq
+from support.up import QUORUMQ, quorumq
 
 BODY = "two\r\nlines \u2028 ✓\n"
 TRACE = "Root=1-5759e988-bd862e3fe1be46a994272793"
@@ -79,3 +80,13 @@ def test_a_bad_attribute_is_refused_before_anything_is_read(given, cause):
 def test_a_line_that_is_no_whole_message_is_refused(line):
     with pytest.raises(Refused, match="InvalidParameterValue"):
         parse_json_line(line, "jobs")
+
+
+def test_a_pipe_whose_lines_are_refused_loses_no_message(quorumq_endpoint):
+    sqs = sdk.client(quorumq_endpoint)
+    source, target = sdk.new_queue(sqs), sdk.new_queue(sqs)
+    sdk.send_all(sqs, source, bodies := [f"body {number:02}" for number in range(30)])
+    with subprocess.Popen([QUORUMQ, "receive", source], stdout=subprocess.PIPE) as receive:
+        result = quorumq("send", target, "--json", stdin=receive.stdout)  # receive lacks --json
+    printed, kept = result.stdout.splitlines(), sdk.drain(sqs, source)
+    assert (result.returncode, bool(kept), sorted({*printed, *kept})) == (1, True, bodies)

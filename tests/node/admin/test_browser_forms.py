@@ -27,7 +27,7 @@ def test_an_edit_warns_of_dropped_messages_and_a_bad_tag_saves_nothing(visit, no
     fill(page, "Retention", "60")
     fill(page, "Tags", "owners=ann, bob")
     refused(page, "Save", "older than 1 min will be dropped")
-    refused(page, "Save anyway", "Tags, “owners”: Tags hold letters")
+    refused(page, "Save anyway", "Tags, “owners”: This tag's name and value can hold")
     assert attribute(sqs, url, "MessageRetentionPeriod") == "345600"
 
     fill(page, "Retention", "345600")

@@ -115,7 +115,10 @@ def test_messages_come_out_in_order_and_go_back_with_attributes_and_groups(origi
     assert [(each["Body"], each["Attributes"]["MessageGroupId"]) for each in back] == by_group
     assert [each["MessageAttributes"] for each in back] == [ATTRIBUTES] * 6
 
-    said = refusal(*send, "jobs", typed=everything.text + "no JSON\n")
+    (file := folder.with_name("all.jsonl")).write_text(everything.text + "no JSON\n")
+    with file.open() as lines:
+        said = subprocess.run([*QUORUMQ, *send, "jobs"], stdin=lines, capture_output=True).stderr
+    said = said.decode()
     assert said.count("belongs to the queue orders.fifo") == 6
     assert "Line 13 was not sent" in said
     assert sorted(each["Body"] for each in sdk.receive(sqs, jobs)) == sorted(JOBS)

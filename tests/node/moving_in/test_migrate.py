@@ -194,6 +194,8 @@ def test_the_page_takes_a_team_from_aws_to_the_cut_over(moto, ours, shell, tmp_p
     options = {"cwd": tmp_path, "env": with_our_commands(**shell), "text": True}
     for block in blocks_in("from-aws.md", "sh"):
         for line in block.replace("https://sqs.eu-west-1.amazonaws.com", moto).splitlines():
+            if "--follow" in line:
+                ours.tag_queue(QueueUrl="orders", Tags={"added": "here"})
             with subprocess.Popen(
                 ["sh", "-c", f"exec {line}"], stdin=subprocess.PIPE, **options
             ) as step:
@@ -210,4 +212,4 @@ def test_the_page_takes_a_team_from_aws_to_the_cut_over(moto, ours, shell, tmp_p
                     step.communicate("y\n")
             assert step.returncode == 0, line
     assert sdk.counts(old, url) == (0, 0, 0)
-    assert "[queues.orders]" in (tmp_path / "queues.toml").read_text()
+    assert 'added = "here"' in (tmp_path / "queues.toml").read_text()
