@@ -13,6 +13,7 @@ from typing import Any
 from quorumq.chaos.bench import usage
 from quorumq.chaos.bench.measured_cluster import MeasuredCluster, scaled
 from quorumq.chaos.bench.run import Figures, Run, now
+from quorumq.chaos.bench.search import search
 from quorumq.chaos.bench.slow_disk import slow_disk
 from quorumq.chaos.bench.sqs import Sqs
 from quorumq.chaos.bench.stalls import stalls
@@ -251,5 +252,8 @@ async def overload(cluster: Cluster, scale: float) -> AsyncIterator[Figures]:
 
 SCENARIOS: dict[str, Scenario] = {
     scenario.__name__: scenario
-    for scenario in (backlog, states, queues, polls, sizes, bulk, soak, overload, stalls, topics)
+    for scenario in (
+        *(backlog, states, queues, polls, sizes, bulk, soak, overload),
+        *(stalls, topics, search),
+    )
 }

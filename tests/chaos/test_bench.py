@@ -260,3 +260,8 @@ def test_the_table_and_chart_show_medians(tmp_path):
         "compare", "--rounds", 0, "--chart", "c.svg", cwd=tmp_path
     )
     assert "2,000" in "".join(ElementTree.parse(tmp_path / "c.svg").getroot().itertext())
+
+
+def test_a_search_is_timed_over_the_whole_queue(tmp_path):
+    lines = bench("growth", "search", "--scale", 0.001, cwd=tmp_path)
+    assert [json.loads(line)["scanned"] for line in lines] == [100, 100]
