@@ -67,4 +67,4 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings=COMMAND_SETTINGS)
 @click.version_option(package_name="quorumq")
 def main() -> None:
-    """A replicated message queue that speaks Amazon SQS's API."""
+    """A replicated message queue that speaks the APIs of Amazon SQS and SNS."""

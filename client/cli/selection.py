@@ -13,13 +13,14 @@ import click
 from quorumq.client import BlockingClient
 from quorumq.client.cli.options import Parsed, matching
 from quorumq.client.cli.remote import Command
-from quorumq.client.terminal import table
+from quorumq.client.terminal import escaped, table
 
 Selection = dict[str, Any]  # as parameters of QuorumQ.PeekMessages
 Found = dict[str, Any]
 
 SHOWN_CHARACTERS = 100
 _PAGE_SIZE = 500
+_ESCAPE = re.compile(r"\\{1,4}u([0-9a-fA-F]{4})")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -41,7 +42,7 @@ def _text(text: str) -> str:
 
 _TIME = Parsed("TIME", _epoch_ms)
 _ID = matching("ID", "(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "a whole message id")
-_SOURCE = matching("QUEUE", r"[A-Za-z0-9_-]{1,80}(\.fifo)?", "a queue's name")
+_SOURCE = Parsed("QUEUE", lambda name_or_arn: re.split("[:/]", _text(name_or_arn).strip())[-1])
 _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "Match": ("--match", {"type": Parsed("TEXT", _text), "help": "In a body, attribute or id."}),
     "MessageIds": ("--id", {"type": _ID, "multiple": True, "help": "Can be repeated."}),
@@ -74,6 +75,8 @@ def search(
     """From the oldest. `count` only says how many to fetch at a time."""
     source = client.queue(queue)
     request = selection | {"MaxResults": min(count, _PAGE_SIZE), "MaxBodyCharacters": characters}
+    if (name := selection.get("Source")) and not _is_known(client, name):
+        click.echo(escaped(f"Warning: This key sees no queue named {name}."), err=True)
     is_shown = bool(selection) and sys.stderr.isatty()
     size, after = sum(source.counts()) if is_shown else 0, "0"
     with click.progressbar(
@@ -88,8 +91,12 @@ def search(
             after = page.get("Next", "")
 
 
+def _is_known(client: BlockingClient, queue: str) -> bool:
+    return bool(client.call("QuorumQ.DescribeQueues", QueueName=queue)["Total"])
+
+
 def as_table(messages: list[Found]) -> str:
-    return table(("ID", "SENT", "STATE", "RECEIVES", "BODY"), map(_row, messages))
+    return table(("ID", "SENT", "STATE", "RECEIVES", "SOURCE", "BODY"), map(_row, messages))
 
 
 def _row(message: Found) -> tuple[str, ...]:
@@ -98,4 +105,6 @@ def _row(message: Found) -> tuple[str, ...]:
     body = message["Body"] + "..." * message["BodyIsCut"]
     body = message.get("Excerpt", "")[:SHOWN_CHARACTERS] or body
     receives = attributes["ApproximateReceiveCount"]
-    return message["MessageId"], f"{sent:%F %T}", message["State"], receives, body
+    source = attributes.get("DeadLetterQueueSourceArn", "-").rpartition(":")[2]
+    body = _ESCAPE.sub(lambda m: c if (c := chr(int(m[1], 16))).isalpha() else m[0], body)
+    return message["MessageId"], f"{sent:%F %T}", message["State"], receives, source, body

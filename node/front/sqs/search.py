@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from quorumq.node.front.errors import invalid
+from quorumq.node.front.errors import ApiError, Kind, invalid
 from quorumq.node.front.sqs import parameters
 from quorumq.node.queues.rows import Message, State
 from quorumq.node.sealing.keyring import Content, Keyring
@@ -27,9 +27,13 @@ class Search:
             raise invalid("MessageIds", ids[0], f"At most {IDS_MAX} can be given")
         if request.state and request.state not in STATES.values():
             raise invalid("State", request.state, f"It must be {' or '.join(STATES.values())}")
+        times = after, before = request.sent_after, request.sent_before
+        if after is not None and before is not None and after >= before:
+            raise ApiError(Kind.PARAMETER_VALUE, "The span of time ends before it begins.")
         self._request, self._keyring = request, keyring
-        self._text, self._ids = match.casefold(), {each.lower() for each in ids}
-        times = request.sent_after, request.sent_before
+        # Writers of JSON differ in their white space, and the console lays it out anew.
+        self._ignores_spaces = '":' in match
+        self._text, self._ids = self._spaced(match).casefold(), {each.lower() for each in ids}
         self.is_narrow = bool(
             match or ids or request.state or request.source or times != (None, None)
         )
@@ -49,12 +53,15 @@ class Search:
         """The text around the first match, which is empty if none is asked for, or else None."""
         if not self._text:
             return ""
-        for text in _readings(plain, ids):
+        for text in map(self._spaced, _readings(plain, ids)):
             if (at := text.casefold().find(self._text)) >= 0:
                 start = max(at - _EXCERPT_BEFORE, 0)
                 excerpt = text[start : at + _EXCERPT_AFTER].encode(errors="replace").decode()
                 return "…" * bool(start) + excerpt
         return None
+
+    def _spaced(self, text: str) -> str:
+        return "".join(text.split()) if self._ignores_spaces else text
 
 
 def _readings(plain: Content, ids: Iterable[str]) -> Iterator[str]:

@@ -64,6 +64,8 @@ def test_a_queue_is_created_with_its_dead_letter_queue_and_only_once(visit, node
     click(page, "Create queue")
     fill(page, "Name", f"{name}.fifo")
     refused(page, "Create", f"There is already a queue named {name}.fifo.")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_have_count(0)
 
 
 def test_deleting_a_dead_letter_queue_warns_and_its_source_says_so(visit, node, dead_letters):
@@ -144,7 +146,7 @@ def test_a_topic_and_its_subscription_from_creation_to_deletion(visit, node, sqs
 
     click(page, "Subscribe a queue")
     fill(page, "Queue", "nowhere")
-    refused(page, "Subscribe", "no queue named nowhere")
+    refused(page, "Subscribe", "Queue: there is no queue named nowhere")
     fill(page, "Queue", name_of(url))
     submit(page, "Subscribe")
     click(page, f"Edit the subscription of {name_of(url)}")

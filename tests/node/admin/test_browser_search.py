@@ -67,6 +67,19 @@ def test_a_search_narrows_by_state_source_and_time_and_pages(visit, node, sqs, d
     expect(page.locator(".progress")).to_contain_text("Found 0 among 31")
 
 
+def test_what_was_found_follows_the_queue_and_redrive_all_warns(visit, node, sqs, dead_letters):
+    source, dead = dead_letters(["needle", "hay"])
+    page = visit(f"{page_of(node, dead)}?source=typo")
+    expect(page.get_by_role("alert")).to_contain_text("no queue named typo")
+    fill(page, "Source queue", sdk.queue_arn(source))
+    find(page, "needle")
+    expect(page.locator("summary code")).to_have_text(["needle"])
+    click(page, "Redrive all")
+    expect(page.get_by_role("dialog")).to_contain_text("not only what the search has found")
+    submit(page, "Start")
+    expect(page.locator("details")).to_have_count(0)
+
+
 def test_a_search_can_be_stopped_and_resumed(visit, node, sqs):
     sdk.send_all(sqs, url := sdk.new_queue(sqs), ["hay", "needle"])
     page = visit(page_of(node, url))

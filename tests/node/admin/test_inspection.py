@@ -77,6 +77,7 @@ def test_a_page_of_large_messages_is_cut_short_and_the_next_goes_on_from_there(c
         ("PeekMessages", {"After": "-1"}),
         ("PeekMessages", {"MaxResults": 501}),
         ("PeekMessages", {"Match": "x" * 1001}),
+        ("PeekMessages", {"SentAfter": 2, "SentBefore": 1}),
         ("PeekMessages", {"State": "asleep"}),
         ("RemoveMessages", {"Messages": [{"Position": "1"}] * 101}),
         ("MoveMessages", {"Messages": [{"Position": "1"}], "Destination": "a b"}),
@@ -110,7 +111,8 @@ def test_attributes_and_ids_are_searched(client, sqs):
     sent = sqs.send_message(
         QueueUrl=url, MessageBody="one", MessageAttributes=attributes, MessageGroupId="grp-7"
     )
-    sdk.send_all(sqs, url, ["two"])
+    sdk.send_all(sqs, url, ['{"order":2}'])
+    assert len(peek_all(client, url, Match='"order": 2')) == 1
     for text in "tenant=ACME", "grp-7", sent["MessageId"][:13]:
         assert [each["Body"] for each in peek_all(client, url, Match=text)] == ["one"]
     [found] = peek_all(client, url, MessageIds=[sent["MessageId"]])

@@ -36,7 +36,7 @@ function draw() {
   const isOld = Boolean(viewError || latest.error) && !isSigningIn;
   main.classList.toggle("old", isOld);
   const repeatsAdvice = viewError?.isUncertain && verdict?.tone === "bad";
-  patch(main, [h("div", {}, !repeatsAdvice && problem(viewError)), view.render()]);
+  patch(main, [h("div", {}, !repeatsAdvice && problem(viewError)), view.render(), !hasLoaded && h("p", { class: "dim waiting" }, "Waiting for the node…")]);
   patch(document.querySelector("nav"), session.isOpen && navigation());
   patch(document.querySelector("#health"), verdict && badge(verdict.words, verdict.tone));
   patch(document.querySelector("#advice"), verdict?.advice &&
@@ -59,9 +59,10 @@ async function refresh() {
     if (!asked) viewError = error;
   }
   loading = false;
-  draw();
-  if (!hasLoaded) restoreScroll();
+  const isFirst = !hasLoaded;
   hasLoaded = true;
+  draw();
+  if (isFirst) restoreScroll();
   timer = setTimeout(() => document.hidden || refresh(), REFRESH_MS);
 }
 

@@ -37,7 +37,7 @@ export function openDialog(title, content, action, submit, tone = "primary") {
   let isBusy, warnedAbout, hasChanges;
 
   // A request that has left cannot be called back, so the form stays until it is answered.
-  dialog.oncancel = (event) => isBusy && event.preventDefault();
+  dialog.addEventListener("cancel", (event) => isBusy && event.preventDefault());
   dialog.onclose = () => (isBusy && dialog.isConnected ? dialog.showModal() : dialog.remove());
   form.oninput = () => (confirm.textContent = action);
   form.onsubmit = async (event) => {

@@ -1,10 +1,12 @@
 // The forms that send, move and delete messages.
 
+import { address } from "./address.js";
 import { call, isFifo, randomId } from "./api.js";
 import { field, openDialog, parsePairs } from "./dialog.js";
 import { h } from "./dom.js";
 import { counted, number } from "./parts.js";
 import { checkedName } from "./queue_forms.js";
+import { isNarrow } from "./search.js";
 import { queueArn } from "./session.js";
 
 const PICKED_MAX = 100; // in one call
@@ -17,6 +19,7 @@ const destinationField = (required) =>
 function destinationIn(values, source) {
   const name = values.to.trim() && checkedName(values.to, "To the queue");
   if (name === source) throw new Error("To the queue: name another queue than this one.");
+  if (name && isFifo(name) !== isFifo(source)) throw new Error("To the queue: either both queues are FIFO, or neither.");
   return name || null;
 }
 
@@ -35,6 +38,8 @@ export function sendMessage(QueueUrl, attributes) {
   openDialog(`Send to ${QueueUrl}`, fields, "Send", async (values, { change }) => {
     const typed = Object.entries(parsePairs(values.attributes, "Attributes"))
       .map(([name, StringValue]) => [name, { DataType: "String", StringValue }]);
+    const blank = typed.find(([, { StringValue }]) => !StringValue);
+    if (blank) throw new Error(`Attributes: “${blank[0]}” needs a value.`);
     const sent = await change("QuorumQ.SendMessage", {
       QueueUrl,
       MessageBody: values.body,
@@ -94,9 +99,11 @@ export function moveMessages(QueueUrl, messages, onGone) {
     "Redrive", (values, { change }) => move(change, { Destination: destinationIn(values, QueueUrl) }));
 }
 
-export function redrive(name) {
+export function redrive(name, count) {
   const fields = [
-    h("p", {}, ANEW),
+    h("p", {}, `All that is visible in the queue moves, now ${counted(count, "message")}. ${ANEW}`),
+    isNarrow(address().parameters) &&
+      h("p", { class: "problem warn" }, "This moves the whole queue, and not only what the search has found. For those, tick their rows."),
     h("div", { class: "columns" },
       destinationField(false),
       field("Messages a second", "rate", { type: "number", min: 1, max: 500, placeholder: "no limit" })),

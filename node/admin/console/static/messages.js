@@ -1,12 +1,10 @@
 // A queue's messages, a page at a time. Looking changes nothing.
-//
-// The plain list follows the queue. What a search has found stays as it was found.
 
 import { address, setParameters } from "./address.js";
 import { call } from "./api.js";
 import { previews } from "./bodies.js";
 import { h } from "./dom.js";
-import { messageRow, opening } from "./message.js";
+import { messageRow, opening, peekAt } from "./message.js";
 import { moveMessages, removeMessages } from "./message_forms.js";
 import { button, empty, pager, problem, redraw, reload } from "./parts.js";
 import { BODY_CHARACTERS_MAX, isNarrow, PAGE_SIZE, searchForm, startSearch } from "./search.js";
@@ -18,6 +16,7 @@ export function messageList(queueName) {
   // By position. An open message stays on the page even once it has left the queue.
   const [opened, ticked] = [new Map(), new Set()];
   let terms, starts; // each page so far starts after one of these positions
+  let checkedAt; // the queue's counts when what was found was last looked at
   let page, search; // both have `messages`, `next` and `failure`
 
   function begin() {
@@ -50,6 +49,19 @@ export function messageList(queueName) {
     for (const position of positions) opened.delete(position);
     keep(page.messages.filter(({ Position, State }) => State !== "gone" && !positions.has(Position)));
     redraw();
+  }
+
+  // Searching again could take long, so only what was found is looked at, once the queue has changed.
+  async function checkFound({ Visible, InFlight, Delayed, Left }) {
+    const [checked, counts, states] = [search, [Visible, InFlight, Delayed, Left].join(), new Map()];
+    if (counts === checkedAt) return;
+    for (const { Position } of [...checked.messages]) {
+      states.set(Position, (await peekAt(queueName, Position, 1))?.State ?? "gone");
+      if (search !== checked) return;
+    }
+    checkedAt = counts;
+    const current = page.messages.map((message) => ({ ...message, State: states.get(message.Position) ?? message.State }));
+    keep(current.filter((message) => message.State !== "gone"));
   }
 
   const tools = (messages, suffix) => [
@@ -94,8 +106,8 @@ export function messageList(queueName) {
     leave: () => search?.stop(),
     isBeingRead: () => opened.size > 0,
     noteQueueIsGone: () => keep([]),
-    async load() {
-      if (search) return;
+    async load(summary) {
+      if (search) return checkFound(summary);
       const loaded = page;
       const request = { QueueUrl: queueName, After: starts.at(-1), MaxResults: PAGE_SIZE, MaxBodyCharacters: BODY_CHARACTERS_MAX };
       const answer = await call("QuorumQ.PeekMessages", request).catch((error) => error);
@@ -107,7 +119,7 @@ export function messageList(queueName) {
       if (!page.messages.length && starts.length) go(terms, starts.slice(0, -1), { replace: true });
     },
     render(size) {
-      const hasNext = page.next && (!search || page.messages.length > 0);
+      const hasNext = page.next && (!search || search.found > 0);
       return h("section", { class: "card flush", "data-key": "messages" },
         h("h2", {}, "Messages", h("small", {}, "Oldest first. Looking is not receiving.")),
         searchForm(terms, (newTerms) => go(newTerms, [])),

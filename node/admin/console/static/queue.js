@@ -93,7 +93,7 @@ function overview(name, queue) {
       badge(attributes.FifoQueue ? "FIFO" : "standard"),
       h("div", { class: "tools" },
         may("send", name) && button("Send message", () => sendMessage(name, attributes), { class: "primary" }),
-        summary.DeadLetterSources > 0 && manages && mayMove(name) && button("Redrive all", () => redrive(name)),
+        summary.DeadLetterSources > 0 && manages && mayMove(name) && button("Redrive all", () => redrive(name, summary.Visible)),
         manages && button("Edit", () => editQueue(name, attributes, tags)),
         manages && button("Purge", () => purgeQueue(name, summary), { class: "wary" }),
         manages && button("Delete", () => deleteQueue(name, summary, sources), { class: "wary" }))),
@@ -120,7 +120,7 @@ export function queueView(name) {
         queue = await fetchQueue(name);
         missing = false;
         record(queue.summary);
-        await list()?.load();
+        await list()?.load(queue.summary);
       } catch (error) {
         missing = String(error.code).endsWith("NonExistentQueue");
         if (!missing) throw error;

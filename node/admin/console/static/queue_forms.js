@@ -4,7 +4,7 @@ import { call, isFifo, lastPart } from "./api.js";
 import { changesSince, confirmByName, field, openDialog, tagsField, tagsIn, tick } from "./dialog.js";
 import { h } from "./dom.js";
 import { counted, duration } from "./parts.js";
-import { queueArn } from "./session.js";
+import { isAdministrator, queueArn } from "./session.js";
 
 // By attribute: the label, the lowest and highest value, and the default.
 const NUMBERS = {
@@ -31,6 +31,12 @@ export function checkedName(text, label, lengthMax = 80) {
   return name;
 }
 
+// What to say if the queue in this field is not there.
+export async function missingQueue(label, QueueName) {
+  if ((await call("QuorumQ.DescribeQueues", { QueueName })).Total) return null;
+  return `${label}: there is no queue named ${QueueName}${isAdministrator() ? "" : " that this key can see"}.`;
+}
+
 const redrivePolicy = (queue, count) =>
   JSON.stringify({ deadLetterTargetArn: queueArn(queue), maxReceiveCount: Number(count) });
 
@@ -51,6 +57,8 @@ function settingFields(attributes, tags) {
 function settingsIn(values, name) {
   const settings = Object.fromEntries(Object.keys(NUMBERS).map((each) => [each, String(Number(values[each]))]));
   const dead = values.dead.trim() || (values.createsDead ? name.replace(/(\.fifo)?$/, "-dead$1") : "");
+  if (dead.length > 80 && !values.dead.trim()) throw new Error("Dead-letter queue: NAME-dead would be over 80 characters, so give a name.");
+  if (dead && isFifo(dead) !== isFifo(name)) throw new Error("Dead-letter queue: either both names end in .fifo, or neither.");
   if (dead) settings.RedrivePolicy = redrivePolicy(checkedName(dead, "Dead-letter queue"), values.count);
   return settings;
 }

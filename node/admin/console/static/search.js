@@ -1,9 +1,10 @@
 // A search of one queue: its form, and the calls that fill one page with what it finds.
 
-import { call } from "./api.js";
+import { call, lastPart } from "./api.js";
 import { choice, field } from "./dialog.js";
 import { h } from "./dom.js";
 import { button, counted, number, redraw, time } from "./parts.js";
+import { missingQueue } from "./queue_forms.js";
 
 export const PAGE_SIZE = 25;
 export const BODY_CHARACTERS_MAX = 4000;
@@ -20,7 +21,7 @@ export function searchForm(terms, onSearch) {
   function onsubmit(event) {
     event.preventDefault();
     const { match, state, source, after, before } = Object.fromEntries(new FormData(event.target));
-    onSearch({ match: match.trim(), state, source: source.trim(), after: asMs(after), before: asMs(before) });
+    onSearch({ match: match.trim(), state, source: lastPart(source.trim()), after: asMs(after), before: asMs(before) });
   }
 
   function clear(event) {
@@ -48,7 +49,7 @@ export function startSearch(QueueUrl, terms, start) {
     SentAfter: terms.after ? Number(terms.after) : null,
     SentBefore: terms.before ? Number(terms.before) : null,
   };
-  const search = { messages: [], next: start, failure: null, stop, progress };
+  const search = { messages: [], found: 0, next: start, failure: null, stop, progress };
   let [scanned, running, endedAt] = [0, null, 0];
 
   function stop() {
@@ -59,8 +60,8 @@ export function startSearch(QueueUrl, terms, start) {
   async function run() {
     const turn = (running = {});
     search.failure = null;
-    while (search.next && search.messages.length < PAGE_SIZE) {
-      const MaxResults = PAGE_SIZE - search.messages.length;
+    while (search.next && search.found < PAGE_SIZE) {
+      const MaxResults = PAGE_SIZE - search.found;
       const page = await call("QuorumQ.PeekMessages", { ...request, After: search.next, MaxResults }).catch((error) => error);
       if (running !== turn) return;
       if (page instanceof Error) {
@@ -68,19 +69,23 @@ export function startSearch(QueueUrl, terms, start) {
         break;
       }
       search.messages.push(...page.Messages);
+      search.found += page.Messages.length;
       [search.next, scanned] = [page.Next, scanned + page.Scanned];
       redraw();
+    }
+    if (terms.source && !search.found && !search.failure) {
+      search.failure = await missingQueue("Source queue", terms.source).then((text) => text && new Error(text), () => null);
     }
     stop();
   }
 
   function progress(size) {
-    const isUnfinished = search.next && search.messages.length < PAGE_SIZE;
+    const isUnfinished = search.next && search.found < PAGE_SIZE;
     const ending = isUnfinished ? "Stopped before the end" : search.next ? "The next page goes on from here" : "That was the end of the queue";
     return h("div", { class: "progress" },
       h("span", { role: "status" }, running
         ? `Searching: ${number(scanned)} of up to ${counted(Math.max(size, scanned), "message")}`
-        : `Found ${number(search.messages.length)} among ${counted(scanned, "message")}, as of ${time(endedAt)}. ${ending}.`),
+        : `Found ${number(search.found)} among ${counted(scanned, "message")}, as of ${time(endedAt)}. ${ending}.`),
       running && h("progress", { value: scanned, max: size || 1, "aria-label": "Search" }),
       (running || isUnfinished) && button(running ? "Stop" : "Go on", running ? stop : () => (run(), redraw())));
   }

@@ -1,10 +1,10 @@
 // The forms that change a topic or a subscription.
 
-import { call, isFifo } from "./api.js";
+import { isFifo } from "./api.js";
 import { changesSince, choice, confirmByName, field, openDialog, tagsField, tagsIn, tick } from "./dialog.js";
 import { h } from "./dom.js";
 import { counted } from "./parts.js";
-import { checkedName } from "./queue_forms.js";
+import { checkedName, missingQueue } from "./queue_forms.js";
 import { queueArn, topicArn } from "./session.js";
 
 const SCOPES = { MessageAttributes: "the attributes", MessageBody: "the body" };
@@ -24,6 +24,7 @@ export function createTopic() {
   const name = field("Name", "name", { required: true, maxlength: 256 }, "End it with .fifo for a FIFO topic.");
   openDialog("Create a topic", [name, topicFields({}, {}, true)], "Create", async (values, { change }) => {
     const Name = checkedName(values.name, "Name", 256);
+    if (values.byContent && !isFifo(Name)) throw new Error("Name: only a FIFO topic finds duplicates, and its name ends in .fifo.");
     await change("QuorumQTopics.SaveTopic", { Name, IsNew: true, Attributes: settingsIn(values, Name), Tags: tagsIn(values.tags, {}) });
     location.hash = `#/topic/${Name}`;
     return `Created ${Name}.`;
@@ -78,11 +79,10 @@ export function editSubscription(topic, existing) {
   openDialog(title, fields, existing ? "Save" : "Subscribe", async (values, { change, warn }) => {
     const queue = existing?.Queue ?? checkedName(values.queue, "Queue");
     const wanted = subscriptionIn(values);
-    const missing = [];
-    for (const QueueName of [queue, values.dead.trim()].filter(Boolean)) {
-      if (!(await call("QuorumQ.DescribeQueues", { QueueName })).Total) missing.push(QueueName);
-    }
-    if (missing.length) warn(`This key sees no queue named ${missing.join(" or ")}. Copies for a queue that does not exist are lost.`);
+    const dead = values.dead.trim();
+    if (dead === queue) throw new Error("Dead-letter queue: name another queue than the one that subscribes.");
+    const missing = (await missingQueue("Queue", queue)) ?? (dead && (await missingQueue("Dead-letter queue", dead)));
+    if (missing) warn(`${missing} Copies for a queue that does not exist are lost.`);
     await change("QuorumQTopics.SaveSubscription", {
       TopicArn: topicArn(topic),
       Endpoint: queueArn(queue),

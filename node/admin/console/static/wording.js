@@ -23,6 +23,7 @@ const NAMES = new RegExp(`\\b(?:${Object.keys(LABELS).join("|")})\\b`, "g");
 export function inFormWords(message) {
   return message
     .replace(/^The resource that you specified for the DestinationArn.*/s, "There is no such queue to redrive to.")
+    .replace(/.*Filter policy scope \w+ does not support nested.*/s, "Filter: a nested filter must be matched against the body.")
     .replace(/^Value \{.*\} for parameter (\w+) is invalid\. Reason:/s, "$1:")
     .replace(/^Value (.*) for parameter (\w+) is invalid\. Reason:/s, "$2, “$1”:")
     .replace(/^Invalid value for the parameter (\w+)\. Reason:/, "$1:")
