@@ -170,6 +170,7 @@ def without_the_nodes_own_checks(monkeypatch):
         (fan_out_that_sometimes_stops_short, Kind.PARTIAL_FAN_OUT),
     ],
 )
+@pytest.mark.long
 def test_a_planted_bug_is_caught_by_the_harm_it_does(monkeypatch, plant, expected):
     plant(monkeypatch)
     without_the_nodes_own_checks(monkeypatch)
@@ -183,6 +184,7 @@ def test_a_planted_bug_is_caught_by_the_harm_it_does(monkeypatch, plant, expecte
         (retry_table_left_out_of_the_checkpoint, "differs from"),
     ],
 )
+@pytest.mark.long
 def test_the_nodes_notice_a_planted_bug_themselves(monkeypatch, plant, words):
     plant(monkeypatch)
     assert any(words in each.detail for seed in range(50) for each in check(simulate(seed)))

@@ -11,7 +11,7 @@ PAGE = "topics.md"
 
 
 @pytest.mark.parametrize(("position", "language"), [(0, "sh"), (1, "python")])
-def test_an_example_prints_what_the_page_says(position, language):
+def test_an_example_prints_what_the_page_says(quorumq_endpoint, position, language):
     [script] = blocks_in(PAGE, language)
     command = [sys.executable] if language == "python" else ["sh", "-e"]
     printed = subprocess.check_output([*command, "-c", script], env=with_our_commands(), text=True)

@@ -41,7 +41,7 @@ def start(*nodes):
     wait_for(lambda: all(node.is_ready() for node in nodes), "the nodes to be ready")
 
 
-@pytest.mark.parametrize("later_sends", [50, 900])
+@pytest.mark.parametrize("later_sends", [50, pytest.param(900, marks=pytest.mark.long)])
 def test_a_node_with_another_history_sets_it_aside_and_rebuilds(cluster, later_sends):
     a, b, c = cluster.nodes
     url = sdk.new_queue(sqs := sdk.client(b.url))

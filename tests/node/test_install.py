@@ -17,7 +17,7 @@ def run(*command, cwd=None):
     return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-@pytest.mark.parametrize("source", ["git URL", "wheel"])
+@pytest.mark.parametrize("source", [pytest.param("git URL", marks=pytest.mark.long), "wheel"])
 def test_installed_into_a_clean_environment_it_runs_a_cluster_the_console_and_chaos(
     tmp_path, source
 ):

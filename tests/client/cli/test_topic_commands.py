@@ -81,7 +81,7 @@ def test_lines_are_published_in_order_and_a_bad_one_is_named(run, client, name, 
     envelopes = [json.loads(message.body) for message in queue.receive(10)]
     assert [each["Message"] for each in envelopes] == ["same", "same", "last"]
     assert {(e["Subject"], *e["MessageAttributes"]) for e in envelopes} == {(" Log ", "host")}
-    assert "1 to 100 characters" in run(*publish, "--subject", "", status=2)
+    assert "1 to 99 characters" in run(*publish, "--subject", "", status=2)
 
 
 def test_a_key_needs_only_its_right_and_no_input_is_read_without_it(tmp_path, monkeypatch):

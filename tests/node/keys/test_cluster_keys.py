@@ -201,6 +201,7 @@ async def test_a_revocation_holds_through_a_partition_and_a_failover(tmp_path):
         await asyncio.to_thread(story)
 
 
+@pytest.mark.long
 def test_keys_outlive_a_rebuild_a_new_cluster_secret_and_a_restore_and_are_never_stored_in_clear(
     tmp_path,
 ):

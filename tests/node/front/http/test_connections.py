@@ -8,6 +8,7 @@ from random import Random
 import pytest
 
 from quorumq.chaos.harness.processes import Cluster, get, wait_for
+from quorumq.node.front.access.reach import Reach
 from quorumq.node.front.http.messages import Client
 from quorumq.node.front.http.plain_request import read_head
 from support.protocols import bodies, client, post_json, read_response
@@ -31,7 +32,10 @@ def connect(node):
 
 
 def is_plain(request):
-    return read_head(request.partition(b"\r\n\r\n")[0], Client("127.0.0.1", False)) is not None
+    return (
+        read_head(request.partition(b"\r\n\r\n")[0], Client("127.0.0.1", False), Reach())
+        is not None
+    )
 
 
 def test_what_boto3_sends_is_plain(plain_sqs):
