@@ -76,7 +76,7 @@ def _describe(
     message, keyring = delivery.message, caller.keyring
     plain = as_delivered(keyring.unseal(delivery.payload), message.payload, keyring)
     message_id = keyring.uuid(message.identity)
-    if (excerpt := search.excerpt(plain, (message_id, delivery.group))) is None:
+    if (excerpt := search.excerpt(plain, message_id, delivery.group)) is None:
         return None
     attributes = system_attributes(caller, delivery, plain, message_id)
     if not message.receive_count:

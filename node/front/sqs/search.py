@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import chain
 
 from quorumq.node.front.errors import ApiError, Kind, invalid
 from quorumq.node.front.sqs import parameters
@@ -14,6 +15,7 @@ IDS_MAX = 1000
 STATES = {State.READY: "visible", State.DELAYED: "delayed", State.IN_FLIGHT: "in flight"}
 
 _ESCAPE_LEVELS_MAX = 3  # JSON in a string of JSON, in a topic's envelope
+_PART_OF_AN_ID_MIN = 8  # in a large queue, some random id has any shorter order number in it
 _EXCERPT_BEFORE, _EXCERPT_AFTER = 20, 180
 _NO_ESCAPE = re.compile(r"\\(?![bfnrt/]|u[0-9a-fA-F]{4})")
 _decode = json.JSONDecoder(strict=False).decode
@@ -49,11 +51,14 @@ class Search:
             and (not self._ids or self._keyring.uuid(message.identity) in self._ids)
         )
 
-    def excerpt(self, plain: Content, ids: Iterable[str]) -> str | None:
+    def excerpt(self, plain: Content, message_id: str, group: str) -> str | None:
         """The text around the first match, which is empty if none is asked for, or else None."""
         if not self._text:
             return ""
-        for text in map(self._spaced, _readings(plain, ids)):
+        ids = [message_id, plain.deduplication_id, plain.trace]
+        if len(self._text) < _PART_OF_AN_ID_MIN:
+            ids = [each for each in ids if each.casefold() == self._text]
+        for text in map(self._spaced, chain(_readings(plain), [group], ids)):
             if (at := text.casefold().find(self._text)) >= 0:
                 start = max(at - _EXCERPT_BEFORE, 0)
                 excerpt = text[start : at + _EXCERPT_AFTER].encode(errors="replace").decode()
@@ -64,7 +69,7 @@ class Search:
         return "".join(text.split()) if self._ignores_spaces else text
 
 
-def _readings(plain: Content, ids: Iterable[str]) -> Iterator[str]:
+def _readings(plain: Content) -> Iterator[str]:
     attributes = [
         f"{name}={value.decode(errors='replace')}" for name, (_, value) in plain.attributes.items()
     ]
@@ -74,7 +79,6 @@ def _readings(plain: Content, ids: Iterable[str]) -> Iterator[str]:
             if "\\" not in text:
                 break
             yield (text := _unescaped(text))
-    yield from (*ids, plain.deduplication_id, plain.trace)
 
 
 def _unescaped(text: str) -> str:

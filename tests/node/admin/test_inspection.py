@@ -115,6 +115,7 @@ def test_attributes_and_ids_are_searched(client, sqs):
     assert len(peek_all(client, url, Match='"order": 2')) == 1
     for text in "tenant=ACME", "grp-7", sent["MessageId"][:13]:
         assert [each["Body"] for each in peek_all(client, url, Match=text)] == ["one"]
+    assert peek_all(client, url, Match=sent["MessageId"][-7:]) == []
     [found] = peek_all(client, url, MessageIds=[sent["MessageId"]])
     sent_ms = int(found["Attributes"]["SentTimestamp"])
     assert peek_all(client, url, SentBefore=sent_ms) == []
