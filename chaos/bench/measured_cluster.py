@@ -99,7 +99,8 @@ class MeasuredCluster:
 
         def since() -> Figures:
             stalls = self._stalls() - before
-            longest_s = min(bound for bound, count in stalls.items() if count == stalls[math.inf])
+            bounds = [bound for bound, count in stalls.items() if count == stalls[math.inf]]
+            longest_s = min(bounds, default=0)  # a short job can end before the next sample
             elections = self.cluster.leader().status()["term"] - term
             return {"elections": elections, "longest_stall_ms_at_most": 1000 * longest_s}
 

@@ -21,6 +21,8 @@ from quorumq.chaos.harness.processes import Cluster
 
 BENCH = str(Path(sys.executable).with_name("quorumq-bench"))
 
+pytestmark = pytest.mark.long
+
 
 def bench(*arguments, **options):
     result = subprocess.run(
@@ -209,7 +211,6 @@ def test_the_stalls_scenario_at_a_small_scale(tmp_path):
     assert ["longest_stall_ms" in job for job in jobs] == [True] * 4
 
 
-@pytest.mark.long
 def test_the_topics_scenario_at_a_small_scale(tmp_path):
     made, *jobs = map(json.loads, bench("growth", "topics", "--scale", 0.001, cwd=tmp_path))
     assert made["subscriptions"] == 10
@@ -225,7 +226,6 @@ def test_commands_are_timed(shared_cluster, monkeypatch):
     assert [line.get("messages") for line in lines if "ms" not in line] == [30] * 4
 
 
-@pytest.mark.long
 def test_the_backlog_scenario_at_a_small_scale(tmp_path):
     lines = [
         json.loads(line) for line in bench("growth", "backlog", "--scale", 0.001, cwd=tmp_path)

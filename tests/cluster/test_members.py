@@ -5,6 +5,8 @@ import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
 from support.load import Load
@@ -43,6 +45,7 @@ def alone(cluster):
     return relist(cluster.nodes[0], cluster.nodes[:1])
 
 
+@pytest.mark.long
 def test_going_from_one_to_three_to_five_to_three_under_load_loses_nothing(tmp_path):
     with Cluster(tmp_path, 5, SMALL_LOG) as cluster:
         _, n2, n3, n4, _ = cluster.nodes

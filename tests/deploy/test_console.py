@@ -1,5 +1,6 @@
 """The console over HTTPS, behind the shipped HAProxy config."""
 
+import pytest
 from playwright.sync_api import expect
 
 from support import sdk
@@ -11,6 +12,7 @@ from support.system import require_tools
 NAMES = "n1", "n2", "n3"
 
 
+@pytest.mark.long
 def test_a_session_outlives_its_node_and_a_cut_off_node_blames_no_other(
     network, tmp_path, monkeypatch
 ):

@@ -31,6 +31,7 @@ def query(expression):
     return json.loads(body)["data"]["result"] if code == 200 else []
 
 
+@pytest.mark.long
 def test_an_application_sees_no_error_while_a_host_dies_and_the_rest_restart(
     network, tmp_path, monkeypatch
 ):

@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from quorumq.chaos.harness.processes import wait_for
 from support.operator import QUORUMQ, fetch
 
@@ -40,6 +42,7 @@ def wait_for_sends(name, chaos):
     )
 
 
+@pytest.mark.long
 def test_silent_partitions_break_no_guarantee(network, tmp_path):
     hosts = {}
     for name, number in NUMBERS.items():

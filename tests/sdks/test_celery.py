@@ -25,6 +25,7 @@ def written(results, *workers):
     return results.read_text().splitlines() if results.exists() else []
 
 
+@pytest.mark.long
 def test_every_task_runs_although_the_leader_is_killed(
     python_with, breakable_cluster, environment, run, start, kill_leader, tmp_path
 ):

@@ -19,6 +19,7 @@ def assert_void(sqs, url, message):
         sqs.delete_message(QueueUrl=url, ReceiptHandle=message["ReceiptHandle"])
 
 
+@pytest.mark.long
 def test_a_backup_of_a_busy_cluster_restores_to_other_nodes(cluster, tmp_path):
     source, file = cluster.followers()[0], tmp_path / "backup"
     secret = source.environment

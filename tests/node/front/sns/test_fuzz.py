@@ -7,6 +7,8 @@ from collections import Counter
 from urllib.parse import urlencode
 from xml.etree import ElementTree
 
+import pytest
+
 from quorumq.node.front.sns import subscription_attributes, topic_attributes
 from quorumq.node.front.sns.service import ACTIONS
 from support import keys, sdk
@@ -68,6 +70,7 @@ def send_varied(chance, node, action, parameters, signer):
     return response.status
 
 
+@pytest.mark.long
 def test_a_live_node_answers_anything_in_good_form_and_never_fails(tmp_path):
     chance, statuses, succeeded = random.Random(4), Counter(), set()
     rights = {"owner": {right: ["t-*", "q-*"] for right in ("send", "consume", "manage")}}
