@@ -2,6 +2,7 @@
 
 import asyncio
 import heapq
+import math
 from itertools import islice
 
 from msgspec import structs
@@ -10,26 +11,28 @@ from quorumq.node.core.payloads import PayloadReader
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.queues.backlog import Backlog
 from quorumq.node.queues.replies import NO_QUEUE, Refused
+from quorumq.node.queues.rows import Message
 from quorumq.node.seam import Delivery, Messages, Peek
 
 _GROUPS_PER_TURN = 10_000
 _MESSAGES_IN_A_SMALL_ANSWER_MAX = 500
 
+Heads = list[tuple[int, str]]  # groups, in the order of their first waiting message's key
+
 
 async def peek(queues: ReplicatedQueues, reader: PayloadReader, query: Peek) -> Messages | Refused:
-    if (queue := queues.state.queues.get(query.queue)) is None:
-        return NO_QUEUE
-    groups = await _first_groups(queue.backlog, query.after, query.count + 1)
-
-    # The queue may have changed meanwhile. From here on, nothing else runs.
-    if (queue := queues.state.queues.get(query.queue)) is None:
-        return NO_QUEUE
-    in_order = heapq.merge(
-        queue.backlog.messages.first_after(query.after, query.count + 1),
-        *(queue.backlog.waiting_after(group, query.after) for group in groups),
-        key=lambda message: message.key,
-    )
-    found = list(islice(in_order, query.count + 1))
+    after, count = query.after, query.count + 1
+    while True:
+        if (queue := queues.state.queues.get(query.queue)) is None:
+            return NO_QUEUE
+        heads = await _first_heads(queue.backlog, after, count)
+        # The queue may have changed meanwhile. From here on, nothing else runs.
+        if (queue := queues.state.queues.get(query.queue)) is None:
+            return NO_QUEUE
+        found = _first_messages(queue.backlog, heads, after, count)
+        if found or len(heads) < count:
+            break
+        after, _ = heads[-1]  # all of them have gone
     page = found[: query.count]
     keys = [message.payload_key for message in page]
     may_be_small = len(page) <= _MESSAGES_IN_A_SMALL_ANSWER_MAX
@@ -38,15 +41,26 @@ async def peek(queues: ReplicatedQueues, reader: PayloadReader, query: Peek) -> 
         Delivery(structs.replace(message), queue.backlog.group_of(message), payload)
         for message, payload in zip(page, payloads, strict=True)
     ]
-    return Messages(deliveries, has_more=len(found) > query.count)
+    return Messages(deliveries, has_more=count in (len(found), len(heads)))
 
 
-async def _first_groups(backlog: Backlog, after: int, count: int) -> list[str]:
-    """Those whose waiting messages come first. It works in slices, as there may be a million."""
-    heads: list[tuple[int, str]] = []
+def _first_messages(backlog: Backlog, heads: Heads, after: int, count: int) -> list[Message]:
+    in_order = heapq.merge(
+        backlog.messages.first_after(after, count),
+        *(backlog.waiting_after(group, after) for _, group in heads),
+        key=lambda message: message.key,
+    )
+    # Beyond the last head, the groups that were left out have messages too.
+    last_key = heads[-1][0] if len(heads) == count else math.inf
+    return [message for message in islice(in_order, count) if message.key <= last_key]
+
+
+async def _first_heads(backlog: Backlog, after: int, count: int) -> Heads:
+    """It works in slices, as there may be a million groups."""
+    heads: Heads = []
     groups = backlog.groups()
     for start in range(0, len(groups), _GROUPS_PER_TURN):
         heads += backlog.first_waiting_keys(groups[start : start + _GROUPS_PER_TURN], after)
         heads = sorted(heads)[:count]
         await asyncio.sleep(0)
-    return [group for _, group in heads]
+    return heads
