@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from quorumq.client import BlockingClient
+from quorumq.client.blocking import BlockingQueue
 from quorumq.client.cli.options import yes_option
 from quorumq.client.cli.remote import confirm_at, json_option, polled, with_client
 from quorumq.client.cli.selection import (
@@ -46,10 +47,10 @@ def peek(
     client: BlockingClient, queue: str, selection: Selection, count: int, as_json: bool
 ) -> None:
     """Show or search messages, and change nothing. With --json, each is whole, on a line."""
-    characters = None if as_json else SHOWN_CHARACTERS
+    source, characters = client.queue(queue), None if as_json else SHOWN_CHARACTERS
     shown: list[Found] = []
     try:
-        with contextlib.closing(search(client, queue, selection, characters, count)) as messages:
+        with contextlib.closing(search(client, source, selection, characters, count)) as messages:
             for message in islice(messages, count):
                 click.echo(json.dumps(message)) if as_json else shown.append(message)
     finally:  # Ctrl-C still shows what was found
@@ -77,15 +78,16 @@ def redrive(
     as_json: bool,
 ) -> None:
     """Move the messages out of a dead-letter queue, or only some. Ctrl-C stops it."""
-    source, destination = client.queue(queue), to and client.queue(to).name
+    source, target = client.queue(queue), client.queue(to) if to else None
+    destination = target.name if target else None
     if destination == source.name:
         raise click.UsageError("--to must name another queue than the one that is redriven.")
     move = partial(_act, client, "QuorumQ.MoveMessages", per_second=per_second)
     if selection:
-        places, _ = _pick(client, queue, selection)
+        places, _ = _pick(client, source, selection)
         _report("Moved", *move(places, QueueUrl=source.url, Destination=destination), as_json)
         return
-    task = _run_task(client, queue, to, per_second)
+    task = _run_task(client, source, target, per_second)
     moved = f"Moved {task[_MOVED]:,} of {task[_TO_MOVE]:,} messages"
     if as_json:
         click.echo(json.dumps(task))
@@ -94,7 +96,7 @@ def redrive(
         if as_json or to:
             raise click.ClickException(stopped)
         click.echo(f"{stopped} Going on with the others.", err=True)
-        places, _ = _pick(client, queue, {"State": "visible"})
+        places, _ = _pick(client, source, {"State": "visible"})
         done, left = move(places, QueueUrl=source.url)
         _report("Moved", task[_MOVED] + done, left, as_json)
     elif task["Status"] != "COMPLETED":
@@ -117,21 +119,25 @@ def remove(
     """Delete some of a queue's messages, such as by --id or --match."""
     if not selection:
         raise click.UsageError("Say which, as with --id or --match. `queue purge` deletes all.")
-    places, first = _pick(client, queue, selection)
+    source = client.queue(queue)
+    places, first = _pick(client, source, selection)
     if not yes:
         click.echo(as_table(first), err=True)
         confirm_at(client.endpoints, f"Delete {len(places):,} messages from {queue} for good?")
-    url = client.queue(queue).url
-    _report("Deleted", *_act(client, "QuorumQ.RemoveMessages", places, QueueUrl=url), as_json)
+    _report(
+        "Deleted", *_act(client, "QuorumQ.RemoveMessages", places, QueueUrl=source.url), as_json
+    )
 
 
 def _run_task(
-    client: BlockingClient, queue: str, to: str | None, per_second: int | None
+    client: BlockingClient,
+    source: BlockingQueue,
+    target: BlockingQueue | None,
+    per_second: int | None,
 ) -> dict[str, Any]:
-    source = client.queue(queue)
     list_tasks = partial(client.call, "ListMessageMoveTasks", SourceArn=source.arn())
     reports = polled(lambda: list_tasks()["Results"][0])
-    handle = source.redrive(client.queue(to) if to else None, per_second=per_second)
+    handle = source.redrive(target, per_second=per_second)
     try:
         task: dict[str, Any] = next(reports)
         with click.progressbar(
@@ -148,13 +154,13 @@ def _run_task(
 
 
 def _pick(
-    client: BlockingClient, queue: str, selection: Selection
+    client: BlockingClient, source: BlockingQueue, selection: Selection
 ) -> tuple[list[Place], list[Found]]:
     """The places of all, and the first few. All are found first, so that none goes round twice."""
     places: list[Place] = []
     first: list[Found] = []
     unseen = {each.lower() for each in selection.get("MessageIds", ())}
-    for message in search(client, queue, selection, SHOWN_CHARACTERS, sys.maxsize):
+    for message in search(client, source, selection, SHOWN_CHARACTERS, sys.maxsize):
         group = message["Attributes"].get("MessageGroupId")
         places.append({"Position": message["Position"], "MessageGroupId": group})
         first += [message] * (len(first) < _SHOWN_MAX)

@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from quorumq.client import BlockingClient
+from quorumq.client.blocking import BlockingQueue
 from quorumq.client.cli.options import Parsed, matching
 from quorumq.client.cli.remote import Command
 from quorumq.client.terminal import escaped, table
@@ -70,10 +71,13 @@ def with_selection(command: Command) -> Command:
 
 
 def search(
-    client: BlockingClient, queue: str, selection: Selection, characters: int | None, count: int
+    client: BlockingClient,
+    source: BlockingQueue,
+    selection: Selection,
+    characters: int | None,
+    count: int,
 ) -> Generator[Found, None, None]:
     """From the oldest. `count` only says how many to fetch at a time."""
-    source = client.queue(queue)
     request = selection | {"MaxResults": min(count, _PAGE_SIZE), "MaxBodyCharacters": characters}
     if (name := selection.get("Source")) and not _is_known(client, name):
         click.echo(escaped(f"Warning: This key sees no queue named {name}."), err=True)

@@ -50,9 +50,7 @@ class PageAccess:
         except ApiError as error:
             if not self._keys.table.are_required:
                 raise web.HTTPForbidden(text=error.message + "\n") from None
-            # A browser's first request never has a key, which is no news for the log.
-            if error.kind is not Kind.UNSIGNED:
-                error = self._keys.turn_away(request.client.ip, error)
+            error = self._turn_away(http, error)
             # Only a 401 makes a browser ask again, and only a 503 makes a command try elsewhere.
             if error.kind is Kind.UNAVAILABLE and not authentication.has_basic(request):
                 raise web.HTTPServiceUnavailable(text=error.message + "\n") from None
@@ -94,12 +92,17 @@ class PageAccess:
         try:
             return identify(http)
         except ApiError as error:
-            if error.kind is not Kind.UNSIGNED:
-                error = self._keys.turn_away(Client.of(http).ip, error)
+            error = self._turn_away(http, error)
             if error.kind is Kind.UNAVAILABLE:
                 raise web.HTTPServiceUnavailable(text=error.message) from None
             # With no challenge, the browser shows no prompt of its own.
             raise web.HTTPUnauthorized(text=error.message) from None
+
+    def _turn_away(self, http: web.BaseRequest, error: ApiError) -> ApiError:
+        """A browser's first request never has a key, which is no news for the log."""
+        if error.kind is Kind.UNSIGNED:
+            return error
+        return self._keys.turn_away(Client.of(http).ip, error)
 
     def _by_cookie(self, http: web.BaseRequest) -> Key | None:
         value = http.cookies.get(sessions.cookie_name(http.host), "")
