@@ -102,7 +102,7 @@ class Host:
         self._jobs: set[asyncio.Future[Any]] = set()
         self._state: _Joining | _TakingPart | _Damaged = _Joining()
         self._foreigners: dict[str, Hello] = {}  # by name, the peers of another cluster
-        self.scrub = Scrub(machine.store.scrub)
+        self.scrub, self.alarms = Scrub(machine.store.scrub), machine.store.alarms
         self._guarded(self._open)
         if self._stopped.done():
             self._stopped.result()
@@ -129,7 +129,7 @@ class Host:
                 address = self._settings.listed[self.name]
                 return readiness.while_taking_part(replica, self._machine, self.directory, address)
         obstacle = founding.obstacle_to_founding(self.hello(), self.links.hellos)
-        return obstacle or "Waiting for the cluster to be founded."
+        return readiness.while_joining(obstacle, self.directory)
 
     async def run(self, listening: socket.socket) -> None:
         """Take part until cancelled, or raise what made that unsafe."""
@@ -310,6 +310,7 @@ class Host:
             self._state = _Damaged(damage, self.replica)
         self.taking_part.clear()
         self.links.close_all()
+        self.health.update(None, False, self.why_not_ready)  # or a new link would hear "ready"
 
     def _start_over(self, damage: Damaged) -> None:
         self._machine.close()
@@ -351,8 +352,8 @@ class Host:
             state.old_replica.close()
             state.old_replica = None
         hellos = self.links.hellos
-        healthy = [hellos[name] for name, ping in self.health.peers.items() if ping.ready]
-        if not state.old_replica and any(2 * len(healthy) > len(peer.members) for peer in healthy):
+        ready = [hellos[name] for name, ping in self.health.peers.items() if ping.ready]
+        if not state.old_replica and founding.has_healthy_majority(ready):
             self._start_over(state.damage)
 
     def _members(self) -> Members:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any, Protocol, TypeVar
 
+from quorumq.cluster.alarms import Alarms
 from quorumq.cluster.entries import Members, Position, Proposal, Stamp
 from quorumq.cluster.peers.messages import Message
 from quorumq.cluster.space import Space
@@ -35,6 +36,7 @@ class Store(Protocol):
 
     is_tight: bool  # while set, checkpoints give back to the disk all that they do not use
     defers_payloads: bool  # while set and any is lacking, new payloads count as lacking too
+    alarms: Alarms
 
     @property
     def lacking(self) -> int:
@@ -43,6 +45,9 @@ class Store(Protocol):
     @property
     def digest(self) -> int:
         """The checkpoint's digest, while none is being saved. Whole nodes agree on it."""
+
+    def repair(self) -> None:
+        """Make durable all that an earlier process wrote, whether or not its fsync succeeded."""
 
     def saved(self) -> None:
         """The job from `Machine.freeze` has ended."""
@@ -58,6 +63,9 @@ class Store(Protocol):
 
     def scrub(self, bytes_max: int) -> bool:
         """Off the loop: verify the next part of the checkpoint. Say whether it was the last."""
+
+    def recount(self) -> bool:
+        """Off the loop: verify all of it, and correct the digest. Say whether that was wrong."""
 
 
 class Machine(Protocol):
@@ -105,7 +113,7 @@ class StoredMachine(Machine, Protocol):
         """Make the restored checkpoint the first of a new cluster. Safe to repeat."""
 
     def open(self) -> Position:
-        """Verify and load the checkpoint, changing nothing."""
+        """Verify and load the checkpoint, changing none of its data."""
 
     def close(self) -> None: ...
 

@@ -14,7 +14,25 @@ def while_damaged(damage: Exception) -> str:
     )
 
 
+def while_joining(obstacle: str | None, directory: DataDirectory) -> str:
+    return _with_files_set_aside(obstacle or "Waiting for the cluster to be founded.", directory)
+
+
 def while_taking_part(
+    replica: Replica, machine: Machine, directory: DataDirectory, address: Address
+) -> str:
+    reason = _obstacle(replica, machine, directory, address)
+    has_vote = replica.id in replica.engine.voters
+    return reason if has_vote else _with_files_set_aside(reason, directory)
+
+
+def _with_files_set_aside(reason: str, directory: DataDirectory) -> str:
+    if folders := directory.set_aside_folders():
+        return f"{reason} It has had no vote since it set its files aside in {folders[-1]}."
+    return reason
+
+
+def _obstacle(
     replica: Replica, machine: Machine, directory: DataDirectory, address: Address
 ) -> str:
     engine, name = replica.engine, directory.identity.name
@@ -27,6 +45,11 @@ def while_taking_part(
         )
     if engine.leader is None:
         return "It is not in touch with a leader that has a majority."
+    if not replica.audit.may_serve:
+        return (
+            "Its state may be damaged, and it is comparing that with the other members'. This "
+            "needs a majority that runs the same release."
+        )
     if engine.needs_snapshot:
         return "It is catching up from a snapshot."
     if machine.store.lacking:

@@ -26,7 +26,7 @@ from quorumq.node.sealing.keyring import Keys
 HOLD_S = 10.0  # SDKs spend their retries in a fraction of a second, so a call waits out an election
 LONG_POLL_GRACE_S = 5.0  # added to the longest wait, this stays inside Celery's limit of 30 s
 UNAWAITED = 0  # the ticket of new keys, and of an ask that needs no answer and has no deadline
-
+DAMAGED = "This node's data is damaged, so it serves nothing until the others have rebuilt it"
 
 _tags = count(100)  # above those of the state machine's replies
 
@@ -97,6 +97,7 @@ class AccessKeys(_Tagged):
     revoked: set[str] = set()
     revision: int = 0
     is_current: bool = False  # otherwise the cluster may have keys that this node does not know
+    is_damaged: bool = False  # then that is why
 
 
 class KeysOutdated(_Tagged):

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 import msgspec
 
 from quorumq.chaos.simulation.disk import SimulatedFolder
+from quorumq.cluster.alarms import Alarms
 from quorumq.node.queues.change_tracker import Changes
 from quorumq.node.queues.state import QueueState
-from quorumq.node.storage.reading import Values
-from quorumq.node.storage.snapshots import payload_keys, rows_in
+from quorumq.node.storage.named_payloads import payload_keys
+from quorumq.node.storage.reading import Values, rows_in
 
 _NAME = "checkpoint"
 # Small, so that a transfer takes several round trips for faults to land in.
@@ -37,7 +38,7 @@ class SimulatedStore:
     is_shrinking = is_tight = False
 
     def __init__(self, folder: SimulatedFolder) -> None:
-        self.defers_payloads = True
+        self.defers_payloads, self.alarms = True, Alarms()
         self.lacking = self.digest = 0
         self._folder = folder
         self._being_saved: Values = {}
@@ -115,6 +116,12 @@ class SimulatedStore:
 
     def scrub(self, bytes_max: int) -> bool:
         raise NotImplementedError("Damage is left to the real runs.")
+
+    def recount(self) -> bool:
+        return False  # the digest is made afresh from the rows at every write
+
+    def repair(self) -> None:
+        pass
 
     def close(self) -> None:
         pass

@@ -116,6 +116,7 @@ class Log:
         self._cached: deque[tuple[int, int]] = deque()  # index and size, oldest first
         self._cached_bytes = 0
         self._unwritten: list[bytes] = []
+        self._unconfirmed_tail = b""  # what was read beyond the last sync, until `repair`
         # The newest segment, and the offsets in it up to which it is written, added to, and zeroed.
         self._segment = self._written = self._end = self._padded = 0
         if SYNCED_NAME not in folder.names():
@@ -142,9 +143,17 @@ class Log:
         folder.sync()
 
     def repair(self) -> None:
-        """Cut off a torn tail, and sync what a killed process left in the page cache."""
-        self._file(self._segment).truncate(self._end)
+        """Cut off a torn tail, and sync what an earlier process left in the page cache.
+
+        After a failed fsync, Linux keeps the pages but no longer means to write them. So whatever
+        is not known to be synced is written again.
+        """
+        file = self._file(self._segment)
+        file.truncate(self._end)
         self._open_twin()
+        if self._unconfirmed_tail:
+            file.write(self._end - len(self._unconfirmed_tail), self._unconfirmed_tail)
+            self._unconfirmed_tail = b""
         self._folder.sync()
         self.vote(self.term, self.voted_for)
 
@@ -333,6 +342,7 @@ class Log:
             cut_short = number < newest and (self._end < len(content) or not content.endswith(_END))
             if cut_short or (number == synced_segment and self._end < synced_end):
                 raise self._damage(f"{name} is unreadable at byte {self._end}")
+        self._unconfirmed_tail = content[synced_end if newest == synced_segment else 0 : self._end]
         if not self._places:
             raise self._damage("it has no entries")
 

@@ -97,3 +97,15 @@ def reason_to_stop(ours: Hello, foreigners: Collection[Hello]) -> str | None:
                 "list those nodes in --cluster and start on an empty --data."
             )
     return None
+
+
+def has_healthy_majority(ready: Collection[Hello]) -> bool:
+    """Are these ready peers a majority of the members, as each of them knows the members?
+
+    A peer that did not take part as its link opened names no members, and so does not count.
+    """
+    taking_part = [peer for peer in ready if peer.members]
+    names = {peer.name for peer in taking_part}
+    return bool(taking_part) and all(
+        2 * len(names.intersection(peer.members)) > len(peer.members) for peer in taking_part
+    )

@@ -132,9 +132,10 @@ class WentBack(_SinceVersion2, frozen=True):
 
 
 class Digests(_SinceVersion2, frozen=True):
-    """The digests of the sender's latest checkpoints."""
+    """The digests of the sender's latest checkpoints. They replace those that it sent before."""
 
     by_index: dict[int, int]
+    is_recounted: bool = False  # since they began to differ from a peer's
 
 
 class Change(_Tagged, frozen=True):

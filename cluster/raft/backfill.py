@@ -10,6 +10,7 @@ from itertools import count
 
 from quorumq.cluster.machine import NEVER, Machine, World
 from quorumq.cluster.peers.messages import FetchPayloads, Payloads
+from quorumq.cluster.raft.checkpoints import Checkpoints
 
 ANSWER_BYTES = 2 << 20
 REQUESTS_AT_ONCE = 2  # so that the source reads while its last answer travels
@@ -29,8 +30,8 @@ def answer_fetch(machine: Machine, world: World, peer: int, fetch: FetchPayloads
 
 
 class Backfill:
-    def __init__(self, machine: Machine, world: World) -> None:
-        self._machine, self._world = machine, world
+    def __init__(self, machine: Machine, checkpoints: Checkpoints, world: World) -> None:
+        self._machine, self._checkpoints, self._world = machine, checkpoints, world
         self._tickets = count(world.random.getrandbits(62))
         self._busy = False  # a background job is listing keys or storing payloads
         self._source_number = 0
@@ -109,6 +110,8 @@ class Backfill:
         elif not (self._keys or self._requests or self._arrived):
             self._is_last_listing, self._listed_through, self._list_at = False, 0, now + REST_S
             self._source_number += 1  # another source may have what is still lacking
+            # A payload whose message has been deleted is lacking until that is saved.
+            self._checkpoints.requested = True
 
     def _store(self) -> None:
         def stored(_: None) -> None:

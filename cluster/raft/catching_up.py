@@ -16,6 +16,7 @@ from quorumq.cluster.machine import Machine, World
 from quorumq.cluster.peers.messages import FetchPayloads
 from quorumq.cluster.raft.applying import require_known_version
 from quorumq.cluster.raft.backfill import Backfill
+from quorumq.cluster.raft.checkpoints import Checkpoints
 from quorumq.cluster.raft.engine import Engine
 from quorumq.cluster.raft.history import Lineage, lineage
 from quorumq.cluster.raft.membership import Peer
@@ -29,13 +30,14 @@ class CatchingUp:
         self,
         engine: Engine,
         machine: Machine,
+        checkpoints: Checkpoints,
         peers: dict[int, Peer],
         folder: Folder,
         notes_file: NotesFile,
         world: World,
     ) -> None:
         self.receiver = SnapshotReceiver(machine, folder, world)
-        self.backfill = Backfill(machine, world)
+        self.backfill = Backfill(machine, checkpoints, world)
         self._engine, self._machine, self._peers, self._world = engine, machine, peers, world
         self._notes_file = notes_file
         if machine.store.lacking:  # if the note is lost, assume that the whole log was acknowledged

@@ -71,6 +71,7 @@ class Replica:
                 f"has held entry {committed}."
             )
         log.repair()
+        machine.store.repair()
         remove_leftovers(folder)
         self._run_job, self._jobs = world.background, 0
         world = dataclasses.replace(world, background=self.in_background)
@@ -80,8 +81,10 @@ class Replica:
         self.engine = engine = Engine(node_id, log, checkpoint, committed, world)
         self.checkpoints = Checkpoints(machine, engine.history, checkpoint, checkpoint_bytes, world)
         self.membership = Membership(engine, log, self.peers, world)
-        self.catching_up = CatchingUp(engine, machine, self.peers, folder, notes_file, world)
-        self.audit = Audit(engine, machine, self.peers, world.network)
+        self.catching_up = CatchingUp(
+            engine, machine, self.checkpoints, self.peers, folder, notes_file, world
+        )
+        self.audit = Audit(engine, machine, self.peers, world)
         self.pace = Pace(self.membership, world.monotonic)
         self._syncer = Syncer(log, engine.outbox, self._send_all, self.pace, world)
         self._proposed = checkpoint  # the last batch that this node has written as a leader
@@ -120,7 +123,8 @@ class Replica:
         in_touch = engine.can_commit and (engine.leads or engine.in_step)
         caught_up = engine.committed - self.applied.index <= APPLY_ENTRIES_PER_TURN
         settled = self.applied.term == engine.term and not self.is_stalled
-        return in_touch and caught_up and settled and self.id in engine.voters
+        is_trusted = self.id in engine.voters and self.audit.may_serve
+        return in_touch and caught_up and settled and is_trusted
 
     def follower_lags(self) -> dict[str, int]:
         """On the leader: the committed entries that each follower has not vouched for, if known."""
@@ -198,7 +202,7 @@ class Replica:
                 self._proposer.withdraw(peer, tickets)
             case messages.Dropped(tickets):
                 self._forwarder.dropped(tickets)
-            case messages.FetchState() if self.engine.leads:
+            case messages.FetchState() if self.engine.leads and self.audit.may_be_copied:
                 self._sender.answer(peer, message, self.checkpoints.saved_index)
             case messages.Fetch():
                 self._sender.refuse(self.peers[peer])
@@ -237,7 +241,7 @@ class Replica:
         self._witness.note_commit()
         engine.announce_commit()
         self._send_all(engine.appends)  # sent first, so that all nodes apply at the same time
-        self.audit.share(self.checkpoints)
+        self.audit.step(self.checkpoints)
         results = self._apply_committed()
         more_to_forward = self._forward()
         proposed = engine.leads and self._lead()
@@ -304,7 +308,7 @@ class Replica:
     def _forward(self) -> bool:
         """Hand waiting commands to the leader. Return whether more could follow at once."""
         leader, term = self.engine.leader, self.engine.term
-        if leader is None:
+        if leader is None or not self.audit.may_serve:
             return False
         route = Route(leader, term, self.connections[leader])
         if self._forwarder.is_settled(route):

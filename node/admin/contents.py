@@ -51,7 +51,7 @@ class PageContents:
         except operations.Declined as error:
             yield _text(str(error), 409)
         except Unavailable as error:
-            yield _text(f"{error}.", 503)
+            yield _text(f"{self._core.explained(error.failure).reason}.", 503)
 
     async def _whole_page(self, ask: ReadPage) -> PagePart:
         match ask.path:
@@ -59,7 +59,8 @@ class PageContents:
                 return self._naming_the_cluster(_text("ok"))
             case "/readyz":
                 is_ready = self._host.ready and self.is_prepared
-                page = _text("ready") if is_ready else _text("not ready", 503)
+                why_not = "not ready: damaged" if self._host.damage else "not ready"
+                page = _text("ready") if is_ready else _text(why_not, 503)
                 return self._naming_the_cluster(page)
             case "/status":
                 return self._status()

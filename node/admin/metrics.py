@@ -155,6 +155,8 @@ def _cluster_metrics(host: Host) -> Iterator[Metric]:
     yield gauge("set_aside_folders", "Folders of damaged or diverged files.", len(folders))
     text = "Times that all stored data has been read and verified."
     yield CounterMetricFamily("quorumq_scrub_passes", text, host.scrub.passes)
+    text = "Sums that did not add up, though the data was sound."
+    yield CounterMetricFamily("quorumq_false_alarms", text, host.alarms.false_count)
     replica = host.replica
     roles = GaugeMetricFamily("quorumq_role", "1 for this node's role.", labels=["role"])
     for role in "leader", "follower", "candidate":

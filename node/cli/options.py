@@ -13,7 +13,10 @@ from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.node.config.declarations import Setting
 from quorumq.node.config.sources import BadSetting, Sources
 
-_RESTORE = "Nothing was changed. With no other node to rebuild from, restore a backup."
+_RESTORE = (
+    "Nothing was changed. With no other node to rebuild from, get the messages out with `quorumq "
+    "salvage`, and keep this directory. Only then restore a backup, which lacks the newer ones."
+)
 _config_option = click.option(
     "--config",
     envvar="QUORUMQ_CONFIG",

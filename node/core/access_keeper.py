@@ -55,8 +55,11 @@ class AccessKeeper:
             self._made_from = sources
             self._rebuild(keyring)
         is_current = self._has_caught_up() and self._current.revision == row.revision
-        if is_current != self._current.is_current:
-            self._current = structs.replace(self._current, is_current=is_current)
+        is_damaged = self._host.damage is not None
+        if (is_current, is_damaged) != (self._current.is_current, self._current.is_damaged):
+            self._current = structs.replace(
+                self._current, is_current=is_current, is_damaged=is_damaged
+            )
         if self._current is not before:
             for tell in self.on_change:
                 asyncio.get_running_loop().call_soon(tell)

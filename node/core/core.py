@@ -43,6 +43,12 @@ class Core:
         """Afterwards this node's copy is at least as new as any copy was before."""
         await self.calls.apply(Call(Refresh("")))
 
+    def explained(self, failure: Failed) -> Failed:
+        """On a damaged node, that is the real reason for whatever is unavailable."""
+        if failure.cause == "unavailable" and self.host.damage:
+            return Failed(seam.DAMAGED)
+        return failure
+
     async def prepare_for(self, command: Command) -> None:
         """Raises if the members cannot all take this command yet."""
         await self._require_version(version_needed(command))
@@ -118,6 +124,8 @@ class Core:
             await self.refresh()
             return seam.Freshness(is_current=True)
         replica = self.host.replica
-        if replica.engine.is_disputed if replica else self.host.damage:
+        if self.host.damage or (
+            replica and (replica.engine.is_disputed or not replica.audit.may_serve)
+        ):
             return Failed("This node's copy is damaged or differs from another's")
         return seam.Freshness(is_current=False)

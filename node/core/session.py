@@ -105,6 +105,8 @@ class Session:
 
     def _answer(self, ticket: int, answer: Answer) -> None:
         self._open.pop(ticket, None)
+        if isinstance(answer, Failed):
+            answer = self._core.explained(answer)
         if self._is_closed:  # its task had ended before it could be cancelled
             self._core.calls.take_back(answer)
             return

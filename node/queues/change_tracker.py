@@ -12,6 +12,7 @@ class Changes:
     removed_rows: list[int]
     payloads: dict[int, bytes]
     removed_payloads: list[int]
+    row_count: int  # of the whole state, once these are stored
 
 
 class ChangeTracker:
@@ -20,6 +21,7 @@ class ChangeTracker:
     def __init__(self, header: Header) -> None:
         self.header = header
         self.share_counts: dict[int, int] = {}  # the `ShareRow`s
+        self.stored_row_count = 1  # as of the last checkpoint, with the header
         self._start_afresh()
 
     def __len__(self) -> int:
@@ -69,11 +71,14 @@ class ChangeTracker:
 
     def take_changes(self) -> Changes:
         """The rows are the live ones: encode them before the next command."""
+        removed_rows = [key for key, row in self._changed.items() if row is None]
+        self.stored_row_count += len(self._added) - len(removed_rows)
         changes = Changes(
             [self.header, *self._added.values(), *filter(None, self._changed.values())],
-            [key for key, row in self._changed.items() if row is None],
+            removed_rows,
             self.payloads,
             self._removed_payloads,
+            self.stored_row_count,
         )
         self._start_afresh()
         return changes

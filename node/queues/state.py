@@ -159,7 +159,8 @@ class QueueState:
         # A lane's first message has a lower key than the lane. No other row has to wait, which
         # keeps a million messages from being objects all at once.
         early: defaultdict[int, list[WaitingPage | Message]] = defaultdict(list)
-        for row in rows:
+        for row_count, row in enumerate(rows, 1):
+            self.tracker.stored_row_count = row_count
             match row:
                 case Header():
                     self.tracker.header = row

@@ -2,7 +2,7 @@
 
 SQLite has no page checksums, and silently drops damaged frames of its write-ahead log. So every
 value has a checksum that also covers its key, and the checkpoint holds the sum of each table's
-checksums, which shows a row that is missing or out of date.
+checksums, which shows a row that is missing or out of date. `recount.py` has the last word on that.
 """
 
 import sqlite3
@@ -29,7 +29,10 @@ _TABLES = (
     "CREATE TABLE payloads "
     "(key INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, value BLOB NOT NULL)",
 )
-_LACKING_TABLE = "CREATE TABLE lacking (key INTEGER PRIMARY KEY)"
+_LATER_TABLES = (
+    "CREATE TABLE lacking (key INTEGER PRIMARY KEY)",
+    "CREATE TABLE checks (key INTEGER PRIMARY KEY, row_count INTEGER, is_in_doubt INTEGER)",
+)
 _DAMAGE_CODES = (
     sqlite3.SQLITE_CORRUPT,
     sqlite3.SQLITE_NOTADB,
@@ -70,11 +73,11 @@ def connect(path: Path, mode: str) -> sqlite3.Connection:
         isolation_level=None,
         check_same_thread=False,  # one thread at a time, but not always the same one
     )
-    connection.execute("PRAGMA cache_size = -8192")
+    connection.executescript("PRAGMA cache_size = -8192; PRAGMA temp_store = MEMORY;")
     if mode != "ro":
         connection.executescript(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = OFF;"
-            "PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY;"
+            "PRAGMA journal_size_limit = 16777216;"
         )
     return connection
 
@@ -89,9 +92,10 @@ def create(path: Path, position: bytes) -> None:
         )
 
 
-def add_lacking_table(connection: sqlite3.Connection) -> None:
-    """A checkpoint of format 1 does not have this table."""
-    connection.execute(_LACKING_TABLE.replace("TABLE", "TABLE IF NOT EXISTS"))
+def add_later_tables(connection: sqlite3.Connection) -> None:
+    """The checkpoint of an earlier release may not have them."""
+    for table in _LATER_TABLES:
+        connection.execute(table.replace("TABLE", "TABLE IF NOT EXISTS"))
 
 
 @contextmanager
@@ -105,7 +109,8 @@ def explained(path: Path) -> Iterator[None]:
     except (Damaged, UnicodeDecodeError, sqlite3.Error) as error:
         if isinstance(error, sqlite3.Error) and not _shows_damage(path, error):
             raise CannotRun(f"Cannot use {path}: {error}.") from error
-        raise Damaged(f"The checkpoint {path} is damaged: {error}.") from error
+        kind = type(error) if isinstance(error, Damaged) else Damaged
+        raise kind(f"The checkpoint {path} is damaged: {error}.") from error
 
 
 def _code_of(error: sqlite3.Error) -> int:
@@ -127,4 +132,4 @@ def _has_wrong_tables(path: Path) -> bool:
         return True
     except sqlite3.Error as error:
         return _code_of(error) in (sqlite3.SQLITE_ERROR, *_DAMAGE_CODES)
-    return found - {_LACKING_TABLE} != set(_TABLES)
+    return found - set(_LATER_TABLES) != set(_TABLES)

@@ -6,7 +6,7 @@ busy. The queries therefore join many rows into one.
 
 import sqlite3
 from binascii import a2b_hex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import cache
 from itertools import accumulate, pairwise
@@ -16,14 +16,17 @@ from typing import NamedTuple
 import msgspec
 
 from quorumq.cluster.errors import Damaged
+from quorumq.node.queues.rows import Row
 from quorumq.node.storage import database
 from quorumq.node.storage.database import IN_LIST, checksum_of, listed, verified
 
 _ROWS_PER_READ_MAX = 8192
 BYTES_PER_READ = 2 << 20
 SMALL_BYTES = 64 << 10  # this much is read on the loop, and answered at once
+UNCOUNTED = 0  # a state that has been counted has at least its header
 
 Values = dict[int, bytes]  # by key
+decode_row = msgspec.msgpack.Decoder(Row).decode
 _decode_list = msgspec.json.Decoder(list[int]).decode
 
 
@@ -32,6 +35,17 @@ class Summary(NamedTuple):
     state_sum: int
     payloads_sum: int
     lacking: int
+    row_count: int = UNCOUNTED  # of the state, as the machine has counted it
+    is_in_doubt: bool = False  # see cluster/alarms.py
+
+
+class Sums(NamedTuple):
+    state: int
+    payloads: int
+
+
+class SumDiffers(Damaged):
+    """Rows are missing or out of date, or else it is the sum that is wrong."""
 
 
 @contextmanager
@@ -48,9 +62,23 @@ def summary(connection: sqlite3.Connection) -> Summary:
             break
         if isinstance(position, bytes) and checksum == checksum_of(database.INCOMPLETE, position):
             [(lacking,)] = connection.execute("SELECT count(*) FROM lacking")
-            return Summary(position, state, payloads, lacking)
-        return Summary(verified(database.WHOLE, checksum, position), state, payloads, 0)
+            return Summary(position, state, payloads, lacking, *_checks(connection))
+        position = verified(database.WHOLE, checksum, position)
+        return Summary(position, state, payloads, 0, *_checks(connection))
     raise Damaged("it does not say where it ends")
+
+
+def _checks(connection: sqlite3.Connection) -> tuple[int, bool]:
+    if connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'checks'").fetchall():
+        query = "SELECT ifnull(CAST(row_count AS INTEGER), 0), is_in_doubt FROM checks"
+        for row_count, is_in_doubt in connection.execute(query).fetchall():
+            return row_count, bool(is_in_doubt)
+    return UNCOUNTED, False
+
+
+def rows_in(parts: Iterable[Values]) -> Iterator[Row]:
+    for part in parts:
+        yield from map(decode_row, part.values())
 
 
 def whole_table(
@@ -58,21 +86,30 @@ def whole_table(
 ) -> Iterator[Values]:
     """Yield the table in parts, in the order of its keys, and then verify that none is missing."""
     [(expected,)] = connection.execute(f"SELECT {table} FROM checkpoint")
-    total, after, count = 0, -1, 64
-    while (part := next_part(connection, table, after, part_bytes, 2 * count)).values:
+    total = 0
+    for part in parts_of(connection, table, part_bytes):
         yield part.values
-        total, after, count = total + part.sum, max(part.values), len(part.values)
+        total += part.sum
     require_sum(table, total, expected)
 
 
 def require_sum(table: str, total: int, expected: int) -> None:
     if total & database.SUM_MASK != expected:
-        raise Damaged(f"rows of {table} are missing or out of date")
+        raise SumDiffers(f"rows of {table} are missing or out of date")
 
 
 class Part(NamedTuple):
     values: Values
     sum: int  # of the checksums
+
+
+def parts_of(
+    connection: sqlite3.Connection, table: str, part_bytes: int = BYTES_PER_READ
+) -> Iterator[Part]:
+    after, count = -1, 64
+    while (part := next_part(connection, table, after, part_bytes, 2 * count)).values:
+        yield part
+        after, count = max(part.values), len(part.values)
 
 
 def next_part(
@@ -84,6 +121,12 @@ def next_part(
     if part.values and (first := next(iter(part.values))) <= after:
         raise Damaged(f"row {first} is out of order")
     return part
+
+
+def changed_rows(connection: sqlite3.Connection, rows: Values) -> Values:
+    """Those that the state does not hold in exactly these bytes."""
+    held = _gather(connection, f"SELECT * FROM state WHERE key {IN_LIST}", listed(rows)).values
+    return {key: row for key, row in rows.items() if held.get(key) != row}
 
 
 def some_payloads(

@@ -9,11 +9,11 @@ from pathlib import Path
 from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.node.queues.rows import Header
 from quorumq.node.queues.state import QueueState
-from quorumq.node.storage import reading, snapshots
+from quorumq.node.storage import reading, recount
 from quorumq.node.storage.database import verified
 
 # What SQLite raises for a damaged file depends on where the damage is.
-_DAMAGE = (Damaged, sqlite3.Error, UnicodeDecodeError, MemoryError)
+_DAMAGE = (Damaged, sqlite3.Error, UnicodeDecodeError, MemoryError, KeyError)
 _KEY_MAX = (1 << 63) - 1
 
 
@@ -49,13 +49,19 @@ class CheckpointRemains:
     def state(self) -> QueueState | None:
         with suppress(*_DAMAGE):
             # All rows are verified first, as only their sum shows that one is missing.
-            parts = list(reading.whole_table(self._connection, "state"))
-            return QueueState(snapshots.rows_in(parts))
+            parts: list[reading.Values] = []
+            try:
+                for part in reading.whole_table(self._connection, "state"):
+                    parts.append(part)
+            except reading.SumDiffers:
+                self._connection.execute("PRAGMA temp_store = MEMORY")
+                recount.errors_in_sums(self._connection)
+            return QueueState(reading.rows_in(parts))
         return None
 
     def wrapped_keys(self) -> bytes:
         """They are in a row of their own, which may have outlived the others."""
-        header = snapshots.decode_row(row) if (row := self._value("state", 0)) else None
+        header = reading.decode_row(row) if (row := self._value("state", 0)) else None
         return header.wrapped_keys if isinstance(header, Header) else b""
 
     def payload(self, key: int) -> bytes | None:

@@ -1,19 +1,22 @@
 """One node's checkpoint, and the payloads that are on their way into it."""
 
+import logging
 import sqlite3
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import msgspec
 
+from quorumq.cluster.alarms import Alarms
+from quorumq.cluster.errors import Damaged
 from quorumq.node.queues.change_tracker import Changes
 from quorumq.node.queues.state import QueueState
-from quorumq.node.storage import database, reading, snapshots
-from quorumq.node.storage.reading import Summary, Values, read_transaction
+from quorumq.node.storage import database, reading, recount
+from quorumq.node.storage.reading import SumDiffers, Summary, Values, read_transaction
 from quorumq.node.storage.snapshots import StateSnapshot
 from quorumq.node.storage.writer import Writer
 
@@ -21,20 +24,24 @@ FILE_NAME = "checkpoint.db"
 _SHRINK_PAUSE_S = 0.03
 
 _encode_row = msgspec.msgpack.Encoder().encode
+logger = logging.getLogger(__name__)
 
 
-def _load(path: Path) -> tuple[Summary, QueueState]:
-    with read_transaction(path) as connection:
-        rows = snapshots.rows_in(reading.whole_table(connection, "state"))
-        return reading.summary(connection), QueueState(rows)
+def _state_from(parts: Iterable[Values]) -> QueueState:
+    try:
+        return QueueState(reading.rows_in(parts))
+    except KeyError as error:
+        raise Damaged(f"a row of its state refers to one that is missing ({error})") from error
 
 
 class FileSnapshot:
     """A whole checkpoint in a file of its own, which takes the place of the store's."""
 
     def __init__(self, path: Path, replace_by: Callable[[Path], None]) -> None:
-        summary, self.state = _load(path)
-        self.position, self._path, self._replace_by = summary.position, path, replace_by
+        with read_transaction(path) as connection:
+            self.position = reading.summary(connection).position
+            self.state = _state_from(reading.whole_table(connection, "state"))
+        self._path, self._replace_by = path, replace_by
         with database.explained(path), closing(database.connect(path, "rw")) as connection:
             connection.executescript("PRAGMA journal_mode = OFF; PRAGMA journal_mode = WAL;")
 
@@ -54,10 +61,11 @@ class Store:
         self.path = folder / FILE_NAME
         self.is_tight = False  # true while the disk is short of space
         self.defers_payloads = True  # while any payload is lacking, new ones are not stored either
+        self.alarms = Alarms()
         self._folder, self._sync_folder = folder, sync_folder
         self._reader: sqlite3.Connection | None = None
         self._writer: Writer | None = None
-        self._opening = threading.Lock()
+        self._opening, self._recounting = threading.Lock(), threading.Lock()
         self._loaded = Summary(b"", 0, 0, 0)
         self._being_saved: Values = {}
         self._long_reads: set[sqlite3.Connection] = set()
@@ -80,12 +88,21 @@ class Store:
     def create(self, position: bytes) -> None:
         with database.explained(self.path):
             database.create(self.path, position)
+        self.alarms.confirmed = self.alarms.corrections
         self._sync_folder()
 
     def load(self) -> tuple[bytes, QueueState]:
-        """Verify the checkpoint's state, and return it with its position. Changes nothing."""
-        self._loaded, state = _load(self.path)
-        return self._loaded.position, state
+        """Verify the state, and return it with its position. It changes only a wrong sum."""
+        with read_transaction(self.path) as connection:
+            self._loaded = reading.summary(connection)
+            if self._loaded.is_in_doubt:
+                self.alarms.corrections += 1
+                self.alarms.doubted = self.alarms.corrections
+            return self._loaded.position, _state_from(self._whole_table(connection, "state"))
+
+    def repair(self) -> None:
+        """After a failed fsync, the write-ahead log may be only in the kernel's cache."""
+        self.writer().empty_write_ahead_log()
 
     def payloads(self, keys: list[int], unsaved: Mapping[int, bytes]) -> list[bytes] | None:
         """None if too much of them is on disk, which makes it a job for `read_payloads`."""
@@ -123,7 +140,7 @@ class Store:
 
         def save() -> None:
             with self.writer().transaction() as transaction:
-                transaction.position = position
+                transaction.position, transaction.row_count = position, changes.row_count
                 transaction.put_rows(rows, changes.removed_rows)
                 transaction.remove_payloads(changes.removed_payloads)
                 if transaction.lacking and self.defers_payloads:
@@ -140,11 +157,11 @@ class Store:
 
     def export_state(self, chunk_bytes: int) -> list[bytes]:
         with read_transaction(self.path) as connection:
-            parts = reading.whole_table(connection, "state", chunk_bytes)
+            parts = self._whole_table(connection, "state", chunk_bytes)
             return [reading.summary(connection).position, *map(msgspec.msgpack.encode, parts)]
 
     def load_state(self, chunks: list[bytes]) -> StateSnapshot:
-        return StateSnapshot(chunks, self.writer(), self._shrink_if_tight)
+        return StateSnapshot(chunks, self.writer(), self._read_state, self._shrink_if_tight)
 
     def load_file(self, name: str) -> FileSnapshot:
         return FileSnapshot(self._folder / name, self._replace_by)
@@ -161,14 +178,10 @@ class Store:
 
     def dump(self) -> Iterator[tuple[str, Values]]:
         """All that one checkpoint holds, by table, verified. Later ones do not disturb it."""
-        with read_transaction(self.path) as connection:
-            self._long_reads.add(connection)
-            try:
-                yield "position", {0: reading.summary(connection).position}
-                for table in "state", "payloads":
-                    yield from ((table, part) for part in reading.whole_table(connection, table))
-            finally:
-                self._long_reads.remove(connection)
+        with self._long_read() as connection:
+            yield "position", {0: reading.summary(connection).position}
+            for table in "state", "payloads":
+                yield from ((table, part) for part in self._whole_table(connection, table))
 
     def fill_from_dump(self, dump: Iterable[tuple[str, Values]]) -> None:
         for table, values in dump:
@@ -181,16 +194,34 @@ class Store:
                     transaction.add_payloads(values)
 
     def scrub(self, bytes_max: int) -> bool:
-        if not self.writer().scrub_payloads(bytes_max):
-            return False
-        with read_transaction(self.path) as connection:
-            reading.summary(connection)
-            deque(reading.whole_table(connection, "state"), maxlen=0)
+        try:
+            if not self.writer().scrub_payloads(bytes_max):
+                return False
+        except SumDiffers:
+            if not self.recount():
+                self._note_false_alarm("the scrub's running sum was wrong")
+        deque(self._read_state(), maxlen=0)
+        return True
+
+    def recount(self) -> bool:
+        """Verify everything without the stored sums, and correct those. Say if one was wrong."""
+        with self._recounting:
+            with self._long_read() as connection:
+                errors = recount.errors_in_sums(connection)
+            if not any(errors):
+                return False
+            if errors.state:
+                self.alarms.doubted = self.alarms.corrections + 1
+            # Later checkpoints have changed the sums, but not by how much they are off.
+            with self.writer().transaction() as transaction:
+                transaction.correct_sums(errors)
+            self.alarms.corrections += 1
+        self._note_false_alarm("a stored sum was wrong and has been corrected")
         return True
 
     def writer(self) -> Writer:
         with self._opening:
-            self._writer = self._writer or Writer(self.path)
+            self._writer = self._writer or Writer(self.path, self.alarms)
             return self._writer
 
     def close(self) -> None:
@@ -203,6 +234,39 @@ class Store:
     @property
     def _summary(self) -> Summary:
         return self._writer.summary if self._writer else self._loaded
+
+    @contextmanager
+    def _long_read(self) -> Iterator[sqlite3.Connection]:
+        with read_transaction(self.path) as connection:
+            self._long_reads.add(connection)
+            try:
+                yield connection
+            finally:
+                self._long_reads.remove(connection)
+
+    def _read_state(self) -> Iterator[Values]:
+        with read_transaction(self.path) as connection:
+            reading.summary(connection)
+            yield from self._whole_table(connection, "state")
+
+    def _whole_table(
+        self, connection: sqlite3.Connection, table: str, part_bytes: int = reading.BYTES_PER_READ
+    ) -> Iterator[Values]:
+        try:
+            yield from reading.whole_table(connection, table, part_bytes)
+        except SumDiffers:
+            # What was read is judged in its own transaction, as a later one may lack the damage.
+            recount.errors_in_sums(connection)
+            self.recount()
+
+    def _note_false_alarm(self, finding: str) -> None:
+        self.alarms.false_count += 1
+        logger.warning(
+            "False alarm: %s, but every row of %s is intact, and no message is missing. The node "
+            "goes on.",
+            finding,
+            self.path,
+        )
 
     def _shrink(self) -> bool:
         """Take a step, if one is due. Say whether another is."""
@@ -217,8 +281,7 @@ class Store:
 
     def _replace_by(self, path: Path) -> None:
         # The old write-ahead log must never meet the new file, whenever the power fails.
-        with self.writer().connection() as connection:
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        self.writer().empty_write_ahead_log()
         self.close()
         for suffix in "-wal", "-shm":
             (self._folder / (FILE_NAME + suffix)).unlink(missing_ok=True)

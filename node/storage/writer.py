@@ -13,9 +13,10 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
+from quorumq.cluster.alarms import Alarms
 from quorumq.node.storage import database, reading
 from quorumq.node.storage.database import IN_LIST, LISTED_KEYS, SUM_MASK, checksum_of, listed
-from quorumq.node.storage.reading import Summary, Values
+from quorumq.node.storage.reading import Summary, Sums, Values
 
 # A thread must regain the GIL from the busy loop after every statement, so statements are large.
 _ROWS_PER_STATEMENT = 4096
@@ -32,7 +33,8 @@ class _ScrubPass:
 class Transaction:
     def __init__(self, connection: sqlite3.Connection, before: Summary, scrub: _ScrubPass) -> None:
         self.position, self.lacking = before.position, before.lacking
-        self.execute = connection.execute
+        self.row_count = before.row_count
+        self._connection, self.execute = connection, connection.execute
         self.select_keys = partial(reading.select_keys, connection)
         self._sums = {"state": before.state_sum, "payloads": before.payloads_sum}
         self._scrub = scrub
@@ -42,18 +44,32 @@ class Transaction:
     @property
     def summary(self) -> Summary:
         state, payloads = self._sums["state"] & SUM_MASK, self._sums["payloads"] & SUM_MASK
-        return Summary(self.position, state, payloads, self.lacking)
+        return Summary(self.position, state, payloads, self.lacking, self.row_count)
 
     def put_rows(self, rows: Values, removed: Iterable[int]) -> None:
-        self._delete("state", [*rows, *removed])
+        self._delete("state", f"key {IN_LIST}", listed([*rows, *removed]))
         self._insert("state", rows)
+
+    def replace_state(self, parts: Iterable[Values]) -> None:
+        """The parts come in the order of their keys. Only the rows that differ are written."""
+        after = -1
+        for part in parts:
+            others = f"key > ? AND key <= ? AND key NOT {IN_LIST}"
+            self._delete("state", others, (after, max(part), *listed(part)))
+            self.put_rows(reading.changed_rows(self._connection, part), removed=())
+            after = max(part)
+        self._delete("state", "key > ?", (after,))
 
     def add_payloads(self, payloads: Values) -> None:
         self._insert("payloads", payloads)
 
     def remove_payloads(self, keys: list[int]) -> None:
-        self._scrub.sum -= self._delete("payloads", keys)
+        self._delete("payloads", f"key {IN_LIST}", listed(keys))
         self._unmark(keys)
+
+    def correct_sums(self, errors: Sums) -> None:
+        self._sums["state"] -= errors.state
+        self._sums["payloads"] -= errors.payloads
 
     def mark_lacking(self, keys: Iterable[int]) -> None:
         marking = f"INSERT OR IGNORE INTO lacking {LISTED_KEYS}"
@@ -70,14 +86,15 @@ class Transaction:
             deleting = f"DELETE FROM lacking WHERE key {IN_LIST}"
             self.lacking -= self.execute(deleting, listed(keys)).rowcount
 
-    def _delete(self, table: str, keys: list[int]) -> int:
-        """Return the summed checksums of those deleted rows that the scrub has already read."""
-        sums = "total(checksum), total(checksum * (key <= ?))"
-        where, given = f"FROM {table} WHERE key {IN_LIST}", listed(keys)
+    def _delete(self, table: str, condition: str, given: tuple[object, ...]) -> None:
+        # `sum` is exact, where `total` is a float. The mask keeps damage from overflowing it.
+        sums = "sum(checksum & 0xFFFFFFFF), sum((checksum & 0xFFFFFFFF) * (key <= ?))"
+        where = f"FROM {table} WHERE {condition}"
         [(total, passed)] = self.execute(f"SELECT {sums} {where}", (self._scrub.after, *given))
         self.execute(f"DELETE {where}", given)
-        self._sums[table] -= int(total)
-        return int(passed)
+        self._sums[table] -= total or 0
+        if table == "payloads":
+            self._scrub.sum -= passed or 0
 
     def _insert(self, table: str, values: Values) -> None:
         rows = [(key, checksum_of(key, value), value) for key, value in values.items()]
@@ -90,17 +107,22 @@ class Transaction:
                 list(chain.from_iterable(rows[start : start + count])),
             )
             start += count
-        self._sums[table] += sum(row[1] for row in rows)
+        self._sums[table] += sum(checksum for _, checksum, _ in rows)
+        if table == "payloads":
+            # New keys can lie behind the scrub, since those of topics sort after all others.
+            after = self._scrub.after
+            self._scrub.sum += sum(checksum for key, checksum, _ in rows if key <= after)
 
 
 class Writer:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, alarms: Alarms) -> None:
         self._path, self._lock, self._scrub = path, threading.Lock(), _ScrubPass()
+        self._alarms = alarms
         self._free_pages = self._used_pages = 0
         self._wal_has_data = True  # or may have, after an earlier process
         with database.explained(path):
             self._connection = database.connect(path, "rw")
-            database.add_lacking_table(self._connection)
+            database.add_later_tables(self._connection)
             self.summary = reading.summary(self._connection)  # it follows commits only
 
     @contextmanager
@@ -115,16 +137,21 @@ class Writer:
             with connection:  # commits, or rolls back
                 transaction = Transaction(connection, self.summary, self._scrub)
                 yield transaction
-                position, state, payloads, lacking = transaction.summary
+                position, state, payloads, lacking, row_count, _ = transaction.summary
                 seed = database.INCOMPLETE if lacking else database.WHOLE
                 connection.execute(
                     "UPDATE checkpoint SET position = ?, checksum = ?, state = ?, payloads = ?",
                     (position, checksum_of(seed, position), state, payloads),
                 )
-            if lacking or self.summary.lacking:  # payloads may then arrive behind the scrub
-                self._scrub = _ScrubPass()
+                connection.execute(
+                    "REPLACE INTO checks VALUES (0, ?, ?)", (row_count, self._alarms.is_in_doubt)
+                )
             self.summary, self._wal_has_data = transaction.summary, True
             self._count_pages()
+
+    def empty_write_ahead_log(self) -> None:
+        with self.connection() as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def can_shrink(self, is_tight: bool) -> bool:
         return self._excess_pages(is_tight) > 0 or (is_tight and self._wal_has_data)
@@ -156,8 +183,8 @@ class Writer:
                 [(last_key,)] = connection.execute("SELECT max(key) FROM payloads")
                 if last_key != scrub.after:
                     return False
-            reading.require_sum("payloads", scrub.sum, self.summary.payloads_sum)
             self._scrub = _ScrubPass()
+            reading.require_sum("payloads", scrub.sum, self.summary.payloads_sum)
             return True
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""From the last release to the working tree, seen only through HTTP and the commands."""
+"""From earlier releases to the working tree, seen only through HTTP and the commands."""
 
 import itertools
 
@@ -10,12 +10,14 @@ from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
 from support.load import Load
 from support.operator import quorumq, run, stop, voters, wait_for_log
-from support.release import Release, install_working_tree_on
+from support.release import FIRST_RELEASE, RELEASED, Release, install_working_tree_on
+
+from_the_first_release = pytest.mark.parametrize("release", [FIRST_RELEASE], indirect=True)
 
 
-@pytest.fixture(scope="session")
-def release(tmp_path_factory):
-    return Release(tmp_path_factory.mktemp("release"))
+@pytest.fixture(scope="session", params=[FIRST_RELEASE, RELEASED])
+def release(request, tmp_path_factory):
+    return Release(tmp_path_factory.mktemp("release"), request.param)
 
 
 @pytest.fixture
@@ -129,6 +131,7 @@ def test_a_backup_of_the_release_is_restored(release, tmp_path):
         stock.check(client_of_all(new.start()))
 
 
+@from_the_first_release
 @pytest.mark.parametrize("upgraded", ["follower", "leader"])
 def test_a_node_that_falls_behind_catches_up_once_it_is_upgraded(old_cluster, upgraded):
     sqs = client_of_all(old_cluster)
@@ -193,6 +196,7 @@ main()
 """
 
 
+@from_the_first_release
 def test_a_new_command_is_held_back_until_every_member_has_it(old_cluster, tmp_path):
     def install(node):
         node.module, node.environment["PYTHONPATH"] = "with_a_new_command", str(tmp_path)

@@ -8,6 +8,7 @@ from random import Random
 import msgspec
 
 from quorumq.chaos.simulation.disk import PowerCut, SimulatedFolder
+from quorumq.cluster.alarms import Alarms
 from quorumq.cluster.disk.log import Log
 from quorumq.cluster.entries import Batch, Member, Position, Proposal, encode_entry
 from quorumq.cluster.errors import Diverged
@@ -25,7 +26,8 @@ class ListMachine:
     def __init__(self, folder):
         self.folder = folder
         self.position, self.commands = self.read()  # None stands for a payload that is lacking
-        self.store, self.fetched = self, 0
+        self.store, self.fetched, self.alarms = self, 0, Alarms()
+        self.digest_error = 0  # until a recount
 
     @staticmethod
     def write(folder, position, commands):
@@ -46,7 +48,15 @@ class ListMachine:
 
     @property
     def digest(self):
-        return zlib.crc32(msgspec.msgpack.encode(self.read()[1]))
+        return zlib.crc32(msgspec.msgpack.encode(self.read()[1])) + self.digest_error
+
+    def recount(self):
+        was_wrong, self.digest_error = bool(self.digest_error), 0
+        self.alarms.corrections += was_wrong
+        return was_wrong
+
+    def repair(self):
+        pass
 
     def begin(self, stamp, version):
         self.stamp, self.entry_version = stamp, version
@@ -136,6 +146,7 @@ class Node:
         self.replica = None
         self.gave_way = ""  # why it found that it must rebuild
         self.wall_offset, self.version = 0, 1
+        self.starts_in_doubt = False
         self.space = Space(reserve_bytes=1000)
 
     def __repr__(self):
@@ -160,6 +171,8 @@ class Node:
         self.jobs, self.syncs = deque(), deque()
         self.written = {}  # by index and term
         self.machine = machine = ListMachine(self.folder)
+        if self.starts_in_doubt:
+            machine.alarms = Alarms(corrections=1, doubted=1)
         machine.version = self.version
         world = World(
             self.bench.monotonic,

@@ -7,7 +7,8 @@ from pathlib import Path
 from quorumq.chaos.harness.processes import clean_environment
 from support.system import require_tools, unavailable
 
-RELEASED = "659bdd5"  # 0.1.0
+FIRST_RELEASE = "659bdd5"  # 0.1.0
+RELEASED = "98c69c4"  # 0.2.0
 
 # The working tree is installed under the same names, so each process checks what it has imported.
 _LAUNCHER = """\
@@ -20,13 +21,15 @@ here = Path(__file__).parent
 for name, module in list(sys.modules.items()):
     if name.startswith("quorumq."):
         assert Path(module.__file__).is_relative_to(here), module
+{prelude}
 cli.main(prog_name="quorumq")
 """
 _MODULE = "released_quorumq"
 
 
 class Release:
-    def __init__(self, folder, commit=RELEASED):
+    def __init__(self, folder, commit=RELEASED, prelude=""):
+        """The prelude runs before each of its commands."""
         require_tools("git", "tar")
         packages = ["client", "cluster", "node"]
         archive = subprocess.run(
@@ -37,7 +40,7 @@ class Release:
         if archive.returncode:
             unavailable(f"needs a clone that has commit {commit}: {archive.stderr.decode()}")
         subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-        (folder / f"{_MODULE}.py").write_text(_LAUNCHER)
+        (folder / f"{_MODULE}.py").write_text(_LAUNCHER.format(prelude=prelude))
         self._environment = {"PYTHONPATH": str(folder)}
 
     def install_on(self, *nodes):

@@ -50,7 +50,7 @@ class KnownKeys:
     def let_in_again(self, earlier: Key) -> Key:
         for key in self.with_id(earlier.id):
             if key is earlier:
-                raise behind_on_keys()
+                raise self.behind()
             if key.secret == earlier.secret:
                 return self.let_in(key)
         raise _replaced(earlier)
@@ -59,21 +59,23 @@ class KnownKeys:
         """SDKs never retry a 403, so a node that may just be behind must not answer with one."""
         if isinstance(error, NotAuthenticated):
             if error.may_be_new and not self.table.is_current:
-                return behind_on_keys()
+                return self.behind()
             self.sightings.note_refused((address, error.key_id, error.reason))
         return error
+
+    def behind(self) -> ApiError:
+        """For a request that the cluster's keys may allow, though those known here do not."""
+        if self.table.is_damaged:
+            return ApiError(Kind.UNAVAILABLE, f"{seam.DAMAGED}. Try again.")
+        return ApiError(
+            Kind.UNAVAILABLE,
+            "This node is not ready, and the access keys that it knows so far do not allow this "
+            "request. Try again.",
+        )
 
 
 def wrong_secret(key: Key, message: str) -> NotAuthenticated:
     return NotAuthenticated(Kind.BAD_SIGNATURE, message, "wrong secret", key.id, key.is_replicated)
-
-
-def behind_on_keys() -> ApiError:
-    return ApiError(
-        Kind.UNAVAILABLE,
-        "This node is not ready, and the access keys that it knows so far do not allow this "
-        "request. Try again.",
-    )
 
 
 def _replaced(key: Key) -> NotAuthenticated:

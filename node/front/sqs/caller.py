@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from quorumq.node import seam
 from quorumq.node.front.access import policy
-from quorumq.node.front.access.keys import KeysOutdated, KnownKeys, behind_on_keys
+from quorumq.node.front.access.keys import KeysOutdated, KnownKeys
 from quorumq.node.front.access.reach import Reach
 from quorumq.node.front.driver import Driver, Steps
 from quorumq.node.front.errors import ApiError, Kind, from_answer, missing
@@ -202,7 +202,7 @@ class Caller(Struct):
     def denial(self, message: str) -> ApiError:
         """For a right that the key lacks, which a node that is behind cannot be sure of."""
         if self.key and self.key.is_replicated and not self.context.keys.table.is_current:
-            return behind_on_keys()
+            return self.context.keys.behind()
         return ApiError(Kind.ACCESS_DENIED, message)
 
     def attempt(self, action: str, resource_arn: str, source_arn: str = "") -> policy.Attempt:

@@ -191,3 +191,21 @@ def test_a_long_log_holds_few_descriptors(folder):
         log.sync()
     assert len(entries(log)) == 122
     assert len(list(Path("/dev/fd").iterdir())) <= before + 4
+
+
+@pytest.mark.parametrize("earlier_entries", range(1, 12))
+def test_what_a_failed_fsync_left_in_the_cache_is_written_again(earlier_entries):
+    Log.create(folder := SimulatedFolder())
+    log = open_log(folder)
+    for index in range(2, 2 + earlier_entries):
+        log.append(index, 1, bytes(200))
+        log.sync()
+    log.append(log.last + 1, 1, b"in the cache" * 50)
+    # As on Linux, the pages stay readable but count as clean.
+    log._write()._unsynced.clear()
+
+    restarted = open_log(folder)
+    acknowledged = entries(restarted)
+    folder.lose_power(Random(0), survival=0)
+    assert entries(open_log(folder)) == acknowledged
+    assert acknowledged[restarted.last] == (1, b"in the cache" * 50)

@@ -61,3 +61,24 @@ def test_peers_link_if_their_wire_versions_overlap():
     too_new = structs.replace(B, wire_version=3, wire_version_min=2)
     assert "Upgrade quorumq on this node" in founding.objection(A, too_new)
     assert "Upgrade quorumq on a" in founding.objection(too_new, A)
+
+
+@pytest.mark.parametrize(
+    ("members_by_ready_peer", "is_majority"),
+    [
+        ({"b": "abc", "c": "abc"}, True),
+        ({"b": "abc"}, False),
+        ({}, False),
+        ({"b": ""}, False),  # it is damaged too, and its ping was out of date
+        ({"b": "", "c": "abc"}, False),
+        ({"b": "abc", "d": "abc"}, False),
+        ({"b": "abc", "c": "abcde"}, False),
+    ],
+)
+def test_files_are_set_aside_only_for_a_majority_that_takes_part(
+    members_by_ready_peer, is_majority
+):
+    ready = [
+        Hello(name, 2, 1, members=tuple(members)) for name, members in members_by_ready_peer.items()
+    ]
+    assert founding.has_healthy_majority(ready) is is_majority

@@ -176,3 +176,18 @@ def test_it_tells_a_leader_that_cannot_commit_how_far_the_log_is_committed(three
     bench.run(5, b, c)
     assert (b.replica.ready, c.replica.ready) == (True, True)
     bench.heal()
+
+
+def test_it_asks_for_a_checkpoint_when_no_peer_has_what_it_lacks(three):
+    """The message has been deleted, which only a checkpoint takes off the list."""
+    bench, a, b, c = three
+    leave_incomplete(bench, a, b, c)
+    for source in a, b:
+        source.machine.read_payloads = lambda keys, _bytes_max: lambda: (len(keys), {})
+    bench.write(a)
+    bench.run(1, a, b, c)
+    before = c.replica.checkpoints.count
+
+    c.space.free_bytes = 10_000
+    bench.run(1, a, b, c)
+    assert c.replica.checkpoints.count == before + 1

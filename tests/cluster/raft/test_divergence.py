@@ -146,3 +146,37 @@ def test_two_replicas_that_differ_say_so_and_wait_for_the_third(three, caplog):
 
     bench.run(1, a, b, c)
     assert ("differs from that of A and C" in b.gave_way, a.gave_way) == (True, "")
+
+
+@pytest.mark.parametrize("miscounting", [[0], [1], [1, 2]])
+def test_a_wrong_digest_of_a_sound_state_takes_no_node_out(three, miscounting):
+    bench, *nodes = three
+    for number in miscounting:
+        nodes[number].machine.digest_error = 1
+
+    pass_an_audit(bench, nodes[0], *nodes)
+    assert [node.machine.digest_error for node in nodes] == [0, 0, 0]
+    assert not any(node.replica.audit.differs_from for node in nodes)
+    bench.heal()
+
+
+@pytest.mark.parametrize("is_sound", [True, False])
+def test_a_state_in_doubt_is_not_served_until_a_peer_agrees_with_it(three, is_sound):
+    bench, a, b, c = three
+    bench.expects_forks = True
+    bench.submit(a, b"right")
+    bench.run(1, a, b, c)
+    if not is_sound:
+        c.commands[0] = b"wrong"
+    bench.checkpoint(c)
+    bench.crash(c)
+    c.starts_in_doubt = True
+    bench.start(c)
+    bench.connect(c, a, b)
+
+    results = bench.submit(c, b"held")
+    bench.run(2, a, b, c)
+    assert (results, c.replica.ready, c.replica.audit.may_be_copied) == ([], False, False)
+
+    pass_an_audit(bench, a, a, b, c)
+    assert (results, bool(c.gave_way)) == (([b"held"], False) if is_sound else ([], True))

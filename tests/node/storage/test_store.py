@@ -5,6 +5,7 @@ import resource
 import sqlite3
 from contextlib import closing, contextmanager
 from random import Random
+from typing import get_args
 
 import pytest
 
@@ -12,7 +13,9 @@ from quorumq.cluster.disk.files import DiskFolder
 from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.queues import commands as c
+from quorumq.node.queues.rows import Row
 from quorumq.node.storage import database, reading
+from quorumq.node.storage.remains import CheckpointRemains
 from quorumq.node.storage.store import Store
 from support.queue_machine import ClockedQueues, new_message
 
@@ -141,6 +144,133 @@ def test_the_scrub_takes_no_delete_for_a_missing_row(pair):
         node.work(step, sends=5, deletes=12)
         node.checkpoint()
     assert passes > 1
+
+
+def publish(node, count):
+    node.run(c.PutTopic("", "t", 0, {}, {}))
+    message = c.NewPublication(bytes(16), 1, payload=bytes(900), targets=[c.Target("q")] * 2)
+    node.run(c.Publish("", "t", node.state.topics.by_name["t"].row.revision, [message] * count))
+
+
+def edit(node, statement):
+    node.store.close()
+    with closing(sqlite3.connect(node.store.path)) as connection, connection:
+        assert connection.execute(statement).rowcount
+
+
+def scrub_once(node):
+    while not node.store.scrub(60_000):
+        pass
+
+
+def test_the_scrub_counts_what_is_sent_while_it_reads_the_payloads_of_topics(pair):
+    node, passes = pair[0], 0
+    publish(node, 500)
+    for step in range(1, 40):
+        node.work(step, sends=5, deletes=0)
+        node.checkpoint()
+        passes += node.store.scrub(60_000)
+    assert (passes > 1, node.store.alarms.false_count) == (True, 0)
+
+
+def test_a_mistake_in_the_scrubs_own_sum_is_a_false_alarm(pair, caplog):
+    node, other = pair
+    node.store.writer()._scrub.sum = 1
+    scrub_once(node)
+    scrub_once(node)
+    assert (node.store.alarms.false_count, node.store.digest) == (1, other.store.digest)
+    assert "False alarm: the scrub's running sum" in caplog.text
+
+
+def test_a_sum_stays_exact_when_millions_of_rows_go_at_once(pair):
+    store, count, checksum = pair[0].store, 2_200_001, 0xFFFFFFFF
+    assert float(count * checksum) != count * checksum
+    with store.writer().transaction() as transaction:
+        transaction.execute(
+            f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count}) "
+            f"INSERT INTO state SELECT i + 1000000, {checksum}, x'' FROM n"
+        )
+        transaction._sums["state"] += count * checksum
+        transaction.put_rows({}, range(1_000_001, 1_000_001 + count))
+    assert store.digest == pair[1].store.digest
+
+
+READERS = {
+    "a start": lambda node, _: node.restart(),
+    "the scrub": lambda node, _: scrub_once(node),
+    "a backup": lambda node, _: node.stored(),
+    "a snapshot for another": lambda node, _: node.store.export_state(2000),
+    "a snapshot of another": lambda node, other: node.take_state(other, reuse=True),
+}
+
+
+@pytest.mark.parametrize(
+    ("table", "reader"),
+    [("state", reader) for reader in READERS]
+    + [("payloads", "the scrub"), ("payloads", "a backup")],
+)
+def test_a_wrong_stored_sum_is_corrected_by_whatever_meets_it(pair, table, reader):
+    node, other = pair
+    edit(node, f"UPDATE checkpoint SET {table} = {table} + 12345")
+    READERS[reader](node, other)
+    assert (node.store.alarms.false_count, node.store.digest) == (1, other.store.digest)
+    assert node.stored() == other.stored()
+
+    node.store.close()
+    with closing(Store(node.store.path.parent, sync_folder=lambda: None)) as reopened:
+        reopened.load()
+        assert (reopened.alarms.false_count, reopened.alarms.is_in_doubt) == (0, table == "state")
+
+
+def test_salvage_is_not_misled_by_a_wrong_sum(pair):
+    node = pair[0]
+    edit(node, "UPDATE checkpoint SET state = state + 1")
+    assert CheckpointRemains(node.store.path).state().digest() == node.state.digest()
+
+
+def test_any_missing_row_of_the_state_is_damage(tmp_path):
+    node = MachineWithStore(tmp_path / "node")
+    node.work(0, sends=8, deletes=1)
+    publish(node, 2)
+    revision = node.state.topics.by_name["t"].row.revision
+    node.run(c.PutSubscription("", "t", revision, "q", 0, "", "", {}, "", ""))
+    node.run(c.SetAccessKeys("", b"sealed"), bytes(16))
+    node.create("empty")
+    node.checkpoint()
+    node.store.close()
+    whole, rows = node.store.path.read_bytes(), list(node.state.rows())
+    assert set(map(type, rows)) == set(get_args(Row))
+    for row in rows:
+        node.store.path.write_bytes(whole)
+        edit(node, f"DELETE FROM state WHERE key = {row.key}")
+        with pytest.raises(Damaged):
+            node.restart()
+
+
+@pytest.mark.parametrize(
+    ("statement", "finding"),
+    [
+        ("DELETE FROM payloads WHERE key = 50", "payload of message 50 is missing"),
+        (
+            f"INSERT INTO payloads VALUES (9999, {database.checksum_of(9999, b'x')}, x'78')",
+            "payload 9999, which belongs to no message",
+        ),
+    ],
+)
+def test_a_payload_too_few_or_too_many_is_damage(pair, statement, finding):
+    edit(pair[0], statement)
+    with pytest.raises(Damaged, match=finding):
+        scrub_once(pair[0])
+
+
+def test_a_start_writes_out_what_only_the_write_ahead_log_holds(pair):
+    """Those pages may be only in the kernel's cache, if their fsync failed."""
+    path = pair[0].store.path
+    write_ahead_log = path.with_name(f"{path.name}-wal")
+    assert write_ahead_log.stat().st_size > 0
+    with closing(Store(path.parent, sync_folder=lambda: None)) as restarted:
+        restarted.repair()
+        assert write_ahead_log.stat().st_size == 0
 
 
 def test_an_sqlite_that_takes_only_999_variables_and_joins_no_blobs_is_enough(
