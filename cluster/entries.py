@@ -7,7 +7,8 @@ from msgspec import Struct
 
 ENTRY_BYTES_MAX = 4 << 20
 BATCH_BYTES_FULL = 1 << 20  # a batch takes no more commands once it is this large
-COMMAND_BYTES_MAX = 2 << 20
+# It leaves room in an entry for a full batch, and for the small commands that join that.
+COMMAND_BYTES_MAX = 2816 << 10
 
 VACANT = 0  # the id of a member whose node has not caught up yet
 UNKNOWN_MARK = 0  # a mark is an entry's checksum; see raft/history.py

@@ -180,6 +180,7 @@ class TopicDetails(_Tagged):
     subscriptions: list[SubscriptionRow] = []
     subscription_count: int = 0  # of all, whichever were asked for
     policies: dict[str, str] = {}  # of the queues that those subscriptions name
+    machine_version: int = 0  # every member has it
 
 
 class Subscriptions(_Tagged):
@@ -220,7 +221,7 @@ class Apply(_Tagged):
 class ChangeKey(_Tagged):
     change: KeyChange
     actor: Actor
-    access_revision: int
+    fingerprint: bytes  # of the secret that the actor has shown
     call_id: bytes
     attempt: int
 

@@ -14,6 +14,7 @@ from quorumq.node.front.access.keys import KnownKeys
 from quorumq.node.front.access.pages import PageAccess
 from quorumq.node.front.driver import Driver
 from quorumq.node.front.endpoint import Endpoint, Service
+from quorumq.node.front.http import bodies
 from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.server import HttpServer
 from quorumq.node.front.http.tallies import Tallies
@@ -34,13 +35,20 @@ class Front:
     ) -> None:
         keys = KnownKeys(requests.sightings)
         driver, access = Driver(connect, keys.update), PageAccess(keys, settings.reach)
-        large_answers = LargeAnswers(driver.take_back, tallies)
+        large_answers = LargeAnswers(driver.take_back, tallies, settings.buffer_bytes)
         context = Context(
-            *(settings.account, settings.public_url, settings.reach, POLICY_ACTIONS),
-            *(driver, keys, large_answers),
+            settings.account,
+            settings.public_url,
+            settings.reach,
+            POLICY_ACTIONS,
+            driver,
+            keys,
+            large_answers,
+            cache_bytes=settings.buffer_bytes // (2 * tallies.fronts),
         )
         services: list[Service] = [Sqs(context), Sns(context), Sts(context)]
-        endpoint = Endpoint(services, keys, settings.reach, requests.observe, tallies.fronts)
+        body_bytes_max = bodies.share_of_one_front(tallies.fronts, settings.buffer_bytes)
+        endpoint = Endpoint(services, keys, settings.reach, requests.observe, body_bytes_max)
         self._server = server = HttpServer(driver, endpoint, large_answers, access, tallies)
         admin, account = AdminPages(driver, access), settings.account
         console = ConsolePages(server.serving, access, admin, account.id, account.region)

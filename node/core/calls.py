@@ -10,12 +10,13 @@ from typing import Any, Protocol
 
 from msgspec import Struct, structs
 
+from quorumq.cluster.entries import COMMAND_BYTES_MAX
 from quorumq.cluster.raft.forwarding import NoResult, Request
 from quorumq.node.core.queries import policy_of
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.queues.commands import UNCHECKED, Call, Publish, Receive, Send, TopicCommand
 from quorumq.node.queues.machine import encode_call
-from quorumq.node.queues.replies import Again
+from quorumq.node.queues.replies import Again, bad_parameter
 from quorumq.node.queues.topic_administration import is_outdated
 from quorumq.node.seam import (
     Answer,
@@ -34,6 +35,10 @@ _STORING = (Send, Publish)
 NOT_JOINED = Failed("This node is not taking part in a cluster yet")
 _NO_LEADER = Failed("This node could not reach a leader with a majority in time")
 _STILL_BUSY = Failed("The queue is still expiring or moving a great many messages")
+_TOO_LARGE = bad_parameter(
+    f"With its attributes and the names of its queues, the call takes over {COMMAND_BYTES_MAX} "
+    "bytes. Send fewer messages at once."
+)
 
 
 class Unavailable(Exception):
@@ -179,8 +184,10 @@ class Calls:
             return self.end(call, Failed(reason))
         if self._is_closing and self._wait_ms(content):
             return self._give_up(call)
+        if len(encoded := encode_call(content)) > COMMAND_BYTES_MAX:
+            return self.end(call, _TOO_LARGE)
         if self._log.taking_part.is_set():
-            call.request = self._log.submit(encode_call(content), call.take_result)
+            call.request = self._log.submit(encoded, call.take_result)
         else:
             call.failure = NOT_JOINED
             self._joining = self._joining or self._loop.create_task(self._submit_once_joined())

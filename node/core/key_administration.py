@@ -35,11 +35,30 @@ class KeyAdministration:
     ) -> None:
         self._host, self._queues, self._calls = host, queues, calls
         self._keys, self._access, self._audit = keys, access, audit
+        self._turn = asyncio.Lock()
 
     async def change(self, ask: seam.ChangeKey) -> seam.Answer:
+        """Changes take turns, as each is made from the table that the last one left."""
+        try:
+            async with asyncio.timeout(seam.HOLD_S), self._turn:
+                answer = await self._try_change(ask)
+                while isinstance(answer, seam.KeysOutdated) and self._is_by_administrator(ask):
+                    await asyncio.sleep(0)  # another node's change came first
+                    answer = await self._try_change(ask)
+        except TimeoutError:
+            return seam.Failed("This node could not change the access keys in time")
+        if isinstance(answer, Done):
+            return seam.KeyChanged(await self._wait_for_members(answer.value))
+        return answer
+
+    def _is_by_administrator(self, ask: seam.ChangeKey) -> bool:
+        keys = self._access.current().by_id.get(ask.actor.key_id, ())
+        return any(key.is_administrator and key.fingerprint == ask.fingerprint for key in keys)
+
+    async def _try_change(self, ask: seam.ChangeKey) -> seam.Answer:
         """The new table applies only over the one that it was made from."""
         access, change, keyring = self._access, ask.change, self._keys.keyring()
-        if access.current().revision != ask.access_revision or keyring is None:
+        if keyring is None or not self._is_by_administrator(ask):
             return seam.KeysOutdated()
         in_files = {key.id for key in access.file_keys}
         in_files = in_files.union(*access.cards.file_keys_by_node().values())
@@ -49,7 +68,7 @@ class KeyAdministration:
         note = partial(
             self._audit.note, ask.actor, change.id, detail=_detail(change), call_id=ask.call_id
         )
-        revision = ask.access_revision
+        revision = access.current().revision
         if table != access.table:
             command = SetAccessKeys("", table.seal(keyring))
             call = Call(command, ask.call_id, ask.attempt, access_revision=revision)
@@ -64,7 +83,7 @@ class KeyAdministration:
             note("done")
         elif ask.attempt > 1:  # the node that made the change may have died before it logged it
             note("done")
-        return seam.KeyChanged(await self._wait_for_members(revision))
+        return Done(revision)
 
     def summarize(self) -> seam.KeySummaries:
         access, keyring, now_s = self._access, self._keys.keyring(), time.time()

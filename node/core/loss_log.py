@@ -31,9 +31,9 @@ EXPIRY = Cause(
 )
 NO_TAKER = Cause(
     QueueState.take_undeliverable,
-    "Published messages could not be delivered, and were dropped: %s. The queue is missing; or its "
-    "policy, its MaximumMessageSize or its limit of ten attributes refuses them; or the filter "
-    "takes too long. Give the subscription a dead-letter queue to keep them.",
+    "Published messages could not be delivered, and were dropped: %s. The queue is missing, or its "
+    "policy, its MaximumMessageSize or its limit of ten attributes refuses them. Give the "
+    "subscription a dead-letter queue to keep them.",
 )
 
 

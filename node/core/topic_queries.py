@@ -19,7 +19,8 @@ def read_topic(state: QueueState, query: seam.ReadTopic) -> seam.TopicDetails:
     queues = {name for row in subscriptions for name in (row.queue, row.dead_letter_queue)}
     policies = {name: text for name in queues if (text := policy_of(state, name).text)}
     row = structs.replace(topic.row)  # a front keeps it, and goes by its revision
-    return seam.TopicDetails(row, subscriptions, len(topic.subscriptions), policies)
+    version = state.tracker.header.version
+    return seam.TopicDetails(row, subscriptions, len(topic.subscriptions), policies, version)
 
 
 def list_topics(state: QueueState, query: seam.ListTopics) -> seam.QueueNames:

@@ -6,13 +6,19 @@ that is ready before the next begins, which keeps its code in the CPU's caches: 
 is prepared, then the core gets all their asks, and then every response is written.
 
 The rare request that must wait for room in this front yields a coroutine, which gets a task.
+
+The loop also serves the node's peers, or answers its core's pings. So all requests together get
+`PASS_S_MAX` before it looks at its sockets again. A request with much to do yields `PAUSE` before
+and during that work, and goes on when the quick ones have left time.
 """
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Generator, Iterable
+import time
+from collections import deque
+from collections.abc import Callable, Coroutine, Generator
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 from msgspec import Struct
 
@@ -20,8 +26,12 @@ from quorumq.node import seam
 from quorumq.node.sealing.keyring import Keyring
 from quorumq.node.seam import Answer, Ask, Delivered
 
+PASS_S_MAX = 0.01  # a step that has begun by then still ends
+STEP_S_MAX = 0.004
+PAUSE: Final = None
+
 T = TypeVar("T")
-Steps = Generator[Ask | Coroutine[Any, Any, Answer], Any, T]
+Steps = Generator[Ask | Coroutine[Any, Any, Answer] | None, Any, T]
 logger = logging.getLogger(__name__)
 
 
@@ -30,6 +40,7 @@ class Job(Struct, eq=False):
     on_done: Callable[[Any], None] | None  # None once it has been cancelled
     ticket: int = 0  # of its latest ask
     task: asyncio.Task[Answer] | None = None
+    pauses: int = 0
 
 
 class Driver:
@@ -43,14 +54,16 @@ class Driver:
         self._loop = asyncio.get_running_loop()
         self.now = self._loop.time
         self._tickets = count(seam.UNAWAITED + 1)
-        self._new: list[tuple[Job, None]] = []
+        self._ready: deque[tuple[Job, Answer | None]] = deque()
+        self._paused: deque[Job] = deque()
         self._asks: list[tuple[int, Ask]] = []
         self._awaiting: dict[int, Job] = {}
         self._is_due = False
+        self._spent_s = self._step_began_s = 0.0
         self._hand_over = connect(self._take_answers)
 
     def start(self, steps: Steps[T], on_done: Callable[[T], None]) -> Job:
-        self._new.append((job := Job(steps, on_done), None))
+        self._ready.append((job := Job(steps, on_done), None))
         self._run_soon()
         return job
 
@@ -77,6 +90,10 @@ class Driver:
         finally:
             self.cancel(job)
 
+    def should_pause(self) -> bool:
+        """Has the request that is running had the loop for long enough?"""
+        return time.monotonic() - self._step_began_s > STEP_S_MAX
+
     def tell(self, ask: Ask) -> None:
         self._asks.append((seam.UNAWAITED, ask))
         self._run_soon()
@@ -89,17 +106,18 @@ class Driver:
     def _run_soon(self) -> None:
         if not self._is_due:  # whatever else this pass of the loop reads joins the stage
             self._is_due = True
-            self._loop.call_soon(self._run_new)
+            self._loop.call_soon(self._begin_pass)
 
-    def _run_new(self) -> None:
-        new, self._new, self._is_due = self._new, [], False
-        self._run(new)
+    def _begin_pass(self) -> None:
+        self._is_due, self._spent_s = False, 0
+        if self._paused:  # a flood of quick requests must not starve these
+            self._ready.appendleft((self._paused.popleft(), None))
+        self._run()
 
     def _take_answers(self, answers: list[tuple[int, Answer]]) -> None:
-        answered = []
         for ticket, answer in answers:
             if job := self._awaiting.pop(ticket, None):
-                answered.append((job, answer))
+                self._ready.append((job, answer))
             elif isinstance(answer, Delivered):  # it crossed the cancellation
                 self.take_back(answer)
             elif isinstance(answer, seam.ClusterKeys):
@@ -107,24 +125,25 @@ class Driver:
                 self.keyring.update(answer.keys)
             elif isinstance(answer, seam.AccessKeys):
                 self._take_access_keys(answer)
-        self._run(answered)
+        self._run()
 
-    def _run(self, ready: Iterable[tuple[Job, Answer | None]]) -> None:
-        finished = []
-        for job, answer in ready:
-            if job.on_done is None:
-                continue
-            try:
-                step = job.steps.send(answer)
-            except StopIteration as end:
-                finished.append((job.on_done, end.value))
-                continue
-            if isinstance(step, Struct):
-                job.ticket = ticket = next(self._tickets)
-                self._awaiting[ticket] = job
-                self._asks.append((ticket, step))
-            else:
-                self._wait_for(job, step)
+    def _run(self) -> None:
+        finished: list[tuple[Callable[[Any], None], Any]] = []
+        began = self._step_began_s = time.monotonic()
+        until = began + PASS_S_MAX - self._spent_s
+        while (self._ready or self._paused) and self._step_began_s < until:
+            job, answer = self._ready.popleft() if self._ready else (self._paused.popleft(), None)
+            if job.on_done:
+                try:
+                    self._take_step(job, job.steps.send(answer))
+                except StopIteration as end:
+                    finished.append((job.on_done, end.value))
+            elif isinstance(answer, Delivered):
+                self.take_back(answer)
+            self._step_began_s = time.monotonic()
+        self._spent_s += self._step_began_s - began
+        if self._ready or self._paused:
+            self._run_soon()
         if self._asks:
             asks, self._asks = self._asks, []
             self._hand_over(asks)
@@ -134,10 +153,24 @@ class Driver:
             except Exception as fault:  # the other responses must not suffer for it
                 logger.error("Cannot respond: %s.", seam.Failed.from_fault(fault).reason)
 
+    def _take_step(self, job: Job, step: Ask | Coroutine[Any, Any, Answer] | None) -> None:
+        if isinstance(step, Struct):
+            job.ticket = ticket = next(self._tickets)
+            self._awaiting[ticket] = job
+            self._asks.append((ticket, step))
+        elif step is PAUSE:
+            # With equal turns, a crowd would hold its memory and miss its deadlines together. So
+            # work that has begun stays near the front, and falls back the longer it takes.
+            self._paused.insert(job.pauses or len(self._paused), job)
+            job.pauses += 1
+        else:
+            self._wait_for(job, step)
+
     def _wait_for(self, job: Job, pause: Coroutine[Any, Any, Answer]) -> None:
         def resume(task: asyncio.Task[Answer]) -> None:
             if not task.cancelled():
-                self._run([(job, task.result())])
+                self._ready.append((job, task.result()))
+                self._run()
 
         job.task = self._loop.create_task(pause)
         job.task.add_done_callback(resume)

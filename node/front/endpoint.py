@@ -11,9 +11,9 @@ from typing import Protocol
 from quorumq.node.front.access import authentication
 from quorumq.node.front.access.keys import KeysOutdated, KnownKeys
 from quorumq.node.front.access.reach import Reach
-from quorumq.node.front.driver import Steps
+from quorumq.node.front.driver import PAUSE, Steps
 from quorumq.node.front.errors import ApiError, Kind, shown
-from quorumq.node.front.http.bodies import LARGE_BYTES, Bodies
+from quorumq.node.front.http.bodies import HELD_BYTES_MAX, LARGE_BYTES, Bodies, no_room
 from quorumq.node.front.http.messages import Request, Response
 from quorumq.node.front.protocols.dialect import Dialect
 from quorumq.node.front.protocols.forms import (
@@ -28,7 +28,7 @@ from quorumq.node.front.protocols.json_protocol import JsonCodec
 from quorumq.node.front.protocols.query_protocol import QueryCodec
 from quorumq.node.keys.rights import Key
 from quorumq.node.sealing.keyring import as_uuid
-from quorumq.node.seam import Failed
+from quorumq.node.seam import HOLD_S, Failed
 
 RETRY_AFTER_MS = 1000
 _HOST = re.compile(r"[A-Za-z0-9._:\[\]-]{1,270}")
@@ -59,10 +59,10 @@ class Endpoint:
         keys: KnownKeys,
         reach: Reach,
         observe: Callable[[str, str, float], None],
-        fronts: int = 1,
+        body_bytes_max: int = HELD_BYTES_MAX,
     ) -> None:
         """The first service is the default. `observe` gets each action, error code and duration."""
-        self.bodies, self.reach = Bodies(fronts), reach
+        self.bodies, self.reach = Bodies(body_bytes_max), reach
         self._services, self._keys, self._observe = services, keys, observe
         self._by_name = {service.name: service for service in services}
         self._names = tuple(self._by_name)
@@ -100,7 +100,9 @@ class Endpoint:
             self.bodies.hold(len(request.body))
             held_bytes = len(request.body)
             if held_bytes > LARGE_BYTES:
-                yield self.bodies.wait_to_decode()
+                yield PAUSE
+                if time.monotonic() - began > HOLD_S:
+                    raise no_room()
             service, codec = addressed = self._address(request, query, claim)
             if codec.action not in service.actions:
                 if not codec.action and isinstance(codec, QueryCodec):
@@ -112,6 +114,10 @@ class Endpoint:
                     response = yield from service.carry_out(request, key, codec, request_id)
                     break
                 except KeysOutdated:
+                    # A receive has a deadline of its own, which outlasts any new beginning.
+                    if time.monotonic() - began > HOLD_S and not request.polling_since_s:
+                        message = "The access keys keep changing. Try again."
+                        raise ApiError(Kind.UNAVAILABLE, message) from None
                     key = key and self._keys.let_in_again(key)
         except Exception as error:
             return self.refuse(request, error, began, addressed, request_id)

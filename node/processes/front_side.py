@@ -58,7 +58,8 @@ class _CoreLink(link.Link):
     def _start(self, order: link.Start) -> None:
         logs.configure(order.node_name, order.logs_json)
         tallies, tls = Tallies(self._shared, order.number), None
-        self._unsent_bytes_max = bodies.HELD_BYTES_MAX // tallies.fronts + UNSENT_SLACK_BYTES
+        share = bodies.share_of_one_front(tallies.fronts, order.settings.buffer_bytes)
+        self._unsent_bytes_max = share + UNSENT_SLACK_BYTES
         self._front = Front(order.settings, self._connect, self._requests, tallies)
         if order.pem:
             self._certificate = ServedCertificate(order.pem.load())

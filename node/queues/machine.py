@@ -25,7 +25,7 @@ from quorumq.node.queues.state import QueueState
 
 # The cluster moves to a version once every member has it. Until then `state.version` is lower, and
 # commands whose `since` is higher are held back.
-VERSION = 2
+VERSION = 3
 
 encode_call = msgspec.msgpack.Encoder().encode
 decode_call = msgspec.msgpack.Decoder(c.Call).decode

@@ -75,6 +75,8 @@ class QueueState:
             header.version = version
             for queue in self.queues.values():
                 self.tracker.change(queue.row)
+            for name in self.topics.names:  # a front remembers the version with the topic
+                self.topics.revise(self.topics.by_name[name])
         self.answers.advance(time.now_ms)
         self.fifo_ids.advance(time.now_ms)
 

@@ -12,6 +12,7 @@ import msgspec
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from quorumq.node.queues.commands import Receipt
+from quorumq.node.sealing.takers import PackedTakers, Taker
 
 _SEALED_HEAD = struct.Struct("<H16s12s")  # data key, salt, nonce
 _RECEIPT = struct.Struct("<BQQIQ")  # a zero, then the fields of a Receipt
@@ -30,9 +31,8 @@ Attributes = dict[str, tuple[str, bytes]]  # by name: the data type and the valu
 class Publication(msgspec.Struct, array_like=True):
     """What a published message has beside a sent one's fields."""
 
-    # For each copy: None if it is raw, or else its subscription's key and the start of its URLs.
-    takers: list[tuple[int, str] | None]
-    # The rest is only for envelopes.
+    takers: list[Taker]  # one for each copy, unless they are packed
+    # These are only for envelopes.
     topic_arn: str = ""
     message_id: str = ""
     subject: str = ""
@@ -40,6 +40,8 @@ class Publication(msgspec.Struct, array_like=True):
     signature_version: str = ""
     signature: bytes = b""
     signer_id: str = ""
+
+    packed_takers: PackedTakers | None = None
 
 
 class Content(msgspec.Struct, array_like=True, gc=False, omit_defaults=True):

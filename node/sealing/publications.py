@@ -74,7 +74,8 @@ def as_delivered(plain: Content, reference: int, keyring: Keyring) -> Content:
     """`reference` is the `payload` of the queue's message."""
     if (publication := plain.publication) is None:
         return plain
-    if (taker := publication.takers[shares.copy_number(reference)]) is None:
+    takers = publication.packed_takers or publication.takers
+    if (taker := takers[shares.copy_number(reference)]) is None:
         return plain
     subscription, origin = taker
     arn = f"{publication.topic_arn}:{keyring.uuid(subscription)}"

@@ -1,6 +1,7 @@
 """From earlier releases to the working tree, seen only through HTTP and the commands."""
 
 import itertools
+import json
 
 import pytest
 from botocore.config import Config
@@ -221,3 +222,25 @@ def test_a_new_command_is_held_back_until_every_member_has_it(old_cluster, tmp_p
     sdk.subscribe(sns, topic := sdk.new_topic(sns), url, RawMessageDelivery="true")
     sns.publish(TopicArn=topic, Message="to a queue of the old release")
     assert sdk.drain(sdk.client(n3.url), url) == ["to a queue of the old release"]
+
+
+@pytest.mark.parametrize("release", [RELEASED], indirect=True)
+def test_every_member_can_read_what_is_published_before_and_after_an_upgrade(old_cluster):
+    upgraded, *others = old_cluster.nodes
+    sns, sqs = (sdk.client(upgraded.url, service=name) for name in ("sns", "sqs"))
+    arn = sdk.subscribe(sns, topic := sdk.new_topic(sns), url := sdk.new_queue(sqs))
+
+    def received_from(node):
+        envelopes = list(map(json.loads, sdk.drain(sdk.client(node.url), url)))
+        assert all(each["UnsubscribeURL"].endswith(arn) for each in envelopes)
+        return sorted(each["Message"] for each in envelopes)
+
+    restart(old_cluster, upgraded, install_working_tree_on)
+    sns.publish(TopicArn=topic, Message="for the release")
+    assert received_from(others[0]) == ["for the release"]
+
+    sdk.client(others[0].url, service="sns").publish(TopicArn=topic, Message="by the release")
+    for node in others:
+        restart(old_cluster, node, install_working_tree_on)
+    sns.publish(TopicArn=topic, Message="later")
+    assert received_from(others[0]) == ["by the release", "later"]

@@ -14,12 +14,11 @@ from aiohttp.http import HttpProcessingError
 
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.http.messages import Body
-from quorumq.node.queues.replies import Done
 
 REQUEST_BYTES_MAX = 8 << 20  # escaping can make a message of 1 MiB six times as long
 HELD_BYTES_MAX = 256 << 20  # for a node, whose fronts have equal shares
 SMALL_BYTES = 4096  # receives and deletes fit, so consumers get in however many senders wait
-LARGE_BYTES = 256 << 10
+LARGE_BYTES = 16 << 10  # a larger body waits until quicker requests have been served
 BODY_S_MAX = 30
 SILENCE_S_MAX = 10
 
@@ -41,11 +40,15 @@ class _Upload:
             self.timeout.reschedule(0)
 
 
+def share_of_one_front(fronts: int, buffer_bytes: int) -> int:
+    """However little memory the node has, a front can hold two requests of any size."""
+    return min(HELD_BYTES_MAX // fronts, max(buffer_bytes // fronts, 2 * REQUEST_BYTES_MAX))
+
+
 class Bodies:
-    def __init__(self, fronts: int) -> None:
-        self._held_bytes, self._held_bytes_max = 0, HELD_BYTES_MAX // fronts
+    def __init__(self, held_bytes_max: int) -> None:
+        self._held_bytes, self._held_bytes_max = 0, held_bytes_max
         self._droppable: OrderedDict[_Upload, None] = OrderedDict()  # the oldest first
-        self._turnstile = asyncio.Lock()
 
     def hold(self, size: int) -> None:
         """Count a body that has arrived. Call `release` when its request is over."""
@@ -53,12 +56,6 @@ class Bodies:
 
     def release(self, size: int) -> None:
         self._held_bytes -= size
-
-    async def wait_to_decode(self) -> Done:
-        """Decoded back to back, large bodies would keep the node from its peers for too long."""
-        async with self._turnstile:
-            await asyncio.sleep(0.001)
-        return Done()
 
     async def read(self, request: web.BaseRequest) -> tuple[Body, str]:
         """The body, and its SHA-256 if it came in pieces. It counts only while it arrives."""
@@ -100,7 +97,7 @@ class Bodies:
         except (HttpProcessingError, web.RequestPayloadError):
             raise ApiError(Kind.MALFORMED, "The request's body is not valid HTTP.") from None
         if upload.dropped:
-            raise _no_room()
+            raise no_room()
 
     def _hold(self, size: int, upload: _Upload | None) -> None:
         while self._held_bytes + size > self._held_bytes_max:
@@ -108,14 +105,14 @@ class Bodies:
                 break
             oldest = next(iter(self._droppable), None)
             if oldest is None or oldest is upload:
-                raise _no_room()
+                raise no_room()
             del self._droppable[oldest]
             self._held_bytes -= len(oldest.body)
             oldest.drop()
         self._held_bytes += size
 
 
-def _no_room() -> ApiError:
+def no_room() -> ApiError:
     return ApiError(Kind.UNAVAILABLE, "This node has too many large requests under way.")
 
 

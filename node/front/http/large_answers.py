@@ -49,7 +49,13 @@ class _Sending:
 
 
 class LargeAnswers:
-    def __init__(self, take_back: Callable[[Delivered | None], None], tallies: Tallies) -> None:
+    def __init__(
+        self,
+        take_back: Callable[[Delivered | None], None],
+        tallies: Tallies,
+        buffer_bytes: int = UNSENT_BYTES_MAX,
+    ) -> None:
+        self._bytes_max = min(buffer_bytes, UNSENT_BYTES_MAX)
         self._turn = asyncio.Lock()
         self._take_back = take_back
         self._bytes, self._place = tallies.answer_bytes, tallies.place_in_line
@@ -59,7 +65,7 @@ class LargeAnswers:
         await self._turn.acquire()
         self._place.own = time.monotonic_ns() - _NOT_IN_LINE
         try:
-            while self._bytes.total >= UNSENT_BYTES_MAX or not self._place.own_is_least:
+            while self._bytes.total >= self._bytes_max or not self._place.own_is_least:
                 await asyncio.sleep(_ROOM_CHECK_S)
             self._bytes.own += MAKING_BYTES
         except asyncio.CancelledError:
@@ -102,7 +108,7 @@ class LargeAnswers:
             response.content, response.leased = b"", None
 
     def _is_crowded(self) -> bool:
-        return self._place.total != 0 and self._bytes.total >= UNSENT_BYTES_MAX
+        return self._place.total != 0 and self._bytes.total >= self._bytes_max
 
 
 class Turn:

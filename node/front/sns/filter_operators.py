@@ -4,7 +4,7 @@ import ipaddress
 import math
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,13 +12,14 @@ from quorumq.node.front.errors import shown
 from quorumq.node.front.sns import filter_values as values
 from quorumq.node.front.sns.filter_subjects import Field
 from quorumq.node.front.sns.filter_values import Order, Value, utf8
-from quorumq.node.front.sns.filter_work import Work, until
+from quorumq.node.front.sns.filter_work import Work, in_steps
 
 Test = Callable[[Field], Work[bool]]
 
 _STARS_MAX = 3
 _NOT_UTF8 = b"\xff"  # sorts after all text, and is in none
 _LONG_PIECE_BYTES = 100
+_CLUE_BYTES = 16
 _BLOCK = re.compile("([^/]+)/([0-9]{1,3})")
 
 
@@ -64,7 +65,7 @@ def _text(name: str, operand: Any) -> str:
 
 
 def _has(value: Value, field: Field) -> Work[bool]:
-    yield 1
+    yield
     return value in field.values
 
 
@@ -73,19 +74,24 @@ def _between(
     low: bytes | float,
     high: bytes | float,
     negated: bool = False,
-    fits: Callable[[bytes], bool] | None = None,
+    count_fitting: Callable[[Sequence[bytes]], int] | None = None,
 ) -> Test:
-    """A value matches if its key is from `low` to `high`, and `fits` as well if that is given."""
+    """A value matches if its key is from `low` to `high`, and is one of those that fit."""
 
     def test(field: Field) -> Work[bool]:
         keys = yield from field.sorted_by(order)
         span = range(bisect_left(keys, low), bisect_right(keys, high))
-        yield 3
+        yield
         if negated and len(span) < len(field.values):
             return True
-        if fits is None:
+        if count_fitting is None:
             return bool(span) and not negated
-        return (yield from until(lambda key: fits(key) != negated, map(keys.__getitem__, span)))
+        for some in in_steps(keys, span):
+            fitting = count_fitting(some)
+            if fitting < len(some) if negated else fitting > 0:
+                return True
+            yield
+        return False
 
     return test
 
@@ -114,8 +120,14 @@ def _wildcard(operand: Any, negated: bool = False) -> Test:
     if pattern.startswith(b"*"):  # Only its end can narrow the search.
         pattern, order = pattern[::-1], values.BACKWARDS
     head, *middle, tail = pattern.split(b"*")
-    fits = partial(_fits, len(head), middle, tail) if middle or tail else None
-    return _between(order, head, head + _NOT_UTF8, negated, fits)
+    if not (middle or tail):
+        return _between(order, head, head + _NOT_UTF8, negated)
+    clue = max(*middle, tail, b"", key=len)[:_CLUE_BYTES]
+
+    def count_fitting(texts: Sequence[bytes]) -> int:
+        return sum(_fits(len(head), middle, tail, text) for text in texts if clue in text)
+
+    return _between(order, head, head + _NOT_UTF8, negated, count_fitting)
 
 
 def _fits(start: int, middle: list[bytes], tail: bytes, text: bytes) -> bool:
@@ -150,8 +162,12 @@ def _anything_but(operand: Any) -> Test:
     if not set(map(type, scalars)) <= {str, float}:
         raise refusal("Value of anything-but must be a string, a number or an array of them")
     unwanted = frozenset(map(_value, scalars))
-    # The field's values are distinct, so this looks at no more of them than the policy lists.
-    return lambda field: until(lambda value: value not in unwanted, field.values)
+
+    def test(field: Field) -> Work[bool]:
+        yield
+        return not field.values <= unwanted
+
+    return test
 
 
 def _numeric(operand: Any) -> Test:
@@ -196,7 +212,7 @@ def _exists(operand: Any) -> Test:
         raise refusal("exists match pattern must be either true or false.")
 
     def test(field: Field) -> Work[bool]:
-        yield 1
+        yield
         return bool(field.values) == operand
 
     return test

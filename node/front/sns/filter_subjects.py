@@ -1,17 +1,10 @@
-"""A published message, indexed only as far as filters ask and only once.
+"""A published message, indexed only as far as filters ask and only once."""
 
-All unfinished work is kept in the subject, never in the match that began it. Matches may
-therefore take turns, and one may be abandoned, without harm to the others.
-"""
-
-import heapq
-from collections.abc import Iterable
 from contextlib import suppress
-from itertools import islice
 from typing import Any
 
 from quorumq.node.front.sns.filter_values import Order, Value, parse_json, value_of
-from quorumq.node.front.sns.filter_work import BATCH_UNITS, BYTES_PER_UNIT, Work, until
+from quorumq.node.front.sns.filter_work import VALUES_PER_STEP, Work, in_steps
 
 Path = tuple[str, ...]
 
@@ -26,10 +19,10 @@ class Field:
         self._unread = unread  # parsed JSON, which reading takes apart
         self._members: dict[str, list[Any]] = {}  # the unread JSON of each child
         self._children: dict[str, Field] = {}
-        self._sorted: dict[Order, tuple[list[Any], Work[None]]] = {}
+        self._sorted: dict[Order, list[Any]] = {}
 
     def read(self) -> Work[None]:
-        unread, units = self._unread, 1
+        unread, count = self._unread, 0
         while unread:
             item = unread.pop()
             if isinstance(item, list):
@@ -42,12 +35,8 @@ class Field:
                     unread.append(item)
                 name, dot, rest = key.partition(".")
                 self._members.setdefault(name, []).append({rest: member} if dot else member)
-                units += len(key) // BYTES_PER_UNIT
-            units += 1
-            if units >= BATCH_UNITS:
-                yield units
-                units = 0
-        yield units
+            if (count := count + 1) % VALUES_PER_STEP == 0:
+                yield
 
     def child(self, name: str) -> "Field | None":
         if name in self._members:
@@ -56,31 +45,12 @@ class Field:
 
     def sorted_by(self, order: Order) -> Work[list[Any]]:
         if order not in self._sorted:
-            empty: list[Any] = []
-            self._sorted[order] = empty, _sort(self.values, order, into=empty)
-        keys, sorting = self._sorted[order]
-        for units in sorting:  # noqa: UP028 (`yield from` would close it with an abandoned match)
-            yield units
-        return keys
-
-
-def _sort(values: Iterable[Value], order: Order, into: list[Any]) -> Work[None]:
-    """Sorts short runs and merges them, because one long sort could not pause."""
-    runs: list[list[Any]] = [[]]
-
-    def add(value: Value) -> None:
-        if isinstance(value, order.kind) and (key := order.key(value)) is not None:
-            runs[-1].append(key)
-            if len(runs[-1]) == BATCH_UNITS:
-                runs[-1].sort()
-                runs.append([])
-
-    yield from until(add, values, order.units_each)
-    runs[-1].sort()
-    merged = heapq.merge(*runs) if len(runs) > 1 else iter(runs[0])
-    while batch := list(islice(merged, BATCH_UNITS)):
-        into += batch
-        yield 2 * len(batch)
+            keys: list[Any] = []
+            for values in in_steps(list(self.values)):
+                keys += (order.key(value) for value in values if isinstance(value, order.kind))
+                yield
+            self._sorted[order] = sorted(key for key in keys if key is not None)
+        return self._sorted[order]
 
 
 _ABSENT = Field([])
@@ -91,7 +61,6 @@ class Subject:
 
     def __init__(self, body: str, attributes: dict[str, tuple[str, bytes]]) -> None:
         """`attributes` holds, by name, the data type and the value in UTF-8."""
-        self.units_since_pause = 0  # kept here so that many short matches add up to a pause
         self._body, self._attributes = body, attributes
         self._parsed = False
         self._root: Field | None = None
@@ -105,7 +74,7 @@ class Subject:
         if (field := self._attribute_fields.get(name)) is None:
             data_type, value = self._attributes[name]
             field = self._attribute_fields[name] = Field(_attribute_json(data_type, value))
-            yield len(value) // BYTES_PER_UNIT
+            yield
         yield from field.read()
         return field
 
@@ -116,7 +85,7 @@ class Subject:
             with suppress(ValueError):
                 if isinstance(document := parse_json(self._body), dict):
                     self._root = Field([document])
-            yield len(self._body) // BYTES_PER_UNIT
+            yield
         if (field := self._root) is None:
             return None
         yield from field.read()

@@ -62,13 +62,10 @@ def parse_address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | 
 class Order:
     kind: type  # values of other kinds are left out
     key: Callable[[Any], bytes | float | None]  # so are those whose key is None
-    units_each: int = 1
 
 
 NUMBERS = Order(bytes, lambda packed: _DOUBLE.unpack(packed)[0])
 FORWARDS = Order(str, utf8)
 BACKWARDS = Order(str, lambda text: utf8(text)[::-1])
 CASELESS = Order(str, lambda text: utf8(text.casefold()))
-ADDRESSES = Order(
-    str, lambda text: address_key(found) if (found := parse_address(text)) else None, units_each=10
-)
+ADDRESSES = Order(str, lambda text: address_key(found) if (found := parse_address(text)) else None)

@@ -1,25 +1,18 @@
-"""Work that can be paused. It yields what it has spent, in units of about a microsecond."""
+"""Work that yields wherever it may be paused, which is at least every few milliseconds.
 
-from collections.abc import Callable, Generator, Iterable
+Only parsing a message and sorting the values of one field take longer, and are done once.
+"""
+
+from collections.abc import Generator, Iterator, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
-Work = Generator[int, None, T]
+Work = Generator[None, None, T]
 
-BYTES_PER_UNIT = 16  # the pace of the slowest search for a wildcard's text
-BATCH_UNITS = 1000
-_SIZED = (str, bytes)
+VALUES_PER_STEP = 500
 
 
-def until(done: Callable[[T], object], items: Iterable[T], units_each: int = 1) -> Work[bool]:
-    """Call `done` on each item until it returns something true, and say whether it did."""
-    units, found = 0, False
-    for item in items:
-        units += units_each + (len(item) // BYTES_PER_UNIT if isinstance(item, _SIZED) else 0)
-        if found := bool(done(item)):
-            break
-        if units >= BATCH_UNITS:
-            yield units
-            units = 0
-    yield units
-    return found
+def in_steps(values: Sequence[T], span: range | None = None) -> Iterator[Sequence[T]]:
+    span = range(len(values)) if span is None else span
+    for start in span[::VALUES_PER_STEP]:
+        yield values[start : min(start + VALUES_PER_STEP, span.stop)]

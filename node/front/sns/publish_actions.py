@@ -1,56 +1,36 @@
 """Publish and PublishBatch. Filters are applied here, while the message is not yet sealed."""
 
-import asyncio
 import os
-import time
-from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from quorumq.node import seam
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.sns import messages, parameters
+from quorumq.node.front.sns.filter_work import Work
 from quorumq.node.front.sns.filters import Subject
 from quorumq.node.front.sns.names import wrong
 from quorumq.node.front.sns.routing import Route, Routing, route_of
-from quorumq.node.front.sns.subscription_attributes import filter_of
 from quorumq.node.front.sns.topic_attributes import MESSAGE_BYTES_DEFAULT
 from quorumq.node.front.sns.topic_caller import TopicCaller
 from quorumq.node.front.sqs import content
 from quorumq.node.front.sqs.batches import Result, checked_entries
-from quorumq.node.front.sqs.caller import ask
+from quorumq.node.front.sqs.caller import Context, ask
 from quorumq.node.queues import limits
 from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.commands import NewPublication, Publish
-from quorumq.node.queues.replies import Done, Published
+from quorumq.node.queues.replies import Published
+from quorumq.node.sealing import takers
 from quorumq.node.sealing.keyring import Content, Publication, as_uuid
 from quorumq.node.sealing.publications import Signer, sequence_number
 
-WORK_S_MAX = 0.01  # before other requests get a turn
-# A step of a filter takes a millisecond or two. Indexing the largest message takes a few hundred.
-FILTER_STEPS_PER_MESSAGE = 1000
 _BATCH_ERRORS = {
     Kind.EMPTY_BATCH: Kind.SNS_EMPTY_BATCH,
     Kind.TOO_MANY_ENTRIES: Kind.SNS_TOO_MANY_ENTRIES,
     Kind.BAD_ENTRY_ID: Kind.SNS_BAD_ENTRY_ID,
     Kind.IDS_NOT_DISTINCT: Kind.SNS_IDS_NOT_DISTINCT,
 }
-
-
-class _Pace:
-    """A thousand policies, two hundred filters and ten signatures must not hold up the loop."""
-
-    def __init__(self) -> None:
-        self._since = time.monotonic()
-
-    @property
-    def is_due(self) -> bool:
-        return time.monotonic() - self._since > WORK_S_MAX
-
-    def rest(self) -> Steps[None]:
-        yield asyncio.sleep(0, Done())
-        self._since = time.monotonic()
 
 
 def publish(caller: TopicCaller, request: parameters.Publish) -> Steps[Result]:
@@ -104,28 +84,29 @@ def _routing(caller: TopicCaller) -> Steps[Routing]:
         return routing
     caller.may_use_cache = False
     row, found = yield from caller.read(only_queue=None)
-    routing, pace = Routing(row, []), _Pace()
-    for subscription in found.subscriptions:
-        routing.routes.append(route_of(subscription, found, caller.caller.context))
-        if pace.is_due:
-            yield from pace.rest()
-    caller.routes.remember(routing)
+    routing = caller.routes.by_topic.get(caller.topic)
+    if routing is None or routing.row.revision != row.revision:
+        routes = yield from caller.in_turns(_routes_in(found, caller.caller.context))
+        caller.routes.remember(routing := Routing(row, routes, found.machine_version))
     return routing
+
+
+def _routes_in(found: seam.TopicDetails, context: Context) -> Work[list[Route]]:
+    routes = []
+    for subscription in found.subscriptions:
+        routes.append(route_of(subscription, found, context))
+        yield
+    return routes
 
 
 def _publish(
     caller: TopicCaller, routing: Routing, checked: Sequence[messages.Checked]
 ) -> Steps[list[Result]]:
-    publications, pace = [], _Pace()
+    publications = []
     for message in checked:
-        routes = yield from _matching(routing.routes, message, pace)
+        routes = yield from caller.in_turns(_matching(routing.routes, message))
         publications.append((yield from _sealed(caller, routing, routes, message)))
-        if pace.is_due:
-            yield from pace.rest()
-    copies = sum(len(each.targets) for each in publications)
-    size = sum(len(each.payload) for each in publications)
-    ballast = bytes(max(copies * limits.LOG_BYTES_PER_COPY - size, 0))
-    command = Publish("", caller.topic, routing.row.revision, publications, ballast)
+    command = Publish("", caller.topic, routing.row.revision, publications, _ballast(publications))
     results = []
     for message_id, serial in (yield from caller.run(command, Published)).items:
         results.append(result := {"MessageId": as_uuid(message_id.hex())})
@@ -134,32 +115,21 @@ def _publish(
     return results
 
 
-def _matching(routes: list[Route], message: messages.Checked, pace: _Pace) -> Steps[list[Route]]:
-    """Filters take turns, so that a slow one cannot use up the time of the others.
-
-    One that is unfinished in the end has not said no, so its copy counts as one that was refused.
-    """
-    subject, steps_left = Subject(message.body, message.attributes), FILTER_STEPS_PER_MESSAGE
-    matching = [route for route in routes if not route.has_filter]
-    unfinished = deque((route, _accepts(route, subject)) for route in routes if route.has_filter)
-    while unfinished and steps_left:
-        if pace.is_due:
-            yield from pace.rest()
-        route, steps = unfinished.popleft()
-        try:
-            next(steps)
-        except StopIteration as end:
-            matching += [route] * end.value
-        else:
-            unfinished.append((route, steps))
-            steps_left -= 1
-    return matching + [route.barred() for route, _ in unfinished]
+def _matching(routes: list[Route], message: messages.Checked) -> Work[list[Route]]:
+    yield  # the message before this one has been signed and sealed
+    subject, matching = Subject(message.body, message.attributes), []
+    for route in routes:
+        if route.filter is None or (yield from route.filter.matches(subject)):
+            matching.append(route)
+    return matching
 
 
-def _accepts(route: Route, subject: Subject) -> Generator[None, None, bool]:
-    """Compiling is part of the first step, so that the loop can rest between two filters."""
-    policy = filter_of(route.subscription.attributes)
-    return policy is None or (yield from policy.steps(subject))
+def _ballast(publications: list[NewPublication]) -> bytes:
+    """It brings the command up to `limits.LOG_BYTES_PER_COPY`, if it is any shorter."""
+    targets = [target for each in publications for target in each.targets]
+    size = sum(len(each.payload) for each in publications)
+    size += sum(len(target.queue) + len(target.dead_letter_queue) for target in targets)
+    return bytes(max(len(targets) * limits.LOG_BYTES_PER_COPY - size, 0))
 
 
 def _sealed(
@@ -177,13 +147,12 @@ def _sealed(
         return new
     attributes = {} if message.is_structured else message.attributes
     fits_a_queue = len(attributes) <= limits.MESSAGE_ATTRIBUTES_MAX
-    new.targets = [(r if fits_a_queue or not r.is_raw else r.barred()).target for r in routes]
-    public_url = caller.caller.context.public_url
-    takers = [
-        None if is_raw else (row.key, public_url or row.origin) for row, _, is_raw, _ in routes
+    new.targets = [
+        route.barred_target if route.is_raw and not fits_a_queue else route.target
+        for route in routes
     ]
-    publication = Publication(takers)
-    if any(takers):
+    publication = _for_takers(caller, routing, routes)
+    if not all(route.is_raw for route in routes):
         publication.topic_arn, publication.message_id = caller.arn, as_uuid(new.id.hex())
         publication.subject = message.subject
         publication.timestamp = f"{datetime.now(UTC):%FT%T.%f}"[:-3] + "Z"
@@ -201,6 +170,17 @@ def _sealed(
     )
     new.payload = keyring.seal(plain)
     return new
+
+
+def _for_takers(caller: TopicCaller, routing: Routing, routes: list[Route]) -> Publication:
+    public_url = caller.caller.context.public_url
+    listed = [
+        None if route.is_raw else (route.subscription.key, public_url or route.subscription.origin)
+        for route in routes
+    ]
+    if routing.machine_version < takers.PACKED_SINCE:  # some member could not read them packed
+        return Publication(listed)
+    return Publication([], packed_takers=takers.pack(listed, caller.caller.origin))
 
 
 def _signer(caller: TopicCaller) -> Steps[Signer]:

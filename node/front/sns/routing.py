@@ -1,12 +1,16 @@
 """What a front remembers of a topic in order to publish to it. A publish names its revision."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import structs
 
 from quorumq.node import seam
 from quorumq.node.front.access import policy
+from quorumq.node.front.sns.filters import Filter, compiled_bytes
 from quorumq.node.front.sns.names import topic_arn
+from quorumq.node.front.sns.subscription_attributes import filter_of
 from quorumq.node.front.sqs.caller import Context
 from quorumq.node.queues.commands import Target
 from quorumq.node.queues.rows import SubscriptionRow, TopicRow
@@ -17,37 +21,51 @@ _ROW_BYTES = 1000  # an estimate, without its attributes and tags
 SERVICE = "sns.amazonaws.com"
 
 
-class Route(NamedTuple):
+@dataclass
+class Route:
     subscription: SubscriptionRow
     target: Target
     is_raw: bool
-    has_filter: bool
 
-    def barred(self) -> "Route":
-        return self._replace(target=structs.replace(self.target, is_barred=True))
+    @cached_property
+    def filter(self) -> Filter | None:
+        return filter_of(self.subscription.attributes)
+
+    @property
+    def barred_target(self) -> Target:
+        return structs.replace(self.target, is_barred=True)
+
+    @property
+    def held_bytes(self) -> int:
+        attributes = self.subscription.attributes
+        return _row_bytes(attributes) + compiled_bytes(attributes.get("FilterPolicy", ""))
 
 
 class Routing(NamedTuple):
     row: TopicRow
     routes: list[Route]
+    machine_version: int
 
 
 class Routes:
-    def __init__(self) -> None:
+    def __init__(self, bytes_max: int) -> None:
         self.by_topic: dict[str, Routing] = {}
         self.signer: Signer | None = None
-        self._bytes = 0
+        self._bytes, self._bytes_max = 0, min(bytes_max, REMEMBERED_BYTES_MAX)
 
     def remember(self, routing: Routing) -> None:
         """It goes by size, as a topic that is long deleted can hold a megabyte of filters."""
-        rows = [routing.row.attributes | routing.row.tags]
-        rows += [route.subscription.attributes for route in routing.routes]
-        size = sum(_ROW_BYTES + sum(map(len, texts.values())) for texts in rows)
-        if self._bytes + size > REMEMBERED_BYTES_MAX:  # most are outdated by now
+        size = _row_bytes(routing.row.attributes | routing.row.tags)
+        size += sum(route.held_bytes for route in routing.routes)
+        if self._bytes + size > self._bytes_max:  # most are outdated by now
             self.by_topic.clear()
             self._bytes = 0
         self._bytes += size
         self.by_topic[routing.row.name] = routing
+
+
+def _row_bytes(texts: dict[str, str]) -> int:
+    return _ROW_BYTES + sum(map(len, texts.values()))
 
 
 def route_of(row: SubscriptionRow, found: seam.TopicDetails, context: Context) -> Route:
@@ -69,5 +87,5 @@ def route_of(row: SubscriptionRow, found: seam.TopicDetails, context: Context) -
         return policy.denies(text, context.policy_actions, attempt)
 
     fallback = "" if is_barred(row.dead_letter_queue) else row.dead_letter_queue
-    is_raw, has_filter = (name in row.attributes for name in ("RawMessageDelivery", "FilterPolicy"))
-    return Route(row, Target(row.queue, fallback, is_barred(row.queue)), is_raw, has_filter)
+    target = Target(row.queue, fallback, is_barred(row.queue))
+    return Route(row, target, is_raw="RawMessageDelivery" in row.attributes)

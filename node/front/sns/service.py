@@ -75,7 +75,7 @@ class Sns:
     actions: Container[str] = _WITH_OUR_OWN
 
     def __init__(self, context: Context) -> None:
-        self._context, self._routes = context, Routes()
+        self._context, self._routes = context, Routes(context.cache_bytes)
 
     def carry_out(
         self, request: Request, key: Key | None, codec: Codec, request_id: str
@@ -97,8 +97,9 @@ class Sns:
         self, caller: Caller, action: Action, parameters: object
     ) -> Steps[Result | None]:
         """What the front remembers of a topic can delay a publish, but not decide its fate."""
-        attempt = TopicCaller(caller, self._routes, may_use_cache=action.right is Right.SEND)
         deadline_s = self._context.driver.now() + seam.HOLD_S
+        is_publish = action.right is Right.SEND
+        attempt = TopicCaller(caller, self._routes, may_use_cache=is_publish, deadline_s=deadline_s)
         while True:
             try:
                 return (yield from action.carry_out(attempt, parameters))

@@ -5,9 +5,10 @@ from typing import TypeVar
 
 from quorumq.node import seam
 from quorumq.node.front.access import policy
-from quorumq.node.front.driver import Steps
+from quorumq.node.front.driver import PAUSE, Steps
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.sns import names
+from quorumq.node.front.sns.filter_work import Work
 from quorumq.node.front.sns.routing import Routes
 from quorumq.node.front.sns.topic_attributes import POLICY_ACTIONS
 from quorumq.node.front.sqs.caller import Caller, ask
@@ -21,6 +22,7 @@ from quorumq.node.queues.rows import TopicRow
 _REPAIRS = {"GetTopicAttributes", "SetTopicAttributes", "RemovePermission"}
 
 T = TypeVar("T", Done, Published)
+Outcome = TypeVar("Outcome")
 
 
 class TopicOutdated(Exception):
@@ -32,6 +34,7 @@ class TopicCaller:
     caller: Caller
     routes: Routes
     may_use_cache: bool  # the first try of a publish goes by what the front remembers
+    deadline_s: float
     topic: str = ""
 
     @property
@@ -80,6 +83,24 @@ class TopicCaller:
         if policy.denies(text, POLICY_ACTIONS, self.caller.attempt(f"sns:{action}", self.arn)):
             message = f"The policy of the topic {self.topic} denies sns:{action} to {key.id}."
             raise ApiError(Kind.ACCESS_DENIED, message)
+
+    def in_turns(self, work: Work[Outcome]) -> Steps[Outcome]:
+        """Do the work, and let other requests have the loop in between."""
+        driver = self.caller.context.driver
+        while True:
+            try:
+                next(work)
+            except StopIteration as end:
+                outcome: Outcome = end.value
+                return outcome
+            if driver.should_pause():
+                yield PAUSE
+                if driver.now() > self.deadline_s:
+                    raise ApiError(
+                        Kind.UNAVAILABLE,
+                        f"This node could not apply the filters of the topic {self.topic} within "
+                        f"{seam.HOLD_S:g} seconds. Nothing was published. Try again.",
+                    )
 
     def run(self, command: Command, expected: type[T]) -> Steps[T]:
         answer = yield from self.caller.run(command, (expected, seam.TopicOutdated))

@@ -48,6 +48,7 @@ class Context:
     driver: Driver
     keys: KnownKeys
     large_answers: LargeAnswers
+    cache_bytes: int  # the most that a service may remember
     policies: dict[str, seam.Policy] = field(default_factory=dict)  # by queue; they may be old
 
     def keyring(self) -> Steps[Keyring]:
@@ -67,12 +68,14 @@ class Context:
 
 def ask(query: seam.Query | seam.ChangeKey, expected: type[T]) -> Steps[T]:
     if not isinstance(answer := (yield query), expected):
-        raise _unexpected(answer)
+        raise KeysOutdated() if isinstance(answer, seam.KeysOutdated) else from_answer(answer)
     return answer
 
 
-def _unexpected(answer: seam.Answer) -> Exception:
-    return KeysOutdated() if isinstance(answer, seam.KeysOutdated) else from_answer(answer)
+def _time_limit_s(apply: seam.Apply) -> float:
+    """Only the core knows how long a receive waits by its queue's setting."""
+    is_receive = isinstance(apply.call.command, c.Receive)
+    return seam.time_limit_s(limits.WAIT_S_MAX * 1000) if is_receive else apply.hold_s
 
 
 class Caller(Struct):
@@ -167,9 +170,15 @@ class Caller(Struct):
                 call.policy_revision = self.context.policies.get(name, _NO_POLICY).revision
             if isinstance(answer := (yield apply), expected):
                 return answer
-            if not isinstance(answer, seam.Policies):
-                raise _unexpected(answer)
-            self.context.remember(answer)
+            if not isinstance(answer, seam.Policies | seam.KeysOutdated):
+                raise from_answer(answer)
+            if self.context.driver.now() > apply.began_s + _time_limit_s(apply):
+                message = "The access keys or the queue's policy keep changing. Try again."
+                raise ApiError(Kind.UNAVAILABLE, message)
+            if isinstance(answer, seam.Policies):
+                self.context.remember(answer)
+            else:
+                call.access_revision = self._renew_key().revision
 
     def refresh(self) -> Steps[Done]:
         """Afterwards this node's copy is at least as new as any copy was before."""
@@ -229,6 +238,15 @@ class Caller(Struct):
         attempt = _ATTEMPT.search(headers.get("amz-sdk-request", ""))
         call_id = self.keyring.fingerprint(named.encode(errors="surrogateescape"))
         return call_id, int(attempt[1]) if attempt else 0
+
+    def _renew_key(self) -> Key:
+        """Most changes are to other keys, and must not cost a request the work that it has done."""
+        assert self.key, "only a call with a key names the keys' revision"
+        renewed = self.context.keys.let_in_again(self.key)
+        if renewed.rights != self.key.rights:
+            raise KeysOutdated
+        self.key = renewed
+        return renewed
 
     def _confirm_denial(self, queue_name: str) -> Steps[None]:
         yield from self.refresh()

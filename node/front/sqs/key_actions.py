@@ -55,8 +55,8 @@ def list_keys(caller: Caller, _: parameters.Nothing) -> Steps[Result]:
 
 def _change(caller: Caller, change: changes.KeyChange) -> Steps[Result]:
     yield from caller.refresh()
-    revision = _administrator(caller).revision
-    asked = seam.ChangeKey(change, caller.as_actor(), revision, *caller.identity())
+    fingerprint = _administrator(caller).fingerprint
+    asked = seam.ChangeKey(change, caller.as_actor(), fingerprint, *caller.identity())
     return {"Unconfirmed": (yield from ask(asked, seam.KeyChanged)).unconfirmed}
 
 

@@ -1,5 +1,7 @@
 """What a front knows of its node's settings."""
 
+import sys
+
 from msgspec import Struct
 
 from quorumq.node.front.access.reach import Reach
@@ -10,3 +12,5 @@ class FrontSettings(Struct, frozen=True):
     account: Account
     public_url: str | None
     reach: Reach
+    # Of the node's memory, request bodies and large answers may each take this, and caches half.
+    buffer_bytes: int = sys.maxsize

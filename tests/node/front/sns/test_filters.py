@@ -7,8 +7,8 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from quorumq.node.front.sns import filters
-from quorumq.node.front.sns.filters import BadFilter, Subject, compile_filter
+from quorumq.node.front.sns.filter_work import VALUES_PER_STEP
+from quorumq.node.front.sns.filters import BadFilter, Subject, compile_filter, compiled_bytes
 from support import filter_reference
 
 ATTRIBUTES, BODY = "MessageAttributes", "MessageBody"
@@ -37,7 +37,15 @@ def as_attribute(value):
 
 def run(policy, subject):
     """The result, and the number of pauses on the way to it."""
-    steps, pauses = compiled(policy).steps(subject), 0
+    return finish(compiled(policy).matches(subject))
+
+
+def matches(compiled_filter, subject):
+    return finish(compiled_filter.matches(subject))[0]
+
+
+def finish(steps):
+    pauses = 0
     while True:
         try:
             next(steps)
@@ -107,7 +115,7 @@ def test_an_alternative_matches_alike_in_both_scopes(alternative, accepted, reje
     for value, expected in [(v, True) for v in accepted] + [(v, False) for v in rejected]:
         subject = Subject(json.dumps({"k": value}), {"k": as_attribute(value)})
         for scope in (ATTRIBUTES, BODY):
-            assert compiled({"k": [alternative]}, scope).matches(subject) is expected, value
+            assert matches(compiled({"k": [alternative]}, scope), subject) is expected, value
 
 
 @pytest.mark.parametrize(
@@ -135,7 +143,7 @@ def test_an_alternative_matches_alike_in_both_scopes(alternative, accepted, reje
     ],
 )
 def test_attributes_are_compared_by_their_types(policy, attributes, expected):
-    assert compiled(policy, ATTRIBUTES).matches(Subject('{"k":"a"}', attributes)) is expected
+    assert matches(compiled(policy, ATTRIBUTES), Subject('{"k":"a"}', attributes)) is expected
 
 
 EITHER = [{"b": [1]}, {"c": [1]}]
@@ -171,8 +179,8 @@ EITHER = [{"b": [1]}, {"c": [1]}]
     ids=itertools.count(),
 )
 def test_a_body_is_matched_by_paths(policy, accepted, rejected):
-    assert all(compiled(policy).matches(with_body(document)) for document in accepted)
-    assert not any(compiled(policy).matches(with_body(document)) for document in rejected)
+    assert all(matches(compiled(policy), with_body(document)) for document in accepted)
+    assert not any(matches(compiled(policy), with_body(document)) for document in rejected)
 
 
 @pytest.mark.parametrize("text", ["", "{}", " { } "])
@@ -279,46 +287,25 @@ def test_a_long_array_is_indexed_in_steps_and_only_once(element, hit, miss):
     subject = with_body({"a": [{"b": element(n)} for n in range(20_000)]})
     matched, pauses = run({"a.b": [hit]}, subject)
     assert matched
-    assert 10 < pauses < 150
+    assert pauses >= 20_000 // VALUES_PER_STEP
 
-    later = [run({"a.b": [miss]}, subject) for _ in range(200)]
-    assert not any(matched for matched, _ in later)
-    assert sum(pauses for _, pauses in later) <= 1
+    assert run({"a.b": [miss]}, subject) == (False, 1)
 
 
 def test_a_wildcard_that_must_try_every_element_pauses():
     subject = with_body({"a": [str(n) for n in range(50_000)]})
     assert run({"a": wildcards("*49999*")}, subject)[0]
-    matched, pauses = run({"a": wildcards("*x*")}, subject)
-    assert not matched
-    assert 12 < pauses < 25
+    assert run({"a": wildcards("*x*")}, subject) == (False, 1 + 50_000 // VALUES_PER_STEP)
 
 
 @pytest.mark.parametrize("piece", ["a", "a" * 50_000 + "b" + "a" * 50_000], ids=["short", "long"])
 def test_a_wildcard_does_not_backtrack(piece):
-    subject = with_body({"a": "a" * 10**6})
-    matched, pauses = run({"a": wildcards(f"*b{piece}*{piece}*")}, subject)
-    assert not matched
-    assert pauses < 5
+    """One that did would not end within the test's time limit."""
+    assert not run({"a": wildcards(f"*{piece}*{piece}b*")}, with_body({"a": "a" * 10**6}))[0]
 
 
-def test_short_matches_add_up_to_a_pause():
-    subject = with_body({"a": -1})
-    assert sum(run({"a": upto(150)}, subject)[1] for _ in range(200)) >= 5
-
-
-def test_matches_may_take_turns_or_be_abandoned():
-    document, policy = {"a": upto(8000)}, {"a": [{"numeric": [">=", 7999]}]}
-    _, pauses = run(policy, with_body(document))
-    for taken in range(1, pauses + 1):
-        subject = with_body(document)
-        abandoned, overtaken = compiled(policy).steps(subject), compiled(policy).steps(subject)
-        list(itertools.islice(abandoned, taken))
-        abandoned.close()
-        next(overtaken, None)
-        assert compiled(policy).matches(subject)
-        list(overtaken)
-        assert compiled(policy).matches(subject)
+def test_there_is_a_pause_after_each_short_test():
+    assert run({"a": upto(150)}, with_body({"a": -1}))[1] >= 150
 
 
 @contextlib.contextmanager
@@ -335,7 +322,7 @@ def test_a_long_key_is_not_copied_for_each_leaf_under_it():
     policy = {key: {"$or": [{"7": [n]} for n in range(75)]}}
     subject = with_body({key: dict.fromkeys(range(5000), 74), "." * 500_000: 1})
     with tracing() as memory:
-        assert compiled(policy).matches(subject)
+        assert matches(compiled(policy), subject)
         assert memory()[1] < 5_000_000
 
 
@@ -344,16 +331,12 @@ def test_a_long_key_is_not_copied_for_each_leaf_under_it():
     [[1], upto(150), [{"prefix": "a" * 9999}], [{"anything-but": upto(400)}], wildcards("*") * 10],
     ids=itertools.count(),
 )
-def test_the_cache_keeps_what_is_in_use_within_its_bound(alternatives, monkeypatch):
-    monkeypatch.setattr(filters, "CACHE_BYTES_MAX", 300_000)
-    monkeypatch.setattr(filters, "_CACHE", filters._Cache())
-    busy, idle = compiled({"busy": [1]}), compiled({"idle": [1]})
+def test_a_filter_takes_no_more_memory_than_is_estimated(alternatives):
+    texts = [as_text({key: alternatives}) for key in range(40)]
     with tracing() as memory:
-        for key in range(120 if alternatives == [1] else 40):
-            compiled({key: alternatives})
-            assert compiled({"busy": [1]}) is busy
-        assert memory()[0] < 300_000
-    assert compiled({"idle": [1]}) is not idle
+        kept = list(map(compiled, texts))
+        assert memory()[0] < sum(map(compiled_bytes, texts))
+    assert all(kept)
 
 
 # The alphabets are small, so that policies and messages often meet.
@@ -407,9 +390,9 @@ def test_filters_that_share_a_subject_agree_with_the_reference(policies, documen
     subject, compared = Subject(json.dumps(document), attributes), False
     for policy in policies:
         with contextlib.suppress(BadFilter):
-            matched, compared = compiled(policy, BODY).matches(subject), True
+            matched, compared = matches(compiled(policy, BODY), subject), True
             assert matched == filter_reference.matches_body(policy, document)
-            matched = compiled(policy, ATTRIBUTES).matches(subject)
+            matched = matches(compiled(policy, ATTRIBUTES), subject)
             assert matched == filter_reference.matches_attributes(policy, attributes)
     assume(compared)
 
@@ -428,4 +411,4 @@ JUNK = st.recursive(
 def test_any_operand_is_either_refused_or_usable(name, junk):
     for policy in ({"a": [{name: junk}]}, {name: junk}):
         with contextlib.suppress(BadFilter):
-            assert compiled(policy).matches(with_body({"a": junk})) in (True, False)
+            assert matches(compiled(policy), with_body({"a": junk})) in (True, False)

@@ -1,13 +1,25 @@
-"""The stated limits, and what a hostile filter can cost."""
+"""The stated limits, and what slow filters and wide topics can cost."""
 
+import asyncio
 import base64
 import json
+import signal
+from collections import Counter
+from urllib.parse import urlencode
 
+import aiohttp
 import pytest
+from botocore.exceptions import ClientError
+from hypothesis import given
+from hypothesis import strategies as st
 
 from quorumq.chaos.harness.processes import Cluster
+from quorumq.cluster.disk.log_remains import LogRemains
+from quorumq.cluster.entries import batch_in
 from quorumq.node.front.sns import routing
+from quorumq.node.queues.machine import decode_call
 from quorumq.node.queues.rows import TopicRow
+from quorumq.node.sealing import takers
 from support import protocols, sdk
 from support.sns_calls import (
     RAW,
@@ -15,19 +27,19 @@ from support.sns_calls import (
     dead_letters_to,
     invalid,
     publish,
+    publish_batch,
     refused,
     set_subscription,
-    set_topic,
     subscribed,
-    take,
     taken,
 )
 
 # Those of a whole cluster would take minutes to reach.
 WITH_LOWER_LIMITS = """
-from quorumq.node import cli
+from quorumq.node import cli, seam
 from quorumq.node.queues import limits
 
+seam.HOLD_S = 2
 limits.TOPICS_MAX, limits.SUBSCRIPTIONS_MAX, limits.FILTER_SIZE_MAX = 101, 1001, 5 << 18
 cli.main()
 """
@@ -116,27 +128,121 @@ def test_filters_are_limited_in_number_and_size(lone):
             sdk.subscribe(sns, topic, "more", **small)
 
 
-def test_a_hostile_filter_is_cut_off_and_takes_no_copy_from_others(sns, sqs, topic):
-    def with_filter(policy, **rest):
-        rest |= {"FilterPolicy": json.dumps(policy), "FilterPolicyScope": "MessageBody"}
-        return subscribed(sns, sqs, topic, **RAW, **rest)
+def with_body_filter(sns, sqs, topic, policy, **rest):
+    rest |= {"FilterPolicy": json.dumps(policy), "FilterPolicyScope": "MessageBody"}
+    return subscribed(sns, sqs, topic, **RAW, **rest)
 
-    set_topic(sns, topic, MaximumMessageSize="1048576")
-    dead = sdk.new_queue(sqs)
-    scans = {"$or": [{"k": [{"wildcard": f"0*{number}z"}]} for number in range(100)]}
-    hostile = with_filter(scans, **dead_letters_to(dead))
-    wanting = with_filter({"k": [{"suffix": "7"}]})
-    declining = with_filter({"k": [{"equals-ignore-case": "a"}]}, **dead_letters_to(dead))
 
-    publish(sns, topic, json.dumps({"k": [f"{number:0160}" for number in range(6000)]}))
-    assert [len(take(sqs, url)) for url in (hostile, dead, wanting, declining)] == [0, 1, 1, 0]
-    publish(sns, topic, '{"k": "099z"}')
-    assert taken(sqs, hostile) == ['{"k": "099z"}']
+def log_lines(kib, *words):
+    lines = [f"{number:06} INFO request served in 12 ms for a client" for number in range(kib * 20)]
+    return json.dumps({"lines": [*lines, *(f"ERROR {word} failed" for word in words)]})
+
+
+def containing(*words):
+    return {"lines": [{"wildcard": f"*{word}*"} for word in words]}
+
+
+def test_many_wildcards_on_a_large_message_lose_no_copy(sns, sqs, topic):
+    urls = [
+        with_body_filter(sns, sqs, topic, containing(*(f"word{number}{x}" for x in "abcd")))
+        for number in range(50)
+    ]
+    publish(sns, topic, log_lines(228, "word3d", "word25d", "word49d"))
+    sizes = [sdk.counts(sqs, url)[0] for url in urls]
+    assert sizes == [int(number in (3, 25, 49)) for number in range(50)]
+
+
+def test_filters_that_outlast_the_deadline_refuse_the_whole_publish(lone):
+    sns, sqs, _ = lone
+    topic = sdk.new_topic(sns, MaximumMessageSize="1048576")
+    urls = [subscribed(sns, sqs, topic, **RAW), dead := sdk.new_queue(sqs)]
+    scans = {"$or": [{"k": [{"wildcard": f"0*{'0' * 16}z{number}"}]} for number in range(100)]}
+    for _ in range(40):
+        urls.append(with_body_filter(sns, sqs, topic, scans, **dead_letters_to(dead)))
+
+    with pytest.raises(ClientError, match=r"ServiceUnavailable.*filters.*Nothing was published"):
+        publish(sns, topic, json.dumps({"k": [f"{number:024}" for number in range(35_000)]}))
+    assert {sdk.counts(sqs, url) for url in urls} == {(0, 0, 0)}
+    publish(sns, topic, small := json.dumps({"k": f"{'0' * 17}z99"}))
+    assert taken(sqs, urls[-1]) == [small]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("fronts", "clients"), [(0, 300), (1, 1000)])
+def test_a_crowd_of_large_publishes_costs_no_election_and_no_front(tmp_path, fronts, clients):
+    with Cluster(tmp_path, flags=["--fronts", str(fronts)]) as cluster:
+        leader = cluster.start().leader()
+        sns, sqs = InTurn("sns", [leader]), InTurn("sqs", [leader])
+        topic, before = sdk.new_topic(sns), leader.status()
+        urls = [with_body_filter(sns, sqs, topic, containing(w)) for w in ("disk", "net", "cpu")]
+        form = urlencode({"Action": "Publish", "TopicArn": topic, "Message": log_lines(130, "net")})
+
+        async def crowd():
+            async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+
+                async def post():
+                    async with session.post(leader.url, data=form) as response:
+                        return response.status
+
+                return Counter(await asyncio.gather(*(post() for _ in range(clients))))
+
+        statuses, after = asyncio.run(crowd()), leader.status()
+        assert after["term"] == before["term"]
+        assert [each["pid"] for each in after["fronts"]] == [e["pid"] for e in before["fronts"]]
+        assert (statuses.keys() <= {200, 503}, statuses[200] > 0) == (True, True)
+        assert [sdk.counts(sqs, url)[0] for url in urls] == [0, statuses[200], 0]
+
+
+@pytest.mark.parametrize("body", ["hi", "x" * 104_857], ids=["short", "long"])
+def test_a_batch_reaches_1000_subscriptions_with_the_longest_names(lone, body):
+    sns, sqs, node = lone
+    topic = sdk.new_topic(sns, MaximumMessageSize="1048576")
+    dead = sqs.create_queue(QueueName="d" * 80)["QueueUrl"]
+    fields = {"Action": "Subscribe", "TopicArn": topic, "Protocol": "sqs"}
+    fields["Attributes.entry.1.key"] = "RedrivePolicy"
+    fields["Attributes.entry.1.value"] = dead_letters_to(dead)["RedrivePolicy"]
+    for number in range(1000):
+        endpoint = {"Endpoint": sdk.queue_arn(f"{number:080}")}
+        assert protocols.post_form(node, fields | endpoint).status == 200
+
+    assert len(publish_batch(sns, topic, *[{"Message": body}] * 10)["Successful"]) == 10
+    assert sdk.counts(sqs, dead) == (10_000, 0, 0)
+    envelopes = list(map(json.loads, taken(sqs, dead)))
+    assert len({each["UnsubscribeURL"] for each in envelopes}) == 10
+
+    node.signal(signal.SIGTERM)
+    node.process.wait()
+    [payload, *_] = [
+        new.payload for call in calls_in_log(node) for new in getattr(call.command, "messages", ())
+    ]
+    assert len(payload) < len(body) + 3000
+
+
+def calls_in_log(node):
+    log = LogRemains(node.data / "group-0")
+    for batch in filter(None, (batch_in(log.read(entry.data)) for entry in log.entries)):
+        yield from (decode_call(each.command) for each in batch.proposals if each.command)
+
+
+@given(
+    st.lists(
+        st.none() | st.tuples(st.integers(1, 1 << 62), st.text("ab", max_size=5)),
+        min_size=1,
+        max_size=60,
+    )
+)
+def test_each_copy_finds_its_taker_among_the_packed_ones(listed):
+    packed = takers.pack(listed, "spare")
+    kept = list(dict.fromkeys(taker[1] for taker in listed if taker))[: takers.ORIGINS_MAX]
+    expected = [each and (each[0], each[1] if each[1] in kept else "spare") for each in listed]
+    assert [packed[copy] for copy in range(len(listed))] == expected
 
 
 def test_what_a_front_remembers_is_bounded_by_its_size():
-    routes, attributes = routing.Routes(), {"Policy": "x" * (1 << 20)}
+    routes, attributes = routing.Routes(1 << 40), {"Policy": "x" * (1 << 20)}
     for number in range(1000):
-        routes.remember(routing.Routing(TopicRow(number, f"t{number}", attributes=attributes), []))
+        routes.remember(
+            routing.Routing(TopicRow(number, f"t{number}", attributes=attributes), [], 0)
+        )
     assert "t999" in routes.by_topic
     assert len(routes.by_topic) << 20 <= routing.REMEMBERED_BYTES_MAX
