@@ -1,4 +1,4 @@
-"""How this node and its peers are doing: readiness, disk space, and who has led lately."""
+"""How this node and its peers are doing: readiness, disk space, memory, and who has led lately."""
 
 import logging
 import re
@@ -34,13 +34,15 @@ def _stops_sends(ping: Ping) -> bool:
 
 
 class Health:
-    def __init__(self, name: str, data: Path, reserve_bytes: int) -> None:
+    def __init__(self, name: str, data: Path, reserve_bytes: int, state_bytes_max: int) -> None:
         self._name, self._data = name, data
         self.space = Space(reserve_bytes, shutil.disk_usage(data).free)
-        self.own = Ping(False, False, self.space.free_bytes)
+        self.own = Ping(False, False, self.space.free_bytes, state_bytes_max=state_bytes_max)
         self.peers: dict[str, Ping] = {}  # by name, the last ping of each linked peer
         self._heard_at: dict[str, float] = {}
         self.short_of_space: list[str] = []  # sends are refused while any member is named here
+        # By member. One that is down still counts, as it has to load the state when it returns.
+        self.state_bytes_max: dict[str, int] = {}
         self.elections: deque[Election] = deque(maxlen=ELECTIONS_KEPT)  # newest first
         self._ready_at = self._reclaimed_at = time.monotonic()
         self._explained = ""
@@ -57,6 +59,7 @@ class Health:
             logger.warning("Free disk space is %s: %d MiB.", state, self.space.free_bytes >> 20)
         if replica:
             self._watch_space(replica)
+            self._watch_memory(replica)
             self._note_election(replica)
         if ready:
             self._ready_at, self._explained = time.monotonic(), ""
@@ -86,7 +89,13 @@ class Health:
     def _ping(self, replica: Replica | None, ready: bool, why_not: str) -> Ping:
         space, note = self.space, self.own.note
         ping = partial(
-            Ping, ready, space.is_low, space.free_bytes, why_not_ready=why_not, note=note
+            Ping,
+            ready,
+            space.is_low,
+            space.free_bytes,
+            why_not_ready=why_not,
+            note=note,
+            state_bytes_max=self.own.state_bytes_max,
         )
         if replica is None:
             return ping(is_behind=True)
@@ -104,6 +113,13 @@ class Health:
         ]
         if self.space.is_tight and time.monotonic() > self._reclaimed_at + RECLAIM_S:
             replica.checkpoints.requested, self._reclaimed_at = True, time.monotonic()
+
+    def _watch_memory(self, replica: Replica) -> None:
+        known, self.state_bytes_max = self.state_bytes_max, {}
+        for member in replica.engine.members:
+            ping = self.of(member.name)
+            if allowed := ping.state_bytes_max if ping else known.get(member.name):
+                self.state_bytes_max[member.name] = allowed
 
     def _note_election(self, replica: Replica) -> None:
         engine = replica.engine

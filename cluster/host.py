@@ -48,6 +48,7 @@ class HostSettings:
     reserve_bytes: int
     # Time for the members of an existing cluster to call, in case `listed` is out of date.
     founding_wait_s: float
+    state_bytes_max: int  # of memory
 
 
 class _Joining:
@@ -81,7 +82,9 @@ class Host:
         self.directory = directory
         self.taking_part = asyncio.Event()  # set in that state, for those who wait for it
         self.retiring = False  # the node is shutting down, which it may do in any state
-        self.health = Health(self.name, directory.path, settings.reserve_bytes)
+        self.health = Health(
+            self.name, directory.path, settings.reserve_bytes, settings.state_bytes_max
+        )
         self.links = Links(self.name, secrets, self)
         self._settings, self._machine, self._gate = settings, machine, gate
         self._loop, self._sync_threads = asyncio.get_running_loop(), SyncThreads(AT_ONCE_MAX)

@@ -128,7 +128,7 @@ class Gate(Protocol):
         """
 
     def give_up(self, now_ms: int) -> list[Proposal]:
-        """Remove and return the proposals that have waited long enough."""
+        """Remove and return the proposals that are refused, or have waited long enough."""
 
     def withdraw(self, origin: int, ticket: int) -> bool: ...
     def forget(self, origin: int) -> None: ...

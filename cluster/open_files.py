@@ -14,6 +14,17 @@ LIMIT_MIN = 512
 LIMIT_WANTED = 40_000
 
 
+def raise_limit() -> None:
+    """macOS reports no hard limit, and yet refuses more than a kernel setting allows."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = LIMIT_WANTED if hard == resource.RLIM_INFINITY else min(LIMIT_WANTED, hard)
+    while wanted > _limit():
+        try:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+        except (ValueError, OSError):
+            wanted //= 2
+
+
 def require_enough() -> None:
     if _limit() < LIMIT_MIN:
         raise CannotRun(

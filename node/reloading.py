@@ -19,6 +19,7 @@ _NEED_A_RESTART: dict[str, Callable[[Settings], object]] = {
     "region": attrgetter("front.account.region"),
     "checkpoint_bytes": attrgetter("host.checkpoint_bytes"),
     "disk_reserve_bytes": attrgetter("host.reserve_bytes"),
+    "memory_limit_bytes": attrgetter("memory_limit_bytes"),
     "founding_wait": attrgetter("host.founding_wait_s"),
     "turning HTTPS on or off": lambda settings: settings.certificate is None,
     "log_format": attrgetter("logs_json"),

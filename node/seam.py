@@ -303,6 +303,12 @@ class Peek(_Tagged):
     count: int
 
 
+class LookAt(_Tagged):
+    queue: str
+    number: int
+    group: str
+
+
 class ReadPayloads(_Tagged):
     """The answer leaves out the messages that are gone by now, and may stop short."""
 
@@ -337,6 +343,7 @@ Query = (
     | ListSubscriptions
     | ReadSigningKey
     | Peek
+    | LookAt
     | ReadPayloads
     | ReadPage
 )

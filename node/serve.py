@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import resource
 import signal
 import socket
 from collections.abc import Callable
@@ -24,6 +23,7 @@ from quorumq.node.core.core import Core
 from quorumq.node.core.declared import Declarations
 from quorumq.node.core.gate import QueueGate
 from quorumq.node.core.loss_log import EXPIRY, NO_TAKER, LossLog
+from quorumq.node.core.memory import MemoryReserve
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.core.session import Session
 from quorumq.node.front.http.tallies import Tallies
@@ -55,7 +55,7 @@ class Node:
         """With no `sources` to reload, SIGHUP stops it."""
         self._settings, self._supervisor, self._on_ready = settings, supervisor, on_ready
         self._tls = settings.certificate.served.context if settings.certificate else None
-        raise_open_files_limit()
+        open_files.raise_limit()
         open_files.require_enough()
         # Ports first: if one is taken, the data directory is not even created.
         self._listening = settings.listen.listen_for_clients("--listen")
@@ -64,9 +64,13 @@ class Node:
         directory = DataDirectory(settings.data, settings.name, secrets)
         self.queues = queues = ReplicatedQueues.in_folder(directory.group)
         self._figures = figures = FrontFigures()
-        metrics, gate = Metrics(settings.certificate, figures), QueueGate(lambda: queues.state)
-        self.host = Host(directory, secrets, settings.host, queues, gate, metrics.observe_event)
-        self._core = Core(self.host, queues, secrets)
+        memory = MemoryReserve(lambda: queues.state, lambda: self.host.health.state_bytes_max)
+        metrics = Metrics(settings.certificate, figures)
+        gate = QueueGate(lambda: queues.state, memory.short_members)
+        self.host: Host = Host(
+            directory, secrets, settings.host, queues, gate, metrics.observe_event
+        )
+        self._core = Core(self.host, queues, secrets, memory)
         self._core.access.configure(settings.keys, settings.shared)
         self._declared = Declarations(self._core, settings.declared, settings.url)
         self._reloader = sources and Reloader(sources, settings, self._core, self._declared)
@@ -97,7 +101,7 @@ class Node:
         access, sightings = self._core.access, self._figures.requests.sightings
         jobs += [access.watch(self._figures.refresh), access.note_uses(sightings)]
         jobs += [LossLog(cause).watch(self.host, self.queues) for cause in (EXPIRY, NO_TAKER)]
-        jobs += [refusal_log.watch(sightings)]
+        jobs += [refusal_log.watch(sightings), self._core.memory.watch(self._core.pass_time)]
         if isinstance(self._fronts, FrontPool):
             jobs += [self._fronts.run()]
         else:
@@ -140,10 +144,3 @@ class Node:
         closing = self._fronts.close(FINISH_S)
         self._core.calls.end_long_polls()
         await closing
-
-
-def raise_open_files_limit() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = open_files.LIMIT_WANTED
-    soft = max(soft, wanted if hard == resource.RLIM_INFINITY else min(wanted, hard))
-    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))

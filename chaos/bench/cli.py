@@ -25,8 +25,8 @@ from quorumq.client.cli.options import COMMAND_SETTINGS
 from quorumq.client.cli.remote import PATIENCE_S, make_endpoint_option
 from quorumq.client.errors import QuorumqError
 from quorumq.client.transport import Credentials
+from quorumq.cluster import open_files
 from quorumq.node.config.declarations import FRONTS_MAX
-from quorumq.node.serve import raise_open_files_limit
 
 _OPTIONAL_PACKAGES = {"boto3": "boto3", "nats": "nats-py"}  # by the module that each gives
 _POSITIVE = click.FloatRange(0, min_open=True)
@@ -41,7 +41,7 @@ _endpoint_option = make_endpoint_option(
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        raise_open_files_limit()
+        open_files.raise_limit()
         gc.freeze()  # or a collection that walks every module would show as a server's delay
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its nodes end too
         try:

@@ -9,7 +9,7 @@ from quorumq.chaos.harness.processes import HOST, NodeProcess
 from quorumq.chaos.real.cluster import RiggedCluster, names
 from quorumq.chaos.real.probes import LogTail, Stuck, last_index, until, until_past
 from quorumq.chaos.real.rigged_node import Orders
-from quorumq.node.serve import raise_open_files_limit
+from quorumq.cluster import open_files
 
 NODE_LIMIT = 1024
 CONNECTIONS_PER_PORT = 1100
@@ -18,7 +18,7 @@ _OWN_FILES = 500  # for the load and the proxy
 
 def prepare(node_count: int) -> str:
     """Raise the limit of this process, which makes the connections. Return any obstacle."""
-    raise_open_files_limit()
+    open_files.raise_limit()
     limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     needed = 2 * CONNECTIONS_PER_PORT * node_count + _OWN_FILES
     return "" if limit >= needed else f"it needs `ulimit -Hn` to be {needed} or more"

@@ -90,5 +90,7 @@ def _remarks(report: dict[str, Any]) -> Iterator[str]:
         yield f"Warning: {report['name']} has set files aside in {folder}. {reason}"
     if short := report["short_of_space"]:
         yield f"Warning: Sends are refused, as the disk of {' and '.join(short)} is nearly full."
+    if short := report.get("short_of_memory"):
+        yield f"Warning: Sends are refused, as the memory of {' and '.join(short)} is nearly full."
     if warning := (report.get("certificate") or {}).get("warning"):
         yield f"Warning: {warning}"

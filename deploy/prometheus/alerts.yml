@@ -52,11 +52,21 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations: { summary: "{{ $labels.instance }} has under 2 GiB free." }
+      - alert: QuorumqMemoryLow
+        expr: quorumq_state_memory_bytes > 0.8 * quorumq_state_memory_max_bytes
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "The backlog needs over 80% of the memory that {{ $labels.instance }} has for it." }
+      - alert: QuorumqFalseAlarm
+        expr: increase(quorumq_false_alarms_total[1h]) > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations: { summary: "A check on {{ $labels.instance }} was wrong. Its data is sound." }
       - alert: QuorumqSendsRefused
         expr: max by (job) (quorumq_sends_refused) == 1
         for: 1m
         labels: { severity: critical }
-        annotations: { summary: "Sends are refused because a disk is nearly full." }
+        annotations: { summary: "Sends are refused because a disk or memory is nearly full." }
       - alert: QuorumqFrequentElections
         expr: max by (job) (increase(quorumq_elections_total[15m])) > 10
         for: 1m

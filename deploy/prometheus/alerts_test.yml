@@ -117,7 +117,29 @@ tests:
         alertname: QuorumqSendsRefused
         exp_alerts:
           - exp_labels: { severity: critical, job: faulty }
-            exp_annotations: { summary: "Sends are refused because a disk is nearly full." }
+            exp_annotations: { summary: "Sends are refused because a disk or memory is nearly full." }
+  - interval: 1m
+    input_series:
+      - { series: 'quorumq_state_memory_bytes{job="faulty",instance="n1"}', values: 81x30 }
+      - { series: 'quorumq_state_memory_bytes{job="sound",instance="n1"}', values: 79x30 }
+      - { series: 'quorumq_state_memory_max_bytes{job="faulty",instance="n1"}', values: 100x30 }
+      - { series: 'quorumq_state_memory_max_bytes{job="sound",instance="n1"}', values: 100x30 }
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: QuorumqMemoryLow
+        exp_alerts:
+          - exp_labels: { severity: warning, job: faulty, instance: n1 }
+            exp_annotations: { summary: "The backlog needs over 80% of the memory that n1 has for it." }
+  - interval: 1m
+    input_series:
+      - { series: 'quorumq_false_alarms_total{job="faulty",instance="n1"}', values: 0x10 1x19 }
+      - { series: 'quorumq_false_alarms_total{job="sound",instance="n1"}', values: 0x30 }
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: QuorumqFalseAlarm
+        exp_alerts:
+          - exp_labels: { severity: warning, job: faulty, instance: n1 }
+            exp_annotations: { summary: "A check on n1 was wrong. Its data is sound." }
   - interval: 1m
     input_series:
       - { series: 'quorumq_elections_total{job="faulty",instance="n1"}', values: 0+2x30 }

@@ -19,6 +19,7 @@ from quorumq.node.config.settings import Settings
 from quorumq.node.core import backup_file
 from quorumq.node.core.calls import Unavailable
 from quorumq.node.core.core import Core
+from quorumq.node.core.memory import estimate_bytes
 from quorumq.node.core.queries import list_queues
 from quorumq.node.core.topic_queries import list_topics
 from quorumq.node.sealing.publications import CERTIFICATE_PATH, Signer
@@ -97,6 +98,12 @@ class PageContents:
     def _status(self) -> PagePart:
         report = status.describe(self._host)
         report["certificate"] = status.describe_certificate(self._settings.certificate)
+        report["short_of_memory"] = self._core.memory.short_members()
+        report["memory"] = {
+            "limit_bytes": self._settings.memory_limit_bytes,
+            "state_bytes": estimate_bytes(self._core.queues.state),
+            "state_bytes_max": self._settings.host.state_bytes_max,
+        }
         report["settings_differ"] = self._core.access.cards.differences
         serving = self._fronts.serving.items()
         report["fronts"] = [
@@ -113,8 +120,7 @@ class PageContents:
         shown = [state.queues[name] for name in names]
         names = list_topics(state, ListTopics(len(state.topics.by_name), "", patterns)).names
         topics = [state.topics.by_name[name] for name in names]
-        differing = len(self._core.access.cards.differences)
-        content = await self._metrics.render(self._host, shown, topics, differing)
+        content = await self._metrics.render(self._core, shown, topics)
         return PagePart(content, content_type=CONTENT_TYPE_LATEST)
 
     async def _audited(self, ask: ReadPage, change: Awaitable[None]) -> None:

@@ -20,6 +20,8 @@ from prometheus_client.core import (
 from quorumq.cluster.host import Host
 from quorumq.node.admin.front_figures import BOUNDS_S, FrontFigures, Histogram
 from quorumq.node.config.certificate import Certificate
+from quorumq.node.core.core import Core
+from quorumq.node.core.memory import estimate_bytes
 from quorumq.node.queues.queue import Queue
 from quorumq.node.queues.topics import Topic
 
@@ -59,16 +61,12 @@ class Metrics:
     def observe_event(self, event: str, seconds: float) -> None:
         self._events[event].observe(seconds)
 
-    async def render(
-        self, host: Host, queues: list[Queue], topics: list[Topic], settings_differing: int
-    ) -> bytes:
+    async def render(self, core: Core, queues: list[Queue], topics: list[Topic]) -> bytes:
         if self._fronts.refresh:
             await self._fronts.refresh()
-        registry = CollectorRegistry()
+        host, registry = core.host, CollectorRegistry()
         own = [*self._processes(), *self._timings(), *self._expiry(), *_cluster_metrics(host)]
-        text = "Peers whose file keys, account, region or public URL are not this node's."
-        own.append(GaugeMetricFamily("quorumq_settings_differing", text, settings_differing))
-        registry.register(_Fixed(own))
+        registry.register(_Fixed([*own, *_core_metrics(core)]))
         of_queues = [*_as_series(_QUEUE_SERIES), _oldest_age(host)]
         parts = await _by_name("queue", of_queues, queues)
         parts += await _by_name("topic", _as_series(_TOPIC_SERIES), topics)
@@ -141,18 +139,30 @@ def _histograms(
     return family
 
 
-def _cluster_metrics(host: Host) -> Iterator[Metric]:
-    def gauge(name: str, text: str, value: float) -> Metric:
-        return GaugeMetricFamily(f"quorumq_{name}", text, value)
+def _gauge(name: str, text: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"quorumq_{name}", text, value)
 
-    yield gauge("ready", "1 while /readyz answers 200.", host.ready)
-    yield gauge("damaged", "1 while the node waits to rebuild.", host.damage is not None)
-    yield gauge("disk_free_bytes", "Free space for the data directory.", host.health.own.free_bytes)
-    yield gauge(
-        "sends_refused", "1 while a member's disk is nearly full.", bool(host.health.short_of_space)
+
+def _core_metrics(core: Core) -> Iterator[Metric]:
+    health = core.host.health
+    text = "Peers whose file keys, account, region or public URL are not this node's."
+    yield _gauge("settings_differing", text, len(core.access.cards.differences))
+    text = "Memory that the queues and messages may come to need."
+    yield _gauge("state_memory_bytes", text, estimate_bytes(core.queues.state))
+    text = "What this node has for them. Beyond it, sends are refused."
+    yield _gauge("state_memory_max_bytes", text, health.own.state_bytes_max)
+    is_refusing = bool(health.short_of_space or core.memory.short_members())
+    yield _gauge("sends_refused", "1 while a member's disk or memory is nearly full.", is_refusing)
+
+
+def _cluster_metrics(host: Host) -> Iterator[Metric]:
+    yield _gauge("ready", "1 while /readyz answers 200.", host.ready)
+    yield _gauge("damaged", "1 while the node waits to rebuild.", host.damage is not None)
+    yield _gauge(
+        "disk_free_bytes", "Free space for the data directory.", host.health.own.free_bytes
     )
     folders = host.directory.set_aside_folders()
-    yield gauge("set_aside_folders", "Folders of damaged or diverged files.", len(folders))
+    yield _gauge("set_aside_folders", "Folders of damaged or diverged files.", len(folders))
     text = "Times that all stored data has been read and verified."
     yield CounterMetricFamily("quorumq_scrub_passes", text, host.scrub.passes)
     text = "Sums that did not add up, though the data was sound."
@@ -165,12 +175,12 @@ def _cluster_metrics(host: Host) -> Iterator[Metric]:
     if replica is None:
         return
     engine = replica.engine
-    yield gauge("members", "Members with a vote.", len(engine.voters))
+    yield _gauge("members", "Members with a vote.", len(engine.voters))
     linked = engine.voters & {replica.id, *replica.peers}
-    yield gauge("members_connected", "Of those, this node and the ones it reaches.", len(linked))
+    yield _gauge("members_connected", "Of those, this node and the ones it reaches.", len(linked))
     yield CounterMetricFamily("quorumq_elections", "Elections so far: the Raft term.", engine.term)
     text = "Peers whose state differed from this node's when last compared."
-    yield gauge("replicas_differing", text, len(replica.audit.differs_from))
+    yield _gauge("replicas_differing", text, len(replica.audit.differs_from))
     lag = GaugeMetricFamily(
         "quorumq_follower_lag_entries", "On the leader: log entries behind.", labels=["follower"]
     )

@@ -20,7 +20,7 @@ from quorumq.node.admin import logs
 from quorumq.node.cli.options import NodeCommand, file_errors, with_settings
 from quorumq.node.config import definitions
 from quorumq.node.config.declarations import ACCOUNT_ID, ADDRESS, PATH, PUBLIC_URL, REGION
-from quorumq.node.config.settings import Settings, front_settings
+from quorumq.node.config.settings import Settings, front_settings, memory_plan
 from quorumq.node.config.sources import Sources
 from quorumq.node.front.access.reach import Development
 from quorumq.node.serve import Node
@@ -58,7 +58,10 @@ def dev(
     names = {host.partition(":")[0].lower() for host in hosts}
     names |= {urlsplit(url).hostname} if (url := sources[PUBLIC_URL]) else set()
     takes_proxies = bool(names) or not listen.is_loopback
-    front = front_settings(sources, Development(frozenset(names), takes_proxies, create_queues))
+    memory = memory_plan(sources, fronts=0)
+    front = front_settings(
+        sources, memory, Development(frozenset(names), takes_proxies, create_queues)
+    )
     declared = definitions.in_config(sources, front.account)
 
     def announce() -> None:
@@ -72,7 +75,9 @@ def dev(
 
     async def run(folder: Path, secret: str) -> None:
         nowhere = Address("127.0.0.1", 0)  # it has no peers
-        host = HostSettings({NAME: Address("127.0.0.1", 1)}, CHECKPOINT_BYTES, RESERVE_BYTES, 0)
+        host = HostSettings(
+            {NAME: Address("127.0.0.1", 1)}, CHECKPOINT_BYTES, RESERVE_BYTES, 0, memory.state_bytes
+        )
         settings = Settings(
             NAME,
             folder / NAME,
@@ -86,6 +91,7 @@ def dev(
             [secret],
             declared,
             False,
+            memory.limit_bytes,
         )
         await Node(settings, on_ready=announce).run()
 

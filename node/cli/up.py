@@ -6,7 +6,8 @@ import click
 
 from quorumq.node.cli.options import NodeCommand, with_settings
 from quorumq.node.config.access_keys import access_keys
-from quorumq.node.config.declarations import OF_UP, TLS_CERT
+from quorumq.node.config.declarations import MEMORY_LIMIT, MEMORY_LIMIT_BYTES_MIN, OF_UP, TLS_CERT
+from quorumq.node.config.memory_limit import usable_memory_bytes
 from quorumq.node.config.sources import Sources
 from quorumq.node.up import HOST, LocalCluster
 
@@ -18,6 +19,9 @@ def up(sources: Sources) -> None:
     nodes, port, data = (sources[setting] for setting in OF_UP)
     keys, secret = access_keys(sources), sources.secret("cluster_secret")
     flags = ["--config", str(sources.path)] if sources.path else []
+    if not sources[MEMORY_LIMIT]:  # the nodes share this machine's memory
+        share = max(usable_memory_bytes() // int(nodes), MEMORY_LIMIT_BYTES_MIN)
+        flags += [MEMORY_LIMIT.flag, str(share)]
     cluster = LocalCluster(int(nodes), port, data, secret, flags if keys else [*flags, "--no-auth"])
     endpoint = f"{'https' if sources[TLS_CERT] else 'http'}://{HOST}:{port}"
 

@@ -17,6 +17,7 @@ from typing import Self
 from cryptography import x509
 
 from quorumq.cluster.errors import CannotRun
+from quorumq.node import memory_files
 
 CHECK_S = 1.0
 WARN_EVERY_S = 24 * 3600
@@ -75,7 +76,9 @@ class Pem:
         with ExitStack() as stack:
             paths = []
             for content in self.chain, self.key:
-                memory = stack.enter_context(os.fdopen(os.memfd_create("pem"), "wb", buffering=0))
+                memory = stack.enter_context(
+                    os.fdopen(memory_files.create("pem"), "wb", buffering=0)
+                )
                 memory.write(content)
                 paths.append(Path(f"/proc/self/fd/{memory.fileno()}"))
             return _load(*paths)

@@ -13,6 +13,7 @@ from quorumq.cluster.peers.address import Address
 CLUSTER_SIZES = (1, 3, 5)
 FRONTS_MAX = 16  # the share of memory that each then has still holds two requests of any size
 FRONTS_BY_DEFAULT_MAX = 8  # more cannot be fed by one core
+MEMORY_LIMIT_BYTES_MIN = 128 << 20
 NODE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 
 
@@ -81,6 +82,12 @@ TLS_CERT = Setting("tls_cert", PATH, "Serve HTTPS with this PEM chain. Reloaded 
 ACCOUNT_ID = Setting("account_id", _ACCOUNT, "The account in queue URLs and ARNs.", "000000000000")
 REGION = Setting("region", _REGION, "The region in ARNs.", default="us-east-1")
 PUBLIC_URL = Setting("public_url", _URL, "The start of queue URLs.  [default: the request's host]")
+MEMORY_LIMIT = Setting(
+    "memory_limit_bytes",
+    click.IntRange(MEMORY_LIMIT_BYTES_MIN),
+    "Sends are refused before the node would need more memory than this.  [default: the cgroup's "
+    "limit, or the machine's memory]",
+)
 OF_SERVE = (
     NAME,
     DATA,
@@ -95,7 +102,8 @@ OF_SERVE = (
         "fronts",
         click.IntRange(0, FRONTS_MAX),
         "Processes that serve clients, beside the one that has the queues.  [default: one less "
-        f"than the usable cores, up to {FRONTS_BY_DEFAULT_MAX}; 0 on two cores or fewer]",
+        f"than the usable cores, up to {FRONTS_BY_DEFAULT_MAX}; 0 on two cores or fewer, or with "
+        "little memory]",
     ),
     Setting(
         "checkpoint_bytes",
@@ -109,6 +117,7 @@ OF_SERVE = (
         "With less free space than this, sends are refused.",
         default=256 << 20,
     ),
+    MEMORY_LIMIT,
     Setting(
         "founding_wait",
         Parsed("SECONDS", _seconds),

@@ -16,9 +16,15 @@ from quorumq.node.config.certificate import Certificate
 from quorumq.node.config.declarations import (
     ACCOUNT_ID,
     FRONTS_BY_DEFAULT_MAX,
+    MEMORY_LIMIT,
     OF_SERVE,
     PUBLIC_URL,
     REGION,
+)
+from quorumq.node.config.memory_limit import (
+    BYTES_PER_DEFAULT_PROCESS,
+    MemoryPlan,
+    usable_memory_bytes,
 )
 from quorumq.node.config.sources import Sources
 from quorumq.node.front.access.reach import Development, Reach
@@ -44,6 +50,7 @@ class Settings:
     cluster_secrets: Sequence[str]  # the current one and, during a rotation, the previous one
     declared: Definitions
     logs_json: bool
+    memory_limit_bytes: int
 
     @property
     def shared(self) -> dict[str, str]:
@@ -69,38 +76,55 @@ def load_settings(sources: Sources) -> Settings:
         raise CannotRun("HTTPS needs both --tls-cert and --tls-key.")
     keys = access_keys(sources)
     _check_exposure(keys, given["no_auth"], given["listen"], public_url)
-    front = front_settings(sources)
+    memory = memory_plan(sources, given["fronts"])
+    front = front_settings(sources, memory)
     return Settings(
         name,
         given["data"],
         given["listen"],
         given["peer_listen"] or cluster[name],
         HostSettings(
-            cluster, given["checkpoint_bytes"], given["disk_reserve_bytes"], given["founding_wait"]
+            cluster,
+            given["checkpoint_bytes"],
+            given["disk_reserve_bytes"],
+            given["founding_wait"],
+            memory.state_bytes,
         ),
         front,
         list(keys.values()),
-        _fronts(given["fronts"]),
+        memory.fronts,
         Certificate(given["tls_cert"], given["tls_key"]) if given["tls_cert"] else None,
         sources.cluster_secrets(),
         definitions.in_config(sources, front.account),
         given["log_format"] == "json",
+        memory.limit_bytes,
     )
 
 
-def front_settings(sources: Sources, development: Development | None = None) -> FrontSettings:
+def memory_plan(sources: Sources, fronts: int | None) -> MemoryPlan:
+    limit_bytes = sources[MEMORY_LIMIT] or usable_memory_bytes()
+    return MemoryPlan(limit_bytes, _fronts(fronts, limit_bytes))
+
+
+def front_settings(
+    sources: Sources, memory: MemoryPlan, development: Development | None = None
+) -> FrontSettings:
     url = (sources[PUBLIC_URL] or "").rstrip("/")
     account = Account(sources[ACCOUNT_ID], sources[REGION])
-    return FrontSettings(account, url or None, Reach(urlsplit(url).path, development))
+    return FrontSettings(
+        account, url or None, Reach(urlsplit(url).path, development), memory.buffer_bytes
+    )
 
 
-def _fronts(given: int | None) -> int:
+def _fronts(given: int | None, memory_bytes: int) -> int:
     if sys.platform != "linux" and given:
         raise CannotRun("Fronts in processes of their own need Linux. Set --fronts to 0.")
     if given is not None:
         return given
-    cores = usable_cores()
-    return min(cores - 1, FRONTS_BY_DEFAULT_MAX) if cores > 2 and sys.platform == "linux" else 0
+    processes = min(usable_cores(), memory_bytes // BYTES_PER_DEFAULT_PROCESS)
+    if processes <= 2 or sys.platform != "linux":
+        return 0
+    return min(processes - 1, FRONTS_BY_DEFAULT_MAX)
 
 
 def _check_exposure(

@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 
 from quorumq.cluster.entries import COMMAND_BYTES_MAX
 from quorumq.cluster.raft.forwarding import NoResult, Request
+from quorumq.node.core import memory
 from quorumq.node.core.queries import policy_of
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.queues.commands import UNCHECKED, Call, Publish, Receive, Send, TopicCommand
@@ -77,8 +78,10 @@ class Calls:
         log: ReplicatedLog,
         queues: ReplicatedQueues,
         short_of_space: Callable[[], list[str]] = list,
+        short_of_memory: Callable[[], list[str]] = list,
     ) -> None:
         self._log, self._queues, self._short_of_space = log, queues, short_of_space
+        self._short_of_memory = short_of_memory
         self._loop = asyncio.get_running_loop()
         self._by_deadline: dict[int, dict[OpenCall, None]] = {}
         self._joining: asyncio.Task[None] | None = None
@@ -150,6 +153,8 @@ class Calls:
         call.request = None
         if call.on_answer is None:
             self.take_back(result)
+        elif result is NoResult.NOT_APPLIED and not isinstance(call.ask.call.command, Receive):
+            self._explain_refusal(call)
         elif isinstance(result, NoResult):
             self._give_up(call)
         elif isinstance(result, Again):
@@ -192,6 +197,18 @@ class Calls:
             call.failure = NOT_JOINED
             self._joining = self._joining or self._loop.create_task(self._submit_once_joined())
         return None
+
+    def _explain_refusal(self, call: OpenCall) -> None:
+        """The gate refuses for lack of memory. This node's copy may not show that just now."""
+        if short := self._short_of_memory():
+            self.end(call, Failed(memory.refusal(short)))
+        else:
+            call.failure = Failed(memory.refusal(["a member"]))
+            self._loop.call_later(DEADLINE_STEP_S, self._try_again, call)
+
+    def _try_again(self, call: OpenCall) -> None:
+        if call.on_answer:
+            self._submit_again(call)
 
     def _submit_again(self, call: OpenCall) -> None:
         content = call.ask.call

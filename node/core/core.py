@@ -5,13 +5,14 @@ import asyncio
 from quorumq.cluster.host import Host
 from quorumq.cluster.peers.secret import Secrets
 from quorumq.node import seam
-from quorumq.node.core import peeking
 from quorumq.node.core.access_keeper import AccessKeeper
 from quorumq.node.core.audit_log import AuditLog
 from quorumq.node.core.calls import NOT_JOINED, Calls, Unavailable
 from quorumq.node.core.key_administration import KeyAdministration
 from quorumq.node.core.key_keeper import KeyKeeper
+from quorumq.node.core.memory import MemoryReserve
 from quorumq.node.core.payloads import PayloadReader
+from quorumq.node.core.peeking import Peeker
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.queues.commands import (
     Call,
@@ -27,9 +28,11 @@ from quorumq.node.seam import Answer, Ask, Failed
 
 
 class Core:
-    def __init__(self, host: Host, queues: ReplicatedQueues, secrets: Secrets) -> None:
-        self.host, self.queues = host, queues
-        self.calls = Calls(host, queues, lambda: host.health.short_of_space)
+    def __init__(
+        self, host: Host, queues: ReplicatedQueues, secrets: Secrets, memory: MemoryReserve
+    ) -> None:
+        self.host, self.queues, self.memory = host, queues, memory
+        self.calls = Calls(host, queues, lambda: host.health.short_of_space, memory.short_members)
         self.keys = KeyKeeper(host, queues, self.calls, secrets)
         self.audit = AuditLog()
         self.access = AccessKeeper(host, queues, self.calls, self.keys)
@@ -38,10 +41,16 @@ class Core:
         )
         self._making_a_signer = asyncio.Lock()
         self._payloads = PayloadReader(host, queues)
+        self._peeker = Peeker(queues, self._payloads)
 
     async def refresh(self) -> None:
         """Afterwards this node's copy is at least as new as any copy was before."""
         await self.calls.apply(Call(Refresh("")))
+
+    def pass_time(self) -> None:
+        """Have an entry written, so that the state forgets what is old."""
+        if self.host.ready:
+            self.calls.submit_unawaited(Call(Refresh("")))
 
     def explained(self, failure: Failed) -> Failed:
         """On a damaged node, that is the real reason for whatever is unavailable."""
@@ -95,7 +104,9 @@ class Core:
             case seam.ReadKeys():
                 return await self.keys.read()
             case seam.Peek():
-                return await peeking.peek(self.queues, self._payloads, ask)
+                return await self._peeker.peek(ask)
+            case seam.LookAt():
+                return self._peeker.look_at(ask)
             case seam.ReadPayloads():
                 return await self._payloads.fill_in(ask.queue, ask.deliveries)
         raise NotImplementedError(type(ask))

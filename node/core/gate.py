@@ -2,6 +2,8 @@
 
 A long poll waits here, outside the log, until the gate expects it to find a message. The gate
 only guesses, so a wrong guess costs an empty answer and another try, never a message.
+
+The gate also keeps the memory's reserve, as only here is no other call about to change the state.
 """
 
 from collections import defaultdict
@@ -12,6 +14,7 @@ from msgspec import Struct
 
 from quorumq.cluster.entries import Proposal, Stamp
 from quorumq.cluster.raft.forwarding import FENCE
+from quorumq.node.core import memory
 from quorumq.node.queues import limits, receiving, retries
 from quorumq.node.queues.agenda import Agenda
 from quorumq.node.queues.commands import Call, Publish, Receive, Refresh, Send
@@ -38,8 +41,12 @@ def _refresh(queue_name: str) -> Proposal:
 
 
 class QueueGate:
-    def __init__(self, current_state: Callable[[], QueueState]) -> None:
-        self._current_state = current_state
+    def __init__(
+        self,
+        current_state: Callable[[], QueueState],
+        short_of_memory: Callable[[], list[str]] = list,
+    ) -> None:
+        self._current_state, self._short_of_memory = current_state, short_of_memory
         self._serials = count()
         self.clear()
 
@@ -51,6 +58,7 @@ class QueueGate:
         self._alarms: Agenda[str, int] = Agenda()
         self._touched: dict[str, None] = {}
         self._unapplied: dict[str, int] = {}  # what the last entry will add to the receivable
+        self._refused: list[Proposal] = []
         self._rest_until_ms = 0
         self._unsurveyed: Iterator[str] | None = None
 
@@ -66,11 +74,15 @@ class QueueGate:
         self._touched |= dict.fromkeys(islice(self._unsurveyed, SURVEYED_PER_TURN_MAX))
         self._touched |= state.take_touched()
         admitted = []
+        is_full = bool(proposals and self._short_of_memory())
         arriving: defaultdict[str, int] = defaultdict(int)  # less what receives will take
         for proposal in proposals:
             if proposal.command != FENCE:
                 call = decode_call(proposal.command)
                 command = call.command
+                if is_full and memory.adds_to(state, command):
+                    self._refused.append(proposal)
+                    continue
                 if queue := state.queues.get(command.queue):
                     if isinstance(command, Send):
                         arriving[queue.name] += self._receivable_in(queue, command)
@@ -97,7 +109,7 @@ class QueueGate:
         return admitted
 
     def give_up(self, now_ms: int) -> list[Proposal]:
-        overdue = []
+        overdue, self._refused = self._refused, []
         while (first := self._deadlines.first()) and first[0] <= now_ms:
             overdue.append(self._unpark(self._polls[first[1]]))
         return overdue

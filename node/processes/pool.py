@@ -12,6 +12,7 @@ from functools import partial
 
 from quorumq.client.terminal import describe_exit
 from quorumq.cluster.errors import CannotRun
+from quorumq.node import memory_files
 from quorumq.node.admin.front_figures import FrontFigures
 from quorumq.node.config.settings import Settings
 from quorumq.node.front.http.tallies import Tallies
@@ -41,7 +42,7 @@ class FrontPool:
         self._settings, self._listening = settings, listening
         self._new_session, self._figures = new_session, figures
         self._release = link.release_on_disk()
-        self._shared_descriptor = os.memfd_create("quorumq-tallies")
+        self._shared_descriptor = memory_files.create("quorumq-tallies")
         os.ftruncate(self._shared_descriptor, Tallies.size_for(settings.fronts))
         self._shared = mmap.mmap(self._shared_descriptor, 0)
         self._links: set[FrontLink] = set()

@@ -38,6 +38,7 @@ def create_queue(state: QueueState, command: c.CreateQueue) -> Reply:
     row = QueueRow(key, name, backlog.id, merged, command.tags, wall_ms, wall_ms)
     row.policy_revision = row.key if "Policy" in merged else 0
     state.tracker.add(row)
+    state.tracker.census.define(row)
     if row.policy_revision:
         state.topics.note_new_policy(name)
     state.queues[name] = Queue(row, backlog)
@@ -51,6 +52,7 @@ def delete_queue(state: QueueState, queue: Queue, _: c.DeleteQueue) -> Reply:
         state.topics.note_new_policy(queue.name)
     state.index.remove(queue)
     state.tracker.remove(queue.row)
+    state.tracker.census.forget(queue.row)
     state.discard(queue.backlog)
     return Done()
 
@@ -107,6 +109,7 @@ def set_attributes(state: QueueState, queue: Queue, command: c.SetAttributes) ->
     queue.read_settings()
     state.index.add(queue)
     state.tracker.change(row)
+    state.tracker.census.define(row)
     return Done()
 
 
@@ -115,6 +118,7 @@ def set_tags(state: QueueState, queue: Queue, command: c.SetTags) -> Reply:
         return tags
     queue.row.tags = tags
     state.tracker.change(queue.row)
+    state.tracker.census.define(queue.row)
     return Done()
 
 

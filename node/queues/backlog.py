@@ -42,7 +42,7 @@ class Backlog:
         self.id, self.fifo = backlog_id, fifo
         self.size = self.in_flight = self.delayed = 0
         self.messages = MessageTable()
-        self._tracker = tracker
+        self._tracker, self._census = tracker, tracker.census
         self._lanes = Lanes(backlog_id, fifo, self.messages, tracker)
         self._born_floor_ms = self._timeout_floor_ms = self._delay_floor_ms = NEVER
         self._born_floor_is_exact = True
@@ -78,6 +78,7 @@ class Backlog:
             self._add_page(lane, page, born_ms)
         lane.size += 1
         self.size += 1
+        self._census.messages += 1
 
     def add_message(self, group: str, message: Message) -> None:
         """On FIFO, a delayed message's `visible_ms` is its send time; see `_reveal`."""
@@ -150,14 +151,15 @@ class Backlog:
     def groups(self) -> list[str]:
         return list(self._lanes.by_group)
 
-    def first_waiting_keys(self, groups: list[str], after: int) -> Iterator[tuple[int, str]]:
-        """The lowest key above `after` in each of these groups that has one, with the group."""
-        for group in groups:
-            if (lane := self._lanes.by_group.get(group)) and (pages := lane.pages):
-                if (first := _WAITING.unpack_from(pages[0].data)[KEY]) > after:
-                    yield first, group
-                elif _WAITING.unpack_from(pages[-1].data, -_WAITING_BYTES)[KEY] > after:
-                    yield next(waiting.after(pages, after))[2].key, group
+    def first_waiting_key(self, group: str, after: int) -> int | None:
+        """The group's lowest key above `after`."""
+        if (lane := self._lanes.by_group.get(group)) and (pages := lane.pages):
+            first: int = _WAITING.unpack_from(pages[0].data)[KEY]
+            if first > after:
+                return first
+            if _WAITING.unpack_from(pages[-1].data, -_WAITING_BYTES)[KEY] > after:
+                return next(waiting.after(pages, after))[2].key
+        return None
 
     def waiting_after(self, group: str, key: int) -> Iterator[Message]:
         """These objects are copies to look at, and not part of the state."""
@@ -228,8 +230,10 @@ class Backlog:
         if isinstance(row, WaitingPage):
             row.lane = lane.key  # one object serves for both
             self._add_page(lane, row, _WAITING.unpack_from(row.data)[BORN_MS])
-            lane.size += len(row.data) // _WAITING_BYTES
-            self.size += len(row.data) // _WAITING_BYTES
+            count = len(row.data) // _WAITING_BYTES
+            lane.size += count
+            self.size += count
+            self._census.messages += count
         else:
             self._add_message(lane, row)
 
@@ -261,6 +265,7 @@ class Backlog:
         self.messages.add_cold(message)
         lane.size += 1
         self.size += 1
+        self._census.messages += 1
         self._born_floor_ms = min(self._born_floor_ms, message.born_ms)
         if message.state is _IN_FLIGHT:
             lane.in_flight += 1
@@ -370,6 +375,7 @@ class Backlog:
     def _shrink(self, lane: Lane) -> None:
         self.size -= 1
         lane.size -= 1
+        self._census.messages -= 1
         self._born_floor_is_exact = False
         if not lane.size:
             self._lanes.close(lane)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from quorumq.node.queues import shares
+from quorumq.node.queues.census import Census
 from quorumq.node.queues.rows import Header, Row, ShareRow
 
 
@@ -19,7 +20,7 @@ class ChangeTracker:
     """A row or payload that is added and removed between two checkpoints is never stored."""
 
     def __init__(self, header: Header) -> None:
-        self.header = header
+        self.header, self.census = header, Census()
         self.share_counts: dict[int, int] = {}  # the `ShareRow`s
         self.stored_row_count = 1  # as of the last checkpoint, with the header
         self._start_afresh()

@@ -74,16 +74,19 @@ class Lanes:
     def open(self, group: str) -> Lane:
         key = self._tracker.new_key()
         lane = self.by_key[key] = self.by_group[group] = Lane(key, group, key)
+        self._count(lane, 1)
         self._tracker.add(self.row_of(lane))
         return lane
 
     def load(self, row: LaneRow) -> None:
         turn = row.key if row.turn == row.key else row.turn  # one object serves for both
-        self.by_key[row.key] = self.by_group[row.group] = Lane(row.key, row.group, turn)
+        lane = self.by_key[row.key] = self.by_group[row.group] = Lane(row.key, row.group, turn)
+        self._count(lane, 1)
 
     def close(self, lane: Lane) -> None:
         key = lane.key
         del self.by_key[key], self.by_group[lane.group]
+        self._count(lane, -1)
         self.unranked.pop(key, None)
         self._unaged.pop(key, None)
         if lane.rank:
@@ -156,6 +159,11 @@ class Lanes:
                 if rank:
                     self._servable.add(rank)
                 lane.rank = rank
+
+    def _count(self, lane: Lane, sign: int) -> None:
+        census = self._tracker.census
+        census.groups += sign
+        census.group_characters += sign * len(lane.group)
 
     def _first_servable(self) -> Lane | None:
         self.rank()

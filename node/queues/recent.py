@@ -28,6 +28,7 @@ class Recent:
         self._table, self._tracker = table, tracker
         self._bucket_ms = keep_ms // _BUCKETS
         self._current = -1
+        self.page_bytes = 0
         self._pages: list[RecentPage] = []
         self._dropped = 0  # pages are numbered from the start, so this is the first one's number
         self._shards: defaultdict[int, bytearray] = defaultdict(bytearray)
@@ -66,10 +67,12 @@ class Recent:
             self._tracker.add(page)
         self._index(key, len(page.data))
         page.data += _HEAD.pack(key, len(value)) + value
+        self.page_bytes += _HEAD.size + len(value)
         self._tracker.change(page)
 
     def load(self, page: RecentPage) -> None:
         self._pages.append(page)
+        self.page_bytes += len(page.data)
         offset = 0
         while offset < len(page.data):
             key, size = _HEAD.unpack_from(page.data, offset)
@@ -86,6 +89,7 @@ class Recent:
     def _drop(self, count: int) -> None:
         for page in self._pages[:count]:
             self._tracker.remove(page)
+            self.page_bytes -= len(page.data)
         del self._pages[:count]
         self._dropped += count
         if not self._pages:

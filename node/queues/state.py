@@ -178,6 +178,7 @@ class QueueState:
                     backlogs[row.backlog] = Backlog(row.backlog, is_fifo(row.name), self.tracker)
                     self.queues[row.name] = Queue(row, backlogs[row.backlog])
                     self.index.add(self.queues[row.name])
+                    self.tracker.census.define(row)
                 case LaneRow():
                     if row.backlog not in backlogs:
                         backlog = Backlog(row.backlog, False, self.tracker)

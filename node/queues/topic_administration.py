@@ -35,6 +35,7 @@ def put_topic(state: QueueState, command: c.PutTopic) -> Reply:
     topic = topics.by_name[command.topic]
     topics.revise(topic)
     topic.row.attributes, topic.row.tags = command.attributes, command.tags
+    state.tracker.census.define(topic.row)
     topic.row.settings_revision = topic.row.revision
     return Done()
 

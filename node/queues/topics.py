@@ -30,10 +30,12 @@ class Topics:
     def add(self, row: TopicRow) -> None:
         self.by_name[row.name] = Topic(row)
         self.names.add(row.name)
+        self._tracker.census.define(row)
 
     def remove(self, topic: Topic) -> None:
         del self.by_name[topic.name]
         self.names.remove(topic.name)
+        self._tracker.census.forget(topic.row)
 
     def put_subscription(self, row: SubscriptionRow) -> None:
         """One that replaces another keeps its place."""
@@ -42,10 +44,12 @@ class Topics:
             self._count(topic, old, -1)
         topic.subscriptions[row.queue] = row
         self._count(topic, row, 1)
+        self._tracker.census.define(row)
 
     def remove_subscription(self, row: SubscriptionRow) -> None:
         topic = self.by_name[row.topic]
         self._count(topic, topic.subscriptions.pop(row.queue), -1)
+        self._tracker.census.forget(row)
 
     def revise(self, topic: Topic) -> None:
         topic.row.revision = self._tracker.new_key()

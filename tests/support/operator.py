@@ -10,6 +10,9 @@ import urllib.request
 from pathlib import Path
 
 from quorumq.chaos.harness.processes import wait_for
+from quorumq.cluster.disk.log_remains import LogRemains
+from quorumq.cluster.entries import batch_in
+from quorumq.node.queues.machine import decode_call
 from support import sdk
 from support.keys import basic
 
@@ -114,3 +117,9 @@ def outrun(cluster, node):
 
     wait_for(is_behind, "the logs to be trimmed")
     sqs.delete_queue(QueueUrl=filler)
+
+
+def calls_in_log(node):
+    log = LogRemains(node.data / "group-0")
+    for batch in filter(None, (batch_in(log.read(entry.data)) for entry in log.entries)):
+        yield from (decode_call(each.command) for each in batch.proposals if each.command)

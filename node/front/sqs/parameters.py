@@ -149,7 +149,13 @@ class DescribeQueues(_Parameters):
     max_results: int | None = None
 
 
+class Place(_Parameters):
+    position: str | None = None
+    message_group_id: str | None = None
+
+
 class PeekMessages(OnQueue):
+    at: Place | None = None
     after: str | None = None
     max_results: int | None = None
     max_body_characters: int | None = None
@@ -162,11 +168,6 @@ class PeekMessages(OnQueue):
 
 
 class RemoveMessage(OnQueue):
-    position: str | None = None
-    message_group_id: str | None = None
-
-
-class Place(_Parameters):
     position: str | None = None
     message_group_id: str | None = None
 

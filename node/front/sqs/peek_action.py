@@ -4,13 +4,14 @@ import re
 
 from quorumq.node import seam
 from quorumq.node.front.driver import Steps
-from quorumq.node.front.errors import check_range, invalid
+from quorumq.node.front.errors import check_range, invalid, required
 from quorumq.node.front.sqs import content, parameters
 from quorumq.node.front.sqs.batches import Result
 from quorumq.node.front.sqs.caller import Caller, ask
 from quorumq.node.front.sqs.receive_actions import system_attributes
 from quorumq.node.front.sqs.search import STATES, Search
 from quorumq.node.queues import limits
+from quorumq.node.queues.commands import Place
 from quorumq.node.sealing.publications import as_delivered
 
 PEEK_MAX = 500
@@ -26,8 +27,12 @@ def peek(caller: Caller, request: parameters.PeekMessages) -> Steps[Result]:
     check_range("MaxBodyCharacters", request.max_body_characters, 1, limits.MESSAGE_BYTES_MAX)
     search, count = Search(request, caller.keyring), request.max_results or 10
     after = position("After", request.after or "0")
+    query: seam.Peek | seam.LookAt
+    if request.at:
+        query = seam.LookAt(name, *place_in(request.at))
+    else:
+        query = seam.Peek(name, after, SCANNED_MAX if search.is_narrow else count)
     yield from caller.read_queue()
-    query = seam.Peek(name, after, SCANNED_MAX if search.is_narrow else count)
     page = yield from ask(query, seam.Messages)
 
     wanted = [each for each in page.deliveries if search.may_want(each.message)]
@@ -44,6 +49,12 @@ def position(parameter: str, text: str) -> int:
     if not re.fullmatch("[0-9]{1,19}", text) or int(text) >= 1 << 63:
         raise invalid(parameter, text, "It must be the Position of a message")
     return int(text)
+
+
+def place_in(fields: parameters.Place | parameters.RemoveMessage) -> Place:
+    number = position("Position", required("Position", fields.position))
+    content.check_fifo_id("MessageGroupId", fields.message_group_id)
+    return number, fields.message_group_id or ""
 
 
 def _open(

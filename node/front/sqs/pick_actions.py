@@ -1,13 +1,13 @@
 """Our own actions that delete or move the messages that a peek has shown."""
 
 from quorumq.node.front.driver import Steps
-from quorumq.node.front.errors import invalid, missing, required
-from quorumq.node.front.sqs import content, parameters
+from quorumq.node.front.errors import invalid, missing
+from quorumq.node.front.sqs import parameters
 from quorumq.node.front.sqs.batches import Result
 from quorumq.node.front.sqs.caller import Caller
 from quorumq.node.front.sqs.move_actions import permitted_destinations
 from quorumq.node.front.sqs.names import QUEUE_NAME
-from quorumq.node.front.sqs.peek_action import position
+from quorumq.node.front.sqs.peek_action import place_in
 from quorumq.node.queues import commands
 from quorumq.node.queues.replies import Done, Refused, Results
 
@@ -16,7 +16,7 @@ PICKED_MAX = 100
 
 def remove_one(caller: Caller, request: parameters.RemoveMessage) -> Steps[None]:
     name = caller.address(request.queue_url)
-    yield from caller.run(commands.RemoveMessage(name, *_place(request)), Done)
+    yield from caller.run(commands.RemoveMessage(name, *place_in(request)), Done)
 
 
 def remove(caller: Caller, request: parameters.RemoveMessages) -> Steps[Result]:
@@ -41,13 +41,7 @@ def _places(request: parameters.RemoveMessages) -> list[commands.Place]:
         raise missing("Messages")
     if (count := len(request.messages)) > PICKED_MAX:
         raise invalid("Messages", f"of {count} messages", f"At most {PICKED_MAX} can be given")
-    return sorted(set(map(_place, request.messages)))
-
-
-def _place(fields: parameters.Place | parameters.RemoveMessage) -> commands.Place:
-    content.check_fifo_id("MessageGroupId", fields.message_group_id)
-    number = position("Position", required("Position", fields.position))
-    return number, fields.message_group_id or ""
+    return sorted(set(map(place_in, request.messages)))
 
 
 def _outcome(places: list[commands.Place], results: Results) -> Result:

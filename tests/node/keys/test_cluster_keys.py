@@ -11,7 +11,9 @@ import pytest
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from quorumq.chaos.real.cluster import rigged_cluster
-from quorumq.client import Refused
+from quorumq.client import Refused, Unreachable
+from quorumq.client.transport import Credentials, Transport
+from quorumq.node.queues.commands import SetAccessKeys
 from support import sdk
 from support.keys import (
     ADMIN,
@@ -23,7 +25,7 @@ from support.keys import (
     keyed_cluster,
     outcome,
 )
-from support.operator import fetch, quorumq, refusal, restart_in_turn, wait_for_log
+from support.operator import calls_in_log, fetch, quorumq, refusal, restart_in_turn, wait_for_log
 
 
 def command(node, *arguments, run=quorumq, by=ADMIN, **more):
@@ -248,3 +250,55 @@ def test_keys_outlive_a_rebuild_a_new_cluster_secret_and_a_restore_and_are_never
             assert secret.encode() not in content, path
         for secret in first[1], service[1]:
             assert bytes.fromhex(secret) not in content, path
+
+
+def test_fifty_keys_made_at_once_each_cost_one_entry_or_little_more(tmp_path):
+    async def create_all(urls):
+        async def create(number):
+            request = {"KeyId": f"k{number}", "Secret": key(number)[1], "Administrator": True}
+            url = urls[number % len(urls)]
+            async with Transport(url, Credentials(*ADMIN), attempt_s=30, patience_s=0) as transport:
+                await transport.call("QuorumQ.CreateKey", request)
+
+        await asyncio.gather(*map(create, range(50)))
+
+    with keyed_cluster(tmp_path, {}) as cluster:
+        leader = cluster.start().leader()
+        asyncio.run(create_all([node.url for node in cluster.nodes]))
+        assert len(key_action(leader, "ListKeys")["Keys"]) == 51
+        leader.kill()
+        changes = [call for call in calls_in_log(leader) if isinstance(call.command, SetAccessKeys)]
+        assert len(changes) <= 3 * 50
+
+
+ALWAYS_OUTDATED = """
+import asyncio
+from quorumq.node import seam
+seam.HOLD_S = 1
+from quorumq.node import cli
+from quorumq.node.core.key_administration import KeyAdministration
+
+async def change(self, ask):
+    self._access.configure(self._access.file_keys, {})
+    await asyncio.sleep(0.01)
+    return seam.KeysOutdated()
+
+KeyAdministration.change = change
+cli.main()
+"""
+
+
+def test_a_request_whose_keys_keep_changing_gets_an_answer(tmp_path):
+    (tmp_path / "always_outdated.py").write_text(ALWAYS_OUTDATED)
+    with keyed_cluster(tmp_path, {}, size=1) as cluster:
+        [node] = cluster.nodes
+        node.module, node.environment["PYTHONPATH"] = "always_outdated", str(tmp_path)
+        cluster.start()
+
+        async def create():
+            request = {"KeyId": "k", "Secret": key("k")[1], "Administrator": True}
+            async with Transport(node.url, Credentials(*ADMIN), attempt_s=30, patience_s=0) as to:
+                await to.call("QuorumQ.CreateKey", request)
+
+        with pytest.raises(Unreachable, match="keys keep changing"):
+            asyncio.run(create())

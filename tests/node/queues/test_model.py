@@ -6,11 +6,13 @@ MODEL_SEEDS=1000 runs more of them.
 import os
 from collections import Counter
 from contextlib import closing
+from copy import deepcopy
 
 import msgspec
 import pytest
 from msgspec.structs import replace
 
+from quorumq.node.core.memory import estimate_bytes
 from quorumq.node.queues import backlog as backlog_module
 from quorumq.node.queues import commands as c
 from quorumq.node.queues import lanes, limits, message_table, shares, sorted_list, sorted_records
@@ -212,6 +214,8 @@ def run(seed, folder, referee=None):
             if commands.random.random() < 0.04 or entry == ENTRIES:
                 copy.checkpoint(restart=commands.random.random() < 0.7)
                 assert copy.state.digest() == live.state.digest()
+                loaded = QueueState(sorted(deepcopy(list(live.state.rows())), key=lambda r: r.key))
+                assert estimate_bytes(live.state) == estimate_bytes(loaded)
                 # The live machine never checkpoints, so its tracker has every payload.
                 assert copy.stored_payloads() == live.state.tracker.payloads
                 assert_each_payload_is_counted(live.state)

@@ -14,6 +14,7 @@ import msgspec
 import pytest
 
 from quorumq.cluster.entries import Position
+from quorumq.node.core.memory import estimate_bytes
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.queues import commands as c
 from quorumq.node.queues.machine import VERSION, apply, decode_call, encode_call
@@ -170,6 +171,7 @@ def run(seed, folder):
                 for replica in steady, troubled:
                     assert_holds_exactly(replica, reference.state)
                     assert replica.queues.state.digest() == reference.state.digest()
+                    assert estimate_bytes(replica.queues.state) == estimate_bytes(reference.state)
                 assert (troubled.store.lacking, troubled.store.digest) == (0, steady.store.digest)
     return seen
 

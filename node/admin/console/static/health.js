@@ -59,6 +59,11 @@ function ofCluster(status) {
       `The disk of ${status.short_of_space.join(" and ")} is nearly full. ${seen}`,
       "Every node refuses sends. Consume messages or free some space.");
   }
+  if (status.short_of_memory?.length) {
+    return bad("Sends refused",
+      `The memory of ${status.short_of_memory.join(" and ")} is nearly full. ${seen}`,
+      "Every node refuses sends. Consume messages, or raise memory_limit_bytes.");
+  }
   const absent = [...unheard, ...unready];
   const words = `${status.members.length - absent.length} of ${status.members.length} nodes ready`;
   if (!absent.length) return { tone: "good", words };

@@ -8,17 +8,18 @@ import { badge, button, counted, facts, notify, problem, redraw, time } from "./
 const TONES = { visible: "good", "in flight": "info", delayed: "warn" };
 
 // The message at this position, or undefined if it has left.
-export async function peekAt(QueueUrl, position, MaxBodyCharacters) {
-  const After = String(BigInt(position) - 1n);
-  const { Messages } = await call("QuorumQ.PeekMessages", { QueueUrl, After, MaxResults: 1, MaxBodyCharacters });
-  return Messages.find((message) => message.Position === position);
+export async function peekAt(QueueUrl, message, MaxBodyCharacters) {
+  const { Messages } = await call("QuorumQ.PeekMessages", { QueueUrl, At: placeOf(message), MaxBodyCharacters });
+  return Messages.find(({ Position }) => Position === message.Position);
 }
+
+export const placeOf = ({ Position, Attributes }) => ({ Position, MessageGroupId: Attributes.MessageGroupId });
 
 // What is kept of a message while it is open.
 export function opening(QueueUrl, message) {
   const opened = { body: !message.BodyIsCut && message.Body, shown: readable(message.Body) };
   if (message.BodyIsCut) {
-    peekAt(QueueUrl, message.Position).then((whole) => {
+    peekAt(QueueUrl, message).then((whole) => {
       if (!whole) throw new Error("The message has left the queue.");
       Object.assign(opened, { body: whole.Body, shown: readable(whole.Body) });
     }).catch((error) => (opened.failure = new Error(`This is only the start. ${error.message}`))).then(redraw);

@@ -4,6 +4,7 @@ import { address } from "./address.js";
 import { call, isFifo, randomId } from "./api.js";
 import { field, openDialog, parsePairs } from "./dialog.js";
 import { h } from "./dom.js";
+import { placeOf } from "./message.js";
 import { counted, number } from "./parts.js";
 import { checkedName } from "./queue_forms.js";
 import { isNarrow } from "./search.js";
@@ -12,7 +13,6 @@ import { queueArn } from "./session.js";
 const PICKED_MAX = 100; // in one call
 const ANEW = "Each message is sent anew, with a new id and a receive count of zero.";
 
-const placeOf = ({ Position, Attributes }) => ({ Position, MessageGroupId: Attributes.MessageGroupId });
 const destinationField = (required) =>
   field("To the queue", "to", { required, placeholder: !required && "where it came from" });
 

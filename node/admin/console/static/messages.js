@@ -55,8 +55,8 @@ export function messageList(queueName) {
   async function checkFound({ Visible, InFlight, Delayed, Left }) {
     const [checked, counts, states] = [search, [Visible, InFlight, Delayed, Left].join(), new Map()];
     if (counts === checkedAt) return;
-    for (const { Position } of [...checked.messages]) {
-      states.set(Position, (await peekAt(queueName, Position, 1))?.State ?? "gone");
+    for (const message of [...checked.messages]) {
+      states.set(message.Position, (await peekAt(queueName, message, 1))?.State ?? "gone");
       if (search !== checked) return;
     }
     checkedAt = counts;

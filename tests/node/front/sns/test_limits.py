@@ -14,13 +14,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quorumq.chaos.harness.processes import Cluster
-from quorumq.cluster.disk.log_remains import LogRemains
-from quorumq.cluster.entries import batch_in
 from quorumq.node.front.sns import routing
-from quorumq.node.queues.machine import decode_call
 from quorumq.node.queues.rows import TopicRow
 from quorumq.node.sealing import takers
 from support import protocols, sdk
+from support.operator import calls_in_log
 from support.sns_calls import (
     RAW,
     InTurn,
@@ -36,19 +34,26 @@ from support.sns_calls import (
 
 # Those of a whole cluster would take minutes to reach.
 WITH_LOWER_LIMITS = """
-from quorumq.node import cli, seam
+from quorumq.node import cli
 from quorumq.node.queues import limits
 
-seam.HOLD_S = 2
 limits.TOPICS_MAX, limits.SUBSCRIPTIONS_MAX, limits.FILTER_SIZE_MAX = 101, 1001, 5 << 18
 cli.main()
 """
 
 
+WITH_A_SHORTER_DEADLINE = """
+from quorumq.node import cli, seam
+
+seam.HOLD_S = 2
+cli.main()
+"""
+
+
 @pytest.fixture
-def lone(tmp_path):
+def lone(request, tmp_path):
     """A node of its own, as the tests fill it."""
-    (tmp_path / "lower_limits.py").write_text(WITH_LOWER_LIMITS)
+    (tmp_path / "lower_limits.py").write_text(getattr(request, "param", WITH_LOWER_LIMITS))
     with Cluster(tmp_path, 1) as cluster:
         [node] = cluster.nodes
         node.module, node.environment["PYTHONPATH"] = "lower_limits", str(tmp_path)
@@ -152,6 +157,7 @@ def test_many_wildcards_on_a_large_message_lose_no_copy(sns, sqs, topic):
     assert sizes == [int(number in (3, 25, 49)) for number in range(50)]
 
 
+@pytest.mark.parametrize("lone", [WITH_A_SHORTER_DEADLINE], indirect=True, ids=["2 s"])
 def test_filters_that_outlast_the_deadline_refuse_the_whole_publish(lone):
     sns, sqs, _ = lone
     topic = sdk.new_topic(sns, MaximumMessageSize="1048576")
@@ -216,12 +222,6 @@ def test_a_batch_reaches_1000_subscriptions_with_the_longest_names(lone, body):
         new.payload for call in calls_in_log(node) for new in getattr(call.command, "messages", ())
     ]
     assert len(payload) < len(body) + 3000
-
-
-def calls_in_log(node):
-    log = LogRemains(node.data / "group-0")
-    for batch in filter(None, (batch_in(log.read(entry.data)) for entry in log.entries)):
-        yield from (decode_call(each.command) for each in batch.proposals if each.command)
 
 
 @given(

@@ -1,0 +1,42 @@
+"""How much memory a node may use, and how it shares that out."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from quorumq.client.cgroups import cgroup_folders
+
+PROCESS_BYTES = 64 << 20  # an idle core or front
+TRAFFIC_BYTES_MIN, TRAFFIC_BYTES_MAX = 48 << 20, 3 << 29
+STATE_BYTES_MIN = 8 << 20
+BYTES_PER_DEFAULT_PROCESS = 256 << 20
+_LIMIT_FILES = "memory.max", "memory.high", "memory.limit_in_bytes"  # the last is of cgroup v1
+
+
+def usable_memory_bytes(process: Path = Path("/proc/self")) -> int:
+    """The lowest limit among the machine's memory and the process's cgroups."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    with contextlib.suppress(OSError, ValueError):  # only Linux has cgroups
+        for folder in cgroup_folders(process, "memory"):
+            for name in _LIMIT_FILES:
+                with contextlib.suppress(OSError, ValueError):  # "max" is no limit
+                    limits.append(int((folder / name).read_text()))
+    return min(limits)
+
+
+@dataclass(frozen=True)
+class MemoryPlan:
+    limit_bytes: int
+    fronts: int
+
+    @property
+    def buffer_bytes(self) -> int:
+        """A request's body is held about four times over before it is stored."""
+        return self.limit_bytes // 16
+
+    @property
+    def state_bytes(self) -> int:
+        """What is left beside the processes themselves, and the requests and answers under way."""
+        traffic = min(max(self.limit_bytes // 3, TRAFFIC_BYTES_MIN), TRAFFIC_BYTES_MAX)
+        return max(self.limit_bytes - traffic - PROCESS_BYTES * (1 + self.fronts), STATE_BYTES_MIN)
