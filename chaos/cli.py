@@ -19,6 +19,7 @@ from quorumq.chaos.judge import history, report
 from quorumq.chaos.judge.summary import Summary
 from quorumq.chaos.real import disk_faults, sqlite_syncs
 from quorumq.chaos.real.faults import FAULTS
+from quorumq.chaos.real.periods import BY_NAME, SHORT
 from quorumq.chaos.real.probes import Stuck
 from quorumq.chaos.real.run import Plan, run_existing_cluster, run_own_cluster
 from quorumq.chaos.simulation.run import simulate as simulate_seed
@@ -36,11 +37,15 @@ class _CannotJudge(click.ClickException):
 
 def _parse_faults(text: str) -> list[str]:
     """A name also stands for all those that start with it, such as `partition`."""
-    kinds = []
+    kinds: list[str] = []
+    if text.strip() == "none":
+        return kinds
     for name in filter(None, map(str.strip, text.split(","))):
         if not (found := [kind for kind in FAULTS if f"{kind}-".startswith(f"{name}-")]):
             raise ValueError(f"there is no fault {name!r}. The faults are {', '.join(FAULTS)}")
         kinds += found
+    if not kinds:
+        raise ValueError("it names no fault. To run without any, write none")
     return kinds
 
 
@@ -50,11 +55,18 @@ def main() -> None:
 
 
 @main.command(epilog=f"Faults: {', '.join(FAULTS)}.")
-@click.option("--seconds", default=60, type=click.IntRange(1), help="How long faults go on.")
+@click.option("--seconds", default=60, type=click.IntRange(1), help="How long the load goes on.")
 @click.option("--nodes", default="3", type=click.Choice(["1", "3", "5"]))
 @click.option("--fronts", default=0, type=click.IntRange(0, FRONTS_MAX), help="For each node.")
 @click.option("--seed", type=int, help="Picks the faults. Real timing never repeats exactly.")
-@click.option("--faults", type=Parsed("A,B", _parse_faults), help="Only these.  [default: all]")
+@click.option(
+    "--faults", type=Parsed("A,B", _parse_faults), help="Only these, or none.  [default: all]"
+)
+@click.option(
+    "--periods",
+    type=click.Choice(list(BY_NAME)),
+    help="Of the nodes' background jobs, such as the scrub.  [default: short]",
+)
 @click.option("--each-once", is_flag=True, help="Go on past --seconds until each fault has run.")
 @click.option(
     "--backlog-mb",
@@ -71,6 +83,7 @@ def run(
     fronts: int,
     seed: int | None,
     faults: list[str] | None,
+    periods: str | None,
     each_once: bool,
     backlog_mb: int,
     out: Path | None,
@@ -81,37 +94,39 @@ def run(
     possible = [name for name, kind in FAULTS.items() if nodes != "1" or not kind.needs_peers]
     if endpoint and faults:
         raise click.UsageError("With --endpoint you cause the faults, so leave out --faults.")
-    if endpoint and (backlog_mb or fronts):
-        flag = "--backlog-mb" if backlog_mb else "--fronts"
-        raise click.UsageError(f"{flag} is for the run's own nodes, so not for --endpoint.")
+    for flag, given in ("--backlog-mb", backlog_mb), ("--fronts", fronts), ("--periods", periods):
+        if endpoint and given:
+            raise click.UsageError(f"{flag} is for the run's own nodes, so not for --endpoint.")
     if impossible := [name for name in faults or () if name not in possible]:
         raise click.UsageError(f"The fault {impossible[0]} needs more than one node.")
     if not fronts:
         if impossible := [name for name in faults or () if FAULTS[name].needs_fronts]:
             raise click.UsageError(f"The fault {impossible[0]} needs --fronts 1 or more.")
         possible = [name for name in possible if not FAULTS[name].needs_fronts]
-    kinds = [] if endpoint else _prepare_for(faults or possible, int(nodes))
+    kinds = [] if endpoint or faults == [] else _prepare_for(faults or possible, int(nodes))
     if "small-disk" in kinds:
         backlog_mb = max(backlog_mb, disk_faults.SMALL_DISK_BACKLOG_MB)
     out = _make_folder(out or Path(f"chaos-{seed}"))
     own = f"{nodes} real nodes" + f" with --fronts {fronts}" * bool(fronts)
-    description = f"{', '.join(endpoint) if endpoint else own}, seed {seed}"
-    click.echo(description)
+    start = history.Start(f"{', '.join(endpoint) if endpoint else own}, seed {seed}")
+    click.echo(start.description)
     if endpoint:
         events = _carry_out(run_existing_cluster(endpoint, seconds, seed, click.echo))
     else:
-        if not sqlite_syncs.can_watch():
+        chosen = BY_NAME[periods or SHORT.name]
+        start.retry_window_s, start.records_faults = chosen.retry_window_s, True
+        if kinds and not sqlite_syncs.can_watch():
             click.echo("This Python hides SQLite's syncs, so power loss will spare the checkpoint.")
         # The system's temporary folder may be in memory, so the nodes' data goes under `out`.
         with tempfile.TemporaryDirectory(prefix="nodes-", dir=out) as name:
             folder = Path(name).absolute()
-            plan = Plan(int(nodes), seconds, kinds, each_once, seed, backlog_mb, fronts)
+            plan = Plan(int(nodes), seconds, kinds, each_once, seed, backlog_mb, fronts, chosen)
             try:
                 events = _carry_out(run_own_cluster(folder, plan, click.echo))
             finally:
                 for log in folder.glob("*.log"):
                     shutil.copy(log, out)
-    _judge([history.Start(description), *events], out)
+    _judge([start, *events], out)
 
 
 @main.command()

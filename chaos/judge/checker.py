@@ -5,42 +5,16 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
 from itertools import accumulate, pairwise, permutations
 from typing import NamedTuple
 
 from quorumq.chaos.judge import history
-from quorumq.chaos.judge.history import Call, End, Event, Fault, Item, KeyCall
+from quorumq.chaos.judge.health import check_health
+from quorumq.chaos.judge.history import Call, End, ErrandRun, Event, Fault, Item, KeyCall, Start
+from quorumq.chaos.judge.violations import Kind, Violation
 
 LEASE_TOLERANCE_S = 0.25  # a new leader's clock is behind the old one's by a message's travel time
-RETRY_WINDOW_S = 110
-
-
-class Kind(StrEnum):
-    LOST = "An acknowledged send was lost"
-    PHANTOM = "A message was delivered that was never sent"
-    ALTERED = "A message was altered"
-    UNDELETED = "A message was delivered after an acknowledged delete"
-    TWO_LEASES = "A message had two live leases"
-    COUNT_FELL = "A receive count did not rise"
-    FIFO_ORDER = "FIFO order was broken"
-    FIFO_DUPLICATE = "FIFO deduplication was broken"
-    IN_BOTH = "A message was in both a queue and its dead-letter queue"
-    IN_NEITHER = "A message was in neither a queue nor its dead-letter queue"
-    STORED_TWICE = "A retried send was stored twice"
-    PARTIAL_FAN_OUT = "A published message reached only some of its queues"
-    KEY_REFUSED = "A key was refused after its creation was confirmed"
-    KEY_UNREVOKED = "A key worked after an acknowledged revocation"
-    DIVERGED = "The replicas' digests differ"
-    STUCK = "There was no progress after healing"
-    CRASHED = "A node failed by itself"
-
-
-@dataclass(frozen=True)
-class Violation:
-    kind: Kind
-    subject: str  # the message's token, or the nodes
-    detail: str
+RETRY_WINDOW_TOLERANCE_S = 10
 
 
 class Sighting(NamedTuple):
@@ -92,9 +66,14 @@ def check(events: Sequence[Event]) -> list[Violation]:
             lists.get(call.action, story.changes).append(Sighting(call, item))
 
     drained = not any(isinstance(event, End) and event.stuck for event in events)
-    violations = [*_check_cluster(events), *_check_keys(events)]
+    start = next((event for event in events if isinstance(event, Start)), Start(""))
+    retry_window_s = start.retry_window_s - RETRY_WINDOW_TOLERANCE_S
+    violations = [*_check_cluster(events), *_check_keys(events), *_check_errands(events, jumps)]
+    violations += check_health(events)
     for token, story in stories.items():
-        found = [*_check_content(story, jumps), *(_check_not_lost(story) if drained else ())]
+        found = list(_check_content(story, jumps, retry_window_s))
+        if drained:
+            found += _check_not_lost(story)
         for message_id in sorted(story.message_ids):
             found += _check_deliveries(story.of_message(message_id), jumps)
         # One of each kind says enough about a message.
@@ -136,6 +115,12 @@ def _check_keys(events: Sequence[Event]) -> Iterator[Violation]:
             yield Violation(Kind.KEY_UNREVOKED, call.key, f"at {call.ended:.2f} s")
 
 
+def _check_errands(events: Sequence[Event], jumps: _ClockJumps) -> Iterator[Violation]:
+    for run in (event for event in events if isinstance(event, ErrandRun)):
+        if run.outcome == "failed" and not jumps.possible_between(run.began, run.ended):
+            yield Violation(Kind.WRONG_RESULT, f"{run.name} at {run.ended:.2f} s", run.detail)
+
+
 def _check_fan_out(stories: dict[str, _Story]) -> Iterator[Violation]:
     """This holds whether or not the publish was acknowledged."""
     reached: defaultdict[str, dict[str, bool]] = defaultdict(dict)
@@ -148,7 +133,9 @@ def _check_fan_out(stories: dict[str, _Story]) -> Iterator[Violation]:
             yield Violation(Kind.PARTIAL_FAN_OUT, message, f"it is not in {', '.join(missed)}")
 
 
-def _check_content(story: _Story, jumps: _ClockJumps) -> Iterator[tuple[Kind, str]]:
+def _check_content(
+    story: _Story, jumps: _ClockJumps, retry_window_s: float
+) -> Iterator[tuple[Kind, str]]:
     for call, item in story.deliveries:
         sent = [each for send, each in story.sends if send.began < call.ended]
         if not sent:
@@ -157,7 +144,7 @@ def _check_content(story: _Story, jumps: _ClockJumps) -> Iterator[tuple[Kind, st
             yield Kind.ALTERED, f"its body or group differed at {call.ended:.2f} s"
     if story.sends and len(ids := story.message_ids) > 1:
         began, ended = story.sends[0].call.began, max(call.ended for call, _ in story.sends)
-        if ended - began < RETRY_WINDOW_S and not jumps.possible_between(began, ended):
+        if ended - began < retry_window_s and not jumps.possible_between(began, ended):
             kind = Kind.FIFO_DUPLICATE if story.sends[0].call.queue == "fifo" else Kind.STORED_TWICE
             yield kind, f"as {' and '.join(sorted(ids))}"
 

@@ -33,6 +33,8 @@ class Item(Struct, omit_defaults=True):
 
 class Start(_Event):
     description: str
+    retry_window_s: int = 120
+    records_faults: bool = False  # then nothing else has been done to the cluster
 
 
 class Call(_Event):
@@ -56,6 +58,31 @@ class KeyCall(_Event):
     ended: float
     outcome: Outcome
     is_confirmed: bool = False  # every node said that it knew of the creation
+
+
+class ErrandRun(_Event):
+    """One use of a feature that checks its own result. It has failed if that was wrong."""
+
+    name: str
+    began: float
+    ended: float
+    outcome: Outcome
+    detail: str = ""
+
+
+class Refusal(_Event):
+    """One attempt of a call got a status of 500 or more."""
+
+    at: float
+    status: int
+    answer: str
+
+
+class Usage(_Event):
+    at: float
+    node: str
+    memory_bytes: int
+    disk_bytes: int
 
 
 class Fault(_Event):
@@ -87,8 +114,15 @@ class Divergence(_Event):
     line: str
 
 
+class FalseAlarm(_Event):
+    """A node logged that a check was wrong, when nothing had been done to its data."""
+
+    node: str
+    line: str
+
+
 class BacklogRead(_Event):
-    """The queue that was kept full through the faults has been read to its end."""
+    """A backlog that was kept through the faults has been read to its end."""
 
     count: int
     lost: list[str]  # tokens
@@ -101,7 +135,21 @@ class End(_Event):
     digests: dict[str, str] = {}  # of each replica's state
 
 
-Event = Start | Call | KeyCall | Fault | Leader | Crash | Divergence | BacklogRead | End
+Event = (
+    Start
+    | Call
+    | KeyCall
+    | ErrandRun
+    | Refusal
+    | Usage
+    | Fault
+    | Leader
+    | Crash
+    | Divergence
+    | FalseAlarm
+    | BacklogRead
+    | End
+)
 
 
 class BadHistory(Exception):

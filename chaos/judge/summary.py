@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
-from quorumq.chaos.judge.checker import Kind, Violation, check
-from quorumq.chaos.judge.history import Call, End, Event, Fault, Leader, Start
+from quorumq.chaos.judge.checker import check
+from quorumq.chaos.judge.health import floors, usage_by_node
+from quorumq.chaos.judge.history import Call, End, ErrandRun, Event, Fault, Leader, Start
+from quorumq.chaos.judge.violations import Kind, Violation
 from quorumq.client.terminal import escaped
 
 EXAMPLES_MAX = 10
@@ -46,8 +48,20 @@ class Summary:
         around = [fault.began, *times[first : last + 1], *[self.seconds] * (last == len(times))]
         return max((later - earlier for earlier, later in pairwise(around)), default=0)
 
-    def text(self) -> str:
+    def _figures(self) -> list[str]:
         lines = []
+        runs = [each for each in self.events if isinstance(each, ErrandRun)]
+        if counts := Counter(run.name for run in runs if run.outcome == "ok"):
+            listed = ", ".join(f"{name} {count:,}" for name, count in sorted(counts.items()))
+            lines.append(f"Errands done: {listed}.")
+        for node, samples in usage_by_node(self.events).items():
+            memory = _trend([each.memory_bytes for each in samples])
+            disk = _trend([each.disk_bytes for each in samples])
+            lines.append(f"{node} from {samples[0].at:,.0f} s on: memory {memory}, disk {disk}.")
+        return lines
+
+    def text(self) -> str:
+        lines = self._figures()
         for kind, violations in self.by_kind().items():
             lines.append(f"{kind} ({len(violations):,}):")
             lines += [f"  {each.subject}: {each.detail}" for each in violations[:EXAMPLES_MAX]]
@@ -56,3 +70,8 @@ class Summary:
             f"deliveries, in {self.seconds:,.0f} s with {len(self.faults):,} faults."
         )
         return "\n".join(map(escaped, lines))
+
+
+def _trend(sizes: list[int]) -> str:
+    first, _, last = floors(sizes)
+    return f"{first / 2**20:.1f} to {last / 2**20:.1f} MiB"

@@ -13,6 +13,7 @@ from random import Random
 
 from quorumq.chaos.harness.processes import HOST, Cluster, NodeProcess
 from quorumq.chaos.real.backlog import Backlog
+from quorumq.chaos.real.periods import DEFAULT, VARIABLE, Periods
 from quorumq.chaos.real.power import UndoLogs
 from quorumq.chaos.real.probes import (
     ADMINISTRATOR,
@@ -175,14 +176,24 @@ class RiggedCluster:
 
 @asynccontextmanager
 async def rigged_cluster(
-    folder: Path, size: int, fronts: int, seed: int
+    folder: Path,
+    size: int,
+    fronts: int,
+    seed: int,
+    periods: Periods = DEFAULT,
+    small_log: bool = True,
 ) -> AsyncIterator[RiggedCluster]:
-    flags = ["--fronts", str(fronts), "--checkpoint-bytes", str(CHECKPOINT_BYTES)]
-    flags += ["--disk-reserve-bytes", str(RESERVE_BYTES)]
+    """The faults need a small log, to leave a node behind it."""
+    flags = ["--fronts", str(fronts), "--disk-reserve-bytes", str(RESERVE_BYTES)]
+    if small_log:
+        flags += ["--checkpoint-bytes", str(CHECKPOINT_BYTES)]
     async with AsyncExitStack() as cleanup:
-        key = {"QUORUMQ_ACCESS_KEY_ID": ADMINISTRATOR.key_id}
-        key["QUORUMQ_SECRET_ACCESS_KEY"] = ADMINISTRATOR.secret
-        processes = cleanup.enter_context(Cluster(folder, size, flags, key))
+        environment = {
+            "QUORUMQ_ACCESS_KEY_ID": ADMINISTRATOR.key_id,
+            "QUORUMQ_SECRET_ACCESS_KEY": ADMINISTRATOR.secret,
+            VARIABLE: periods.name,
+        }
+        processes = cleanup.enter_context(Cluster(folder, size, flags, environment))
         cluster = RiggedCluster(processes.nodes, seed)
         cleanup.push_async_callback(cluster.proxy.close)
         cleanup.push_async_callback(cluster.backlog.close)

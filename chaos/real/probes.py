@@ -78,7 +78,7 @@ class LogTail:
 
 def take_backup(node: NodeProcess) -> int:
     """Prove that the node can read all its data. Return the backup's size. This blocks."""
-    path = node.data.with_suffix(".backup")
+    path = node.data.with_suffix(f".backup-{secrets.token_hex(4)}")
     try:
         with closing(http.client.HTTPConnection(HOST, node.port, timeout=HEAL_S)) as connection:
             connection.request("GET", "/admin/backup", headers=as_headers(node.basic))

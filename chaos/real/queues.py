@@ -9,19 +9,17 @@ from typing import Any
 
 from quorumq.chaos.harness.workload import RECEIVE_COUNT_MAX, VISIBILITY_S, Received
 from quorumq.chaos.judge.history import SUBSCRIBERS, QueueRole
+from quorumq.chaos.real.clients import Clients
 from quorumq.client.errors import QuorumqError, Refused
 from quorumq.client.messages import COUNT_NAMES
-from quorumq.client.transport import Credentials, Transport
 
 _TAKES_ENVELOPES = SUBSCRIBERS[-1]
 
 
 class HttpQueues:
-    def __init__(self, endpoints: list[str], random: Random, key: Credentials | None) -> None:
+    def __init__(self, clients: Clients, random: Random) -> None:
         # Each sticks to a node until that fails it, so together they keep every node in use.
-        self._transports = [
-            Transport(endpoints, key, attempt_s=1.5, patience_s=15) for _ in range(8)
-        ]
+        self._transports = [clients.new(attempt_s=1.5) for _ in range(8)]
         self._random = random
         self._prefix = f"quorumq-chaos-{secrets.token_hex(4)}"
         self.is_of_this_release, self._topic = False, ""

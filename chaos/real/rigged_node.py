@@ -21,7 +21,7 @@ from typing import Any, Literal
 import msgspec
 
 from quorumq.chaos.harness.processes import NodeProcess
-from quorumq.chaos.real import sqlite_syncs
+from quorumq.chaos.real import periods, sqlite_syncs
 from quorumq.chaos.real.power import UndoLogs
 from quorumq.cluster.disk.files import DiskFile, DiskFolder
 from quorumq.node import cli
@@ -79,6 +79,8 @@ class _FaultHooks:
     def install(self) -> None:
         if limit := self._orders.open_files_max:
             resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
+        if os.environ[periods.VARIABLE] == periods.SHORT.name:
+            periods.shorten()
         _wrap(time, "time", lambda real: real() + self._orders.clock_offset_s)
         # Or a wrong clock would refuse every signature, and do no other harm for lack of calls.
         authentication.SKEW_S_MAX = sys.maxsize

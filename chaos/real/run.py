@@ -10,17 +10,36 @@ from pathlib import Path
 from random import Random
 
 from quorumq.chaos.harness.workload import Workload
-from quorumq.chaos.judge.history import Call, Crash, Divergence, End, Event, Fault, Leader
+from quorumq.chaos.judge.health import usage_by_node
+from quorumq.chaos.judge.history import (
+    Call,
+    Crash,
+    Divergence,
+    End,
+    Event,
+    FalseAlarm,
+    Fault,
+    Leader,
+    Refusal,
+)
+from quorumq.chaos.real import usage
+from quorumq.chaos.real.clients import Clients
 from quorumq.chaos.real.cluster import Ended, RiggedCluster, rigged_cluster
+from quorumq.chaos.real.errand_runs import running_errands
+from quorumq.chaos.real.errands import Surroundings
 from quorumq.chaos.real.faults import FAULTS
 from quorumq.chaos.real.keys import HttpKeys
-from quorumq.chaos.real.probes import ADMINISTRATOR, HEAL_S, LogTail, Stuck, set_aside_by
+from quorumq.chaos.real.periods import SHORT, Periods
+from quorumq.chaos.real.probes import ADMINISTRATOR, HEAL_S, LogTail, Stuck, set_aside_by, until
 from quorumq.chaos.real.queues import HttpQueues
+from quorumq.chaos.real.standing import StandingBacklog
 from quorumq.client.errors import QuorumqError
 from quorumq.client.transport import Credentials, Transport
 
 PAUSE_S = 0.06
 BODY_BYTES = 300
+LOOK_S = 1.0
+REPORT_S = 30
 
 Say = Callable[[str], None]
 
@@ -29,28 +48,36 @@ Say = Callable[[str], None]
 class Plan:
     nodes: int
     seconds: float
-    kinds: list[str]
+    kinds: list[str]  # of faults; there may be none
     each_once: bool
     seed: int
     backlog_mb: int
-    fronts: int = 0
+    fronts: int
+    periods: Periods
 
 
 async def run_own_cluster(folder: Path, plan: Plan, say: Say) -> list[Event]:
-    async with rigged_cluster(folder, plan.nodes, plan.fronts, plan.seed) as cluster:
+    small_log = bool(plan.kinds) or plan.periods is SHORT
+    async with rigged_cluster(
+        folder, plan.nodes, plan.fronts, plan.seed, plan.periods, small_log
+    ) as cluster:
         if plan.backlog_mb:
             say(f"Filling a backlog of {plan.backlog_mb:,} MiB.")
         await cluster.backlog.create(plan.backlog_mb << 20)
         urls = [node.url for node in cluster.nodes]
-        async with _load(urls, plan.seed, ADMINISTRATOR) as (workload, _):
-            end = await _FaultRun(cluster, workload, plan, say).carry_out()
+        await (standing := StandingBacklog(urls, Random(plan.seed))).create()
+        async with _load(urls, plan.seed, ADMINISTRATOR) as (workload, _, clients):
+            around = Surroundings(
+                clients, cluster.nodes, plan.periods, Random(plan.seed), standing.grouped_queue
+            )
+            end = await _FaultRun(cluster, workload, plan, say).carry_out(around, standing)
     return [*workload.events, end]
 
 
 async def run_existing_cluster(
     endpoints: list[str], seconds: float, seed: int, say: Say
 ) -> list[Event]:
-    async with _load(endpoints, seed) as (workload, queues):
+    async with _load(endpoints, seed) as (workload, queues, _):
         say(f"The load is running. Cause faults now, and end them within {seconds:.0f} s.")
         while (left := seconds - workload.now()) > 0:
             await asyncio.sleep(min(left, 5))
@@ -68,11 +95,12 @@ class _FaultRun:
         self._lines_judged: set[str] = set()
         self._earlier_suspect = cluster.suspect  # a wipe may have cleared it since the last look
 
-    async def carry_out(self) -> End:
+    async def carry_out(self, around: Surroundings, standing: StandingBacklog) -> End:
         workload, end = self._workload, End(0)
         try:
-            await self._inject_faults()
-            self._say("Healed. Draining.")
+            async with running_errands(around, workload):
+                await (self._inject_faults() if self._plan.kinds else self._watch())
+            self._say("Draining.")
             end.stuck = await workload.drain(HEAL_S)
             await self._heal()
             end.digests = await self._cluster.digests()
@@ -80,14 +108,36 @@ class _FaultRun:
             workload.events.append(read := await self._cluster.backlog.read_back())
             if self._plan.backlog_mb:
                 self._say(f"Read back {read.count:,} messages of the backlog.")
+            workload.events.append(await standing.read_back())
             await self._heal()
-        except Stuck as error:
+        except (Stuck, QuorumqError) as error:
             end.stuck = str(error)
             if isinstance(error, Ended):
                 workload.events += [Crash(workload.now(), each) for each in error.last_words]
-            self._note_differences()
+            self._judge_logs()
         end.at = workload.now()
         return end
+
+    async def _watch(self) -> None:
+        """Without faults the backlog is level, and so the nodes must be."""
+        cluster, workload, report_at = self._cluster, self._workload, REPORT_S
+        while (now := workload.now()) < self._plan.seconds:
+            await asyncio.sleep(LOOK_S)
+            await cluster.wait_until_whole()
+            if now >= self._plan.periods.warm_up_s:
+                samples = [await asyncio.to_thread(usage.measure, n, now) for n in cluster.nodes]
+                workload.events += filter(None, samples)
+            if now >= report_at:
+                report_at += REPORT_S
+                self._say(_progress(workload))
+        for node in cluster.nodes:
+            status = await until(node.status, f"{node.name} to answer")
+            self._say(
+                f"{node.name} took {status.get('checkpoints', 0):,} checkpoints, and scrubbed its "
+                f"data {status.get('scrub_passes', 0):,} times."
+            )
+        if not usage_by_node(workload.events):
+            self._say("The run was too short to judge growth.")
 
     async def _inject_faults(self) -> None:
         plan, workload, random = self._plan, self._workload, Random(self._plan.seed)
@@ -126,7 +176,7 @@ class _FaultRun:
         await cluster.heal()
         if rebuilt := [node for node in cluster.nodes if set_aside_by(node)]:
             await cluster.wait_until_whole()  # a rebuild may have only just begun
-        self._note_differences()
+        self._judge_logs()
         for node in rebuilt:
             if node is cluster.suspect:
                 cluster.suspect = None
@@ -137,34 +187,47 @@ class _FaultRun:
                 shutil.rmtree(folder)
         self._earlier_suspect = cluster.suspect
 
-    def _note_differences(self) -> None:
+    def _judge_logs(self) -> None:
         harmed = {node.name for node in (self._earlier_suspect, self._cluster.suspect) if node}
         for node in self._cluster.nodes:
-            for line in LogTail(node, start=0).lines_with("differs from"):
-                is_explained = node.name in harmed or any(f"state of {n} " in line for n in harmed)
-                if not (is_explained or line in self._lines_judged):
+            log, is_harmed = LogTail(node, start=0), node.name in harmed
+            for line in self._unjudged(log.lines_with("differs from")):
+                if not (is_harmed or any(f"state of {name} " in line for name in harmed)):
                     self._workload.events.append(Divergence(node.name, line))
-                self._lines_judged.add(line)
+            for line in self._unjudged(log.lines_with("False alarm")):
+                if not is_harmed:
+                    self._workload.events.append(FalseAlarm(node.name, line))
+            for line in self._unjudged(log.lines_with(" failed with ")):
+                self._workload.events.append(Refusal(self._workload.now(), 500, line))
+
+    def _unjudged(self, lines: list[str]) -> list[str]:
+        new = [line for line in lines if line not in self._lines_judged]
+        self._lines_judged.update(new)
+        return new
 
 
 @contextlib.asynccontextmanager
 async def _load(
     endpoints: list[str], seed: int, key: Credentials | None = None
-) -> AsyncIterator[tuple[Workload, HttpQueues]]:
+) -> AsyncIterator[tuple[Workload, HttpQueues, Clients]]:
     """With no `key`, it uses that of the environment, and leaves the cluster's keys alone."""
+
+    def note_refusal(status: int, answer: str) -> None:
+        workload.events.append(Refusal(workload.now(), status, answer))
+
     async with contextlib.AsyncExitStack() as cleanup:
-        queues = HttpQueues(endpoints, Random(seed), key)
+        queues = HttpQueues(clients := Clients(endpoints, key, note_refusal), Random(seed))
         cleanup.push_async_callback(queues.close)
-        await queues.create()
         workload = Workload(queues, Random(seed), PAUSE_S, BODY_BYTES)
-        workload.start(HttpKeys(endpoints) if key else None)
+        await queues.create()
+        workload.start(HttpKeys(clients) if key else None)
         cleanup.push_async_callback(workload.stop)
         terms: set[int] = set()
         for endpoint in endpoints:
             transport = Transport(endpoint, key, attempt_s=1, patience_s=0)
             cleanup.callback(asyncio.create_task(_watch_leader(transport, workload, terms)).cancel)
         try:
-            yield workload, queues
+            yield workload, queues, clients
         except asyncio.CancelledError:  # Ctrl-C must leave no queues in an operator's cluster
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(queues.remove(), 3)

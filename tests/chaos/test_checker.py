@@ -2,17 +2,24 @@
 
 import pytest
 
-from quorumq.chaos.judge.checker import Kind, check
+from quorumq.chaos.judge.checker import check
 from quorumq.chaos.judge.history import (
     BacklogRead,
     Call,
     Crash,
     Divergence,
     End,
+    ErrandRun,
+    FalseAlarm,
     Fault,
     Item,
     KeyCall,
+    Leader,
+    Refusal,
+    Start,
+    Usage,
 )
+from quorumq.chaos.judge.violations import Kind
 
 
 def item(token, count=0, checksum=1, message_id=None, queue="standard"):
@@ -48,6 +55,13 @@ DELETED_A_B = [delete(30, "a", **FIFO), delete(30, "b", **FIFO)]
 UNKNOWN_PUBLISH = [send(0, f"m@{queue}", "unknown", queue) for queue in ("left", "right")]
 OUTAGE = Fault("kill-all", "", 1.5, 2, restarts=True)
 WRONG_CLOCK = Fault("clock", "", 0, 3, wrong_clock=True)
+
+OWN_NODES = Start("", records_faults=True)
+
+
+def usage(memory_mib=lambda _: 0, disk_mib=lambda _: 0):
+    return [Usage(at, "n1", memory_mib(at) << 20, disk_mib(at) << 20) for at in range(60)]
+
 
 BAD = [
     (Kind.LOST, "m", [send(0)]),
@@ -98,9 +112,22 @@ BAD = [
     (Kind.KEY_UNREVOKED, "k", [key("create"), key("revoke"), key("use")]),
     (Kind.STUCK, "the cluster", [send(0), End(9, stuck="It did not drain.")]),
     (Kind.CRASHED, "at 1.00 s", [Crash(1, "n1: KeyError")]),
+    (Kind.WRONG_RESULT, "delay at 2.00 s", [ErrandRun("delay", 1, 2, "failed")]),
+    (Kind.FALSE_ALARM, "n1", [FalseAlarm("n1", "False alarm: …")]),
+    (Kind.INTERNAL_ERROR, "at 2.00 s", [OUTAGE, Refusal(2, 500, "")]),
+    (Kind.NO_CAUSE, "at 50.00 s", [OWN_NODES, Leader(45, "n1", 1), OUTAGE, Refusal(50, 503, "")]),
+    (Kind.NO_CAUSE, "at 2.00 s", [OWN_NODES, OUTAGE, Refusal(2, 503, "The memory of n1 is…")]),
+    (Kind.UNSTEADY, "the cluster", [OWN_NODES, *(Leader(term, "n1", term) for term in range(4))]),
+    (Kind.GROWTH, "n1", usage(memory_mib=lambda at: at // 5)),
+    (Kind.GROWTH, "n1", usage(disk_mib=lambda at: at // 5)),
 ]
 
 INNOCENT = {
+    "a refusal during a fault": [OWN_NODES, OUTAGE, Refusal(2, 503, "")],
+    "a refusal where the faults are not known": [Refusal(2, 503, "")],
+    "an errand that a fault cut short": [ErrandRun("delay", 1, 2, "unknown")],
+    "memory that swings": usage(memory_mib=lambda at: at % 7 * at),
+    "memory that makes one step": usage(memory_mib=lambda at: 50 * (at > 30)),
     "a key's life": [key("create"), key("use"), key("revoke"), key("use", "failed")],
     "a key that a node has not heard of": [key("create", "ok", False), key("use", "failed")],
     "an unknown revocation": [

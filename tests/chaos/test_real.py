@@ -11,6 +11,8 @@ import pytest
 
 from quorumq.chaos.harness.waiting import wait_for
 from quorumq.chaos.judge import history
+from quorumq.chaos.judge.violations import Kind
+from quorumq.chaos.real.errands import ERRANDS
 from quorumq.chaos.real.faults import FAULTS
 from support import sdk
 
@@ -63,6 +65,53 @@ def test_power_loss_catches_a_missing_fsync_that_a_kill_does_not(tmp_path, plant
     assert result.returncode == 1
     assert "FAIL" in (tmp_path / "out/report.html").read_text()
     assert chaos("check", tmp_path / "out").returncode == 1
+
+
+@pytest.mark.long
+def test_everything_at_once_passes_without_a_fault(tmp_path):
+    result = chaos("run", "--faults", "none", "--seconds", 80, "--out", tmp_path)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+    events = history.read(tmp_path / "history.jsonl")
+    done = {
+        run.name for run in events if isinstance(run, history.ErrandRun) and run.outcome == "ok"
+    }
+    assert len(done) == len(ERRANDS)
+    assert any(isinstance(event, history.Usage) for event in events)
+    passes = re.findall(r"scrubbed its data (\d+) times", result.stdout)
+    assert [int(count) >= 3 for count in passes] == [True] * 3
+
+
+SCRUB_THAT_IGNORES_ADDED_PAYLOADS = """
+from quorumq.node.storage.writer import Transaction
+def add_payloads(transaction, payloads, add=Transaction.add_payloads):
+    before = transaction._scrub.sum
+    add(transaction, payloads)
+    transaction._scrub.sum = before
+Transaction.add_payloads = add_payloads
+"""
+LEAK_AND_FAULTY_ACTIONS = """
+from quorumq.node.core import queries
+from quorumq.node.front.sqs import search
+from quorumq.node.queues import receiving
+leaked = []
+def receive(state, queue, count, until_ms, lease=receiving._lease):
+    leaked.append(b"x" * 30_000)
+    return lease(state, queue, count, until_ms)
+receiving._lease = receive
+queries.summarize_queues = lambda state, query: 1 / 0
+search.Search.excerpt = lambda *_: ""
+"""
+
+
+@pytest.mark.long
+def test_everything_at_once_finds_faults_of_our_own(tmp_path, planted):
+    environment = planted(SCRUB_THAT_IGNORES_ADDED_PAYLOADS + LEAK_AND_FAULTY_ACTIONS)
+    options = ["--nodes", 1, "--faults", "none", "--seconds", 90, "--out", tmp_path / "out"]
+    result = chaos("run", *options, env=environment)
+    assert result.returncode == 1, result.stdout + result.stderr
+    for kind in Kind.FALSE_ALARM, Kind.GROWTH, Kind.INTERNAL_ERROR, Kind.WRONG_RESULT:
+        assert kind in result.stdout
 
 
 def test_a_gap_in_the_backlog_and_a_logged_difference_are_violations(tmp_path):

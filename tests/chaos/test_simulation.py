@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from quorumq.chaos.judge.checker import Kind, check
+from quorumq.chaos.judge.checker import check
+from quorumq.chaos.judge.violations import Kind
 from quorumq.chaos.simulation import faults
 from quorumq.chaos.simulation.run import simulate
 from quorumq.cluster.disk.log import Log

@@ -34,6 +34,7 @@ class AiohttpConnection(RequestHandler):
             auto_decompress=False,
             keepalive_timeout=idle_s_max,
             max_line_size=65536,  # a GET can carry a message
+            read_bufsize=32 << 10,  # what it reads ahead is in no limit on request bodies
         )
         self.accepted, self._idle_s_max = accepted, idle_s_max
         self._unread_timer: asyncio.TimerHandle | None = None

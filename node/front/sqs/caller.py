@@ -157,8 +157,6 @@ class Caller(Struct):
         call = Call(command, *self.identity()) if once else Call(command)
         name, key = command.queue, self.key
         apply = seam.Apply(call, began_s or self.context.driver.now(), hold_s)
-        if key:
-            call.access_revision = key.revision
         if type(command) in _AUDITED:
             apply.actor = self.as_actor()
         is_policed = key and name and not (key.is_administrator and self.action in _REPAIRS)
@@ -168,6 +166,8 @@ class Caller(Struct):
                     yield from self._confirm_denial(name)
                 # Our copy of the policy may be old, so the call applies only under its revision.
                 call.policy_revision = self.context.policies.get(name, _NO_POLICY).revision
+            if self.key:
+                call.access_revision = self.key.revision
             if isinstance(answer := (yield apply), expected):
                 return answer
             if not isinstance(answer, seam.Policies | seam.KeysOutdated):
@@ -178,7 +178,7 @@ class Caller(Struct):
             if isinstance(answer, seam.Policies):
                 self.context.remember(answer)
             else:
-                call.access_revision = self._renew_key().revision
+                self._renew_key()
 
     def refresh(self) -> Steps[Done]:
         """Afterwards this node's copy is at least as new as any copy was before."""
@@ -239,14 +239,13 @@ class Caller(Struct):
         call_id = self.keyring.fingerprint(named.encode(errors="surrogateescape"))
         return call_id, int(attempt[1]) if attempt else 0
 
-    def _renew_key(self) -> Key:
+    def _renew_key(self) -> None:
         """Most changes are to other keys, and must not cost a request the work that it has done."""
         assert self.key, "only a call with a key names the keys' revision"
         renewed = self.context.keys.let_in_again(self.key)
         if renewed.rights != self.key.rights:
             raise KeysOutdated
         self.key = renewed
-        return renewed
 
     def _confirm_denial(self, queue_name: str) -> Steps[None]:
         yield from self.refresh()
