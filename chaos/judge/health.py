@@ -1,7 +1,8 @@
 """Judges how the cluster behaved beside its messages: its alarms, its refusals and its growth."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from quorumq.chaos.judge.history import Event, FalseAlarm, Fault, Leader, Refusal, Start, Usage
 from quorumq.chaos.judge.violations import Kind, Violation
@@ -9,8 +10,22 @@ from quorumq.chaos.judge.violations import Kind, Violation
 AFTERMATH_S = 12  # a node holds a call for ten seconds before it refuses it
 UNPROMPTED_ELECTIONS_MAX = 2  # a machine that stalls can cause one
 SAMPLES_MIN = 30
-MEMORY_SLACK_BYTES = 6 << 20
-DISK_SLACK_BYTES = 4 << 20
+
+
+class Measure(NamedTuple):
+    name: str
+    read: Callable[[Usage], float]
+    unit: str
+    slack: float
+
+
+MEASURES = (
+    # The C library takes minutes to reach the 50 MiB or so that it keeps of freed buffers. A slow
+    # leak shows sooner in the number of objects.
+    Measure("memory", lambda usage: usage.memory_bytes / 2**20, "MiB", 32),
+    Measure("objects", lambda usage: usage.objects / 1000, "thousand", 50),
+    Measure("disk", lambda usage: usage.disk_bytes / 2**20, "MiB", 4),
+)
 
 
 def check_health(events: Sequence[Event]) -> Iterator[Violation]:
@@ -22,12 +37,8 @@ def check_health(events: Sequence[Event]) -> Iterator[Violation]:
     if any(isinstance(event, Start) and event.records_faults for event in events):
         yield from _check_causes(events)
     for node, samples in usage_by_node(events).items():
-        memory, disk = (
-            [each.memory_bytes for each in samples],
-            [each.disk_bytes for each in samples],
-        )
-        yield from _check_growth(node, "memory", memory, MEMORY_SLACK_BYTES)
-        yield from _check_growth(node, "disk", disk, DISK_SLACK_BYTES)
+        for measure in MEASURES:
+            yield from _check_growth(node, samples, measure)
 
 
 def usage_by_node(events: Sequence[Event]) -> dict[str, list[Usage]]:
@@ -39,8 +50,9 @@ def usage_by_node(events: Sequence[Event]) -> dict[str, list[Usage]]:
     return {node: samples for node, samples in found.items() if len(samples) >= SAMPLES_MIN}
 
 
-def floors(sizes: list[int]) -> tuple[int, int, int]:
+def floors(samples: list[Usage], measure: Measure) -> tuple[float, float, float]:
     """The least of each third, which passing peaks do not move."""
+    sizes = list(map(measure.read, samples))
     third = len(sizes) // 3
     return min(sizes[:third]), min(sizes[third:-third]), min(sizes[-third:])
 
@@ -62,9 +74,9 @@ def _check_causes(events: Sequence[Event]) -> Iterator[Violation]:
                 yield Violation(Kind.NO_CAUSE, f"at {event.at:.2f} s", event.answer)
 
 
-def _check_growth(node: str, what: str, sizes: list[int], slack: int) -> Iterator[Violation]:
+def _check_growth(node: str, samples: list[Usage], measure: Measure) -> Iterator[Violation]:
     """A leak goes on, where a cache that fills makes one step."""
-    first, second, third = floors(sizes)
-    if third - first > slack and min(second - first, third - second) > slack / 4:
-        steps = ", ".join(f"{size / 2**20:.1f}" for size in (first, second, third))
-        yield Violation(Kind.GROWTH, node, f"its {what} went through {steps} MiB")
+    first, second, third = floors(samples, measure)
+    if third - first > measure.slack and min(second - first, third - second) > measure.slack / 4:
+        steps = f"{first:.1f}, {second:.1f} and {third:.1f} {measure.unit}"
+        yield Violation(Kind.GROWTH, node, f"its {measure.name} went through {steps}")

@@ -82,6 +82,7 @@ class Usage(_Event):
     at: float
     node: str
     memory_bytes: int
+    objects: int  # the blocks that Python has allocated in the core
     disk_bytes: int
 
 

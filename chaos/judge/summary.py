@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from quorumq.chaos.judge.checker import check
-from quorumq.chaos.judge.health import floors, usage_by_node
-from quorumq.chaos.judge.history import Call, End, ErrandRun, Event, Fault, Leader, Start
+from quorumq.chaos.judge.health import MEASURES, Measure, floors, usage_by_node
+from quorumq.chaos.judge.history import Call, End, ErrandRun, Event, Fault, Leader, Start, Usage
 from quorumq.chaos.judge.violations import Kind, Violation
 from quorumq.client.terminal import escaped
 
@@ -55,9 +55,8 @@ class Summary:
             listed = ", ".join(f"{name} {count:,}" for name, count in sorted(counts.items()))
             lines.append(f"Errands done: {listed}.")
         for node, samples in usage_by_node(self.events).items():
-            memory = _trend([each.memory_bytes for each in samples])
-            disk = _trend([each.disk_bytes for each in samples])
-            lines.append(f"{node} from {samples[0].at:,.0f} s on: memory {memory}, disk {disk}.")
+            trends = ", ".join(_trend(samples, measure) for measure in MEASURES)
+            lines.append(f"{node} from {samples[0].at:,.0f} s on: {trends}.")
         return lines
 
     def text(self) -> str:
@@ -72,6 +71,6 @@ class Summary:
         return "\n".join(map(escaped, lines))
 
 
-def _trend(sizes: list[int]) -> str:
-    first, _, last = floors(sizes)
-    return f"{first / 2**20:.1f} to {last / 2**20:.1f} MiB"
+def _trend(samples: list[Usage], measure: Measure) -> str:
+    first, _, last = floors(samples, measure)
+    return f"{measure.name} {first:.1f} to {last:.1f} {measure.unit}"

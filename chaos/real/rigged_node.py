@@ -156,11 +156,17 @@ class _FaultHooks:
 
     async def _run(self, real: Callable[..., Any], node: Node) -> None:
         asyncio.get_running_loop().add_reader(sys.stdin, os._exit, 0)  # stdin ends with the run
-        obeying = asyncio.create_task(self._obey(node))
+        tasks = [asyncio.create_task(job) for job in (self._obey(node), self._count_objects())]
         try:
             await real(node)
         finally:
-            obeying.cancel()
+            for task in tasks:
+                task.cancel()
+
+    async def _count_objects(self) -> None:
+        while True:
+            _write_atomically(self._data.with_suffix(".objects"), b"%d" % sys.getallocatedblocks())
+            await asyncio.sleep(1)
 
     async def _obey(self, node: Node) -> None:
         digested_index = 0

@@ -22,4 +22,5 @@ def measure(node: NodeProcess, at: float) -> Usage | None:
             with contextlib.suppress(FileNotFoundError):
                 allowed = WRITE_AHEAD_LOG_BYTES if path.name.endswith("-wal") else 0
                 disk_bytes += max(path.stat().st_size - allowed, 0)
-    return Usage(at, node.name, int(float(memory[1])), disk_bytes)
+    objects = int(node.data.with_suffix(".objects").read_text())
+    return Usage(at, node.name, int(float(memory[1])), objects, disk_bytes)

@@ -59,8 +59,10 @@ WRONG_CLOCK = Fault("clock", "", 0, 3, wrong_clock=True)
 OWN_NODES = Start("", records_faults=True)
 
 
-def usage(memory_mib=lambda _: 0, disk_mib=lambda _: 0):
-    return [Usage(at, "n1", memory_mib(at) << 20, disk_mib(at) << 20) for at in range(60)]
+def usage(memory_mib=lambda _: 0, objects=lambda _: 0, disk_mib=lambda _: 0):
+    return [
+        Usage(at, "n1", memory_mib(at) << 20, objects(at), disk_mib(at) << 20) for at in range(60)
+    ]
 
 
 BAD = [
@@ -118,7 +120,8 @@ BAD = [
     (Kind.NO_CAUSE, "at 50.00 s", [OWN_NODES, Leader(45, "n1", 1), OUTAGE, Refusal(50, 503, "")]),
     (Kind.NO_CAUSE, "at 2.00 s", [OWN_NODES, OUTAGE, Refusal(2, 503, "The memory of n1 is…")]),
     (Kind.UNSTEADY, "the cluster", [OWN_NODES, *(Leader(term, "n1", term) for term in range(4))]),
-    (Kind.GROWTH, "n1", usage(memory_mib=lambda at: at // 5)),
+    (Kind.GROWTH, "n1", usage(memory_mib=lambda at: at)),
+    (Kind.GROWTH, "n1", usage(objects=lambda at: 2000 * at)),
     (Kind.GROWTH, "n1", usage(disk_mib=lambda at: at // 5)),
 ]
 
