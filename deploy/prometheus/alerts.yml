@@ -52,6 +52,11 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations: { summary: "{{ $labels.instance }} has under 2 GiB free." }
+      - alert: QuorumqSendsRefused
+        expr: max by (job) (quorumq_sends_refused) == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations: { summary: "Sends are refused because a disk or memory is nearly full." }
       - alert: QuorumqMemoryLow
         expr: quorumq_state_memory_bytes > 0.8 * quorumq_state_memory_max_bytes
         for: 5m
@@ -62,11 +67,6 @@ groups:
         for: 1m
         labels: { severity: warning }
         annotations: { summary: "A check on {{ $labels.instance }} was wrong. Its data is sound." }
-      - alert: QuorumqSendsRefused
-        expr: max by (job) (quorumq_sends_refused) == 1
-        for: 1m
-        labels: { severity: critical }
-        annotations: { summary: "Sends are refused because a disk or memory is nearly full." }
       - alert: QuorumqFrequentElections
         expr: max by (job) (increase(quorumq_elections_total[15m])) > 10
         for: 1m

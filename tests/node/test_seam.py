@@ -53,6 +53,10 @@ def test_every_kind_of_ask_and_answer_survives_being_sent_as_bytes(tmp_path):
         with BlockingClient(node.url, credentials=Credentials(*ADMIN)) as ours:
             assert ours.call("QuorumQ.DescribeQueues")["Queues"][0]["Visible"] == 2
             peeked = ours.call("QuorumQ.PeekMessages", QueueUrl=url)["Messages"]
+            place = {"Position": peeked[0]["Position"]}
+            assert (
+                ours.call("QuorumQ.PeekMessages", QueueUrl=url, At=place)["Messages"] == peeked[:1]
+            )
         assert [each["Body"] for each in peeked] == sdk.drain(sqs, url) == bodies
 
         sns = sdk.client(node.url, ADMIN, service="sns")

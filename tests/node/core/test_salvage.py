@@ -13,7 +13,7 @@ import pytest
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from quorumq.cluster.disk.log_remains import LogRemains
-from quorumq.node.storage.database import INCOMPLETE, add_lacking_table, checksum_of
+from quorumq.node.storage.database import INCOMPLETE, add_later_tables, checksum_of
 from support import sdk
 from support.operator import QUORUMQ, quorumq, refusal
 
@@ -128,7 +128,7 @@ def test_damaged_and_lacking_payloads_are_skipped_and_counted(folder):
     with open_checkpoint(folder) as checkpoint:
         *_, (lacking,), (damaged,) = checkpoint.execute("SELECT key FROM payloads ORDER BY key")
         checkpoint.execute("UPDATE payloads SET value = x'00' WHERE key = ?", (damaged,))
-        add_lacking_table(checkpoint)
+        add_later_tables(checkpoint)
         checkpoint.execute("DELETE FROM payloads WHERE key = ?", (lacking,))
         checkpoint.execute("INSERT INTO lacking VALUES (?)", (lacking,))
         [(position,)] = checkpoint.execute("SELECT position FROM checkpoint")
