@@ -7,7 +7,7 @@ from msgspec import Struct
 
 ENTRY_BYTES_MAX = 4 << 20
 BATCH_BYTES_FULL = 1 << 20  # a batch takes no more commands once it is this large
-# It leaves room in an entry for a full batch, and for the small commands that join that.
+# A leader of 0.2.0 may add a full batch to a command, and the entry must still fit.
 COMMAND_BYTES_MAX = 2816 << 10
 
 VACANT = 0  # the id of a member whose node has not caught up yet

@@ -88,8 +88,8 @@ async def read_out(host: Host, parts: Generator[bytes, None, None]) -> AsyncGene
         while part := await asyncio.shield(job):
             if host.health.space.is_scarce or host.replica is not replica:
                 raise Declined(f"The disk of {host.name} is too full, or has failed.")
-            if not replica.audit.may_be_copied:
-                raise Declined(f"{host.name} is comparing its state with the others'. Try again.")
+            if replica.audit.is_outvoted:
+                raise Declined(f"The state of {host.name} differs from the others'.")
             job = read()
             yield part
     except Damaged as error:

@@ -45,11 +45,8 @@ def _obstacle(
         )
     if engine.leader is None:
         return "It is not in touch with a leader that has a majority."
-    if not replica.audit.may_serve:
-        return (
-            "Its state may be damaged, and it is comparing that with the other members'. This "
-            "needs a majority that runs the same release."
-        )
+    if replica.audit.is_outvoted:
+        return "Its digest differs from a majority's. All are recounting, to see which is wrong."
     if engine.needs_snapshot:
         return "It is catching up from a snapshot."
     if machine.store.lacking:

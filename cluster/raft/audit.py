@@ -10,14 +10,13 @@ import logging
 from collections import defaultdict
 
 from quorumq.cluster.errors import Diverged
-from quorumq.cluster.machine import NEVER, Machine, World
+from quorumq.cluster.machine import Machine, World
 from quorumq.cluster.peers.messages import Digests
 from quorumq.cluster.raft.checkpoints import Checkpoints
 from quorumq.cluster.raft.engine import Engine
 from quorumq.cluster.raft.membership import Peer
 
 DIGESTS_KEPT = 32
-HURRY_S = 2.0  # between checkpoints, while the node waits for a comparison in order to serve
 
 logger = logging.getLogger(__name__)
 
@@ -28,25 +27,13 @@ class Audit:
     ) -> None:
         self.compared_index = 0  # the last entry at which this node agreed with a peer
         self.differs_from: set[int] = set()  # peers, as of the last comparison with each
+        self.is_outvoted = False  # then it answers no call, and gives no copy of its data
         self._engine, self._machine, self._peers, self._world = engine, machine, peers, world
         self._own: dict[int, int] = {}  # by index, the oldest first
         self._of_peers: dict[int, Digests] = {}
-        self._alarms = alarms = machine.store.alarms
-        self._corrections = alarms.corrections  # as of our digests
-        # A doubt that arises later is about the disk alone, and not the state in memory.
-        self._has_loaded_doubtful_state = alarms.is_in_doubt
-        self._is_outvoted = self._is_recounting = self._is_recounted = False
-        self._hurry_at = NEVER
-
-    @property
-    def may_serve(self) -> bool:
-        return not (self._has_loaded_doubtful_state or self._is_outvoted)
-
-    @property
-    def may_be_copied(self) -> bool:
-        """A copy would agree with it, and the two could outvote the sound replica."""
-        is_alone = self._engine.is_majority({self._engine.id})
-        return is_alone or (self.may_serve and not self._alarms.is_in_doubt)
+        self._alarms = machine.store.alarms
+        self._corrections = self._alarms.corrections  # as of our digests
+        self._is_recounting = self._is_recounted = False
 
     def own(self) -> Digests:
         return Digests(dict(self._own), self._is_recounted)
@@ -54,13 +41,12 @@ class Audit:
     def step(self, checkpoints: Checkpoints) -> None:
         if self._corrections != self._alarms.corrections:
             self._corrections, self._own = self._alarms.corrections, {}
+            self.differs_from.clear()
             self._announce()
-        if self._alarms.is_in_doubt:
-            self._confirm_if_majority(agreeing=set())
+        if self.is_outvoted and self._engine.is_majority({self._engine.id}):
+            self.is_outvoted = False  # the others have been removed
         if self._engine.vouched_for:
             return
-        if not self.may_serve and (now := self._world.monotonic()) >= self._hurry_at:
-            checkpoints.requested, self._hurry_at = True, now + HURRY_S
         if self.differs_from and not (self._is_recounting or self._is_recounted):
             self._is_recounting = True
             self._world.background(self._machine.store.recount, self._recounted)
@@ -112,17 +98,13 @@ class Audit:
                 self._peers[peer].name,
                 differing[peer],
             )
-        self.differs_from = set(differing)
-        if not differing:
+        self.differs_from = (self.differs_from - agreeing) | set(differing)
+        if not self.differs_from:
             self._is_recounted = False
-        self._confirm_if_majority(agreeing)
+        if self._engine.is_majority({self._engine.id, *agreeing}):
+            self.is_outvoted = False
         for index in set(differing.values()):
             self._give_way_if_outvoted(index)
-
-    def _confirm_if_majority(self, agreeing: set[int]) -> None:
-        if self._engine.is_majority({self._engine.id, *agreeing}):
-            self._alarms.confirmed = self._corrections
-            self._has_loaded_doubtful_state = self._is_outvoted = False
 
     def _give_way_if_outvoted(self, index: int) -> None:
         by_digest: defaultdict[int, set[int]] = defaultdict(set)
@@ -131,7 +113,7 @@ class Audit:
             if digest is not None and digest != self._own[index]:
                 by_digest[digest].add(peer)
         for holders in filter(self._engine.is_majority, by_digest.values()):
-            self._is_outvoted = True
+            self.is_outvoted = True
             certain = {peer for peer in holders if self._of_peers[peer].is_recounted}
             if self._is_recounted and self._engine.is_majority(certain):
                 names = " and ".join(sorted(self._peers[peer].name for peer in certain))

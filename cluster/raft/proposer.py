@@ -3,7 +3,7 @@
 from collections import defaultdict
 from itertools import islice
 
-from quorumq.cluster.entries import BATCH_BYTES_FULL, Proposal, Stamp
+from quorumq.cluster.entries import BATCH_BYTES_FULL, COMMAND_BYTES_MAX, Proposal, Stamp
 from quorumq.cluster.machine import Gate
 
 _COMMAND_WEIGHT_BYTES = 500  # caps the count too, so that an entry is always quick to apply
@@ -60,6 +60,8 @@ class Proposer:
     def _take_waiting(self) -> list[Proposal]:
         taken, size, waiting = [], 0, iter(self._waiting.values())
         for proposal in waiting:
+            if size + len(proposal.command) > COMMAND_BYTES_MAX:
+                break
             taken.append(proposal)
             size += len(proposal.command) + _COMMAND_WEIGHT_BYTES
             if size >= BATCH_BYTES_FULL:

@@ -26,7 +26,7 @@ from quorumq.cluster.raft.checkpoints import Checkpoints
 from quorumq.cluster.raft.clock import ClusterClock
 from quorumq.cluster.raft.downloads import remove_leftovers
 from quorumq.cluster.raft.engine import Engine
-from quorumq.cluster.raft.forwarding import Forwarder, Request, Route
+from quorumq.cluster.raft.forwarding import Forwarder, NoResult, Request, Route
 from quorumq.cluster.raft.gathering import Gathering
 from quorumq.cluster.raft.membership import Membership, Peer
 from quorumq.cluster.raft.pace import Pace
@@ -123,7 +123,7 @@ class Replica:
         in_touch = engine.can_commit and (engine.leads or engine.in_step)
         caught_up = engine.committed - self.applied.index <= APPLY_ENTRIES_PER_TURN
         settled = self.applied.term == engine.term and not self.is_stalled
-        is_trusted = self.id in engine.voters and self.audit.may_serve
+        is_trusted = self.id in engine.voters and not self.audit.is_outvoted
         return in_touch and caught_up and settled and is_trusted
 
     def follower_lags(self) -> dict[str, int]:
@@ -202,13 +202,13 @@ class Replica:
                 self._proposer.withdraw(peer, tickets)
             case messages.Dropped(tickets):
                 self._forwarder.dropped(tickets)
-            case messages.FetchState() if self.engine.leads and self.audit.may_be_copied:
+            case messages.FetchState() if self.engine.leads and not self.audit.is_outvoted:
                 self._sender.answer(peer, message, self.checkpoints.saved_index)
             case messages.Fetch():
                 self._sender.refuse(self.peers[peer])
             case messages.StateChunk() | messages.Chunk():
                 self.catching_up.receiver.take(peer, message)
-            case messages.FetchPayloads() if self.is_whole and not self.catching_up.holds_machine:
+            case messages.FetchPayloads() if self._may_give_payloads():
                 answer_fetch(self._machine, self._world, peer, message)
             case messages.Payloads():
                 self.catching_up.backfill.take(message)
@@ -254,7 +254,7 @@ class Replica:
         if (now := self._world.monotonic()) >= self._chores_at:
             self._do_chores(now)
         for request, result in results:  # last, so that no caller can interrupt an entry [15]
-            request.on_result(result)
+            request.on_result(NoResult.UNKNOWN if self.audit.is_outvoted else result)
         can_apply = self.applied.index < engine.committed_here and self._may_apply()
         can_commit = proposed and len(engine.voters) == 1
         can_sync = self.log.has_unsynced and not self._syncer.is_busy
@@ -280,6 +280,9 @@ class Replica:
 
     def _track_leadership(self) -> None:
         self._proposer.serve(self.engine.term if self.engine.leads else 0)
+
+    def _may_give_payloads(self) -> bool:
+        return self.is_whole and not (self.catching_up.holds_machine or self.audit.is_outvoted)
 
     def _may_apply(self) -> bool:
         return not (self.checkpoints.overdue or self.catching_up.holds_machine)
@@ -308,7 +311,7 @@ class Replica:
     def _forward(self) -> bool:
         """Hand waiting commands to the leader. Return whether more could follow at once."""
         leader, term = self.engine.leader, self.engine.term
-        if leader is None or not self.audit.may_serve:
+        if leader is None or self.audit.is_outvoted:
             return False
         route = Route(leader, term, self.connections[leader])
         if self._forwarder.is_settled(route):

@@ -136,7 +136,7 @@ class Core:
             return seam.Freshness(is_current=True)
         replica = self.host.replica
         if self.host.damage or (
-            replica and (replica.engine.is_disputed or not replica.audit.may_serve)
+            replica and (replica.engine.is_disputed or replica.audit.is_outvoted)
         ):
             return Failed("This node's copy is damaged or differs from another's")
         return seam.Freshness(is_current=False)

@@ -20,6 +20,7 @@ SUM_MASK = (1 << 48) - 1
 # One of these seeds the position's checksum. A release that knows nothing of lacking payloads
 # therefore takes an incomplete checkpoint for damaged, and rebuilds rather than serve from it.
 WHOLE, INCOMPLETE = 0, 1
+UNCOUNTED = 0  # a state that has been counted has at least its header
 LISTED_KEYS = "SELECT value FROM json_each(?)"  # its one parameter comes from `listed`
 IN_LIST = f"IN ({LISTED_KEYS})"
 
@@ -29,9 +30,14 @@ _TABLES = (
     "CREATE TABLE payloads "
     "(key INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, value BLOB NOT NULL)",
 )
-_LATER_TABLES = (
-    "CREATE TABLE lacking (key INTEGER PRIMARY KEY)",
-    "CREATE TABLE checks (key INTEGER PRIMARY KEY, row_count INTEGER, is_in_doubt INTEGER)",
+_LACKING_TABLE = "CREATE TABLE lacking (key INTEGER PRIMARY KEY)"
+# A second record of the state, for a recount. SQLite keeps its sum, so no mistake of ours can.
+_CHECKS = (
+    "CREATE TABLE checks (state_sum INTEGER, row_count INTEGER, position_checksum INTEGER)",
+    "CREATE TRIGGER row_added AFTER INSERT ON state "
+    f"BEGIN UPDATE checks SET state_sum = (state_sum + new.checksum) & {SUM_MASK}; END",
+    "CREATE TRIGGER row_removed AFTER DELETE ON state "
+    f"BEGIN UPDATE checks SET state_sum = (state_sum - old.checksum) & {SUM_MASK}; END",
 )
 _DAMAGE_CODES = (
     sqlite3.SQLITE_CORRUPT,
@@ -94,8 +100,14 @@ def create(path: Path, position: bytes) -> None:
 
 def add_later_tables(connection: sqlite3.Connection) -> None:
     """The checkpoint of an earlier release may not have them."""
-    for table in _LATER_TABLES:
-        connection.execute(table.replace("TABLE", "TABLE IF NOT EXISTS"))
+    connection.execute(_LACKING_TABLE.replace("TABLE", "TABLE IF NOT EXISTS"))
+    if not has_checks(connection):
+        first_row = f"INSERT INTO checks SELECT state, {UNCOUNTED}, checksum FROM checkpoint"
+        connection.executescript(f"BEGIN; {';'.join(_CHECKS)}; {first_row}; COMMIT;")
+
+
+def has_checks(connection: sqlite3.Connection) -> bool:
+    return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'checks'").fetchall())
 
 
 @contextmanager
@@ -132,4 +144,4 @@ def _has_wrong_tables(path: Path) -> bool:
         return True
     except sqlite3.Error as error:
         return _code_of(error) in (sqlite3.SQLITE_ERROR, *_DAMAGE_CODES)
-    return found - set(_LATER_TABLES) != set(_TABLES)
+    return found - {_LACKING_TABLE, *_CHECKS} != set(_TABLES)

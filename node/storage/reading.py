@@ -23,7 +23,6 @@ from quorumq.node.storage.database import IN_LIST, checksum_of, listed, verified
 _ROWS_PER_READ_MAX = 8192
 BYTES_PER_READ = 2 << 20
 SMALL_BYTES = 64 << 10  # this much is read on the loop, and answered at once
-UNCOUNTED = 0  # a state that has been counted has at least its header
 
 Values = dict[int, bytes]  # by key
 decode_row = msgspec.msgpack.Decoder(Row).decode
@@ -35,8 +34,6 @@ class Summary(NamedTuple):
     state_sum: int
     payloads_sum: int
     lacking: int
-    row_count: int = UNCOUNTED  # of the state, as the machine has counted it
-    is_in_doubt: bool = False  # see cluster/alarms.py
 
 
 class Sums(NamedTuple):
@@ -62,18 +59,9 @@ def summary(connection: sqlite3.Connection) -> Summary:
             break
         if isinstance(position, bytes) and checksum == checksum_of(database.INCOMPLETE, position):
             [(lacking,)] = connection.execute("SELECT count(*) FROM lacking")
-            return Summary(position, state, payloads, lacking, *_checks(connection))
-        position = verified(database.WHOLE, checksum, position)
-        return Summary(position, state, payloads, 0, *_checks(connection))
+            return Summary(position, state, payloads, lacking)
+        return Summary(verified(database.WHOLE, checksum, position), state, payloads, 0)
     raise Damaged("it does not say where it ends")
-
-
-def _checks(connection: sqlite3.Connection) -> tuple[int, bool]:
-    if connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'checks'").fetchall():
-        query = "SELECT ifnull(CAST(row_count AS INTEGER), 0), is_in_doubt FROM checks"
-        for row_count, is_in_doubt in connection.execute(query).fetchall():
-            return row_count, bool(is_in_doubt)
-    return UNCOUNTED, False
 
 
 def rows_in(parts: Iterable[Values]) -> Iterator[Row]:

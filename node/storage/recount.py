@@ -1,9 +1,14 @@
-"""The second opinion on a checkpoint whose sums do not add up. It relies on none of them."""
+"""The second opinion on a checkpoint whose sums do not add up. It relies on none of them.
+
+A payload never changes, so the payloads are sound if each is intact and they are exactly those that
+the state names. A row of the state can be intact and yet out of date, after a write that the disk
+has lost. So the state's sum is overruled only by the second record in the table `checks`.
+"""
 
 import sqlite3
 
 from quorumq.cluster.errors import Damaged
-from quorumq.node.storage import named_payloads, reading
+from quorumq.node.storage import database, named_payloads, reading
 from quorumq.node.storage.database import SUM_MASK
 from quorumq.node.storage.reading import Sums
 
@@ -26,12 +31,21 @@ def errors_in_sums(connection: sqlite3.Connection) -> Sums:
     errors = Sums(
         (stored.state_sum - state_sum) & SUM_MASK, (stored.payloads_sum - payloads_sum) & SUM_MASK
     )
-    if errors.state and stored.row_count not in (reading.UNCOUNTED, row_count):
-        raise Damaged(f"its state has {row_count:,} rows, and should have {stored.row_count:,}")
+    if errors.state and not _is_on_record(connection, state_sum & SUM_MASK, row_count):
+        raise Damaged("rows of state are missing or out of date")
     if any(errors):
         _require_no_other_payloads(connection)
         _require_sound_pages(connection)
     return errors
+
+
+def _is_on_record(connection: sqlite3.Connection, state_sum: int, row_count: int) -> bool:
+    query = (
+        "SELECT 1 FROM checks, checkpoint "
+        "WHERE position_checksum = checksum AND state_sum = ? AND row_count IN (?, ?)"
+    )
+    given = state_sum, row_count, database.UNCOUNTED
+    return database.has_checks(connection) and bool(connection.execute(query, given).fetchall())
 
 
 def _require_named_payloads(connection: sqlite3.Connection, is_whole: bool) -> None:

@@ -58,7 +58,7 @@ class StateSnapshot:
         with self._writer.transaction() as transaction:
             transaction.position = self.position
             transaction.replace_state(self._parts())
-            transaction.row_count = self.state.tracker.stored_row_count
+            transaction.note_row_count(self.state.tracker.stored_row_count)
             transaction.execute("DELETE FROM lacking WHERE key NOT IN temp.new_keys")
             transaction.execute(
                 "INSERT INTO lacking SELECT key FROM temp.new_keys WHERE key NOT IN temp.old_keys"

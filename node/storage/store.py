@@ -88,16 +88,12 @@ class Store:
     def create(self, position: bytes) -> None:
         with database.explained(self.path):
             database.create(self.path, position)
-        self.alarms.confirmed = self.alarms.corrections
         self._sync_folder()
 
     def load(self) -> tuple[bytes, QueueState]:
         """Verify the state, and return it with its position. It changes only a wrong sum."""
         with read_transaction(self.path) as connection:
             self._loaded = reading.summary(connection)
-            if self._loaded.is_in_doubt:
-                self.alarms.corrections += 1
-                self.alarms.doubted = self.alarms.corrections
             return self._loaded.position, _state_from(self._whole_table(connection, "state"))
 
     def repair(self) -> None:
@@ -140,7 +136,8 @@ class Store:
 
         def save() -> None:
             with self.writer().transaction() as transaction:
-                transaction.position, transaction.row_count = position, changes.row_count
+                transaction.position = position
+                transaction.note_row_count(changes.row_count)
                 transaction.put_rows(rows, changes.removed_rows)
                 transaction.remove_payloads(changes.removed_payloads)
                 if transaction.lacking and self.defers_payloads:
@@ -210,8 +207,6 @@ class Store:
                 errors = recount.errors_in_sums(connection)
             if not any(errors):
                 return False
-            if errors.state:
-                self.alarms.doubted = self.alarms.corrections + 1
             # Later checkpoints have changed the sums, but not by how much they are off.
             with self.writer().transaction() as transaction:
                 transaction.correct_sums(errors)
@@ -221,7 +216,7 @@ class Store:
 
     def writer(self) -> Writer:
         with self._opening:
-            self._writer = self._writer or Writer(self.path, self.alarms)
+            self._writer = self._writer or Writer(self.path)
             return self._writer
 
     def close(self) -> None:

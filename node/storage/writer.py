@@ -13,7 +13,6 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from quorumq.cluster.alarms import Alarms
 from quorumq.node.storage import database, reading
 from quorumq.node.storage.database import IN_LIST, LISTED_KEYS, SUM_MASK, checksum_of, listed
 from quorumq.node.storage.reading import Summary, Sums, Values
@@ -33,7 +32,6 @@ class _ScrubPass:
 class Transaction:
     def __init__(self, connection: sqlite3.Connection, before: Summary, scrub: _ScrubPass) -> None:
         self.position, self.lacking = before.position, before.lacking
-        self.row_count = before.row_count
         self._connection, self.execute = connection, connection.execute
         self.select_keys = partial(reading.select_keys, connection)
         self._sums = {"state": before.state_sum, "payloads": before.payloads_sum}
@@ -44,7 +42,7 @@ class Transaction:
     @property
     def summary(self) -> Summary:
         state, payloads = self._sums["state"] & SUM_MASK, self._sums["payloads"] & SUM_MASK
-        return Summary(self.position, state, payloads, self.lacking, self.row_count)
+        return Summary(self.position, state, payloads, self.lacking)
 
     def put_rows(self, rows: Values, removed: Iterable[int]) -> None:
         self._delete("state", f"key {IN_LIST}", listed([*rows, *removed]))
@@ -66,6 +64,10 @@ class Transaction:
     def remove_payloads(self, keys: list[int]) -> None:
         self._delete("payloads", f"key {IN_LIST}", listed(keys))
         self._unmark(keys)
+
+    def note_row_count(self, count: int) -> None:
+        """It is the machine's own count, which owes nothing to what the store has done."""
+        self.execute("UPDATE checks SET row_count = ?", (count,))
 
     def correct_sums(self, errors: Sums) -> None:
         self._sums["state"] -= errors.state
@@ -115,9 +117,8 @@ class Transaction:
 
 
 class Writer:
-    def __init__(self, path: Path, alarms: Alarms) -> None:
+    def __init__(self, path: Path) -> None:
         self._path, self._lock, self._scrub = path, threading.Lock(), _ScrubPass()
-        self._alarms = alarms
         self._free_pages = self._used_pages = 0
         self._wal_has_data = True  # or may have, after an earlier process
         with database.explained(path):
@@ -137,14 +138,14 @@ class Writer:
             with connection:  # commits, or rolls back
                 transaction = Transaction(connection, self.summary, self._scrub)
                 yield transaction
-                position, state, payloads, lacking, row_count, _ = transaction.summary
+                position, state, payloads, lacking = transaction.summary
                 seed = database.INCOMPLETE if lacking else database.WHOLE
                 connection.execute(
                     "UPDATE checkpoint SET position = ?, checksum = ?, state = ?, payloads = ?",
                     (position, checksum_of(seed, position), state, payloads),
                 )
                 connection.execute(
-                    "REPLACE INTO checks VALUES (0, ?, ?)", (row_count, self._alarms.is_in_doubt)
+                    "UPDATE checks SET position_checksum = (SELECT checksum FROM checkpoint)"
                 )
             self.summary, self._wal_has_data = transaction.summary, True
             self._count_pages()

@@ -146,7 +146,6 @@ class Node:
         self.replica = None
         self.gave_way = ""  # why it found that it must rebuild
         self.wall_offset, self.version = 0, 1
-        self.starts_in_doubt = False
         self.space = Space(reserve_bytes=1000)
 
     def __repr__(self):
@@ -171,8 +170,6 @@ class Node:
         self.jobs, self.syncs = deque(), deque()
         self.written = {}  # by index and term
         self.machine = machine = ListMachine(self.folder)
-        if self.starts_in_doubt:
-            machine.alarms = Alarms(corrections=1, doubted=1)
         machine.version = self.version
         world = World(
             self.bench.monotonic,

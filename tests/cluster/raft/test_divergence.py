@@ -160,23 +160,19 @@ def test_a_wrong_digest_of_a_sound_state_takes_no_node_out(three, miscounting):
     bench.heal()
 
 
-@pytest.mark.parametrize("is_sound", [True, False])
-def test_a_state_in_doubt_is_not_served_until_a_peer_agrees_with_it(three, is_sound):
+def test_an_outvoted_node_answers_nothing_while_the_others_recount(three):
     bench, a, b, c = three
     bench.expects_forks = True
     bench.submit(a, b"right")
     bench.run(1, a, b, c)
-    if not is_sound:
-        c.commands[0] = b"wrong"
-    bench.checkpoint(c)
-    bench.crash(c)
-    c.starts_in_doubt = True
-    bench.start(c)
-    bench.connect(c, a, b)
+    c.commands[0] = b"wrong"
+    a.replica.audit._is_recounting = True  # as with a large backlog, it takes long
+    pass_an_audit(bench, a, a, b, c)
 
     results = bench.submit(c, b"held")
     bench.run(2, a, b, c)
-    assert (results, c.replica.ready, c.replica.audit.may_be_copied) == ([], False, False)
+    assert (results, c.replica.ready, c.gave_way) == ([], False, "")
 
-    pass_an_audit(bench, a, a, b, c)
-    assert (results, bool(c.gave_way)) == (([b"held"], False) if is_sound else ([], True))
+    a.replica.audit._is_recounting = False
+    bench.run(1, a, b, c)
+    assert "differs from that of A and B" in c.gave_way

@@ -113,7 +113,8 @@ def assert_holds_exactly(replica, reference):
     rows = {row.key: msgspec.msgpack.encode(row) for row in reference.rows()}
     assert replica.stored() == {"state": rows, "payloads": reference.tracker.payloads}
     with reading.read_transaction(replica.store.path) as connection:
-        assert reading.summary(connection).row_count == len(rows)
+        second_record = connection.execute("SELECT state_sum, row_count FROM checks").fetchall()
+        assert second_record == [(reading.summary(connection).state_sum, len(rows))]
 
 
 def run(seed, folder):

@@ -219,7 +219,40 @@ def test_a_wrong_stored_sum_is_corrected_by_whatever_meets_it(pair, table, reade
     node.store.close()
     with closing(Store(node.store.path.parent, sync_folder=lambda: None)) as reopened:
         reopened.load()
-        assert (reopened.alarms.false_count, reopened.alarms.is_in_doubt) == (0, table == "state")
+        assert reopened.alarms.false_count == 0
+
+
+def test_a_page_whose_write_was_lost_is_never_taken_for_a_wrong_sum(pair):
+    node, page_bytes, found = pair[0], 16384, 0
+    node.store.close()
+    old = node.store.path.read_bytes()
+    node.work(1, sends=20, deletes=5)
+    node.set("q", VisibilityTimeout=1)
+    node.checkpoint()
+    sound = node.stored()
+    node.store.close()
+    new = node.store.path.read_bytes()
+    for at in range(0, len(old), page_bytes):
+        if (stale := old[at : at + page_bytes]) != new[at : at + page_bytes]:
+            node.store.path.write_bytes(new[:at] + stale + new[at + page_bytes :])
+            try:
+                assert node.stored() == sound
+            except Damaged:
+                found += 1
+            node.store.close()
+    assert (found >= 3, node.store.alarms.false_count) == (True, 0)
+
+
+def test_a_row_that_is_intact_but_out_of_date_is_damage(pair):
+    node = pair[0]
+    key = node.state.queues["q"].row.key
+    old = node.stored()["state"][key]
+    node.set("q", VisibilityTimeout=1)
+    node.checkpoint()
+    checksum = database.checksum_of(key, old)
+    edit(node, f"UPDATE state SET checksum = {checksum}, value = x'{old.hex()}' WHERE key = {key}")
+    with pytest.raises(Damaged, match="rows of state are missing or out of date"):
+        node.restart()
 
 
 def test_salvage_is_not_misled_by_a_wrong_sum(pair):

@@ -140,7 +140,7 @@ def with_body_filter(sns, sqs, topic, policy, **rest):
 
 def log_lines(kib, *words):
     lines = [f"{number:06} INFO request served in 12 ms for a client" for number in range(kib * 20)]
-    return json.dumps({"lines": [*lines, *(f"ERROR {word} failed" for word in words)]})
+    return json.dumps({"lines": [*lines, *(f"ERROR {word} gave way" for word in words)]})
 
 
 def containing(*words):
