@@ -41,6 +41,8 @@ def _parse_faults(text: str) -> list[str]:
     if text.strip() == "none":
         return kinds
     for name in filter(None, map(str.strip, text.split(","))):
+        if name == "none":
+            raise ValueError("none cannot be listed with a fault")
         if not (found := [kind for kind in FAULTS if f"{kind}-".startswith(f"{name}-")]):
             raise ValueError(f"there is no fault {name!r}. The faults are {', '.join(FAULTS)}")
         kinds += found

@@ -28,7 +28,9 @@ def while_taking_part(
 
 def _with_files_set_aside(reason: str, directory: DataDirectory) -> str:
     if folders := directory.set_aside_folders():
-        return f"{reason} It has had no vote since it set its files aside in {folders[-1]}."
+        return (
+            f"{reason} It has had no vote since it set its files aside in {folders[-1].absolute()}."
+        )
     return reason
 
 

@@ -47,7 +47,7 @@ spec:
               labelSelector: { matchLabels: { app: quorumq } }
       containers:
         - name: quorumq
-          image: quorumq:0.2.0
+          image: quorumq:0.3.0.dev0
           args: [serve, --log-format, json]
           envFrom: [{ secretRef: { name: quorumq } }]
           env:

@@ -56,6 +56,10 @@ def parse_cluster(given: str) -> dict[str, Address]:
     return cluster
 
 
+class _Bytes(click.IntRange):
+    name = "number of bytes"
+
+
 def _seconds(given: str | float) -> float:
     if not 0 <= float(given) <= 3600:
         raise ValueError(f"{given} is not from 0 to 3600")
@@ -84,7 +88,7 @@ REGION = Setting("region", _REGION, "The region in ARNs.", default="us-east-1")
 PUBLIC_URL = Setting("public_url", _URL, "The start of queue URLs.  [default: the request's host]")
 MEMORY_LIMIT = Setting(
     "memory_limit_bytes",
-    click.IntRange(MEMORY_LIMIT_BYTES_MIN),
+    _Bytes(MEMORY_LIMIT_BYTES_MIN),
     "Sends are refused before the node would need more memory than this.  [default: the cgroup's "
     "limit, or the machine's memory]",
 )
@@ -107,13 +111,13 @@ OF_SERVE = (
     ),
     Setting(
         "checkpoint_bytes",
-        click.IntRange(64 << 10, 1 << 30),
+        _Bytes(64 << 10, 1 << 30),
         "How much log leads to a checkpoint.",
         default=32 << 20,
     ),
     Setting(
         "disk_reserve_bytes",
-        click.IntRange(0),
+        _Bytes(0),
         "With less free space than this, sends are refused.",
         default=256 << 20,
     ),

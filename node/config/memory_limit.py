@@ -37,6 +37,10 @@ class MemoryPlan:
 
     @property
     def state_bytes(self) -> int:
+        return max(self.spare_bytes, STATE_BYTES_MIN)
+
+    @property
+    def spare_bytes(self) -> int:
         """What is left beside the processes themselves, and the requests and answers under way."""
         traffic = min(max(self.limit_bytes // 3, TRAFFIC_BYTES_MIN), TRAFFIC_BYTES_MAX)
-        return max(self.limit_bytes - traffic - PROCESS_BYTES * (1 + self.fronts), STATE_BYTES_MIN)
+        return self.limit_bytes - traffic - PROCESS_BYTES * (1 + self.fronts)

@@ -103,7 +103,13 @@ def load_settings(sources: Sources) -> Settings:
 
 def memory_plan(sources: Sources, fronts: int | None) -> MemoryPlan:
     limit_bytes = sources[MEMORY_LIMIT] or usable_memory_bytes()
-    return MemoryPlan(limit_bytes, _fronts(fronts, limit_bytes))
+    plan = MemoryPlan(limit_bytes, _fronts(fronts, limit_bytes))
+    if sources[MEMORY_LIMIT] and plan.spare_bytes < plan.state_bytes:
+        raise CannotRun(
+            f"With fronts = {plan.fronts}, a memory_limit_bytes of {limit_bytes} leaves no room "
+            "for messages. Raise the limit, or have fewer fronts."
+        )
+    return plan
 
 
 def front_settings(

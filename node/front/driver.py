@@ -10,6 +10,10 @@ The rare request that must wait for room in this front yields a coroutine, which
 The loop also serves the node's peers, or answers its core's pings. So all requests together get
 `PASS_S_MAX` before it looks at its sockets again. A request with much to do yields `PAUSE` before
 and during that work, and goes on when the quick ones have left time.
+
+With equal turns, a crowd of those would hold its memory and miss its deadlines together. So they
+are finished one after another, in two lines that take turns: one that proves slow changes lines,
+and then holds up only other slow ones.
 """
 
 import asyncio
@@ -17,7 +21,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Coroutine, Generator
-from itertools import count
+from itertools import count, cycle
 from typing import Any, Final, TypeVar
 
 from msgspec import Struct
@@ -28,6 +32,7 @@ from quorumq.node.seam import Answer, Ask, Delivered
 
 PASS_S_MAX = 0.01  # a step that has begun by then still ends
 STEP_S_MAX = 0.004
+SLOW_FROM_PAUSES = 50
 PAUSE: Final = None
 
 T = TypeVar("T")
@@ -56,6 +61,8 @@ class Driver:
         self._tickets = count(seam.UNAWAITED + 1)
         self._ready: deque[tuple[Job, Answer | None]] = deque()
         self._paused: deque[Job] = deque()
+        self._slow: deque[Job] = deque()
+        self._lines = cycle((self._paused, self._slow))
         self._asks: list[tuple[int, Ask]] = []
         self._awaiting: dict[int, Job] = {}
         self._is_due = False
@@ -110,8 +117,8 @@ class Driver:
 
     def _begin_pass(self) -> None:
         self._is_due, self._spent_s = False, 0
-        if self._paused:  # a flood of quick requests must not starve these
-            self._ready.appendleft((self._paused.popleft(), None))
+        if self._paused or self._slow:  # a flood of quick requests must not starve these
+            self._ready.appendleft((self._next_paused(), None))
         self._run()
 
     def _take_answers(self, answers: list[tuple[int, Answer]]) -> None:
@@ -131,8 +138,8 @@ class Driver:
         finished: list[tuple[Callable[[Any], None], Any]] = []
         began = self._step_began_s = time.monotonic()
         until = began + PASS_S_MAX - self._spent_s
-        while (self._ready or self._paused) and self._step_began_s < until:
-            job, answer = self._ready.popleft() if self._ready else (self._paused.popleft(), None)
+        while self._has_work() and self._step_began_s < until:
+            job, answer = self._ready.popleft() if self._ready else (self._next_paused(), None)
             if job.on_done:
                 try:
                     self._take_step(job, job.steps.send(answer))
@@ -142,7 +149,7 @@ class Driver:
                 self.take_back(answer)
             self._step_began_s = time.monotonic()
         self._spent_s += self._step_began_s - began
-        if self._ready or self._paused:
+        if self._has_work():
             self._run_soon()
         if self._asks:
             asks, self._asks = self._asks, []
@@ -153,16 +160,27 @@ class Driver:
             except Exception as fault:  # the other responses must not suffer for it
                 logger.error("Cannot respond: %s.", seam.Failed.from_fault(fault).reason)
 
+    def _has_work(self) -> bool:
+        return bool(self._ready or self._paused or self._slow)
+
+    def _next_paused(self) -> Job:
+        return (next(self._lines) or next(self._lines)).popleft()
+
+    def _pause(self, job: Job) -> None:
+        line = self._paused if job.pauses < SLOW_FROM_PAUSES else self._slow
+        if job.pauses in (0, SLOW_FROM_PAUSES):
+            line.append(job)
+        else:  # it has had its turn in this line, and keeps it
+            line.appendleft(job)
+        job.pauses += 1
+
     def _take_step(self, job: Job, step: Ask | Coroutine[Any, Any, Answer] | None) -> None:
         if isinstance(step, Struct):
             job.ticket = ticket = next(self._tickets)
             self._awaiting[ticket] = job
             self._asks.append((ticket, step))
         elif step is PAUSE:
-            # With equal turns, a crowd would hold its memory and miss its deadlines together. So
-            # work that has begun stays near the front, and falls back the longer it takes.
-            self._paused.insert(job.pauses or len(self._paused), job)
-            job.pauses += 1
+            self._pause(job)
         else:
             self._wait_for(job, step)
 

@@ -3,10 +3,11 @@
 import re
 import sqlite3
 import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
-from botocore.exceptions import ClientError
+from botocore.config import Config
+from botocore.exceptions import ClientError, ReadTimeoutError
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
@@ -16,25 +17,25 @@ from support.sns_calls import RAW, subscribed
 
 QUICK_SCRUB = """
 from quorumq.cluster import scrub
-scrub.STEP_BYTES, scrub.STEP_S, scrub.REST_S = 1, 0.02, 0.1
+scrub.STEP_BYTES, scrub.STEP_S, scrub.REST_S = 100_000, 0.02, 0.1
 """
-PUBLISHED = [f"published {number:03} {'x' * 1000}" for number in range(60)]
+# Each takes the scrub a step, whereas it reads the plain messages faster than they are sent.
+PUBLISHED = [f"published {number:03} {'x' * 60_000}" for number in range(40)]
 
 
 class Traffic:
     """A topic's backlog, which stays, and plain sends beside it."""
 
     def __init__(self, node):
-        self._sqs = sqs = sdk.client(node.url, config=sdk.NO_RETRIES)
-        sns = sdk.client(node.url, service="sns")
+        sqs, sns = sdk.client(node.url), sdk.client(node.url, service="sns")
         self._backlog = subscribed(sns, sqs, topic := sdk.new_topic(sns), **RAW)
         self._plain, self._acknowledged = sdk.new_queue(sqs), []
         for body in PUBLISHED:
             sns.publish(TopicArn=topic, Message=body)
 
-    def send(self):
+    def send(self, sqs):
         body = f"sent {len(self._acknowledged):05} {'x' * 20_000}"
-        self._sqs.send_message(QueueUrl=self._plain, MessageBody=body)
+        sqs.send_message(QueueUrl=self._plain, MessageBody=body)
         self._acknowledged.append(body)
 
     def assert_nothing_is_lost(self, node):
@@ -60,16 +61,13 @@ def test_a_topics_backlog_beside_plain_sends_raises_no_alarm(tmp_path):
         traffic = Traffic(node := cluster.nodes[0])
         for each in cluster.nodes:
             wait_for(lambda each=each: each.status()["checkpoints"], "a checkpoint")
-        before = node.status()["scrub_passes"]
+        sqs, before = sdk.client(node.url), node.status()["scrub_passes"]
 
         def has_scrubbed():
-            status = node.status()
-            passes = status["scrub_passes"] - before
-            if status["checkpoints"] < 10 * (passes + 1):
-                traffic.send()
-            return passes >= 2
+            traffic.send(sqs)
+            return node.status()["scrub_passes"] >= before + 3
 
-        wait_for(has_scrubbed, "two passes of the scrub")
+        wait_for(has_scrubbed, "three passes of the scrub")
         assert false_alarms(cluster) == [0, 0, 0]
         traffic.assert_nothing_is_lost(node)
 
@@ -126,17 +124,22 @@ def test_the_changelog_brings_back_a_cluster_that_the_release_stopped(tmp_path, 
     with Cluster(tmp_path, flags=["--checkpoint-bytes", "65536"]) as cluster:
         release.install_on(*cluster.nodes)
         traffic = Traffic(cluster.start().nodes[0])
+        impatient = sdk.NO_RETRIES.merge(Config(read_timeout=1))
+        clients = {node: sdk.client(node.url, config=impatient) for node in cluster.nodes}
 
-        def is_down():
-            try:
-                traffic.send()
-            except ClientError:
-                return True
-            return False
+        def damaged_majority():
+            damaged = [node for node in cluster.nodes if "is damaged" in node.log_path.read_text()]
+            if len(damaged) > 1:
+                return damaged
+            with suppress(ClientError, ReadTimeoutError):
+                traffic.send(next(sqs for node, sqs in clients.items() if node not in damaged))
+            return None
 
-        wait_for(is_down, "the release to stop")
-        damaged = [node for node in cluster.nodes if "is damaged" in node.log_path.read_text()]
-        assert damaged
+        wait_for(damaged_majority, "the release to stop")
+        # A third node is damaged at the end of its pass, unless its peers stopped it first.
+        with suppress(TimeoutError):
+            wait_for(lambda: len(damaged_majority()) >= setting_aside, "the third node", 10)
+        damaged = damaged_majority()
         for node in damaged[:setting_aside]:
             node.data.with_suffix(".order").touch()
             wait_for(lambda node=node: set_aside(node), "files to be set aside")
@@ -151,7 +154,7 @@ def test_the_changelog_brings_back_a_cluster_that_the_release_stopped(tmp_path, 
                 put_files_back_if_it_says_so(node)
         cluster.start()
         for node in cluster.nodes:
-            traffic.send()
+            traffic.send(sdk.client(node.url))
             wait_for(lambda node=node: len(voters(node.status())) == 3, "every node to vote")
         traffic.assert_nothing_is_lost(cluster.nodes[0])
 

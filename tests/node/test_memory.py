@@ -84,7 +84,7 @@ def peaks_mib(cluster):
 def test_the_smallest_member_stops_sends_until_messages_are_consumed(tmp_path):
     with Cluster(tmp_path) as cluster:
         other, _, small = cluster.nodes
-        small.environment |= limited_to(128)
+        small.environment |= limited_to(128) | {"QUORUMQ_FRONTS": "0"}
         flood = Flood(cluster.start().nodes[0], is_grouped=True)
         sns = sdk.client(other.url, config=sdk.NO_RETRIES, service="sns")
         sdk.subscribe(sns, topic := sdk.new_topic(sns), flood.url)
@@ -200,6 +200,14 @@ def test_the_default_limit_is_the_cgroups_or_else_the_machines(
     assert usable_memory_bytes(tmp_path) == (expected_mib << 20 if expected_mib else of_the_machine)
 
 
-def test_a_limit_that_was_meant_as_megabytes_is_refused(tmp_path):
+@pytest.mark.parametrize(
+    ("limit", "fronts", "phrase"),
+    [
+        (512, 0, "'--memory-limit-bytes': 512 is not in the range"),
+        ("256MiB", 0, "not a valid number of bytes"),
+        (128 << 20, 2, "leaves no room for messages"),
+    ],
+)
+def test_a_limit_that_cannot_work_is_refused(tmp_path, limit, fronts, phrase):
     flags = "--name", "n", "--data", tmp_path, "--cluster", "n=127.0.0.1:1", "--no-auth"
-    assert "--memory-limit-bytes" in refusal("serve", *flags, "--memory-limit-bytes", 512)
+    assert phrase in refusal("serve", *flags, "--memory-limit-bytes", limit, "--fronts", fronts)

@@ -35,6 +35,7 @@ class TopicCaller:
     routes: Routes
     may_use_cache: bool  # the first try of a publish goes by what the front remembers
     deadline_s: float
+    longest_wait_s: float = 0
     topic: str = ""
 
     @property
@@ -94,13 +95,21 @@ class TopicCaller:
                 outcome: Outcome = end.value
                 return outcome
             if driver.should_pause():
-                yield PAUSE
-                if driver.now() > self.deadline_s:
-                    raise ApiError(
-                        Kind.UNAVAILABLE,
-                        f"This node could not apply the filters of the topic {self.topic} within "
-                        f"{seam.HOLD_S:g} seconds. Nothing was published. Try again.",
-                    )
+                yield from self._pause()
+
+    def _pause(self) -> Steps[None]:
+        """Its wait in line has a limit of its own. If that used up the time for the work, then in
+        a long line every request would begin, and none would end."""
+        now = self.caller.context.driver.now
+        paused_at = now()
+        yield PAUSE
+        self.longest_wait_s = max(self.longest_wait_s, now() - paused_at)
+        if self.longest_wait_s > seam.HOLD_S or now() > self.deadline_s + self.longest_wait_s:
+            raise ApiError(
+                Kind.UNAVAILABLE,
+                f"This node could not apply the filters of the topic {self.topic} within "
+                f"{seam.HOLD_S:g} seconds. Nothing was published. Try again.",
+            )
 
     def run(self, command: Command, expected: type[T]) -> Steps[T]:
         answer = yield from self.caller.run(command, (expected, seam.TopicOutdated))

@@ -47,7 +47,16 @@ async def test_the_budget_is_for_all_requests_together(rig, steps, waits_first):
     for number in range(300):
         rig.start(number, steps, waits_first)
     assert await longest_pass_s(rig, lambda: len(rig.done) == 300) <= PASS_S_MAX + STEP_S
-    assert rig.most_begun <= steps
+    assert rig.most_begun == 1
+
+
+async def test_slow_requests_end_one_after_another_and_not_all_at_the_end(rig):
+    for number in range(10):
+        rig.start(number, 1000, True)
+    await longest_pass_s(rig, lambda: rig.done)
+    assert (rig.done, rig.now < 2000 * STEP_S) == ([0], True)
+    await longest_pass_s(rig, lambda: len(rig.done) == 10)
+    assert rig.done == list(range(10))
 
 
 async def test_a_quick_request_overtakes_a_crowd_of_slow_ones(rig):
@@ -62,7 +71,7 @@ async def test_a_quick_request_overtakes_a_crowd_of_slow_ones(rig):
 async def test_endless_work_does_not_hold_up_what_waits_behind_it(rig):
     endless = [rig.start(number, 10**9, True) for number in range(10)]
     rig.start("brief", 3, True)
-    await longest_pass_s(rig, lambda: rig.done or rig.now > 1)
+    await longest_pass_s(rig, lambda: rig.done or rig.now > 5)
     assert rig.done == ["brief"]
     for job in endless:
         job.on_done = None
