@@ -48,7 +48,7 @@ async def _to_all(
 
 
 async def _through_filters(bench: MeasuredCluster, count: int) -> Figures:
-    """Each filter must search every one of a message's many values, and matches none."""
+    """Each filter must search all of a message's many values, and matches none."""
     filters = min(bench.load.queues // 5, FILTERS_PER_TOPIC_MAX)
     values = [f"a{n:05}" for n in range(PUBLISH_BYTES_MAX // len('"a00000",') - 2)]
     message = json.dumps({"items": values}, separators=(",", ":"))

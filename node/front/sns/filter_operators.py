@@ -4,7 +4,7 @@ import ipaddress
 import math
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -74,9 +74,13 @@ def _between(
     low: bytes | float,
     high: bytes | float,
     negated: bool = False,
-    count_fitting: Callable[[Sequence[bytes]], int] | None = None,
+    fits: Callable[[bytes], bool] | None = None,
+    clue: bytes = b"",
 ) -> Test:
-    """A value matches if its key is from `low` to `high`, and is one of those that fit."""
+    """A value matches if its key is from `low` to `high`, and `fits` as well if that is given.
+
+    Whatever fits contains the clue, which is much quicker to look for.
+    """
 
     def test(field: Field) -> Work[bool]:
         keys = yield from field.sorted_by(order)
@@ -84,10 +88,12 @@ def _between(
         yield
         if negated and len(span) < len(field.values):
             return True
-        if count_fitting is None:
+        if fits is None:
             return bool(span) and not negated
+        if clue not in field.joined(order):
+            return bool(span) and negated
         for some in in_steps(keys, span):
-            fitting = count_fitting(some)
+            fitting = sum(fits(key) for key in some if clue in key)
             if fitting < len(some) if negated else fitting > 0:
                 return True
             yield
@@ -123,11 +129,8 @@ def _wildcard(operand: Any, negated: bool = False) -> Test:
     if not (middle or tail):
         return _between(order, head, head + _NOT_UTF8, negated)
     clue = max(*middle, tail, b"", key=len)[:_CLUE_BYTES]
-
-    def count_fitting(texts: Sequence[bytes]) -> int:
-        return sum(_fits(len(head), middle, tail, text) for text in texts if clue in text)
-
-    return _between(order, head, head + _NOT_UTF8, negated, count_fitting)
+    fits = partial(_fits, len(head), middle, tail)
+    return _between(order, head, head + _NOT_UTF8, negated, fits, clue)
 
 
 def _fits(start: int, middle: list[bytes], tail: bytes, text: bytes) -> bool:

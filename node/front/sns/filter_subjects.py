@@ -12,7 +12,7 @@ Path = tuple[str, ...]
 class Field:
     """Everything that a message holds at one path, from all the arrays on the way to it."""
 
-    __slots__ = ("_children", "_members", "_sorted", "_unread", "values")
+    __slots__ = ("_children", "_joined", "_members", "_sorted", "_unread", "values")
 
     def __init__(self, unread: list[Any]) -> None:
         self.values: set[Value] = set()  # complete once `read` has ended
@@ -20,6 +20,7 @@ class Field:
         self._members: dict[str, list[Any]] = {}  # the unread JSON of each child
         self._children: dict[str, Field] = {}
         self._sorted: dict[Order, list[Any]] = {}
+        self._joined: dict[Order, bytes] = {}
 
     def read(self) -> Work[None]:
         unread, count = self._unread, 0
@@ -51,6 +52,12 @@ class Field:
                 yield
             self._sorted[order] = sorted(key for key in keys if key is not None)
         return self._sorted[order]
+
+    def joined(self, order: Order) -> bytes:
+        """All that `sorted_by` has given for an order of texts."""
+        if order not in self._joined:
+            self._joined[order] = b"".join(self._sorted[order])
+        return self._joined[order]
 
 
 _ABSENT = Field([])

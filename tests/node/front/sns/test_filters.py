@@ -295,7 +295,7 @@ def test_a_long_array_is_indexed_in_steps_and_only_once(element, hit, miss):
 def test_a_wildcard_that_must_try_every_element_pauses():
     subject = with_body({"a": [str(n) for n in range(50_000)]})
     assert run({"a": wildcards("*49999*")}, subject)[0]
-    assert run({"a": wildcards("*x*")}, subject) == (False, 1 + 50_000 // VALUES_PER_STEP)
+    assert run({"a": wildcards("*x*1*")}, subject) == (False, 1 + 50_000 // VALUES_PER_STEP)
 
 
 @pytest.mark.parametrize("piece", ["a", "a" * 50_000 + "b" + "a" * 50_000], ids=["short", "long"])
