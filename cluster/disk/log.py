@@ -27,6 +27,8 @@ CACHE_BYTES = 8 << 20  # of the newest entries; older ones are read back from th
 # An fsync that grows the file takes twice as long, so a small write adds zeros ahead of the log.
 PADDED_BYTES_MAX = 48 << 10
 PAD_WRITES = 32  # the zeros make room for this many more writes of that size
+# Each entry of the log takes 200 bytes of memory, so a segment of tiny ones ends early.
+RECORDS_PER_SEGMENT_MAX = 16_384
 
 SEGMENT_NAME = re.compile(r"[0-9]{12}\.log")
 _CHECKSUM = struct.Struct("<I")
@@ -119,6 +121,7 @@ class Log:
         self._unconfirmed_tail = b""  # what was read beyond the last sync, until `repair`
         # The newest segment, and the offsets in it up to which it is written, added to, and zeroed.
         self._segment = self._written = self._end = self._padded = 0
+        self._records = 0  # added to it since the log was opened
         if SYNCED_NAME not in folder.names():
             raise self._damage(f"the file {SYNCED_NAME!r} is missing")
         self._synced = folder.open(SYNCED_NAME)
@@ -209,13 +212,16 @@ class Log:
         """Make every write durable. After a failure the file's state is unknown: do not go on."""
         if not self._unwritten and not self._syncs:
             return
-        if full := self._end >= self._segment_bytes:
+        if full := self._is_segment_full():
             self._add_record(Kind.END, 0, 0)
-        self._write().sync()
+        file = self._write()
+        if full and self._padded > self._end:
+            file.truncate(self._end)
+        file.sync()
         if full:
             self._note_synced(self.last, self._written)
             self._segment += 1
-            self._written = self._end = self._padded = 0
+            self._written = self._end = self._padded = self._records = 0
             self._file(self._segment)
             self._open_twin()
             self._folder.sync()
@@ -229,7 +235,7 @@ class Log:
 
         There is none when a new segment is due, which only `sync` begins.
         """
-        if self._end >= self._segment_bytes:
+        if self._is_segment_full():
             return None
         file = self._write()
         if self._syncs and self._syncs[-1].file is file:
@@ -263,6 +269,9 @@ class Log:
         for file in filter(None, (*self._files.values(), self._synced, self._twin)):
             file.close()
 
+    def _is_segment_full(self) -> bool:
+        return self._end >= self._segment_bytes or self._records >= RECORDS_PER_SEGMENT_MAX
+
     def _file(self, segment: int) -> File:
         """At most two segments stay open, so that a long log cannot use up the descriptors."""
         if segment not in self._files:
@@ -284,6 +293,7 @@ class Log:
         self._unwritten += (_CHECKSUM.pack(checksum), head, data)
         place = _Place(term, self._segment, self._end, _DATA_AT + len(data), checksum)
         self._end += place.size
+        self._records += 1
         return place
 
     def _write(self) -> File:

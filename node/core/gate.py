@@ -3,7 +3,7 @@
 A long poll waits here, outside the log, until the gate expects it to find a message. The gate
 only guesses, so a wrong guess costs an empty answer and another try, never a message.
 
-The gate also keeps the memory's reserve, as only here is no other call about to change the state.
+The gate also keeps the memory's reserve. All calls pass it in order, so a crowd cannot slip past.
 """
 
 from collections import defaultdict

@@ -1,3 +1,5 @@
+import itertools
+from contextlib import suppress
 from pathlib import Path
 from random import Random
 
@@ -209,3 +211,23 @@ def test_what_a_failed_fsync_left_in_the_cache_is_written_again(earlier_entries)
     folder.lose_power(Random(0), survival=0)
     assert entries(open_log(folder)) == acknowledged
     assert acknowledged[restarted.last] == (1, b"in the cache" * 50)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_log_of_tiny_entries_is_trimmed_by_their_number(seed, monkeypatch):
+    monkeypatch.setattr(log_module, "RECORDS_PER_SEGMENT_MAX", 10)
+    Log.create(folder := SimulatedFolder())
+    log, random = Log(folder, segment_bytes=1 << 20), Random(seed)
+    log.repair()
+    folder.syncs_until_power_cut, acknowledged = random.randrange(100, 140), 0
+    with suppress(PowerCut):
+        for index in itertools.count(2):
+            log.append(index, 1, b"tiny")
+            log.sync()
+            acknowledged = index
+            log.trim(index, spare_segments=1)
+    folder.syncs_until_power_cut = None
+    folder.lose_power(random, survival=0.5)
+
+    reopened = Log(folder, segment_bytes=1 << 20)
+    assert acknowledged - 30 < reopened.first < acknowledged <= reopened.last
