@@ -197,6 +197,7 @@ def _judge_seed(seed: int) -> tuple[str, dict[str, int]]:
 
 
 def _carry_out(running: Coroutine[Any, Any, list[history.Event]]) -> list[history.Event]:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         return asyncio.run(running)
