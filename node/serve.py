@@ -13,6 +13,7 @@ from quorumq.cluster import open_files, operations
 from quorumq.cluster.disk.directory import DataDirectory
 from quorumq.cluster.host import Host
 from quorumq.cluster.peers.secret import ClusterSecret
+from quorumq.node import allocator
 from quorumq.node.admin.contents import PageContents
 from quorumq.node.admin.front_figures import FrontFigures
 from quorumq.node.admin.metrics import Metrics
@@ -55,6 +56,7 @@ class Node:
         """With no `sources` to reload, SIGHUP stops it."""
         self._settings, self._supervisor, self._on_ready = settings, supervisor, on_ready
         self._tls = settings.certificate.served.context if settings.certificate else None
+        allocator.share_one_heap()
         open_files.raise_limit()
         open_files.require_enough()
         # Ports first: if one is taken, the data directory is not even created.
@@ -102,6 +104,7 @@ class Node:
         jobs += [access.watch(self._figures.refresh), access.note_uses(sightings)]
         jobs += [LossLog(cause).watch(self.host, self.queues) for cause in (EXPIRY, NO_TAKER)]
         jobs += [refusal_log.watch(sightings), self._core.memory.watch(self._core.pass_time)]
+        jobs += [allocator.keep_trimming()]
         if isinstance(self._fronts, FrontPool):
             jobs += [self._fronts.run()]
         else:

@@ -20,9 +20,8 @@ class Measure(NamedTuple):
 
 
 MEASURES = (
-    # The C library takes minutes to reach the 50 MiB or so that it keeps of freed buffers. A slow
-    # leak shows sooner in the number of objects.
-    Measure("memory", lambda usage: usage.memory_bytes / 2**20, "MiB", 32),
+    # Buffers make the memory swing, so a slow leak shows sooner in the number of objects.
+    Measure("memory", lambda usage: usage.memory_bytes / 2**20, "MiB", 12),
     Measure("objects", lambda usage: usage.objects / 1000, "thousand", 50),
     Measure("disk", lambda usage: usage.disk_bytes / 2**20, "MiB", 4),
 )

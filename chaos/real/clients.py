@@ -26,6 +26,10 @@ class Clients:
         transport.note_refusal = self.note_refusal
         return transport
 
+    def with_void_key(self, attempt_s: float, key: Credentials) -> Transport:
+        """It is to be refused, and a node that has been out of touch for a moment says 503."""
+        return Transport(self.endpoints, key, None, attempt_s, PATIENCE_S)
+
 
 class _Reporting(Transport):
     note_refusal: NoteRefusal

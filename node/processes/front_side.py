@@ -8,7 +8,7 @@ from typing import Any
 
 import uvloop
 
-from quorumq.node import seam
+from quorumq.node import allocator, seam
 from quorumq.node.admin import logs
 from quorumq.node.admin.front_figures import RequestCounts
 from quorumq.node.config.certificate import ServedCertificate
@@ -91,6 +91,8 @@ def main(release: str, line: int, shared: int, *listening: int) -> None:
         core = _CoreLink([socket.socket(fileno=each) for each in listening], mmap.mmap(shared, 0))
         loop = asyncio.get_running_loop()
         await loop.create_unix_connection(lambda: core, sock=socket.socket(fileno=line))
+        trimming = asyncio.create_task(allocator.keep_trimming())
         await core.ended.wait()
+        trimming.cancel()
 
     uvloop.run(run())
