@@ -13,7 +13,7 @@ from quorumq.node.moving_in.source import sns_url
 from support import sdk
 from support.keys import ADMIN
 from support.operator import quorumq, refusal
-from support.release import Release
+from support.release import FIRST_RELEASE, Release
 
 THEIRS = "arn:aws:sqs:us-east-1:123456789012:"
 ORDERS = "arn:aws:sns:us-east-1:000000000000:orders"
@@ -179,7 +179,7 @@ def test_a_source_that_lists_no_topics_still_gives_its_queues(shell, status, ans
 @pytest.mark.long
 def test_a_release_without_topics_can_be_migrated_from(shell, tmp_path):
     with Cluster(tmp_path / "source", 1) as source:
-        Release(tmp_path).install_on(*source.nodes)
+        Release(tmp_path, FIRST_RELEASE).install_on(*source.nodes)
         sdk.client(url := source.start().nodes[0].url).create_queue(QueueName="jobs")
         assert "No topic is copied" in quorumq("migrate", "--from", url, "--yes", **shell)
     assert exported(shell) == {"queues": {"jobs": {}}}
