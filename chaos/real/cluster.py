@@ -70,6 +70,8 @@ class RiggedCluster:
         self.backlog = Backlog([node.url for node in nodes], Random(seed))
         # Damage can lie unnoticed. Until this node has been rebuilt, no other may lose data.
         self.suspect: NodeProcess | None = None
+        self.errands_may_begin = asyncio.Event()
+        self.errands_may_begin.set()
 
     async def leader(self) -> NodeProcess:
         return await until(lambda: leader_among(self.nodes), "a leader")

@@ -22,7 +22,7 @@ SMALL_DISK_BACKLOG_MB = 48  # more than is free, so that no second copy fits
 
 LIMPING_SYNC_S = 0.3
 HAND_OVER_S_MAX = 10
-LEADERS_TRIED_MAX = 6
+LEADERS_TRIED_MAX = 20  # about half are voted out
 WATCH_S = 2.5 * PATIENCE_S  # well past the time at which a leader would hand over
 ELECTIONS_MAX = 2
 _HANDING_OVER = "Handing over the lead"
@@ -93,7 +93,13 @@ def _on_own_disks(nodes: list[NodeProcess]) -> Iterator[None]:
 async def limping_disk(cluster: RiggedCluster) -> str:
     follower = cluster.random.choice(cluster.others(await cluster.leader()))
     nodes = cluster.random.choice([None, None, [follower], cluster.nodes])
-    return await (_expect_steady_lead(cluster, nodes) if nodes else _expect_hand_over(cluster))
+    # Errands fill a segment of the run's small log every moment. Beginning the next takes several
+    # fsyncs in a row, which would get every limping leader voted out.
+    cluster.errands_may_begin.clear()
+    try:
+        return await (_expect_steady_lead(cluster, nodes) if nodes else _expect_hand_over(cluster))
+    finally:
+        cluster.errands_may_begin.set()
 
 
 async def _expect_hand_over(cluster: RiggedCluster) -> str:

@@ -19,8 +19,12 @@ ERRAND_S_MAX = 3 * HEAL_S
 
 
 @contextlib.asynccontextmanager
-async def running_errands(around: Surroundings, workload: Workload) -> AsyncIterator[None]:
-    tasks = [asyncio.create_task(_repeat(errand, around, workload)) for errand in ERRANDS]
+async def running_errands(
+    around: Surroundings, workload: Workload, may_begin: asyncio.Event
+) -> AsyncIterator[None]:
+    tasks = [
+        asyncio.create_task(_repeat(errand, around, workload, may_begin)) for errand in ERRANDS
+    ]
     try:
         yield
     finally:
@@ -31,10 +35,13 @@ async def running_errands(around: Surroundings, workload: Workload) -> AsyncIter
                 raise result
 
 
-async def _repeat(errand: Errand, around: Surroundings, workload: Workload) -> None:
+async def _repeat(
+    errand: Errand, around: Surroundings, workload: Workload, may_begin: asyncio.Event
+) -> None:
     name = errand.__name__.replace("_", "-")
     while True:
         await asyncio.sleep(around.random.uniform(0, PAUSE_S_MAX))
+        await may_begin.wait()
         run = ErrandRun(name, workload.now(), workload.now(), "unknown")
         async with around.clients.new(ATTEMPT_S) as transport:
             await _carry_out(errand, scratch := Scratch(transport, name), around, run)

@@ -98,7 +98,7 @@ class _FaultRun:
     async def carry_out(self, around: Surroundings, standing: StandingBacklog) -> End:
         workload, end = self._workload, End(0)
         try:
-            async with running_errands(around, workload):
+            async with running_errands(around, workload, self._cluster.errands_may_begin):
                 await (self._inject_faults() if self._plan.kinds else self._watch())
             self._say("Draining.")
             end.stuck = await workload.drain(HEAL_S)
