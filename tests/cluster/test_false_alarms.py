@@ -11,7 +11,7 @@ from botocore.exceptions import ClientError, ReadTimeoutError
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
-from support.operator import ROOT, fetch, metrics_of, quorumq, set_aside, voters
+from support.operator import ROOT, fetch, launch_with, metrics_of, quorumq, set_aside, voters
 from support.release import Release, install_working_tree_on
 from support.sns_calls import RAW, subscribed
 
@@ -44,10 +44,8 @@ class Traffic:
         assert set(sdk.drain(sqs, self._plain)) >= set(self._acknowledged)
 
 
-def start_with_a_quick_scrub(cluster, folder):
-    (folder / "quick.py").write_text(f"{QUICK_SCRUB}from quorumq.node import cli\ncli.main()")
-    for node in cluster.nodes:
-        node.module, node.environment["PYTHONPATH"] = "quick", str(folder)
+def start_with_a_quick_scrub(cluster):
+    launch_with(f"{QUICK_SCRUB}from quorumq.node import cli\ncli.main()", *cluster.nodes)
     cluster.start()
 
 
@@ -57,7 +55,7 @@ def false_alarms(cluster):
 
 def test_a_topics_backlog_beside_plain_sends_raises_no_alarm(tmp_path):
     with Cluster(tmp_path, flags=["--checkpoint-bytes", "65536"]) as cluster:
-        start_with_a_quick_scrub(cluster, tmp_path)
+        start_with_a_quick_scrub(cluster)
         traffic = Traffic(node := cluster.nodes[0])
         for each in cluster.nodes:
             wait_for(lambda each=each: each.status()["checkpoints"], "a checkpoint")
@@ -85,7 +83,7 @@ def test_a_sum_that_is_wrong_on_every_node_takes_none_out(tmp_path, size, table)
             with closing(sqlite3.connect(node.data / "group-0/checkpoint.db")) as db, db:
                 db.execute(f"UPDATE checkpoint SET {table} = {table} + {1 + number // 2}")
 
-        start_with_a_quick_scrub(cluster, tmp_path)
+        start_with_a_quick_scrub(cluster)
         wait_for(lambda: false_alarms(cluster) == [1] * size, "every node to correct its sum")
         assert voters(cluster.start().leader().status()) == members
         assert not any(map(set_aside, cluster.nodes))

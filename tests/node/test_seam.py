@@ -9,6 +9,7 @@ from quorumq.client import BlockingClient, Credentials
 from quorumq.node import seam
 from support import sdk
 from support.keys import ADMIN, create_key, key_action, keyed_cluster
+from support.operator import launch_with
 
 # Every ask and answer goes through MessagePack, and arrives a pass of the loop later.
 THROUGH_BYTES = """
@@ -32,10 +33,9 @@ cli.main()
 
 
 def test_every_kind_of_ask_and_answer_survives_being_sent_as_bytes(tmp_path):
-    (tmp_path / "through_bytes.py").write_text(THROUGH_BYTES)
     with keyed_cluster(tmp_path, {}, size=1) as cluster:
         [node] = cluster.nodes
-        node.module, node.environment["PYTHONPATH"] = "through_bytes", str(tmp_path)
+        launch_with(THROUGH_BYTES, node)
         node.environment["QUORUMQ_FRONTS"] = "0"  # the patch reaches only this process
         cluster.start()
         sqs = sdk.client(node.url, ADMIN)

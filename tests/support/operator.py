@@ -76,6 +76,14 @@ def stop(process):
     assert process.wait(60) == 0
 
 
+def launch_with(source, *nodes):
+    """From their next start, the nodes run this program in place of `quorumq`."""
+    for node in nodes:
+        node.module = f"launcher_of_{node.name}"
+        node.data.with_name(f"{node.module}.py").write_text(source)
+        node.environment["PYTHONPATH"] = str(node.data.parent)
+
+
 def restart_in_turn(cluster, **changes):
     for node in cluster.nodes:
         stop(node.process)

@@ -25,7 +25,15 @@ from support.keys import (
     keyed_cluster,
     outcome,
 )
-from support.operator import calls_in_log, fetch, quorumq, refusal, restart_in_turn, wait_for_log
+from support.operator import (
+    calls_in_log,
+    fetch,
+    launch_with,
+    quorumq,
+    refusal,
+    restart_in_turn,
+    wait_for_log,
+)
 
 
 def command(node, *arguments, run=quorumq, by=ADMIN, **more):
@@ -289,10 +297,9 @@ cli.main()
 
 
 def test_a_request_whose_keys_keep_changing_gets_an_answer(tmp_path):
-    (tmp_path / "always_outdated.py").write_text(ALWAYS_OUTDATED)
     with keyed_cluster(tmp_path, {}, size=1) as cluster:
         [node] = cluster.nodes
-        node.module, node.environment["PYTHONPATH"] = "always_outdated", str(tmp_path)
+        launch_with(ALWAYS_OUTDATED, node)
         cluster.start()
 
         async def create():

@@ -18,7 +18,7 @@ from quorumq.node.front.sns import routing
 from quorumq.node.queues.rows import TopicRow
 from quorumq.node.sealing import takers
 from support import protocols, sdk
-from support.operator import calls_in_log
+from support.operator import calls_in_log, launch_with
 from support.sns_calls import (
     RAW,
     InTurn,
@@ -53,12 +53,20 @@ cli.main()
 @pytest.fixture
 def lone(request, tmp_path):
     """A node of its own, as the tests fill it."""
-    (tmp_path / "lower_limits.py").write_text(getattr(request, "param", WITH_LOWER_LIMITS))
     with Cluster(tmp_path, 1) as cluster:
         [node] = cluster.nodes
-        node.module, node.environment["PYTHONPATH"] = "lower_limits", str(tmp_path)
+        launch_with(getattr(request, "param", WITH_LOWER_LIMITS), node)
         cluster.start()
         yield InTurn("sns", [node]), InTurn("sqs", [node]), node
+
+
+def subscribe_absent(node, topic, names, dead):
+    """Their copies go to `dead`. It posts forms, since boto3 would take much longer."""
+    fields = {"Action": "Subscribe", "TopicArn": topic, "Protocol": "sqs"}
+    fields["Attributes.entry.1.key"] = "RedrivePolicy"
+    fields["Attributes.entry.1.value"] = dead_letters_to(dead)["RedrivePolicy"]
+    for name in names:
+        assert protocols.post_form(node, fields | {"Endpoint": sdk.queue_arn(name)}).status == 200
 
 
 def pages_of(sns, action, member, **request):
@@ -88,12 +96,7 @@ def test_a_topic_serves_1000_subscriptions_and_refuses_more(lone):
     sns, sqs, node = lone
     full, other = sdk.new_topic(sns), sdk.new_topic(sns)
     first, dead = subscribed(sns, sqs, full, **RAW), sdk.new_queue(sqs)
-    fields = {"Action": "Subscribe", "TopicArn": full, "Protocol": "sqs"}
-    fields["Attributes.entry.1.key"] = "RedrivePolicy"
-    fields["Attributes.entry.1.value"] = dead_letters_to(dead)["RedrivePolicy"]
-    for number in range(998):
-        endpoint = {"Endpoint": sdk.queue_arn(f"absent-{number}")}
-        assert protocols.post_form(node, fields | endpoint).status == 200
+    subscribe_absent(node, full, [f"absent-{number}" for number in range(998)], dead)
     last = sdk.subscribe(sns, full, url := sdk.new_queue(sqs))
     with refused("SubscriptionLimitExceeded"):
         sdk.subscribe(sns, full, "more")
@@ -204,12 +207,7 @@ def test_a_batch_reaches_1000_subscriptions_with_the_longest_names(lone, body):
     sns, sqs, node = lone
     topic = sdk.new_topic(sns, MaximumMessageSize="1048576")
     dead = sqs.create_queue(QueueName="d" * 80)["QueueUrl"]
-    fields = {"Action": "Subscribe", "TopicArn": topic, "Protocol": "sqs"}
-    fields["Attributes.entry.1.key"] = "RedrivePolicy"
-    fields["Attributes.entry.1.value"] = dead_letters_to(dead)["RedrivePolicy"]
-    for number in range(1000):
-        endpoint = {"Endpoint": sdk.queue_arn(f"{number:080}")}
-        assert protocols.post_form(node, fields | endpoint).status == 200
+    subscribe_absent(node, topic, [f"{number:080}" for number in range(1000)], dead)
 
     assert len(publish_batch(sns, topic, *[{"Message": body}] * 10)["Successful"]) == 10
     assert sdk.counts(sqs, dead) == (10_000, 0, 0)
