@@ -26,6 +26,7 @@ from quorumq.cluster import open_files
 from quorumq.cluster.tally import Tally
 
 HANDSHAKE_S_MAX = 10.0
+STRANGERS_MIN = 256
 BATCH = 16  # how many connections one pass of the loop accepts, or closes to make room
 REST_S = 0.02  # after making room, so that a flood cannot push a newcomer out before it has spoken
 YIELD_S = 0.002  # how long a newcomer is left to a process that has fewer connections
@@ -62,13 +63,14 @@ class Acceptor:
     def __init__(
         self,
         trusted_max: int,
-        new_protocol: Callable[[Connection], asyncio.Protocol],
+        new_protocol: Callable[[Connection], asyncio.BaseProtocol],
         tallies: tuple[Tally, Tally] | None = None,
     ) -> None:
         """`tallies` count the open connections and the trusted ones, if the port is shared."""
         self._open_tally, self._trusted_tally = tallies or (Tally(), Tally())
-        self._trusted_max, self._new_protocol = trusted_max, new_protocol
-        self._open_max = trusted_max + open_files.for_strangers()
+        self.trusted_max, self._new_protocol = trusted_max, new_protocol
+        strangers_max = max(trusted_max // 8, STRANGERS_MIN)  # they take memory too
+        self._open_max = trusted_max + min(strangers_max, open_files.for_strangers())
         self._loop = asyncio.get_running_loop()
         self._listening: dict[socket.socket, ssl.SSLContext | None] = {}
         self._open: set[Connection] = set()  # also those that were told to close and have not yet
@@ -79,7 +81,7 @@ class Acceptor:
 
     @property
     def is_full(self) -> bool:
-        return self._trusted_tally.total >= self._trusted_max
+        return self._trusted_tally.total >= self.trusted_max
 
     def listen(self, listening: socket.socket, tls: ssl.SSLContext | None) -> None:
         listening.setblocking(False)

@@ -24,6 +24,8 @@ from quorumq.node.queues.rows import Message, QueueRow, SubscriptionRow, TopicRo
 from quorumq.node.sealing.keyring import Keys
 
 HOLD_S = 10.0  # SDKs spend their retries in a fraction of a second, so a call waits out an election
+# Of small answers that wait for the link or the driver. Further ones are treated as large.
+WAITING_PAYLOAD_BYTES_MAX = 4 << 20
 LONG_POLL_GRACE_S = 5.0  # added to the longest wait, this stays inside Celery's limit of 30 s
 UNAWAITED = 0  # the ticket of new keys, and of an ask that needs no answer and has no deadline
 DAMAGED = "This node's data is damaged, so it serves nothing until the others have rebuilt it"
@@ -73,6 +75,15 @@ class Delivered(_Tagged):
     @property
     def lacks_payloads(self) -> bool:
         return bool(self.deliveries) and not self.deliveries[0].payload
+
+    @property
+    def payload_bytes(self) -> int:
+        return sum([len(each.payload) for each in self.deliveries])
+
+    def drop_payloads(self) -> None:
+        """The front asks for them when it gets that far, as it does for a large answer."""
+        for each in self.deliveries:
+            each.payload = b""
 
     def undoing(self) -> Call:
         """The call that returns these messages uncounted, for when no client will get them."""

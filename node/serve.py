@@ -55,7 +55,6 @@ class Node:
     ) -> None:
         """With no `sources` to reload, SIGHUP stops it."""
         self._settings, self._supervisor, self._on_ready = settings, supervisor, on_ready
-        self._tls = settings.certificate.served.context if settings.certificate else None
         allocator.share_one_heap()
         open_files.raise_limit()
         open_files.require_enough()
@@ -83,8 +82,13 @@ class Node:
         if settings.fronts:
             self._fronts = FrontPool(settings, self._listening, new_session, figures)
         else:
+            tls = settings.certificate.served.context if settings.certificate else None
             self._fronts = Front(
-                settings.front, lambda take: new_session(take).take, figures.requests, Tallies()
+                settings.front,
+                lambda take: new_session(take).take,
+                figures.requests,
+                Tallies(),
+                tls,
             )
 
     async def run(self) -> None:
@@ -108,7 +112,7 @@ class Node:
         if isinstance(self._fronts, FrontPool):
             jobs += [self._fronts.run()]
         else:
-            self._fronts.listen(self._listening, self._tls)
+            self._fronts.listen(self._listening)
         jobs += [self._settings.certificate.keep_current()] if self._settings.certificate else []
         try:
             async with asyncio.TaskGroup() as group:
@@ -131,13 +135,15 @@ class Node:
         self._pages.is_prepared = True
         if self._supervisor:  # until now, the other nodes served the shared port alone
             assert isinstance(self._fronts, Front)
-            self._fronts.listen(self._supervisor.shared, self._tls)
+            self._fronts.listen(self._supervisor.shared)
             self._supervisor.line.send(b"\n")
         elif self._on_ready:
             self._on_ready()
         else:
             logger.info(
-                "Ready at %s://%s.", "https" if self._tls else "http", self._settings.listen
+                "Ready at %s://%s.",
+                "https" if self._settings.certificate else "http",
+                self._settings.listen,
             )
         await self._declared.watch()
 

@@ -32,6 +32,7 @@ class Front:
         connect: Callable[[seam.TakeAnswers], seam.TakeAsks],
         requests: RequestCounts,
         tallies: Tallies,
+        tls: ssl.SSLContext | None,
     ) -> None:
         keys = KnownKeys(requests.sightings)
         driver, access = Driver(connect, keys.update), PageAccess(keys, settings.reach)
@@ -44,21 +45,23 @@ class Front:
             driver,
             keys,
             large_answers,
-            cache_bytes=settings.buffer_bytes // (2 * tallies.fronts),
+            cache_bytes=settings.buffer_bytes // tallies.fronts,
         )
         services: list[Service] = [Sqs(context), Sns(context), Sts(context)]
         body_bytes_max = bodies.share_of_one_front(tallies.fronts, settings.buffer_bytes)
         endpoint = Endpoint(services, keys, settings.reach, requests.observe, body_bytes_max)
-        self._server = server = HttpServer(driver, endpoint, large_answers, access, tallies)
+        self._server = server = HttpServer(
+            driver, endpoint, large_answers, access, tallies, tls, settings.connection_bytes
+        )
         admin, account = AdminPages(driver, access), settings.account
         console = ConsolePages(server.serving, access, admin, account.id, account.region)
         server.pages = admin.by_path | console.by_path
         if settings.reach.development:  # or anyone could have it dial an address of their choice
             del server.pages["/admin/add-member"]
 
-    def listen(self, listening: Iterable[socket.socket], tls: ssl.SSLContext | None) -> None:
+    def listen(self, listening: Iterable[socket.socket]) -> None:
         for each in listening:
-            self._server.listen(each, tls)
+            self._server.listen(each)
 
     def close(self, seconds: float) -> asyncio.Task[None]:
         """From this call on, every answer tells its client to leave."""

@@ -7,9 +7,11 @@ from pathlib import Path
 
 from quorumq.client.cgroups import cgroup_folders
 
-PROCESS_BYTES = 64 << 20  # an idle core or front
-TRAFFIC_BYTES_MIN, TRAFFIC_BYTES_MAX = 48 << 20, 3 << 29
+CORE_BYTES = 64 << 20  # when it is idle
+FRONT_BYTES = 112 << 20  # with its link's buffers, which hold every payload once more
+TRAFFIC_BYTES_MIN, TRAFFIC_BYTES_MAX = 112 << 20, 2 << 30  # the store's buffers take up to 60 MiB
 STATE_BYTES_MIN = 8 << 20
+CONNECTION_BYTES_MIN = 16 << 20
 BYTES_PER_DEFAULT_PROCESS = 256 << 20
 _LIMIT_FILES = "memory.max", "memory.high", "memory.limit_in_bytes"  # the last is of cgroup v1
 
@@ -32,8 +34,13 @@ class MemoryPlan:
 
     @property
     def buffer_bytes(self) -> int:
-        """A request's body is held about four times over before it is stored."""
-        return self.limit_bytes // 16
+        """A request's body takes about six times its size before it is stored."""
+        return self.limit_bytes // 32
+
+    @property
+    def connection_bytes(self) -> int:
+        """A third of the state's room is for loading a snapshot, when no client is served."""
+        return max(self.spare_bytes // 3, CONNECTION_BYTES_MIN)
 
     @property
     def state_bytes(self) -> int:
@@ -43,4 +50,4 @@ class MemoryPlan:
     def spare_bytes(self) -> int:
         """What is left beside the processes themselves, and the requests and answers under way."""
         traffic = min(max(self.limit_bytes // 3, TRAFFIC_BYTES_MIN), TRAFFIC_BYTES_MAX)
-        return self.limit_bytes - traffic - PROCESS_BYTES * (1 + self.fronts)
+        return self.limit_bytes - traffic - CORE_BYTES - FRONT_BYTES * self.fronts

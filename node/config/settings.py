@@ -118,7 +118,11 @@ def front_settings(
     url = (sources[PUBLIC_URL] or "").rstrip("/")
     account = Account(sources[ACCOUNT_ID], sources[REGION])
     return FrontSettings(
-        account, url or None, Reach(urlsplit(url).path, development), memory.buffer_bytes
+        account,
+        url or None,
+        Reach(urlsplit(url).path, development),
+        memory.buffer_bytes,
+        memory.connection_bytes,
     )
 
 

@@ -32,6 +32,7 @@ class Session:
         self._loop = asyncio.get_running_loop()
         self._open: dict[int, OpenCall | asyncio.Task[Answer]] = {}
         self._answers: list[tuple[int, Answer]] = []  # yet to be handed over
+        self._payload_bytes = 0  # that they came with
         self._is_paused = self._is_closed = False
         # These are the last that this front was sent.
         self._keys: seam.ClusterKeys | None = None
@@ -110,9 +111,11 @@ class Session:
         if self._is_closed:  # its task had ended before it could be cancelled
             self._core.calls.take_back(answer)
             return
-        if self._is_paused:
-            _drop_payloads(answer)
-        elif not self._answers:
+        if isinstance(answer, seam.Delivered):
+            self._payload_bytes += answer.payload_bytes
+            if self._is_paused or self._payload_bytes > seam.WAITING_PAYLOAD_BYTES_MAX:
+                answer.drop_payloads()
+        if not (self._is_paused or self._answers):
             self._loop.call_soon(self._flush)
         self._answers.append((ticket, answer))
 
@@ -125,18 +128,12 @@ class Session:
         if (access_keys := self._core.access.current()) is not self._access_keys:
             self._access_keys = access_keys
             self._answers.insert(0, (seam.UNAWAITED, access_keys))
-        answers, self._answers = self._answers, []
+        answers, self._answers, self._payload_bytes = self._answers, [], 0
         for start in range(0, len(answers), ANSWERS_AT_ONCE_MAX):
             if self._is_paused:
                 self._answers[:0] = answers[start:]
                 for _, answer in self._answers:
-                    _drop_payloads(answer)
+                    if isinstance(answer, seam.Delivered):
+                        answer.drop_payloads()
                 return
             self._hand_over(answers[start : start + ANSWERS_AT_ONCE_MAX])
-
-
-def _drop_payloads(answer: Answer) -> None:
-    """The front asks for them when it gets that far, as it does for a large answer."""
-    if isinstance(answer, seam.Delivered):
-        for delivery in answer.deliveries:
-            delivery.payload = b""

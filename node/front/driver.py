@@ -60,6 +60,7 @@ class Driver:
         self.now = self._loop.time
         self._tickets = count(seam.UNAWAITED + 1)
         self._ready: deque[tuple[Job, Answer | None]] = deque()
+        self._ready_payload_bytes = 0
         self._paused: deque[Job] = deque()
         self._slow: deque[Job] = deque()
         self._lines = cycle((self._paused, self._slow))
@@ -97,6 +98,14 @@ class Driver:
         finally:
             self.cancel(job)
 
+    def when_caught_up(self, callback: Callable[[], None]) -> None:
+        """Call back once every request that has arrived by now has taken its first step."""
+
+        def no_steps() -> Steps[None]:
+            yield from ()
+
+        self.start(no_steps(), lambda _: callback())
+
     def should_pause(self) -> bool:
         """Has the request that is running had the loop for long enough?"""
         return time.monotonic() - self._step_began_s > STEP_S_MAX
@@ -124,6 +133,10 @@ class Driver:
     def _take_answers(self, answers: list[tuple[int, Answer]]) -> None:
         for ticket, answer in answers:
             if job := self._awaiting.pop(ticket, None):
+                if isinstance(answer, Delivered):
+                    if self._ready_payload_bytes > seam.WAITING_PAYLOAD_BYTES_MAX:
+                        answer.drop_payloads()
+                    self._ready_payload_bytes += answer.payload_bytes
                 self._ready.append((job, answer))
             elif isinstance(answer, Delivered):  # it crossed the cancellation
                 self.take_back(answer)
@@ -140,6 +153,8 @@ class Driver:
         until = began + PASS_S_MAX - self._spent_s
         while self._has_work() and self._step_began_s < until:
             job, answer = self._ready.popleft() if self._ready else (self._next_paused(), None)
+            if isinstance(answer, Delivered):
+                self._ready_payload_bytes -= answer.payload_bytes
             if job.on_done:
                 try:
                     self._take_step(job, job.steps.send(answer))

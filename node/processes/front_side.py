@@ -60,12 +60,12 @@ class _CoreLink(link.Link):
         tallies, tls = Tallies(self._shared, order.number), None
         share = bodies.share_of_one_front(tallies.fronts, order.settings.buffer_bytes)
         self._unsent_bytes_max = share + UNSENT_SLACK_BYTES
-        self._front = Front(order.settings, self._connect, self._requests, tallies)
         if order.pem:
             self._certificate = ServedCertificate(order.pem.load())
             tls = self._certificate.context
+        self._front = Front(order.settings, self._connect, self._requests, tallies, tls)
         collect_garbage_rarely()
-        self._front.listen(self._listening, tls)
+        self._front.listen(self._listening)
 
     def _connect(self, take_answers: seam.TakeAnswers) -> seam.TakeAsks:
         self._take_answers = take_answers

@@ -12,7 +12,9 @@ from quorumq.client.errors import Unreachable
 from quorumq.client.transport import Credentials, Transport
 from quorumq.node.config.memory_limit import usable_memory_bytes
 from support import sdk
+from support.crowd import run_crowd
 from support.operator import metrics_of, quorumq, refusal, wait_for_log
+from support.sites import https
 from support.system import memory_mib
 
 LIMIT_MIB = 256
@@ -84,7 +86,7 @@ def peaks_mib(cluster):
 def test_the_smallest_member_stops_sends_until_messages_are_consumed(tmp_path):
     with Cluster(tmp_path) as cluster:
         other, _, small = cluster.nodes
-        small.environment |= limited_to(128) | {"QUORUMQ_FRONTS": "0"}
+        small.environment |= limited_to(192) | {"QUORUMQ_FRONTS": "0"}
         flood = Flood(cluster.start().nodes[0], is_grouped=True)
         sns = sdk.client(other.url, config=sdk.NO_RETRIES, service="sns")
         sdk.subscribe(sns, topic := sdk.new_topic(sns), flood.url)
@@ -147,6 +149,42 @@ def test_a_cluster_is_filled_and_drained_three_times_and_a_full_follower_is_rebu
         assert max(peaks_mib(cluster)) < LIMIT_MIB
 
 
+@pytest.mark.usefixtures("held")
+@pytest.mark.parametrize(
+    ("uses_tls", "clients", "sizes"),
+    [(False, 853, [60_000, 140_000]), (True, 243, [60_000, 300_000])],
+    ids=["plain", "TLS"],
+)
+def test_as_many_clients_as_are_let_in_can_all_upload_at_once(tmp_path, uses_tls, clients, sizes):
+    authority, flags = https(tmp_path) if uses_tls else (None, [])
+    with Cluster(tmp_path, 1, [*flags, "--fronts", "0"], limited_to(LIMIT_MIB)) as cluster:
+        [node] = cluster.nodes
+        node.start()
+        wait_for_log(node, "Ready at")
+        assert run_crowd(node.port, sizes, authority) == clients
+        wait_for_log(node, f"since {clients} are connected")
+        assert memory_mib([node.process.pid], "VmHWM") < LIMIT_MIB
+
+
+@pytest.mark.long
+@pytest.mark.timeout(300)
+@pytest.mark.usefixtures("held")
+@pytest.mark.parametrize(("limit_mib", "fronts"), [(LIMIT_MIB, 0), (512, 1)])
+def test_a_crowd_of_uploads_fits_beside_a_full_backlog_in_flight(tmp_path, limit_mib, fronts):
+    flags = ["--fronts", str(fronts)]
+    with Cluster(tmp_path, flags=flags, environment=limited_to(limit_mib)) as cluster:
+        node = cluster.start().followers()[0]
+        flood = Flood(node)
+        room_for_the_crowd = sdk.new_queue(flood.sqs)
+        sdk.send_all(flood.sqs, room_for_the_crowd, ["x"] * 25_000)
+        flood.fill()
+        flood.receive_all(deletes=False)
+        flood.sqs.delete_queue(QueueUrl=room_for_the_crowd)
+        wait_for(lambda: not node.status()["short_of_memory"], "the queue to be emptied")
+        assert run_crowd(node.port, [60_000, 300_000]) > 800
+        assert max(peaks_mib(cluster)) < limit_mib
+
+
 @pytest.mark.long
 def test_a_crowd_of_publishes_to_many_fifo_queues_stays_within_the_limit(tmp_path):
     with Cluster(tmp_path, environment=limited_to(LIMIT_MIB)) as cluster:
@@ -205,7 +243,7 @@ def test_the_default_limit_is_the_cgroups_or_else_the_machines(
     [
         (512, 0, "'--memory-limit-bytes': 512 is not in the range"),
         ("256MiB", 0, "not a valid number of bytes"),
-        (128 << 20, 2, "leaves no room for messages"),
+        (256 << 20, 2, "leaves no room for messages"),
     ],
 )
 def test_a_limit_that_cannot_work_is_refused(tmp_path, limit, fronts, phrase):

@@ -231,3 +231,10 @@ def read_response(connection):
     with http.client.HTTPResponse(connection) as response:
         response.begin()
         return Response(response.status, response.headers, response.read())
+
+
+def raw_request(action, parameters, *lines):
+    """An unsigned request, as bytes."""
+    body = json.dumps(parameters).encode()
+    head = [b"POST / HTTP/1.1", b"Host: localhost", b"X-Amz-Target: AmazonSQS." + action, *lines]
+    return b"\r\n".join([*head, b"Content-Length: %d" % len(body), b"", body])

@@ -3,7 +3,7 @@ import shlex
 
 import boto3
 
-from quorumq.chaos.harness.processes import wait_for
+from quorumq.chaos.harness.processes import HOST, wait_for
 from support.operator import QUORUMQ, fetch, quorumq
 
 
@@ -38,3 +38,10 @@ class Site:
         for name, value in self.variables.items():
             monkeypatch.setenv(name, value)
         return boto3.session.Session().client("sqs")
+
+
+def https(folder):
+    """The authority to trust, and a node's flags."""
+    site = Site(folder / "site", HOST)
+    files = site.folder / "n1"
+    return site.authority, ["--tls-cert", f"{files}/tls.crt", "--tls-key", f"{files}/tls.key"]

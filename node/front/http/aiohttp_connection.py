@@ -34,10 +34,15 @@ class AiohttpConnection(RequestHandler):
             auto_decompress=False,
             keepalive_timeout=idle_s_max,
             max_line_size=65536,  # a GET can carry a message
-            read_bufsize=32 << 10,  # what it reads ahead is in no limit on request bodies
+            read_bufsize=128 << 10,
         )
         self.accepted, self._idle_s_max = accepted, idle_s_max
         self._unread_timer: asyncio.TimerHandle | None = None
+
+    def resume_reading(self, resume_parser: bool = True) -> None:
+        """aiohttp calls this after every piece of a body, which would end the intake's pauses."""
+        if self._reading_paused:
+            super().resume_reading(resume_parser)
 
     def pause_writing(self) -> None:
         """aiohttp would wait for ever for a client that does not read."""
@@ -109,6 +114,8 @@ async def answer_api_request(
         request.body, request.body_sha256 = await endpoint.bodies.read(http)
     except ApiError as error:
         response = endpoint.refuse(request, error, began)
+        if not http.content.exception():
+            http.content.read_nowait()  # or aiohttp keeps it until the connection's next request
     else:
         response = await _run(
             serving.driver, endpoint.answer(request, lambda: trust(http), signed_in)

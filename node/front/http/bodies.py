@@ -41,8 +41,8 @@ class _Upload:
 
 
 def share_of_one_front(fronts: int, buffer_bytes: int) -> int:
-    """However little memory the node has, a front can hold two requests of any size."""
-    return min(HELD_BYTES_MAX // fronts, max(buffer_bytes // fronts, 2 * REQUEST_BYTES_MAX))
+    """However little memory the node has, a front can hold a request of any size."""
+    return min(HELD_BYTES_MAX // fronts, max(buffer_bytes // fronts, REQUEST_BYTES_MAX))
 
 
 class Bodies:

@@ -21,8 +21,8 @@ SILENCE_S_MAX = 30
 CROWDED_SILENCE_S_MAX = 2
 CROWDED_SENDING_S_MAX = 30
 
-_PIECE_BYTES = 128 << 10
-_BUFFERED_BYTES_MAX = 64 << 10
+_PIECE_BYTES = 32 << 10
+_BUFFERED_BYTES_MAX = 16 << 10
 _REST_S_PER_BYTE = 0.002 / (1 << 20)  # after making an answer, the loop is left to everyone else
 _ROOM_CHECK_S = 0.002
 _LAG_CHECK_S = 0.05

@@ -16,11 +16,15 @@ from typing import cast
 from quorumq.cluster.acceptor import Connection
 from quorumq.node.front.driver import Driver, Job
 from quorumq.node.front.endpoint import Endpoint
+from quorumq.node.front.http import intake
+from quorumq.node.front.http.bodies import SMALL_BYTES
 from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.messages import Client, Response
 from quorumq.node.front.http.plain_request import BODY_BYTES_MAX, HEAD_BYTES_MAX, read_head
+from quorumq.node.front.http.tls import TlsTransport
 
 ARRIVAL_S_MAX = 1.0
+HALF_ARRIVED_MAX = 128  # the limit on bodies counts a half of one only once aiohttp has it
 _BUFFERED_BYTES_MAX = HEAD_BYTES_MAX + BODY_BYTES_MAX
 _TOO_MANY = (
     b"HTTP/1.1 503 Too Many Connections\r\nx-amzn-query-error: ServiceUnavailable;Receiver\r\n"
@@ -40,6 +44,7 @@ class Serving:
     idle_s_max: float
     is_closing: bool = False  # then each connection's next answer is its last
     plain: set["PlainConnection"] = field(default_factory=set)
+    half_arrived: set["PlainConnection"] = field(default_factory=set)
 
 
 class PlainConnection(asyncio.Protocol):
@@ -48,15 +53,16 @@ class PlainConnection(asyncio.Protocol):
         self._serving, self._accepted = serving, accepted
         self._loop = asyncio.get_running_loop()
         self._buffer = b""
-        self._is_reading = True
         self._has_room = asyncio.Event()
         self._has_room.set()
         self._arrival_timer: asyncio.TimerHandle | None = None
         self._large_send: asyncio.Task[None] | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.Transport, transport)
         self._client = Client.of(transport)
+        self.transport = cast(
+            asyncio.Transport, TlsTransport(transport) if self._client.uses_tls else transport
+        )
         self._answered_at = time.monotonic()
         self._close_if_idle()
         self._serving.plain.add(self)
@@ -98,15 +104,27 @@ class PlainConnection(asyncio.Protocol):
             return
         request, end = head[0], start + head[1]
         if len(buffer) < end:  # some clients write the body apart from the head
-            if self._arrival_timer is None:
-                self._arrival_timer = self._loop.call_later(ARRIVAL_S_MAX, self._hand_over)
+            self._await_body(len(buffer) - start)
             return
         if self._arrival_timer:
-            self._arrival_timer.cancel()
-            self._arrival_timer = None
+            self._stop_awaiting_body()
         request.body, self._buffer = buffer[start:end], buffer[end:]
         steps = self._serving.endpoint.answer(request, self._accepted.trust)
         self.job = self._serving.driver.start(steps, self._respond)
+
+    def _await_body(self, arrived_bytes: int) -> None:
+        if self._arrival_timer is None:
+            self._arrival_timer = self._loop.call_later(ARRIVAL_S_MAX, self._hand_over)
+        if arrived_bytes > SMALL_BYTES:
+            self._serving.half_arrived.add(self)
+            if len(self._serving.half_arrived) > HALF_ARRIVED_MAX:
+                self._hand_over()
+
+    def _stop_awaiting_body(self) -> None:
+        self._serving.half_arrived.discard(self)
+        if self._arrival_timer:
+            self._arrival_timer.cancel()
+            self._arrival_timer = None
 
     def _respond(self, response: Response) -> None:
         if self.transport.is_closing():
@@ -142,8 +160,7 @@ class PlainConnection(asyncio.Protocol):
             self._read_next()
 
     def _set_reading(self, is_reading: bool) -> None:
-        if is_reading != self._is_reading:
-            self._is_reading = is_reading
+        if is_reading != self.transport.is_reading():
             (self.transport.resume_reading if is_reading else self.transport.pause_reading)()
 
     def _hand_over(self) -> None:
@@ -151,15 +168,15 @@ class PlainConnection(asyncio.Protocol):
             return
         self._leave()
         protocol = self._serving.aiohttp_protocol(self._accepted)
-        self.transport.set_protocol(protocol)
+        intake.set_protocol(self.transport, protocol)
         protocol.connection_made(self.transport)
         protocol.data_received(self._buffer)
+        self._buffer = b""
 
     def _leave(self) -> None:
         self._serving.plain.discard(self)
         self._idle_timer.cancel()
-        if self._arrival_timer:
-            self._arrival_timer.cancel()
+        self._stop_awaiting_body()
 
     def _close_if_idle(self) -> None:
         idle_s = 0 if self.job else time.monotonic() - self._answered_at

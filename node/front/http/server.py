@@ -2,14 +2,17 @@
 
 import asyncio
 import contextlib
+import logging
+import math
 import re
 import socket
 import ssl
+import time
 
 from aiohttp import web
 
 from quorumq.cluster import open_files
-from quorumq.cluster.acceptor import Acceptor
+from quorumq.cluster.acceptor import WARN_EVERY_S, Acceptor, Connection
 from quorumq.node.front.access.pages import PageAccess
 from quorumq.node.front.driver import Driver
 from quorumq.node.front.endpoint import Endpoint
@@ -19,13 +22,19 @@ from quorumq.node.front.http.aiohttp_connection import (
     answer_api_request,
     trust,
 )
+from quorumq.node.front.http.intake import Intake, Reader
 from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.plain_connection import PlainConnection, Serving
 from quorumq.node.front.http.tallies import Tallies
+from quorumq.node.front.http.tls import TlsReader
 
 CONNECTIONS_MAX = 20_000
+# What a connection can take beside its request's body and a large answer.
+CONNECTION_BYTES, TLS_CONNECTION_BYTES = 32 << 10, 112 << 10
 IDLE_S_MAX = 120  # also the time that a client has for its headers
 LEAVE_S = 0.3
+
+logger = logging.getLogger(__name__)
 
 
 def _any_id(path: str) -> str:
@@ -47,9 +56,14 @@ class HttpServer:
         large_answers: LargeAnswers,
         access: PageAccess,
         tallies: Tallies,
+        tls: ssl.SSLContext | None,
+        connection_bytes: int,
     ) -> None:
+        """`connection_bytes` is the node's memory for all of its clients' connections."""
         self.pages: dict[str, Handler] = {}  # by path
-        self._access = access
+        self._access, self._tls = access, tls
+        self._intake = Intake(driver.when_caught_up)
+        self._warned_at = -math.inf
         # With cancellation, a long poll whose client has gone takes nothing.
         self._aiohttp = web.Server(self._handle, handler_cancellation=True)
         self.serving = Serving(
@@ -57,18 +71,35 @@ class HttpServer:
             endpoint,
             large_answers,
             lambda accepted: AiohttpConnection(self._aiohttp, accepted, IDLE_S_MAX),
-            lambda: self._acceptor.is_full,
+            self._is_full,
             IDLE_S_MAX,
         )
+        in_memory = connection_bytes // (TLS_CONNECTION_BYTES if tls else CONNECTION_BYTES)
         self._acceptor: Acceptor = Acceptor(
-            min(CONNECTIONS_MAX, open_files.for_clients()),
-            lambda accepted: PlainConnection(self.serving, accepted),
+            min(CONNECTIONS_MAX, open_files.for_clients(), in_memory),
+            self._new_protocol,
             (tallies.connections, tallies.trusted),
         )
 
-    def listen(self, listening: socket.socket, tls: ssl.SSLContext | None) -> None:
+    def listen(self, listening: socket.socket) -> None:
         listening.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)  # connections inherit it
-        self._acceptor.listen(listening, tls)
+        self._acceptor.listen(listening, None)
+
+    def _is_full(self) -> bool:
+        if self._acceptor.is_full and time.monotonic() > self._warned_at + WARN_EVERY_S:
+            self._warned_at = time.monotonic()
+            logger.warning(
+                "New clients get a 503, since %d are connected. That is the most that this node's "
+                "memory_limit_bytes and its limit on open files allow.",
+                self._acceptor.trusted_max,
+            )
+        return self._acceptor.is_full
+
+    def _new_protocol(self, accepted: Connection) -> Reader:
+        plain = PlainConnection(self.serving, accepted)
+        return (
+            TlsReader(self._intake, plain, self._tls) if self._tls else Reader(self._intake, plain)
+        )
 
     async def close(self, seconds: float) -> None:
         """Take no more requests, and give those under way this long to finish."""

@@ -12,5 +12,6 @@ class FrontSettings(Struct, frozen=True):
     account: Account
     public_url: str | None
     reach: Reach
-    # Of the node's memory, request bodies and large answers may each take this, and caches half.
+    # Of the node's memory, request bodies, large answers and caches may each take this.
     buffer_bytes: int = sys.maxsize
+    connection_bytes: int = sys.maxsize

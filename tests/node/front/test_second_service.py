@@ -88,7 +88,9 @@ async def test_boto3s_sns_client_is_authenticated_checked_and_understood():
     topics, driver = Topics(), Driver(connect_to_a_core_with_two_names, keys.update)
     endpoint = Endpoint([topics], keys, Reach(), lambda *_: None)
     answers = LargeAnswers(driver.take_back, tallies := Tallies())
-    server = HttpServer(driver, endpoint, answers, PageAccess(keys, Reach()), tallies)
+    server = HttpServer(
+        driver, endpoint, answers, PageAccess(keys, Reach()), tallies, None, 1 << 20
+    )
     server.listen(listening := socket.create_server(("127.0.0.1", 0)), None)
     url = f"http://127.0.0.1:{listening.getsockname()[1]}"
     try:

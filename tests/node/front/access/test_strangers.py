@@ -10,7 +10,7 @@ from support import sdk
 from support.keys import ADMIN, ADMIN_ENVIRONMENT, as_json, basic
 from support.operator import fetch, wait_for_log
 from support.protocols import read_response
-from support.sites import Site
+from support.sites import https
 
 MIB = 1 << 20
 FLOOD = 1100
@@ -25,13 +25,6 @@ def limited(folder, size, files=1024, flags=(), handshake_s=10):
         f"acceptor.HANDSHAKE_S_MAX = {handshake_s}\n"
     )
     return Cluster(folder, size, flags, ADMIN_ENVIRONMENT | {"PYTHONPATH": str(folder)})
-
-
-def https(folder):
-    """The authority to trust, and a node's flags."""
-    site = Site(folder / "site", HOST)
-    files = site.folder / "n1"
-    return site.authority, ["--tls-cert", f"{files}/tls.crt", "--tls-key", f"{files}/tls.key"]
 
 
 def connect(held, port, sending=b""):

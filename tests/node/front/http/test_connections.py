@@ -1,6 +1,5 @@
 """Connections and their limits. A request means the same whether aiohttp reads it or we do."""
 
-import json
 import socket
 from contextlib import ExitStack
 from random import Random
@@ -11,20 +10,14 @@ from quorumq.chaos.harness.processes import Cluster, get, wait_for
 from quorumq.node.front.access.reach import Reach
 from quorumq.node.front.http.messages import Client
 from quorumq.node.front.http.plain_request import read_head
-from support.protocols import bodies, client, post_json, read_response
+from support.protocols import bodies, client, post_json, raw_request, read_response
 from support.sdk import counts, receive
 
 FOR_AIOHTTP = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 
-def http(action, parameters, *lines):
-    body = json.dumps(parameters).encode()
-    head = [b"POST / HTTP/1.1", b"Host: localhost", b"X-Amz-Target: AmazonSQS." + action, *lines]
-    return b"\r\n".join([*head, b"Content-Length: %d" % len(body), b"", body])
-
-
 def sending(queue, body, *lines):
-    return http(b"SendMessage", {"QueueUrl": queue, "MessageBody": body}, *lines)
+    return raw_request(b"SendMessage", {"QueueUrl": queue, "MessageBody": body}, *lines)
 
 
 def connect(node):
@@ -67,7 +60,9 @@ def test_a_mangled_request_gets_the_answer_that_aiohttp_alone_would_give(node, q
     lines += [b"Connection: close", b"connection: Keep-Alive", b"Content-Encoding: gzip", b"A:"]
     for _ in range(400):
         extra = random.sample(lines, random.randrange(2))
-        request = http(b"ListQueueTags", {"QueueUrl": queue}, b"User-Agent: some thing", *extra)
+        request = raw_request(
+            b"ListQueueTags", {"QueueUrl": queue}, b"User-Agent: some thing", *extra
+        )
         at = random.randrange(request.index(b"\r\n\r\n"))
         request = request[:at] + random.choice(pieces) + request[at + random.randrange(2) :]
         if is_plain(request):
@@ -102,7 +97,7 @@ def test_pipelined_requests_are_answered_in_order_across_the_hand_over(node, que
 
 
 def test_a_request_may_be_cut_anywhere(node, queue):
-    request = http(b"ListQueueTags", {"QueueUrl": queue})
+    request = raw_request(b"ListQueueTags", {"QueueUrl": queue})
     for at in range(1, len(request), 9):
         with connect(node) as connection:
             connection.sendall(request[:at])
@@ -121,8 +116,8 @@ def test_a_client_that_reads_no_answers_gets_no_more_until_it_does(node, queue):
 
     same_node.send_message(QueueUrl=queue, MessageBody="x" * 1_000_000)
     with connect(node) as connection, connection.makefile("rb") as answers:
-        request = http(b"ReceiveMessage", {"QueueUrl": queue, "VisibilityTimeout": 0})
-        connection.sendall(request * 40 + http(b"ListQueues", {}, b"Connection: close"))
+        request = raw_request(b"ReceiveMessage", {"QueueUrl": queue, "VisibilityTimeout": 0})
+        connection.sendall(request * 40 + raw_request(b"ListQueues", {}, b"Connection: close"))
         wait_for(received, "the first answer")
         for _ in range(60):
             assert received() < 40
@@ -197,7 +192,7 @@ def test_held_bodies_keep_large_requests_out_but_not_small_ones(tight_node, size
     post_json(node, "CreateQueue", {"QueueName": "empty"})
     poll = {"QueueUrl": "empty", "WaitTimeSeconds": 20, "Ballast": "x" * size}
     with connect(node) as holder:
-        holder.sendall(http(b"ReceiveMessage", poll))
+        holder.sendall(raw_request(b"ReceiveMessage", poll))
         assert status("small") == 200  # by now the poll has been read
         assert status("x" * size) == 503
     wait_for(lambda: status("x" * size) == 200, "the body to be released")
