@@ -91,7 +91,7 @@ async def test_boto3s_sns_client_is_authenticated_checked_and_understood():
     server = HttpServer(
         driver, endpoint, answers, PageAccess(keys, Reach()), tallies, None, 1 << 20
     )
-    server.listen(listening := socket.create_server(("127.0.0.1", 0)), None)
+    server.listen(listening := socket.create_server(("127.0.0.1", 0)))
     url = f"http://127.0.0.1:{listening.getsockname()[1]}"
     try:
         await asyncio.to_thread(use)
