@@ -26,7 +26,6 @@ from quorumq.cluster import open_files
 from quorumq.cluster.tally import Tally
 
 HANDSHAKE_S_MAX = 10.0
-STRANGERS_MIN = 256
 BATCH = 16  # how many connections one pass of the loop accepts, or closes to make room
 REST_S = 0.02  # after making room, so that a flood cannot push a newcomer out before it has spoken
 YIELD_S = 0.002  # how long a newcomer is left to a process that has fewer connections
@@ -42,12 +41,12 @@ class Connection(socket.socket):
     def __init__(self, acceptor: "Acceptor", descriptor: int) -> None:
         super().__init__(fileno=descriptor)
         self._acceptor = acceptor
-        self._is_trusted = False
+        self.is_trusted = False
 
     def trust(self) -> None:
         """Keep this connection from being closed to make room, unless too many are trusted."""
-        if not self._is_trusted:
-            self._is_trusted = self._acceptor.promote(self)
+        if not self.is_trusted:
+            self.is_trusted = self._acceptor.promote(self)
 
     def close(self) -> None:
         self._acceptor.forget(self)
@@ -63,13 +62,13 @@ class Acceptor:
     def __init__(
         self,
         trusted_max: int,
+        strangers_max: int,
         new_protocol: Callable[[Connection], asyncio.BaseProtocol],
         tallies: tuple[Tally, Tally] | None = None,
     ) -> None:
         """`tallies` count the open connections and the trusted ones, if the port is shared."""
         self._open_tally, self._trusted_tally = tallies or (Tally(), Tally())
         self.trusted_max, self._new_protocol = trusted_max, new_protocol
-        strangers_max = max(trusted_max // 8, STRANGERS_MIN)  # they take memory too
         self._open_max = trusted_max + min(strangers_max, open_files.for_strangers())
         self._loop = asyncio.get_running_loop()
         self._listening: dict[socket.socket, ssl.SSLContext | None] = {}

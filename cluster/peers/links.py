@@ -21,6 +21,7 @@ from quorumq.cluster.peers.secret import Secrets, server_context
 FRAME_BYTES_MAX = 16 << 20
 BUFFER_BYTES_FULL = 4 << 20
 ACCEPTED_LINKS_MAX = 16
+STRANGERS_MAX = 256
 REDIAL_S = 0.1
 REDIAL_SECOND_S = 0.3  # the node whose name sorts second waits longer, so that calls seldom cross
 REDIAL_REFUSED_S = 2.0
@@ -133,7 +134,9 @@ class Links:
                 link.send(self.listener.ping())
 
     async def run(self, listening: socket.socket) -> None:
-        acceptor = Acceptor(ACCEPTED_LINKS_MAX, lambda accepted: _Link(self, accepted))
+        acceptor = Acceptor(
+            ACCEPTED_LINKS_MAX, STRANGERS_MAX, lambda accepted: _Link(self, accepted)
+        )
         acceptor.listen(listening, server_context(self._secrets))
         dialling: dict[str, asyncio.Task[None]] = {}
         try:

@@ -25,3 +25,5 @@ def configure(node_name: str, as_json: bool) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_OneLine(node_name, as_json))
     logging.basicConfig(level=logging.INFO, handlers=[handler])
+    # uvloop says this for every write that follows a client's hanging up.
+    logging.getLogger("asyncio").addFilter(lambda record: record.msg != "SSL connection is closed")

@@ -13,7 +13,7 @@ from quorumq.cluster.peers.address import Address
 CLUSTER_SIZES = (1, 3, 5)
 FRONTS_MAX = 16  # the share of memory that each then has still holds two requests of any size
 FRONTS_BY_DEFAULT_MAX = 8  # more cannot be fed by one core
-MEMORY_LIMIT_BYTES_MIN = 192 << 20
+MEMORY_LIMIT_BYTES_MIN = 256 << 20
 NODE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from quorumq.client.cgroups import cgroup_folders
 
-CORE_BYTES = 64 << 20  # when it is idle
-FRONT_BYTES = 112 << 20  # with its link's buffers, which hold every payload once more
-TRAFFIC_BYTES_MIN, TRAFFIC_BYTES_MAX = 112 << 20, 2 << 30  # the store's buffers take up to 60 MiB
+# What a process takes while it moves the largest messages. Each is about 60 MiB when idle.
+CORE_BYTES, FRONT_BYTES = 168 << 20, 128 << 20
+TRAFFIC_BYTES_MAX = 2 << 30
 STATE_BYTES_MIN = 8 << 20
 CONNECTION_BYTES_MIN = 16 << 20
-BYTES_PER_DEFAULT_PROCESS = 256 << 20
+BYTES_PER_DEFAULT_PROCESS = 512 << 20
 _LIMIT_FILES = "memory.max", "memory.high", "memory.limit_in_bytes"  # the last is of cgroup v1
 
 
@@ -49,5 +49,5 @@ class MemoryPlan:
     @property
     def spare_bytes(self) -> int:
         """What is left beside the processes themselves, and the requests and answers under way."""
-        traffic = min(max(self.limit_bytes // 3, TRAFFIC_BYTES_MIN), TRAFFIC_BYTES_MAX)
+        traffic = min(self.limit_bytes // 4, TRAFFIC_BYTES_MAX)
         return self.limit_bytes - traffic - CORE_BYTES - FRONT_BYTES * self.fronts

@@ -17,7 +17,7 @@ from support.operator import metrics_of, quorumq, refusal, wait_for_log
 from support.sites import https
 from support.system import memory_mib
 
-LIMIT_MIB = 256
+LIMIT_MIB = 320
 CLIENTS = 32
 
 
@@ -86,7 +86,7 @@ def peaks_mib(cluster):
 def test_the_smallest_member_stops_sends_until_messages_are_consumed(tmp_path):
     with Cluster(tmp_path) as cluster:
         other, _, small = cluster.nodes
-        small.environment |= limited_to(192) | {"QUORUMQ_FRONTS": "0"}
+        small.environment |= limited_to(256) | {"QUORUMQ_FRONTS": "0"}
         flood = Flood(cluster.start().nodes[0], is_grouped=True)
         sns = sdk.client(other.url, config=sdk.NO_RETRIES, service="sns")
         sdk.subscribe(sns, topic := sdk.new_topic(sns), flood.url)
@@ -152,7 +152,7 @@ def test_a_cluster_is_filled_and_drained_three_times_and_a_full_follower_is_rebu
 @pytest.mark.usefixtures("held")
 @pytest.mark.parametrize(
     ("uses_tls", "clients", "sizes"),
-    [(False, 853, [60_000, 140_000]), (True, 243, [60_000, 300_000])],
+    [(False, 768, [60_000, 140_000]), (True, 219, [60_000, 300_000])],
     ids=["plain", "TLS"],
 )
 def test_as_many_clients_as_are_let_in_can_all_upload_at_once(tmp_path, uses_tls, clients, sizes):
@@ -169,7 +169,7 @@ def test_as_many_clients_as_are_let_in_can_all_upload_at_once(tmp_path, uses_tls
 @pytest.mark.long
 @pytest.mark.timeout(300)
 @pytest.mark.usefixtures("held")
-@pytest.mark.parametrize(("limit_mib", "fronts"), [(LIMIT_MIB, 0), (512, 1)])
+@pytest.mark.parametrize(("limit_mib", "fronts"), [(LIMIT_MIB, 0), (576, 1)])
 def test_a_crowd_of_uploads_fits_beside_a_full_backlog_in_flight(tmp_path, limit_mib, fronts):
     flags = ["--fronts", str(fronts)]
     with Cluster(tmp_path, flags=flags, environment=limited_to(limit_mib)) as cluster:
@@ -181,7 +181,7 @@ def test_a_crowd_of_uploads_fits_beside_a_full_backlog_in_flight(tmp_path, limit
         flood.receive_all(deletes=False)
         flood.sqs.delete_queue(QueueUrl=room_for_the_crowd)
         wait_for(lambda: not node.status()["short_of_memory"], "the queue to be emptied")
-        assert run_crowd(node.port, [60_000, 300_000]) > 800
+        assert run_crowd(node.port, [60_000, 300_000]) > 700
         assert max(peaks_mib(cluster)) < limit_mib
 
 

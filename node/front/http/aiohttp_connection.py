@@ -43,6 +43,8 @@ class AiohttpConnection(RequestHandler):
         """aiohttp calls this after every piece of a body, which would end the intake's pauses."""
         if self._reading_paused:
             super().resume_reading(resume_parser)
+        elif resume_parser:
+            self.data_received(b"")  # it may have stopped amid pipelined requests
 
     def pause_writing(self) -> None:
         """aiohttp would wait for ever for a client that does not read."""
@@ -88,10 +90,9 @@ class _LargeResponse(web.StreamResponse):
         await super().write_eof(data)
 
 
-def trust(http: web.BaseRequest) -> None:
-    """Note that the request's connection has shown a key."""
+def connection_of(http: web.BaseRequest) -> Connection:
     assert isinstance(http.protocol, AiohttpConnection)
-    http.protocol.accepted.trust()
+    return http.protocol.accepted
 
 
 async def _run(driver: Driver, steps: Steps[Response]) -> Response:
@@ -109,7 +110,11 @@ async def answer_api_request(
     serving: Serving, http: web.BaseRequest, signed_in: Key | None = None
 ) -> web.StreamResponse:
     endpoint, request, began = serving.endpoint, Request.from_aiohttp(http), time.monotonic()
+    accepted = connection_of(http)
     try:
+        if not serving.has_room_for(accepted):
+            message = "This node has as many connections as its memory and open files allow."
+            raise ApiError(Kind.UNAVAILABLE, message)
         endpoint.check_head(request, signed_in)
         request.body, request.body_sha256 = await endpoint.bodies.read(http)
     except ApiError as error:
@@ -117,9 +122,7 @@ async def answer_api_request(
         if not http.content.exception():
             http.content.read_nowait()  # or aiohttp keeps it until the connection's next request
     else:
-        response = await _run(
-            serving.driver, endpoint.answer(request, lambda: trust(http), signed_in)
-        )
+        response = await _run(serving.driver, endpoint.answer(request, accepted.trust, signed_in))
     if http.transport is None or http.transport.is_closing():
         serving.driver.take_back(response.leased)
         return web.Response(status=Kind.UNAVAILABLE.status)  # nobody is left to read it

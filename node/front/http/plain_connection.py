@@ -26,10 +26,6 @@ from quorumq.node.front.http.tls import TlsTransport
 ARRIVAL_S_MAX = 1.0
 HALF_ARRIVED_MAX = 128  # the limit on bodies counts a half of one only once aiohttp has it
 _BUFFERED_BYTES_MAX = HEAD_BYTES_MAX + BODY_BYTES_MAX
-_TOO_MANY = (
-    b"HTTP/1.1 503 Too Many Connections\r\nx-amzn-query-error: ServiceUnavailable;Receiver\r\n"
-    b"x-amz-retry-after: 1000\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
-)
 
 
 @dataclass
@@ -40,7 +36,7 @@ class Serving:
     endpoint: Endpoint
     large_answers: LargeAnswers
     aiohttp_protocol: Callable[[Connection], asyncio.Protocol]
-    is_full: Callable[[], bool]
+    has_room_for: Callable[[Connection], bool]
     idle_s_max: float
     is_closing: bool = False  # then each connection's next answer is its last
     plain: set["PlainConnection"] = field(default_factory=set)
@@ -66,9 +62,6 @@ class PlainConnection(asyncio.Protocol):
         self._answered_at = time.monotonic()
         self._close_if_idle()
         self._serving.plain.add(self)
-        if self._serving.is_full():
-            self.transport.write(_TOO_MANY)
-            self.transport.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._leave()
@@ -96,6 +89,9 @@ class PlainConnection(asyncio.Protocol):
             return
         self._set_reading(True)
         if not buffer:
+            return
+        if not self._serving.has_room_for(self._accepted):
+            self._hand_over()  # to be refused
             return
         start = buffer.find(b"\r\n\r\n", 0, HEAD_BYTES_MAX) + 4
         reach = self._serving.endpoint.reach

@@ -20,7 +20,7 @@ from quorumq.node.front.http.aiohttp_connection import (
     AiohttpConnection,
     Handler,
     answer_api_request,
-    trust,
+    connection_of,
 )
 from quorumq.node.front.http.intake import Intake, Reader
 from quorumq.node.front.http.large_answers import LargeAnswers
@@ -29,6 +29,7 @@ from quorumq.node.front.http.tallies import Tallies
 from quorumq.node.front.http.tls import TlsReader
 
 CONNECTIONS_MAX = 20_000
+STRANGERS_MIN = 32
 # What a connection can take beside its request's body and a large answer.
 CONNECTION_BYTES, TLS_CONNECTION_BYTES = 32 << 10, 112 << 10
 IDLE_S_MAX = 120  # also the time that a client has for its headers
@@ -71,12 +72,14 @@ class HttpServer:
             endpoint,
             large_answers,
             lambda accepted: AiohttpConnection(self._aiohttp, accepted, IDLE_S_MAX),
-            self._is_full,
+            self._has_room_for,
             IDLE_S_MAX,
         )
         in_memory = connection_bytes // (TLS_CONNECTION_BYTES if tls else CONNECTION_BYTES)
+        clients_max = min(CONNECTIONS_MAX, open_files.for_clients(), in_memory)
         self._acceptor: Acceptor = Acceptor(
-            min(CONNECTIONS_MAX, open_files.for_clients(), in_memory),
+            clients_max,
+            max(clients_max // 8, STRANGERS_MIN),
             self._new_protocol,
             (tallies.connections, tallies.trusted),
         )
@@ -85,15 +88,18 @@ class HttpServer:
         listening.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)  # connections inherit it
         self._acceptor.listen(listening, None)
 
-    def _is_full(self) -> bool:
-        if self._acceptor.is_full and time.monotonic() > self._warned_at + WARN_EVERY_S:
+    def _has_room_for(self, accepted: Connection) -> bool:
+        """One that there is no room for may still read a page, so that health checks pass."""
+        if accepted.is_trusted or not self._acceptor.is_full:
+            return True
+        if time.monotonic() > self._warned_at + WARN_EVERY_S:
             self._warned_at = time.monotonic()
             logger.warning(
                 "New clients get a 503, since %d are connected. That is the most that this node's "
                 "memory_limit_bytes and its limit on open files allow.",
                 self._acceptor.trusted_max,
             )
-        return self._acceptor.is_full
+        return False
 
     def _new_protocol(self, accepted: Connection) -> Reader:
         plain = PlainConnection(self.serving, accepted)
@@ -128,13 +134,13 @@ class HttpServer:
             request = request.clone(rel_url=url.with_path(path, encoded=True, keep_query=True))
         if page := self.pages.get(request.path) or self.pages.get(_any_id(request.path)):
             if self._access.would_let_in(request):  # it is for the page to refuse a stranger
-                trust(request)
+                connection_of(request).trust()
             response = await page(request)
         elif _is_a_visit(request):
             console = f"{self.serving.endpoint.reach.path_prefix}/console"
             response = web.Response(status=302, headers={"Location": console})
         else:
             response = await answer_api_request(self.serving, request)
-        if self.serving.is_closing:
+        if self.serving.is_closing or not self._has_room_for(connection_of(request)):
             response.force_close()
         return response

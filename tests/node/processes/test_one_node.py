@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from quorumq.chaos.bench.usage import cpu_seconds
-from quorumq.chaos.harness.processes import HOST, get, wait_for
+from quorumq.chaos.harness.processes import HOST, wait_for
 from quorumq.node.config import settings
 from quorumq.node.config.sources import Sources
 from support import sdk
@@ -47,7 +47,7 @@ def test_connections_are_spread_and_their_limit_is_the_whole_nodes(start, held):
     first = connect(held, node)
     for _ in range(383):
         connect(held, node)
-    assert get(node.port, "/healthz")[0] in (0, 503)  # the refusal may cross the request
+    assert as_json(node.port, "ListQueues").send().status == 503
 
     first.sendall(HEALTH.replace(b"healthz", b"status"))
     report = read_response(first).json

@@ -96,6 +96,13 @@ def test_pipelined_requests_are_answered_in_order_across_the_hand_over(node, que
     assert bodies(receive(plain_sqs, queue)) == [*texts, "f"]
 
 
+def test_many_requests_pipelined_behind_a_large_one_are_all_answered(node, queue):
+    with connect(node) as connection, connection.makefile("rb") as answers:
+        requests = [sending(queue, "a" * 300_000), *[sending(queue, "b")] * 40]
+        connection.sendall(b"".join([*requests, sending(queue, "c", b"Connection: close")]))
+        assert answers.read().count(b"HTTP/1.1 200 OK\r\n") == 42
+
+
 def test_a_request_may_be_cut_anywhere(node, queue):
     request = raw_request(b"ListQueueTags", {"QueueUrl": queue})
     for at in range(1, len(request), 9):
@@ -156,9 +163,16 @@ def test_connections_past_the_limit_are_told_to_retry_until_others_end(tight_nod
     node = tight_node()
     with ExitStack() as held:
         assert [status(held.enter_context(connect(node))) for _ in range(10)] == [200] * 10
-        response = read_response(held.enter_context(connect(node)))
+        one_more = held.enter_context(connect(node))
+        one_more.sendall(sending("q", "b"))
+        response = read_response(one_more)
         assert (response.status, response.code) == (503, "ServiceUnavailable")
-    wait_for(node.is_ready, "room for a connection")
+        assert "as many connections as" in response.json["message"]
+        assert one_more.recv(1) == b""
+        # Otherwise a balancer would take the node out, and cut off all of its clients.
+        for page in "/healthz", "/readyz", "/status", "/metrics":
+            assert get(node.port, page)[0] == 200
+    wait_for(lambda: post_json(node, "ListQueues", {}).status == 200, "room for a connection")
 
 
 @pytest.mark.parametrize("sent", [b"", sending("q", "b"), FOR_AIOHTTP])
