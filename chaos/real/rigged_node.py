@@ -17,6 +17,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import msgspec
 
@@ -71,7 +72,7 @@ def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
 class _FaultHooks:
     def __init__(self, data: Path) -> None:
         self._data, self._undo_logs = data, UndoLogs(data)
-        self._paths: dict[int, Path] = {}
+        self._paths: WeakKeyDictionary[DiskFile, Path] = WeakKeyDictionary()
         self._undoing = threading.Lock()  # the log is written on the loop, and may be synced off it
         self._fuse = threading.local()  # syncs left until the process dies, in this thread
         self._read_orders()
@@ -107,25 +108,25 @@ class _FaultHooks:
 
     def _open(self, real: Callable[..., None], file: DiskFile, path: Path) -> None:
         real(file, path)
-        self._paths[id(file)] = path
+        self._paths[file] = path
         self._undo_logs.note_open(path)
 
     def _write(self, real: Callable[..., None], file: DiskFile, offset: int, data: bytes) -> None:
         with self._undoing:
-            self._undo_logs.before_change(self._paths[id(file)], offset, offset + len(data))
+            self._undo_logs.before_change(self._paths[file], offset, offset + len(data))
         # A copy-on-write disk needs space even where the log has been padded.
-        needs_space = self._paths[id(file)].suffix == ".log" or offset + len(data) > file.size()
+        needs_space = self._paths[file].suffix == ".log" or offset + len(data) > file.size()
         if self._orders.disk == "full" and needs_space:
             real(file, offset, data[: len(data) // 2])
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         real(file, offset, data)
 
     def _truncate(self, real: Callable[..., None], file: DiskFile, size: int) -> None:
-        self._undo_logs.before_change(self._paths[id(file)], size, sys.maxsize)
+        self._undo_logs.before_change(self._paths[file], size, sys.maxsize)
         real(file, size)
 
     def _sync_file(self, real: Callable[..., None], file: DiskFile) -> None:
-        path = self._paths[id(file)]
+        path = self._paths[file]
         self._before_sync()
         real(file)
         with self._undoing:
