@@ -41,12 +41,12 @@ class Connection(socket.socket):
     def __init__(self, acceptor: "Acceptor", descriptor: int) -> None:
         super().__init__(fileno=descriptor)
         self._acceptor = acceptor
-        self.is_trusted = False
+        self._is_trusted = False
 
     def trust(self) -> None:
         """Keep this connection from being closed to make room, unless too many are trusted."""
-        if not self.is_trusted:
-            self.is_trusted = self._acceptor.promote(self)
+        if not self._is_trusted:
+            self._is_trusted = self._acceptor.promote(self)
 
     def close(self) -> None:
         self._acceptor.forget(self)
@@ -68,7 +68,7 @@ class Acceptor:
     ) -> None:
         """`tallies` count the open connections and the trusted ones, if the port is shared."""
         self._open_tally, self._trusted_tally = tallies or (Tally(), Tally())
-        self.trusted_max, self._new_protocol = trusted_max, new_protocol
+        self._trusted_max, self._new_protocol = trusted_max, new_protocol
         self._open_max = trusted_max + min(strangers_max, open_files.for_strangers())
         self._loop = asyncio.get_running_loop()
         self._listening: dict[socket.socket, ssl.SSLContext | None] = {}
@@ -76,11 +76,21 @@ class Acceptor:
         self._trusted: set[Connection] = set()
         self._strangers: OrderedDict[Connection, None] = OrderedDict()  # the oldest first
         self._handshakes: set[asyncio.Task[None]] = set()
-        self._warned_at = -math.inf
+        self._warned_at: dict[str, float] = {}  # by the warning's text
 
     @property
     def is_full(self) -> bool:
-        return self._trusted_tally.total >= self.trusted_max
+        return self._trusted_tally.total >= self._trusted_max
+
+    def has_room_for(self, connection: Connection) -> bool:
+        if connection in self._trusted or not self.is_full:
+            return True
+        self._warn_rarely(
+            "New clients get a 503, since %d are connected. That is the most that this node's "
+            "memory_limit_bytes and its limit on open files allow.",
+            self._trusted_max,
+        )
+        return False
 
     def listen(self, listening: socket.socket, tls: ssl.SSLContext | None) -> None:
         listening.setblocking(False)
@@ -168,11 +178,14 @@ class Acceptor:
                 connection.shutdown(socket.SHUT_RDWR)  # its transport sees the end, and closes it
         self._loop.remove_reader(listening)
         self._loop.call_later(REST_S, self._watch, listening)
-        if self._loop.time() > self._warned_at + WARN_EVERY_S:
-            self._warned_at = self._loop.time()
-            logger.warning(
-                "Port %d has no room for a connection: %s. Closing the oldest that have not "
-                "authenticated.",
-                listening.getsockname()[1],
-                reason,
-            )
+        self._warn_rarely(
+            "Port %d has no room for a connection: %s. Closing the oldest that have not "
+            "authenticated.",
+            listening.getsockname()[1],
+            reason,
+        )
+
+    def _warn_rarely(self, text: str, *values: object) -> None:
+        if self._loop.time() > self._warned_at.get(text, -math.inf) + WARN_EVERY_S:
+            self._warned_at[text] = self._loop.time()
+            logger.warning(text, *values)

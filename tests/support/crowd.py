@@ -1,7 +1,6 @@
 """As many clients as a node lets in, who all do the same thing in the same moment."""
 
 import asyncio
-import contextlib
 import hashlib
 import json
 import re
@@ -26,12 +25,10 @@ async def _connect_all(port, tls):
     connections = []
     while len(connections) < CLIENTS_MAX:
         connection = await asyncio.open_connection(HOST, port, ssl=tls)
-        with contextlib.suppress(ConnectionError):  # a full node closes without reading
-            if (await _call(connection, raw_request(b"ListQueues", {})))[0] == 200:
-                connections.append(connection)
-                continue
-        connection[1].transport.abort()
-        break
+        if (await _call(connection, raw_request(b"ListQueues", {})))[0] != 200:
+            connection[1].transport.abort()
+            break
+        connections.append(connection)
     return connections
 
 

@@ -13,9 +13,10 @@ from collections.abc import Callable
 from itertools import islice
 from typing import cast
 
+from quorumq.node.front.http.bodies import SMALL_BYTES
+
 BUDGET_BYTES = 2 << 20
 TURN_BYTES = 256 << 10
-SMALL_READ_BYTES = 4096
 
 
 class Intake:
@@ -65,11 +66,11 @@ class Reader(asyncio.BufferedProtocol):
 
     def get_buffer(self, sizehint: int) -> memoryview:
         buffer = self._whole_buffer()
-        return buffer if self._intake.lets_read(self._transport) else buffer[:SMALL_READ_BYTES]
+        return buffer if self._intake.lets_read(self._transport) else buffer[:SMALL_BYTES]
 
     def buffer_updated(self, nbytes: int) -> None:
         intake, transport = self._intake, self._transport
-        was_cut_short = nbytes == SMALL_READ_BYTES and not intake.lets_read(transport)
+        was_cut_short = nbytes == SMALL_BYTES and not intake.lets_read(transport)
         intake.spend(transport, nbytes)
         self._pass_on(nbytes)
         if was_cut_short and transport.is_reading():  # unless the protocol has paused it

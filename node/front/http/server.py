@@ -2,17 +2,14 @@
 
 import asyncio
 import contextlib
-import logging
-import math
 import re
 import socket
 import ssl
-import time
 
 from aiohttp import web
 
 from quorumq.cluster import open_files
-from quorumq.cluster.acceptor import WARN_EVERY_S, Acceptor, Connection
+from quorumq.cluster.acceptor import Acceptor, Connection
 from quorumq.node.front.access.pages import PageAccess
 from quorumq.node.front.driver import Driver
 from quorumq.node.front.endpoint import Endpoint
@@ -34,8 +31,6 @@ STRANGERS_MIN = 32
 CONNECTION_BYTES, TLS_CONNECTION_BYTES = 32 << 10, 112 << 10
 IDLE_S_MAX = 120  # also the time that a client has for its headers
 LEAVE_S = 0.3
-
-logger = logging.getLogger(__name__)
 
 
 def _any_id(path: str) -> str:
@@ -64,17 +59,8 @@ class HttpServer:
         self.pages: dict[str, Handler] = {}  # by path
         self._access, self._tls = access, tls
         self._intake = Intake(driver.when_caught_up)
-        self._warned_at = -math.inf
         # With cancellation, a long poll whose client has gone takes nothing.
         self._aiohttp = web.Server(self._handle, handler_cancellation=True)
-        self.serving = Serving(
-            driver,
-            endpoint,
-            large_answers,
-            lambda accepted: AiohttpConnection(self._aiohttp, accepted, IDLE_S_MAX),
-            self._has_room_for,
-            IDLE_S_MAX,
-        )
         in_memory = connection_bytes // (TLS_CONNECTION_BYTES if tls else CONNECTION_BYTES)
         clients_max = min(CONNECTIONS_MAX, open_files.for_clients(), in_memory)
         self._acceptor: Acceptor = Acceptor(
@@ -83,23 +69,18 @@ class HttpServer:
             self._new_protocol,
             (tallies.connections, tallies.trusted),
         )
+        self.serving = Serving(
+            driver,
+            endpoint,
+            large_answers,
+            lambda accepted: AiohttpConnection(self._aiohttp, accepted, IDLE_S_MAX),
+            self._acceptor.has_room_for,
+            IDLE_S_MAX,
+        )
 
     def listen(self, listening: socket.socket) -> None:
         listening.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)  # connections inherit it
         self._acceptor.listen(listening, None)
-
-    def _has_room_for(self, accepted: Connection) -> bool:
-        """One that there is no room for may still read a page, so that health checks pass."""
-        if accepted.is_trusted or not self._acceptor.is_full:
-            return True
-        if time.monotonic() > self._warned_at + WARN_EVERY_S:
-            self._warned_at = time.monotonic()
-            logger.warning(
-                "New clients get a 503, since %d are connected. That is the most that this node's "
-                "memory_limit_bytes and its limit on open files allow.",
-                self._acceptor.trusted_max,
-            )
-        return False
 
     def _new_protocol(self, accepted: Connection) -> Reader:
         plain = PlainConnection(self.serving, accepted)
@@ -141,6 +122,7 @@ class HttpServer:
             response = web.Response(status=302, headers={"Location": console})
         else:
             response = await answer_api_request(self.serving, request)
-        if self.serving.is_closing or not self._has_room_for(connection_of(request)):
+        # One that there is no room for has still been given its page, so that health checks pass.
+        if self.serving.is_closing or not self._acceptor.has_room_for(connection_of(request)):
             response.force_close()
         return response
