@@ -85,6 +85,9 @@ class UndoLogs:
             if link.stat().st_nlink == 1:
                 link.with_suffix("").unlink(missing_ok=True)
                 link.unlink()
+        for path in list(self._known):
+            if not path.exists():
+                self._known.pop(path, None)
 
     def accept_as_synced(self) -> None:
         """For a stopped node whose files were changed on purpose."""

@@ -12,6 +12,7 @@ from typing import Any
 
 from quorumq.chaos.real.power import UndoLogs
 
+_Close = CFUNCTYPE(c_int, c_void_p)
 _Sync = CFUNCTYPE(c_int, c_void_p, c_int)
 # Writes are many and quick, so they keep the GIL rather than wait for it a second time.
 _Write = PYFUNCTYPE(c_int, c_void_p, c_void_p, c_int, c_int64)
@@ -31,7 +32,8 @@ class _FileSystem(Structure):
 class _Methods(Structure):
     _fields_ = (
         ("version", c_int),
-        ("close_and_read", c_void_p * 2),
+        ("close", c_void_p),
+        ("read", c_void_p),
         ("write", c_void_p),
         ("truncate", c_void_p),
         ("sync", c_void_p),
@@ -80,7 +82,11 @@ def watch(before_sync: Callable[[], None], undo_logs: UndoLogs | None = None) ->
     wrapped: dict[int, _Methods] = {}  # by the address of the real methods
 
     def wrap(real: _Methods) -> _Methods:
-        real_sync = _Sync(real.sync)
+        real_sync, real_close = _Sync(real.sync), _Close(real.close)
+
+        def close(file: int) -> int:
+            del paths[file]
+            return int(real_close(file))
 
         def sync(file: int, flags: int) -> int:
             before_sync()
@@ -89,7 +95,7 @@ def watch(before_sync: Callable[[], None], undo_logs: UndoLogs | None = None) ->
             return status
 
         methods = _Methods.from_buffer_copy(real)
-        methods.sync = _pointer_to(_Sync(sync))
+        methods.sync, methods.close = _pointer_to(_Sync(sync)), _pointer_to(_Close(close))
         if undo_logs:
             _watch_changes(methods, paths, undo_logs)
         return methods
