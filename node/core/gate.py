@@ -61,6 +61,7 @@ class QueueGate:
         self._refused: list[Proposal] = []
         self._rest_until_ms = 0
         self._unsurveyed: Iterator[str] | None = None
+        self._current_state().ignore_touches()
 
     def admit(
         self, proposals: list[Proposal], stamp: Stamp, is_ahead: bool = False
@@ -70,7 +71,6 @@ class QueueGate:
             self._unapplied = {}
         if self._unsurveyed is None:  # not in `clear`: a new leader has entries to apply first
             self._unsurveyed = iter(list(state.queues))
-            state.take_touched()
         self._touched |= dict.fromkeys(islice(self._unsurveyed, SURVEYED_PER_TURN_MAX))
         self._touched |= state.take_touched()
         admitted = []

@@ -51,17 +51,15 @@ class QueueState:
         # These are only for the log, and so not replicated.
         self._expiries: Counter[str] = Counter()
         self._undeliverable: Counter[str] = Counter()
+        self._touched: dict[str, None] | None = None  # only a leader has a use for them
 
         # These last for one entry.
         self.time: Time = _BeforeAnyEntry()
         self.version = 0
         self._steps = 0
-        self._touched: dict[str, None] = {}
 
     def begin(self, time: Time, version: int) -> None:
         self.time, self.version, self._steps = time, version, limits.STEPS_PER_ENTRY
-        if len(self._touched) > limits.QUEUES_MAX:  # on a follower, nobody takes them
-            self._touched.clear()
         header = self.tracker.header
         if header.restored:  # the old cluster went on handing out keys, and so message ids
             header.counter = max(header.counter, min(time.wall_ms << 20, 1 << 62))
@@ -115,12 +113,17 @@ class QueueState:
         return undeliverable
 
     def touch(self, queue_name: str) -> None:
-        self._touched[queue_name] = None
+        if self._touched is not None:
+            self._touched[queue_name] = None
 
     def take_touched(self) -> dict[str, None]:
-        """The queues whose long polls and timers the leader must look at after this entry."""
+        """The queues whose long polls and timers the leader must look at since the last call."""
         touched, self._touched = self._touched, {}
-        return touched
+        return touched or {}
+
+    def ignore_touches(self) -> None:
+        """Until the next `take_touched`."""
+        self._touched = None
 
     def totals_of(self, queue: Queue) -> Totals:
         """The caller is expected to add to them, so their row counts as changed."""

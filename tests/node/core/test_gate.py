@@ -27,6 +27,15 @@ def test_a_new_leader_sets_timers_for_queues_that_it_learns_of_after_its_electio
     assert decode_call(due.command).command == c.Refresh("d")
 
 
+def test_a_node_that_no_longer_leads_collects_no_work_for_the_gate(machine, gate):
+    gate.admit([], machine.stamp)
+    machine.send(machine.create("led"))
+    assert "led" in machine.state.take_touched()
+    gate.clear()
+    machine.send(machine.create("followed"))
+    assert not machine.state.take_touched()
+
+
 def test_an_idle_long_poll_writes_nothing_and_ends_on_time(machine, gate):
     poll = proposal(1, c.Receive(machine.create("q"), 1, wait_ms=20_000))
     assert gate.admit([poll], machine.stamp) == []
