@@ -83,10 +83,10 @@ class _LargeResponse(web.StreamResponse):
     ) -> None:
         super().__init__(headers=response.headers)
         self.content_length = len(response.content)
-        self._send = partial(answers.send, response, transport, self.write)
+        self._send = partial(answers.send, response, transport)
 
     async def write_eof(self, data: bytes = b"") -> None:
-        await self._send()
+        await self._send(self.write)
         await super().write_eof(data)
 
 
