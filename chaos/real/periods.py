@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from quorumq.cluster import scrub
 from quorumq.cluster.raft import checkpoints
 from quorumq.node.core import access_keeper, gate, loss_log, peeking, refusal_log
+from quorumq.node.front import cache
 from quorumq.node.queues import limits
 from quorumq.node.queues.queue import Queue
 
@@ -55,6 +56,7 @@ def shorten() -> None:
         (loss_log, "LINE_INTERVAL_S", 5.0),
         (refusal_log, "LINE_INTERVAL_S", 5.0),
         (peeking, "KEEP_S", 1.0),
+        (cache, "KEEP_S", 10.0),
         (limits, "RETRY_WINDOW_MS", SHORT.retry_window_s * 1000),
         (limits, "DEDUPLICATION_WINDOW_MS", SHORT.deduplication_window_s * 1000),
         (Queue, "read_settings", read_settings),

@@ -6,9 +6,9 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
+from quorumq.node.front.cache import Cache
 from quorumq.node.front.errors import shown
 from quorumq.node.keys.rights import KEY_ID
 from quorumq.node.queues.attributes import statements_in
@@ -63,15 +63,25 @@ _TEXT_KEYS: dict[str, Callable[[Attempt], str]] = {
 }
 
 
-def denies(policy: str, actions: frozenset[str], attempt: Attempt) -> bool:
-    try:
-        denials = compile_denials(policy, actions, attempt.account)
-    except CannotEvaluate:  # it was set while the cluster ran without keys
-        return True
-    return any(all(test(attempt) for test in tests) for tests in denials)
+class Evaluator:
+    def __init__(self, cache_bytes: int) -> None:
+        self._compiled: Cache[tuple[str, frozenset[str]], list[list[Test]]] = Cache(cache_bytes)
+
+    def denies(self, policy: str, actions: frozenset[str], attempt: Attempt) -> bool:
+        """All attempts must be on one account."""
+        if (denials := self._compiled.get((policy, actions))) is None:
+            try:
+                denials = compile_denials(policy, actions, attempt.account)
+            except CannotEvaluate:  # it was set while the cluster ran without keys
+                return True
+            self._compiled.add({(policy, actions): denials}, _estimated_bytes(policy, len(denials)))
+        return any(all(test(attempt) for test in tests) for tests in denials)
 
 
-@lru_cache(maxsize=16384)
+def _estimated_bytes(policy: str, denials: int) -> int:
+    return 250 + 4000 * denials + len(policy) * (20 if denials else 1)
+
+
 def compile_denials(policy: str, actions: frozenset[str], account: str) -> list[list[Test]]:
     """`actions` are all that the service has. A statement that names another is refused."""
     denials = []
@@ -218,8 +228,10 @@ def _condition(operator: str, key: str, values: list[str]) -> Test:
 
 
 def _wildcards(patterns: list[str]) -> Callable[[str], bool]:
+    """`fnmatchcase` would keep 32,768 patterns, long after their queues are gone."""
     literal_brackets = [pattern.replace("[", "[[]") for pattern in patterns]
-    return lambda text: any(fnmatch.fnmatchcase(text, pattern) for pattern in literal_brackets)
+    any_of = re.compile("|".join(map(fnmatch.translate, literal_brackets)))
+    return lambda text: any_of.match(text) is not None
 
 
 def _texts(value: Any) -> list[str]:

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from quorumq.node import seam
 from quorumq.node.front.access import policy
+from quorumq.node.front.cache import Cache
 from quorumq.node.front.sns.filters import Filter, compiled_bytes
 from quorumq.node.front.sns.names import topic_arn
 from quorumq.node.front.sns.subscription_attributes import filter_of
@@ -16,7 +17,6 @@ from quorumq.node.queues.commands import Target
 from quorumq.node.queues.rows import SubscriptionRow, TopicRow
 from quorumq.node.sealing.publications import Signer
 
-REMEMBERED_BYTES_MAX = 128 << 20
 _ROW_BYTES = 1000  # an estimate, without its attributes and tags
 SERVICE = "sns.amazonaws.com"
 
@@ -49,19 +49,13 @@ class Routing(NamedTuple):
 
 class Routes:
     def __init__(self, bytes_max: int) -> None:
-        self.by_topic: dict[str, Routing] = {}
+        self.by_topic: Cache[str, Routing] = Cache(bytes_max)
         self.signer: Signer | None = None
-        self._bytes, self._bytes_max = 0, min(bytes_max, REMEMBERED_BYTES_MAX)
 
     def remember(self, routing: Routing) -> None:
-        """It goes by size, as a topic that is long deleted can hold a megabyte of filters."""
         size = _row_bytes(routing.row.attributes | routing.row.tags)
         size += sum(route.held_bytes for route in routing.routes)
-        if self._bytes + size > self._bytes_max:  # most are outdated by now
-            self.by_topic.clear()
-            self._bytes = 0
-        self._bytes += size
-        self.by_topic[routing.row.name] = routing
+        self.by_topic.add({routing.row.name: routing}, size)
 
 
 def _row_bytes(texts: dict[str, str]) -> int:
@@ -84,7 +78,7 @@ def route_of(row: SubscriptionRow, found: seam.TopicDetails, context: Context) -
             service=SERVICE,
             source_arn=topic_arn(account, row.topic),
         )
-        return policy.denies(text, context.policy_actions, attempt)
+        return context.evaluator.denies(text, context.policy_actions, attempt)
 
     fallback = "" if is_barred(row.dead_letter_queue) else row.dead_letter_queue
     target = Target(row.queue, fallback, is_barred(row.queue))

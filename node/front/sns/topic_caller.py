@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from quorumq.node import seam
-from quorumq.node.front.access import policy
 from quorumq.node.front.driver import PAUSE, Steps
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.sns import names
@@ -81,7 +80,8 @@ class TopicCaller:
             return
         if key.is_administrator and action in _REPAIRS:
             return
-        if policy.denies(text, POLICY_ACTIONS, self.caller.attempt(f"sns:{action}", self.arn)):
+        attempt = self.caller.attempt(f"sns:{action}", self.arn)
+        if self.caller.context.evaluator.denies(text, POLICY_ACTIONS, attempt):
             message = f"The policy of the topic {self.topic} denies sns:{action} to {key.id}."
             raise ApiError(Kind.ACCESS_DENIED, message)
 

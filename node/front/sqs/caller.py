@@ -1,7 +1,7 @@
 """One request's way to the queues: it checks the caller's rights, and applies a call only once."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeVar
 from urllib.parse import unquote
 
@@ -11,6 +11,7 @@ from quorumq.node import seam
 from quorumq.node.front.access import policy
 from quorumq.node.front.access.keys import KeysOutdated, KnownKeys
 from quorumq.node.front.access.reach import Reach
+from quorumq.node.front.cache import Cache
 from quorumq.node.front.driver import Driver, Steps
 from quorumq.node.front.errors import ApiError, Kind, from_answer, missing
 from quorumq.node.front.http.large_answers import LargeAnswers, Turn
@@ -27,6 +28,7 @@ _ATTEMPT = re.compile(r"attempt=([0-9]{1,4})")
 # No policy can lock the administrator out of repairing it.
 _REPAIRS = {"GetQueueUrl", "GetQueueAttributes", "SetQueueAttributes", "RemovePermission"}
 _NO_POLICY = seam.Policy()
+_POLICY_BYTES = 250  # an estimate, without its text
 _AUDITED = {
     *(c.CreateQueue, c.DeleteQueue, c.PurgeQueue, c.SetAttributes, c.SetTags),
     *(c.AddPermission, c.RemovePermission, c.StartMove, c.CancelMove, c.RemoveMessage),
@@ -49,21 +51,20 @@ class Context:
     keys: KnownKeys
     large_answers: LargeAnswers
     cache_bytes: int  # the most that a service may remember
-    policies: dict[str, seam.Policy] = field(default_factory=dict)  # by queue; they may be old
+    policies: Cache[str, seam.Policy]  # by queue; they may be old
+    evaluator: policy.Evaluator
 
     def keyring(self) -> Steps[Keyring]:
         while (keyring := self.driver.keyring) is None:
             yield from ask(seam.ReadKeys(), seam.ClusterKeys)
         return keyring
 
+    def policy_of(self, queue_name: str) -> seam.Policy:
+        return self.policies.get(queue_name) or _NO_POLICY
+
     def remember(self, news: seam.Policies) -> None:
-        if len(self.policies) > 2 * limits.QUEUES_MAX:  # most are of deleted queues by now
-            self.policies.clear()
-        for name, current in news.by_queue.items():
-            if current.revision:
-                self.policies[name] = current
-            else:
-                self.policies.pop(name, None)
+        size = sum(_POLICY_BYTES + len(each.text) for each in news.by_queue.values())
+        self.policies.add(news.by_queue, size)
 
 
 def ask(query: seam.Query | seam.ChangeKey, expected: type[T]) -> Steps[T]:
@@ -165,7 +166,7 @@ class Caller(Struct):
                 if self._policy_denies(name, self.action):
                     yield from self._confirm_denial(name)
                 # Our copy of the policy may be old, so the call applies only under its revision.
-                call.policy_revision = self.context.policies.get(name, _NO_POLICY).revision
+                call.policy_revision = self.context.policy_of(name).revision
             if self.key:
                 call.access_revision = self.key.revision
             if isinstance(answer := (yield apply), expected):
@@ -255,10 +256,10 @@ class Caller(Struct):
 
     def _policy_denies(self, queue_name: str, action: str, source_arn: str = "") -> bool:
         context = self.context
-        if not (self.key and (text := context.policies.get(queue_name, _NO_POLICY).text)):
+        if not (self.key and (text := context.policy_of(queue_name).text)):
             return False
         attempt = self.attempt(f"sqs:{action}", context.account.arn(queue_name), source_arn)
-        return policy.denies(text, context.policy_actions, attempt)
+        return context.evaluator.denies(text, context.policy_actions, attempt)
 
     def _came_over_tls(self) -> bool:
         """Ours, or that of the proxy at an https public URL, for which the request was signed."""

@@ -49,7 +49,7 @@ class Topics:
     def carry_out(self, request, key, codec, request_id):
         attempt = policy.Attempt("1" * 12, key.id, False, f"sns:{codec.action}", "arn", "::", False)
         names = frozenset(f"sns:{each}" for each in self.actions)
-        if policy.denies(json.dumps({"Statement": [DENY_BOB]}), names, attempt):
+        if policy.Evaluator(0).denies(json.dumps({"Statement": [DENY_BOB]}), names, attempt):
             raise ApiError(Kind.ACCESS_DENIED, "Denied.")
         if codec.action == "CreateTopic":
             self.created = codec.parameters(Parameters)

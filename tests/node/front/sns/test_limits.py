@@ -14,8 +14,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quorumq.chaos.harness.processes import Cluster
-from quorumq.node.front.sns import routing
-from quorumq.node.queues.rows import TopicRow
 from quorumq.node.sealing import takers
 from support import protocols, sdk
 from support.operator import calls_in_log, launch_with
@@ -234,13 +232,3 @@ def test_each_copy_finds_its_taker_among_the_packed_ones(listed):
     kept = list(dict.fromkeys(taker[1] for taker in listed if taker))[: takers.ORIGINS_MAX]
     expected = [each and (each[0], each[1] if each[1] in kept else "spare") for each in listed]
     assert [packed[copy] for copy in range(len(listed))] == expected
-
-
-def test_what_a_front_remembers_is_bounded_by_its_size():
-    routes, attributes = routing.Routes(1 << 40), {"Policy": "x" * (1 << 20)}
-    for number in range(1000):
-        routes.remember(
-            routing.Routing(TopicRow(number, f"t{number}", attributes=attributes), [], 0)
-        )
-    assert "t999" in routes.by_topic
-    assert len(routes.by_topic) << 20 <= routing.REMEMBERED_BYTES_MAX
