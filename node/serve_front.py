@@ -52,7 +52,7 @@ class Front:
             large_answers,
             cache_bytes,
             Cache(cache_bytes // 4),
-            Evaluator(cache_bytes // 4),
+            Evaluator(CACHE_BYTES_MAX),  # a list of queues evaluates every policy
         )
         services: list[Service] = [Sqs(context), Sns(context), Sts(context)]
         body_bytes_max = bodies.share_of_one_front(tallies.fronts, settings.buffer_bytes)

@@ -4,14 +4,14 @@ import time
 from collections.abc import Mapping
 from typing import Generic, TypeVar
 
-KEEP_S = 300.0
+KEEP_S = 150.0
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
 
 class Cache(Generic[Key, Value]):
-    """Nobody tells a front what has been deleted, so the cache starts afresh when full or old.
+    """Nobody tells a front what has been deleted, so it forgets what has gone unused for a while.
 
     It forgets only when it is given something, and always keeps all that it was last given.
     """
@@ -21,15 +21,30 @@ class Cache(Generic[Key, Value]):
         self.clear()
 
     def clear(self) -> None:
-        self._values: dict[Key, Value] = {}
-        self._bytes, self._cleared_at = 0, time.monotonic()
+        self._used: dict[Key, tuple[Value, int]] = {}  # since the period began
+        self._unused: dict[Key, tuple[Value, int]] = {}
+        self._bytes, self._period_began_at = 0, time.monotonic()
 
     def get(self, key: Key) -> Value | None:
-        return self._values.get(key)
+        if key in self._unused:
+            self._used.setdefault(key, self._unused.pop(key))
+        entry = self._used.get(key)
+        return entry[0] if entry else None
 
-    def add(self, values: Mapping[Key, Value], size: int) -> None:
-        """`size` is an estimate of the bytes that they take."""
-        if self._bytes + size > self._bytes_max or time.monotonic() > self._cleared_at + KEEP_S:
+    def add(self, entries: Mapping[Key, tuple[Value, int]]) -> None:
+        """Each value comes with an estimate of its bytes."""
+        size = _bytes_of(entries)
+        if (
+            self._bytes + size > self._bytes_max
+            or time.monotonic() > self._period_began_at + KEEP_S
+        ):
+            self._used, self._unused = {}, self._used
+            self._bytes, self._period_began_at = _bytes_of(self._unused), time.monotonic()
+        if self._bytes + size > self._bytes_max:
             self.clear()
         self._bytes += size
-        self._values.update(values)
+        self._used.update(entries)
+
+
+def _bytes_of(entries: Mapping[Key, tuple[Value, int]]) -> int:
+    return sum(size for _, size in entries.values())

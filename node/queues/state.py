@@ -117,7 +117,7 @@ class QueueState:
             self._touched[queue_name] = None
 
     def take_touched(self) -> dict[str, None]:
-        """The queues whose long polls and timers the leader must look at since the last call."""
+        """The queues changed since the last call, whose polls and timers the leader must check."""
         touched, self._touched = self._touched, {}
         return touched or {}
 

@@ -11,7 +11,7 @@ from support.keys import ADMIN, keyed_cluster, outcome
 from support.operator import launch_with
 
 ROUNDS = 12
-LATEST = 2  # a cache forgets only when it is given something new
+LATEST = 3  # a cache forgets only when it is given something new
 SEARCHES_ITS_MEMORY = """
 import gc, json, pathlib, re, signal, sys
 from quorumq.cluster.raft import checkpoints

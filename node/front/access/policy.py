@@ -74,7 +74,8 @@ class Evaluator:
                 denials = compile_denials(policy, actions, attempt.account)
             except CannotEvaluate:  # it was set while the cluster ran without keys
                 return True
-            self._compiled.add({(policy, actions): denials}, _estimated_bytes(policy, len(denials)))
+            size = _estimated_bytes(policy, len(denials))
+            self._compiled.add({(policy, actions): (denials, size)})
         return any(all(test(attempt) for test in tests) for tests in denials)
 
 

@@ -55,7 +55,7 @@ class Routes:
     def remember(self, routing: Routing) -> None:
         size = _row_bytes(routing.row.attributes | routing.row.tags)
         size += sum(route.held_bytes for route in routing.routes)
-        self.by_topic.add({routing.row.name: routing}, size)
+        self.by_topic.add({routing.row.name: (routing, size)})
 
 
 def _row_bytes(texts: dict[str, str]) -> int:

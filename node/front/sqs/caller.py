@@ -28,7 +28,7 @@ _ATTEMPT = re.compile(r"attempt=([0-9]{1,4})")
 # No policy can lock the administrator out of repairing it.
 _REPAIRS = {"GetQueueUrl", "GetQueueAttributes", "SetQueueAttributes", "RemovePermission"}
 _NO_POLICY = seam.Policy()
-_POLICY_BYTES = 250  # an estimate, without its text
+_POLICY_BYTES = 300  # an estimate, without its text
 _AUDITED = {
     *(c.CreateQueue, c.DeleteQueue, c.PurgeQueue, c.SetAttributes, c.SetTags),
     *(c.AddPermission, c.RemovePermission, c.StartMove, c.CancelMove, c.RemoveMessage),
@@ -63,8 +63,8 @@ class Context:
         return self.policies.get(queue_name) or _NO_POLICY
 
     def remember(self, news: seam.Policies) -> None:
-        size = sum(_POLICY_BYTES + len(each.text) for each in news.by_queue.values())
-        self.policies.add(news.by_queue, size)
+        by_queue = news.by_queue.items()
+        self.policies.add({name: (each, _POLICY_BYTES + len(each.text)) for name, each in by_queue})
 
 
 def ask(query: seam.Query | seam.ChangeKey, expected: type[T]) -> Steps[T]:

@@ -1,3 +1,6 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
 from quorumq.node.front import cache
 from quorumq.node.front.sns.routing import Routes, Routing
 from quorumq.node.queues.rows import TopicRow
@@ -12,18 +15,25 @@ def test_routes_are_bounded_by_their_size():
         assert sum(routes.by_topic.get(each) is not None for each in names) < 10
 
 
-def test_an_old_cache_forgets_only_when_it_is_given_something(monkeypatch):
+def test_what_goes_unused_for_a_whole_period_is_forgotten(monkeypatch):
     known = cache.Cache(100)
-    known.add({"a": 1}, 1)
-    known.add({"b": 2}, 1)
+    known.add({"busy": (1, 1), "deleted": (2, 1)})
     monkeypatch.setattr(cache, "KEEP_S", -1)
-    assert [known.get(name) for name in "ab"] == [1, 2]
-    known.add({"c": 3}, 1)
-    assert [known.get(name) for name in "abc"] == [None, None, 3]
+    for name in "abc":
+        known.add({name: (3, 1)})
+        assert known.get("busy") == 1
+    assert [known.get(name) for name in ("deleted", "a", "b", "c")] == [None, None, 3, 3]
 
 
-def test_the_latest_values_are_kept_whole_even_if_they_do_not_fit():
+@given(st.lists(st.dictionaries(st.integers(0, 5), st.integers(1, 60)) | st.integers(0, 5)))
+def test_the_latest_values_are_kept_whole_and_no_replaced_one_comes_back(steps):
     """A check of rights reads policies, and then takes one that it cannot find for none."""
-    known = cache.Cache(100)
-    known.add({"a": 1, "b": 2}, 1000)
-    assert [known.get(name) for name in "ab"] == [1, 2]
+    known, values, latest = cache.Cache(100), {}, {}
+    for number, step in enumerate(steps):
+        if isinstance(step, dict):
+            known.add({key: (number, size) for key, size in step.items()})
+            values |= (latest := dict.fromkeys(step, number))
+        elif step in latest:
+            assert known.get(step) == latest[step]
+        else:
+            assert known.get(step) in (None, values.get(step))
