@@ -1,12 +1,11 @@
 """Answers the queries that only read this node's copy of the queues."""
 
-import fnmatch
 import heapq
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from quorumq.node import seam
+from quorumq.node import seam, wildcards
 from quorumq.node.queues.queue import Queue
 from quorumq.node.queues.replies import NO_QUEUE, Refused
 from quorumq.node.queues.sorted_list import SortedList
@@ -82,8 +81,7 @@ def matching(
         is_covered = starts and start.startswith(starts[-1])
         if start.startswith(literal) and start.startswith(prefix) and not is_covered:
             starts.append(start)
-    matches = re.compile("|".join(map(fnmatch.translate, patterns))).fullmatch
-    return filter(matches, chain.from_iterable(map(beginning_with, starts)))
+    return filter(wildcards.any_of(patterns), chain.from_iterable(map(beginning_with, starts)))
 
 
 def _summary(state: QueueState, queue: Queue) -> seam.QueueSummary:

@@ -1,12 +1,13 @@
 """An access key, and what it may do to which queues and topics. Their patterns are the same."""
 
-import fnmatch
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from itertools import chain
+
+from quorumq.node import wildcards
 
 KEY_ID = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 KEY_SECRET_LENGTH_MIN = 16
@@ -57,14 +58,12 @@ class Key:
             return True
         if right is None:
             return any(matches(queue_name) for matches in self._matchers.values())
-        return right in self._matchers and bool(self._matchers[right](queue_name))
+        return right in self._matchers and self._matchers[right](queue_name)
 
     @cached_property
-    def _matchers(self) -> dict[Right, Callable[[str], object]]:
+    def _matchers(self) -> dict[Right, Callable[[str], bool]]:
         return {
-            right: re.compile("|".join(map(fnmatch.translate, names))).match
-            for right, names in (self.rights or {}).items()
-            if names
+            right: wildcards.any_of(names) for right, names in (self.rights or {}).items() if names
         }
 
 

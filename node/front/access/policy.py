@@ -1,6 +1,5 @@
 """The Deny statements of a resource's policy. Its Allow statements grant nothing here."""
 
-import fnmatch
 import ipaddress
 import json
 import re
@@ -8,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from quorumq.node import wildcards
 from quorumq.node.front.cache import Cache
 from quorumq.node.front.errors import shown
 from quorumq.node.keys.rights import KEY_ID
@@ -229,10 +229,8 @@ def _condition(operator: str, key: str, values: list[str]) -> Test:
 
 
 def _wildcards(patterns: list[str]) -> Callable[[str], bool]:
-    """`fnmatchcase` would keep 32,768 patterns, long after their queues are gone."""
-    literal_brackets = [pattern.replace("[", "[[]") for pattern in patterns]
-    any_of = re.compile("|".join(map(fnmatch.translate, literal_brackets)))
-    return lambda text: any_of.match(text) is not None
+    """In a policy, a bracket stands for itself."""
+    return wildcards.any_of(pattern.replace("[", "[[]") for pattern in patterns)
 
 
 def _texts(value: Any) -> list[str]:
