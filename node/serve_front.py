@@ -10,10 +10,10 @@ from quorumq.node import seam
 from quorumq.node.admin.console import ConsolePages
 from quorumq.node.admin.front_figures import RequestCounts
 from quorumq.node.admin.pages import AdminPages
+from quorumq.node.front import cache
 from quorumq.node.front.access.keys import KnownKeys
 from quorumq.node.front.access.pages import PageAccess
 from quorumq.node.front.access.policy import Evaluator
-from quorumq.node.front.cache import Cache
 from quorumq.node.front.driver import Driver
 from quorumq.node.front.endpoint import Endpoint, Service
 from quorumq.node.front.http import bodies
@@ -25,8 +25,6 @@ from quorumq.node.front.sqs.caller import Context
 from quorumq.node.front.sqs.service import POLICY_ACTIONS, Sqs
 from quorumq.node.front.sqs.settings import FrontSettings
 from quorumq.node.front.sts import Sts
-
-CACHE_BYTES_MAX = 128 << 20
 
 
 class Front:
@@ -41,7 +39,7 @@ class Front:
         keys = KnownKeys(requests.sightings)
         driver, access = Driver(connect, keys.update), PageAccess(keys, settings.reach)
         large_answers = LargeAnswers(driver.take_back, tallies, settings.buffer_bytes)
-        cache_bytes = min(settings.buffer_bytes // tallies.fronts, CACHE_BYTES_MAX)
+        cache_bytes = cache.share_of_one_front(tallies.fronts, settings.buffer_bytes)
         context = Context(
             settings.account,
             settings.public_url,
@@ -51,8 +49,8 @@ class Front:
             keys,
             large_answers,
             cache_bytes,
-            Cache(cache_bytes // 4),
-            Evaluator(CACHE_BYTES_MAX),  # a list of queues evaluates every policy
+            cache.Cache(cache_bytes // 4),
+            Evaluator(cache.BYTES_MAX),  # a list of queues evaluates every policy
         )
         services: list[Service] = [Sqs(context), Sns(context), Sts(context)]
         body_bytes_max = bodies.share_of_one_front(tallies.fronts, settings.buffer_bytes)

@@ -5,9 +5,14 @@ from collections.abc import Mapping
 from typing import Generic, TypeVar
 
 KEEP_S = 150.0
+BYTES_MAX = 128 << 20
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
+
+
+def share_of_one_front(fronts: int, buffer_bytes: int) -> int:
+    return min(buffer_bytes // fronts, BYTES_MAX)
 
 
 class Cache(Generic[Key, Value]):

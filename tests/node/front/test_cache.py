@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -6,13 +7,15 @@ from quorumq.node.front.sns.routing import Routes, Routing
 from quorumq.node.queues.rows import TopicRow
 
 
-def test_routes_are_bounded_by_their_size():
-    routes, attributes = Routes(10 << 20), {"Policy": "x" * (1 << 20)}
-    names = [f"t{number}" for number in range(100)]
+@pytest.mark.parametrize(("buffer_mib", "kept_mib"), [(20, 10), (1 << 20, 128)])
+def test_routes_are_bounded_by_their_size(buffer_mib, kept_mib):
+    routes = Routes(cache.share_of_one_front(2, buffer_mib << 20))
+    attributes = {"Policy": "x" * (1 << 20)}
+    names = [f"t{number}" for number in range(300)]
     for name in names:
         routes.remember(Routing(TopicRow(0, name, attributes=attributes), [], 0))
         assert routes.by_topic.get(name)
-        assert sum(routes.by_topic.get(each) is not None for each in names) < 10
+        assert sum(routes.by_topic.get(each) is not None for each in names) < kept_mib
 
 
 def test_what_goes_unused_for_a_whole_period_is_forgotten(monkeypatch):
