@@ -9,6 +9,7 @@ from random import Random
 from typing import Any, Protocol, TypeVar, get_args
 
 from quorumq.chaos.harness.key_workload import Keys, cycle_keys
+from quorumq.chaos.harness.pace import Pace
 from quorumq.chaos.judge.history import (
     COPY_MARK,
     SUBSCRIBERS,
@@ -72,11 +73,11 @@ def _in_queue(item: Item, queue: QueueRole) -> Item:
 
 
 class Workload:
-    def __init__(self, queues: Queues, random: Random, pause_s: float, body_bytes: int) -> None:
-        """`pause_s` is a producer's mean pause between two calls."""
+    def __init__(self, queues: Queues, random: Random, period_s: float, body_bytes: int) -> None:
+        """`period_s` is the mean time from the start of a producer's call to that of its next."""
         self.events: list[Event] = []
         self._queues, self._random = queues, random
-        self._pause_s, self._body_bytes = pause_s, body_bytes
+        self._period_s, self._body_bytes = period_s, body_bytes
         self._loop = asyncio.get_running_loop()
         self._began = self._loop.time()
         self._numbers = itertools.count()
@@ -131,20 +132,23 @@ class Workload:
         return outcome == "unknown" or bool(size)  # a queue that has vanished holds none
 
     async def _produce(self, queue: QueueRole) -> None:
+        pace = Pace(self._random, self._period_s)
         while not self._draining:
-            await self._send(queue, self._new_bodies(queue), "")
+            await self._send(pace, queue, self._new_bodies(queue), "")
 
     async def _produce_in_order(self, group: str) -> None:
+        pace = Pace(self._random, self._period_s)
         while not self._draining:
             bodies = self._new_bodies(f"fifo-{group}")
-            while await self._send("fifo", bodies, group) == "unknown":
+            while await self._send(pace, "fifo", bodies, group) == "unknown":
                 pass
             if self._random.random() < 0.2:  # only deduplication can catch this repeat
-                await self._send("fifo", bodies, group)
+                await self._send(pace, "fifo", bodies, group)
 
     async def _publish(self) -> None:
+        pace = Pace(self._random, 2 * self._period_s)
         while not self._draining:
-            await asyncio.sleep(self._random.uniform(0, 4 * self._pause_s))
+            await pace.wait()
             bodies = self._new_bodies("published")
             calls = [
                 self._begin("send", queue, [_in_queue(item_for(body), queue) for body in bodies])
@@ -156,8 +160,9 @@ class Workload:
 
     async def _park(self) -> None:
         """These count as sent to "standard", where each must arrive once, under a new id."""
+        pace = Pace(self._random, 3 * self._period_s)
         while not self._draining:
-            await asyncio.sleep(self._random.uniform(0, 6 * self._pause_s))
+            await pace.wait()
             bodies = self._new_bodies("parked")
             call = self._begin("send", "standard", list(map(item_for, bodies)))
             call.outcome, _ = await self._attempt(self._queues.send("parked", bodies, ""), call)
@@ -174,8 +179,8 @@ class Workload:
             for _ in range(random.randint(1, 4))
         ]
 
-    async def _send(self, queue: QueueRole, bodies: list[str], group: str) -> Outcome:
-        await asyncio.sleep(self._random.uniform(0, 2 * self._pause_s))
+    async def _send(self, pace: Pace, queue: QueueRole, bodies: list[str], group: str) -> Outcome:
+        await pace.wait()
         call = self._begin("send", queue, [item_for(body, group) for body in bodies])
         sending = self._queues.send(queue, bodies, group)
         call.outcome, message_ids = await self._attempt(sending, call)

@@ -36,7 +36,7 @@ from quorumq.chaos.real.standing import StandingBacklog
 from quorumq.client.errors import QuorumqError
 from quorumq.client.transport import Credentials, Transport
 
-PAUSE_S = 0.06
+PERIOD_S = 0.07
 BODY_BYTES = 300
 LOOK_S = 1.0
 REPORT_S = 30
@@ -218,7 +218,7 @@ async def _load(
     async with contextlib.AsyncExitStack() as cleanup:
         queues = HttpQueues(clients := Clients(endpoints, key, note_refusal), Random(seed))
         cleanup.push_async_callback(queues.close)
-        workload = Workload(queues, Random(seed), PAUSE_S, BODY_BYTES)
+        workload = Workload(queues, Random(seed), PERIOD_S, BODY_BYTES)
         await queues.create()
         workload.start(HttpKeys(clients) if key else None)
         cleanup.push_async_callback(workload.stop)

@@ -32,7 +32,7 @@ async def _run(seed: int) -> list[Event]:
         size, random, lambda what: workload.events.append(Crash(workload.now(), what))
     )
     queues = SimulatedQueues(lambda: cluster.servers, random)
-    workload = Workload(queues, random, pause_s=random.choice([0.2, 0.5]), body_bytes=60)
+    workload = Workload(queues, random, period_s=random.choice([0.2, 0.5]), body_bytes=60)
     workload.events.append(Start(f"Simulated seed {seed}, {size} nodes"))
     running = asyncio.create_task(cluster.keep_running())
     try:
