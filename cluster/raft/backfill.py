@@ -35,6 +35,7 @@ class Backfill:
         self._tickets = count(world.random.getrandbits(62))
         self._busy = False  # a background job is listing keys or storing payloads
         self._source_number = 0
+        self._last_asked: int | None = None
         # Answers are small beside the reserve, so those under way still fit when space is scarce.
         self._answer_bytes = min(ANSWER_BYTES, world.space.reserve_bytes // 64 or ANSWER_BYTES)
         self.reset()
@@ -77,7 +78,8 @@ class Backfill:
 
     def _ask(self, sources: list[int]) -> None:
         now, due = self._world.monotonic(), list[FetchPayloads]()
-        if self._requests and now >= self._ask_again_at:  # ask another source; either may answer
+        has_waited_in_vain = now >= self._ask_again_at or self._last_asked not in sources
+        if self._requests and has_waited_in_vain:  # ask another source; either may answer
             self._source_number += 1
             due += self._requests.values()
         # When enough has arrived, only a request that the storing is waiting for may go.
@@ -90,7 +92,8 @@ class Backfill:
             self._requests[due[-1].ticket] = due[-1]
         for request in due:
             self._ask_again_at = now + ASK_AGAIN_S
-            self._world.network.send(sources[self._source_number % len(sources)], request)
+            self._last_asked = sources[self._source_number % len(sources)]
+            self._world.network.send(self._last_asked, request)
 
     def _list_if_due(self) -> None:
         def listed(keys: list[int]) -> None:

@@ -105,21 +105,25 @@ def test_a_damaged_payload_is_never_served(cluster, url):
 
 
 def test_a_damaged_payload_is_never_replicated(cluster, url):
-    damaged, _, wiped = cluster.nodes
+    """The node that is behind keeps its vote, or no majority would be left to finish the job."""
+    damaged, _, behind = cluster.nodes
     wait_for(lambda: damaged.status()["scrub_passes"], "the scrub to rest")
     quorumq("leader", "transfer", cluster.nodes[1].name, "--endpoint", damaged.url)
-    outrun(cluster, wiped)
-    shutil.rmtree(wiped.data)
+    behind.kill()
+    missed = [f"missed {body}" for body in BODIES]
+    sdk.send_all(sdk.client(damaged.url), url, missed)
+    outrun(cluster, behind)
     damage_payloads(damaged)
 
     # The follower finds the damage as it reads its payloads for the node that is behind.
-    wiped.start()
-    wait_for(lambda: not damaged.is_ready(), "the damage to be found")
-    wait_for_log(wiped, "This node has all its payloads")
-    assert "checkpoint.db is damaged" in damaged.log_path.read_text()
-    with closing(sqlite3.connect(wiped.data / "group-0/checkpoint.db")) as database:
+    behind.start()
+    wait_for_log(damaged, "checkpoint.db is damaged")
+    wait_for_log(behind, "This node has all its payloads")
+    with closing(sqlite3.connect(behind.data / "group-0/checkpoint.db")) as database:
         assert all(any(value) for (value,) in database.execute("SELECT value FROM payloads"))
-    assert set_aside(wiped) == []
+    wait_for(lambda: set_aside(damaged) and damaged.is_ready(), "the node to rebuild")
+    assert set(sdk.drain(sdk.client(behind.url), url)) == {*BODIES, *missed}
+    assert set_aside(behind) == []
 
 
 @pytest.mark.parametrize(

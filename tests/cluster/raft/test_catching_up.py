@@ -2,8 +2,8 @@
 
 import pytest
 
-from quorumq.cluster.peers.messages import FetchState
-from quorumq.cluster.raft import snapshot_sender
+from quorumq.cluster.peers.messages import FetchState, Ping
+from quorumq.cluster.raft import backfill, snapshot_sender
 
 
 def leave_behind(bench, node, leader, other, count=6):
@@ -191,3 +191,16 @@ def test_it_asks_for_a_checkpoint_when_no_peer_has_what_it_lacks(three):
     c.space.free_bytes = 10_000
     bench.run(1, a, b, c)
     assert c.replica.checkpoints.count == before + 1
+
+
+def test_it_turns_to_another_peer_as_soon_as_its_source_has_gone(three):
+    bench, a, b, c = three
+    leave_incomplete(bench, a, b, c)
+    c.replica.receive(b.id, Ping(ready=True, low_on_space=False))
+    c.space.free_bytes = 10_000
+    bench.run(backfill.ASK_AGAIN_S / 4, a, c)
+    assert c.machine.lacking >= 6
+
+    bench.crash(b)
+    bench.run(backfill.ASK_AGAIN_S / 4, a, c)
+    assert not c.machine.lacking
