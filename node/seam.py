@@ -133,6 +133,7 @@ class KeySummary(Struct, rename="pascal"):
     old_secrets: list[OldSecret] = []
     in_settings_of: list[str] = []  # the nodes that give a file key
     is_revoked: bool = False
+    is_suspended: bool = False
 
 
 class KeySummaries(_Tagged):
@@ -192,6 +193,10 @@ class TopicDetails(_Tagged):
     subscription_count: int = 0  # of all, whichever were asked for
     policies: dict[str, str] = {}  # of the queues that those subscriptions name
     machine_version: int = 0  # every member has it
+
+
+class TopicPolicies(_Tagged):
+    by_topic: dict[str, str]  # empty for a topic that has none
 
 
 class Subscriptions(_Tagged):
@@ -290,6 +295,12 @@ class ReadTopic(_Tagged):
     only_queue: str | None  # whose subscription is wanted; None asks for all
 
 
+class ReadFeedingTopics(_Tagged):
+    """Those with a subscription that names the queue, if only for its dead letters."""
+
+    queue: str
+
+
 class ListTopics(_Tagged):
     count: int
     after: str
@@ -334,7 +345,9 @@ class ReadPage(_Tagged):
     path: str
     arguments: dict[str, str]  # checked, as the caller is
     actor: Actor | None = None  # for a page that is audited
-    patterns: list[str] | None = None  # of the queues that the caller may monitor
+    # Of what the caller may monitor.
+    queue_patterns: list[str] | None = None
+    topic_patterns: list[str] | None = None
 
 
 class ClosePage(_Tagged):
@@ -350,6 +363,7 @@ Query = (
     | ListQueues
     | SummarizeQueues
     | ReadTopic
+    | ReadFeedingTopics
     | ListTopics
     | ListSubscriptions
     | ReadSigningKey
@@ -379,6 +393,7 @@ Answer = (
     | Published
     | TopicOutdated
     | TopicDetails
+    | TopicPolicies
     | Subscriptions
     | SigningKey
     | PagePart

@@ -20,6 +20,7 @@ from quorumq.node.front.http import bodies
 from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.server import HttpServer
 from quorumq.node.front.http.tallies import Tallies
+from quorumq.node.front.sns import topic_attributes
 from quorumq.node.front.sns.service import Sns
 from quorumq.node.front.sqs.caller import Context
 from quorumq.node.front.sqs.service import POLICY_ACTIONS, Sqs
@@ -45,6 +46,7 @@ class Front:
             settings.public_url,
             settings.reach,
             POLICY_ACTIONS,
+            topic_attributes.POLICY_ACTIONS,
             driver,
             keys,
             large_answers,

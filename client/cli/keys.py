@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from quorumq.client.blocking import BlockingClient
-from quorumq.client.cli.options import Parsed, matching
+from quorumq.client.cli.options import Parsed, matching, yes_option
 from quorumq.client.cli.remote import PATIENCE_S, Command, confirm_at, endpoint_option, json_option
 from quorumq.client.errors import Unreachable
 from quorumq.client.terminal import table
@@ -19,16 +19,15 @@ from quorumq.client.terminal import table
 ATTEMPT_S = 3.5  # a node waits up to 2.5 s for the others to confirm a change
 SECRET_BYTES = 20
 _RIGHTS = {
-    "send": "send to",
-    "consume": "receive and delete from",
+    "send": "send or publish to",
+    "consume": "receive and delete from, or subscribe to",
     "manage": "create, change, purge and delete",
     "monitor": "see in /metrics",
 }
 _UNITS_S = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
-_name_argument = click.argument(
-    "name", type=matching("NAME", r"[A-Za-z0-9_.-]{1,128}", "a name of letters, digits and _.-")
-)
+_NAME = matching("NAME", r"[A-Za-z0-9_.-]{1,128}", "a name of letters, digits and _.-")
+_name_argument = click.argument("name", type=_NAME)
 
 
 def _seconds(text: str) -> int:
@@ -40,14 +39,14 @@ def _seconds(text: str) -> int:
 def _rights_options(command: Command) -> Command:
     command = click.option("--administrator", is_flag=True, help="Every right.")(command)
     for right, verb in reversed(_RIGHTS.items()):
-        text = f"Queues that it may {verb}."
+        text = f"What it may {verb}."
         command = click.option(f"--{right}", metavar="PATTERN", multiple=True, help=text)(command)
     return command
 
 
 @click.group()
 def key() -> None:
-    """Create, list, change, rotate and revoke access keys. Needs an administrator's key."""
+    """Create, list, change, rotate, revoke and resume access keys. Needs an administrator's key."""
 
 
 @key.command()
@@ -58,9 +57,10 @@ def key() -> None:
 def create(name: str, endpoint: list[str], as_json: bool, **given: Any) -> None:
     """Make a key whose id is NAME, and show its secret once.
 
-    A PATTERN is a queue's name, with * for any characters. Repeat a flag, or use commas, for more:
+    A PATTERN is a queue's name or topic:NAME, with * for any characters. * alone covers every
+    queue and topic. Repeat a flag, or use commas, for more:
 
-    quorumq key create shop --send 'orders,mail-*' --consume replies
+    quorumq key create shop --send 'topic:orders,mail-*' --consume replies
     """
     _give_secret(endpoint, "CreateKey", name, as_json, **_rights_in(given))
     click.echo(f"Created {name}. Its secret cannot be shown again.", err=True)
@@ -75,8 +75,7 @@ def list_keys(endpoint: list[str], as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(list(map(_as_json, keys)), indent=2))
         return
-    rows = [row for each in keys for row in _rows(each)]
-    click.echo(table(("KEY", "ORIGIN", "LAST USED", "RIGHTS"), rows))
+    click.echo(_as_table(keys))
 
 
 @key.command("set")
@@ -114,7 +113,7 @@ def rotate(name: str, overlap: int, endpoint: list[str], as_json: bool) -> None:
 @click.option(
     "--old-secrets", is_flag=True, help="Only end a rotation's overlap, and keep the key."
 )
-@click.option("--yes", is_flag=True, help="Do not ask.")
+@yes_option
 @endpoint_option
 def revoke(name: str, old_secrets: bool, yes: bool, endpoint: list[str]) -> None:
     """End a key on every node, even one that a config file gives."""
@@ -127,6 +126,32 @@ def revoke(name: str, old_secrets: bool, yes: bool, endpoint: list[str]) -> None
         raise click.ClickException(f"There is no key {name}. See `quorumq key list`.")
     _change(endpoint, "RevokeKey", KeyId=name, OnlyOldSecrets=old_secrets)
     click.echo(f"Revoked {what}.")
+
+
+@key.command()
+@click.argument("names", metavar="[NAME]...", nargs=-1, type=_NAME)
+@yes_option
+@endpoint_option
+def resume(names: tuple[str, ...], yes: bool, endpoint: list[str]) -> None:
+    """Let keys work again that a restore or a recovery has suspended: all, or those named."""
+    keys = _fetch(endpoint)
+    if unknown := [name for name in names if name not in keys]:
+        raise click.ClickException(f"There is no key {unknown[0]}. See `quorumq key list`.")
+    chosen = [keys[name] for name in dict.fromkeys(names or keys) if keys[name].get("IsSuspended")]
+    if not chosen:
+        click.echo("None of these is suspended." if names else "No key is suspended.")
+        return
+    click.echo(_as_table(chosen), err=True)
+    if not yes:
+        click.echo(
+            "These have the secrets and rights that they had then. First revoke, rotate or set "
+            "any that was changed since.",
+            err=True,
+        )
+        confirm_at(endpoint, f"Resume {len(chosen):,} keys?")
+    key_ids = [each["Id"] for each in chosen]
+    _change(endpoint, "ResumeKeys", KeyIds=key_ids)
+    click.echo(f"Resumed {', '.join(key_ids)}.")
 
 
 def _rights_in(given: dict[str, Any]) -> dict[str, Any]:
@@ -184,11 +209,18 @@ def _give_secret(
         ) from error
 
 
+def _as_table(keys: list[dict[str, Any]]) -> str:
+    rows = [row for each in keys for row in _rows(each)]
+    return table(("KEY", "ORIGIN", "LAST USED", "RIGHTS"), rows)
+
+
 def _rows(found: dict[str, Any]) -> Iterator[tuple[str, str, str, str]]:
     origin = found["Origin"]
     if found["InSettingsOf"]:
         origin = f"file ({', '.join(found['InSettingsOf'])})"
     rights = "none: revoked" if found["IsRevoked"] else _in_words(found["Rights"])
+    if found.get("IsSuspended"):
+        rights = f"suspended: {rights}"
     yield found["Id"], origin, _ago(found["LastUsed"]), rights
     for old in found["OldSecrets"]:
         yield "", "old secret", _ago(old["LastUsed"]), f"the same, until {_at(old['Until'])}"
@@ -204,6 +236,7 @@ def _as_json(found: dict[str, Any]) -> dict[str, Any]:
         "administrator": found["Rights"] is None,
         "rights": found["Rights"] or {},
         "revoked": found["IsRevoked"],
+        "suspended": found.get("IsSuspended", False),
         "in_settings_of": found["InSettingsOf"],
         "created": moment(found["Created"]),
         "last_used": moment(found["LastUsed"]),

@@ -66,7 +66,7 @@ class PageContents:
             case "/status":
                 return self._status()
             case "/metrics":
-                return await self._scrape(ask.patterns)
+                return await self._scrape(ask)
             case "/admin/add-member":
                 change = Change("add", ask.arguments["name"], ask.arguments["address"])
                 await self._audited(ask, operations.change_members(self._host, change))
@@ -114,11 +114,13 @@ class PageContents:
             report |= {"ready": False, "why_not_ready": reason}
         return _json(report)
 
-    async def _scrape(self, patterns: list[str] | None) -> PagePart:
+    async def _scrape(self, ask: ReadPage) -> PagePart:
         state = self._core.queues.state
-        names = list_queues(state, ListQueues(len(state.queues), patterns=patterns)).names
+        names = list_queues(state, ListQueues(len(state.queues), patterns=ask.queue_patterns)).names
         shown = [state.queues[name] for name in names]
-        names = list_topics(state, ListTopics(len(state.topics.by_name), "", patterns)).names
+        names = list_topics(
+            state, ListTopics(len(state.topics.by_name), "", ask.topic_patterns)
+        ).names
         topics = [state.topics.by_name[name] for name in names]
         content = await self._metrics.render(self._core, shown, topics)
         return PagePart(content, content_type=CONTENT_TYPE_LATEST)

@@ -13,7 +13,7 @@ from quorumq.node.front.access.pages import PageAccess
 from quorumq.node.front.driver import Driver
 from quorumq.node.front.http.aiohttp_connection import Handler
 from quorumq.node.front.http.messages import Client
-from quorumq.node.keys.rights import Right
+from quorumq.node.keys.rights import Key, Right
 from quorumq.node.queues.commands import Call, Refresh
 from quorumq.node.sealing.publications import CERTIFICATE_PATH
 
@@ -42,9 +42,7 @@ class AdminPages:
         return await self._relay(request, path="/status")
 
     async def _monitor(self, request: web.BaseRequest) -> web.StreamResponse:
-        key = self._access.monitor(request)
-        patterns = key.rights[Right.MONITOR] if key and key.rights else None
-        return await self._relay(request, patterns=patterns)
+        return await self._relay(request, monitor=self._access.monitor(request))
 
     async def _add_member(self, request: web.BaseRequest) -> web.StreamResponse:
         name = self._name_in(request)
@@ -88,11 +86,14 @@ class AdminPages:
         request: web.BaseRequest,
         arguments: dict[str, str] | None = None,
         actor: seam.Actor | None = None,
-        patterns: list[str] | None = None,
+        monitor: Key | None = None,
         path: str = "",
     ) -> web.StreamResponse:
         number = next(self._numbers)
-        ask = seam.ReadPage(number, path or request.path, arguments or {}, actor, patterns)
+        ask = seam.ReadPage(number, path or request.path, arguments or {}, actor)
+        if monitor:
+            ask.queue_patterns = monitor.queue_patterns(Right.MONITOR)
+            ask.topic_patterns = monitor.topic_patterns(Right.MONITOR)
         try:
             part = await self._next_part(ask)
             if part.has_more:

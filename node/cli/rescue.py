@@ -23,6 +23,10 @@ from quorumq.node.core import backup_file, rescue
 from quorumq.node.queues.state import QueueState
 
 SILENCE_S_MAX = 1800  # a node of release 0.1.0 is silent until it has made its whole copy
+_SUSPENDED = (
+    "The access keys that the cluster stores are suspended, as some may have been revoked since.\n"
+    "Once it runs, check them with `quorumq key resume`, as the administrator of its config file."
+)
 
 
 @click.command(cls=NodeCommand)
@@ -56,10 +60,8 @@ def restore(sources: Sources, file: Path) -> None:
     with file_errors("Cannot write"):
         state, keys = rescue.restore(file, data, _secrets(sources))
     click.echo(f"Restored {_contents(state)} to {data}. Do so on every node, then start them all.")
-    click.echo(
-        f"Its access keys ({len(keys.keys):,}) are as they were then, so keys revoked since the "
-        "backup are back, as are replaced secrets. Check `quorumq key list`, and revoke them again."
-    )
+    if keys.keys:
+        click.echo(_SUSPENDED)
     in_config = [sources.secret("access_key_id"), *sources.file.get("keys", ())]
     for key_id in filter(keys.overrides, in_config):
         click.echo(
@@ -79,9 +81,10 @@ def recover(sources: Sources, yes: bool) -> None:
         click.echo(
             f"This node has {_contents(state)}. Its last write is from {written:%F %T} UTC.\n"
             "Whatever the other nodes acknowledged after that is lost: sends vanish, and deleted\n"
-            "messages and revoked keys return. Receipt handles become void, and the old members\n"
-            "can never rejoin."
+            "messages return. Receipt handles become void, and the old members can never rejoin."
         )
+        if state.access.sealed:
+            click.echo(_SUSPENDED)
         if lacking:
             click.echo(
                 f"It was catching up, and lacks the bodies of {lacking:,} more messages. They are "

@@ -1,5 +1,7 @@
 """The access keys that an operator has set, and the checks on them."""
 
+from typing import Any
+
 import msgspec
 
 from quorumq.cluster.errors import CannotRun
@@ -8,20 +10,22 @@ from quorumq.node.keys.rights import (
     HOW_TO_MAKE_A_KEY,
     KEY_ID,
     KEY_SECRET_LENGTH_MIN,
-    QUEUE_PATTERN,
+    PATTERN,
+    PATTERN_RULE,
     Key,
     Right,
     is_fit_secret,
 )
 
-
-class _KeyTable(msgspec.Struct, forbid_unknown_fields=True):
-    secret: str
-    administrator: bool = False
-    send: tuple[str, ...] = ()
-    consume: tuple[str, ...] = ()
-    manage: tuple[str, ...] = ()
-    monitor: tuple[str, ...] = ()
+_KeyTable = msgspec.defstruct(
+    "_KeyTable",
+    [
+        ("secret", str),
+        ("administrator", bool, False),
+        *((right.value, tuple[str, ...], ()) for right in Right),
+    ],
+    forbid_unknown_fields=True,
+)
 
 
 def access_keys(sources: Sources) -> dict[str, Key]:
@@ -62,7 +66,7 @@ def _check_key(label: str, key: Key) -> None:
 
 def _named_key(name: str, given: object) -> Key:
     try:
-        table = msgspec.convert(given, _KeyTable)
+        table: Any = msgspec.convert(given, _KeyTable)
     except msgspec.ValidationError as error:
         raise CannotRun(
             f"[keys.{name}] in the config file is wrong: {error}. Plain settings go above the "
@@ -73,9 +77,8 @@ def _named_key(name: str, given: object) -> Key:
     # In this form, two files that say the same compare as equal.
     patterns = {right: sorted(set(map(str.strip, getattr(table, right)))) for right in given_rights}
     for pattern in (each for names in patterns.values() for each in names):
-        if not QUEUE_PATTERN.fullmatch(pattern):
+        if not PATTERN.fullmatch(pattern):
             raise CannotRun(
-                f"[keys.{name}] in the config file has the pattern {pattern!r}. A pattern is one "
-                "queue name, with * for any characters."
+                f"[keys.{name}] in the config file has the pattern {pattern!r}. {PATTERN_RULE}."
             )
     return Key(name, table.secret.strip(), None if table.administrator else patterns)

@@ -13,11 +13,12 @@ from msgspec import structs
 from quorumq.cluster.host import Host
 from quorumq.node.core.calls import Calls, Unavailable
 from quorumq.node.core.key_keeper import KeyKeeper
+from quorumq.node.core.lost_topics import LostTopics
 from quorumq.node.core.peer_cards import Card, FileKey, PeerCards
 from quorumq.node.core.replicated import ReplicatedQueues
-from quorumq.node.keys.rights import Key
+from quorumq.node.keys.rights import TOPIC_PATTERNS_SINCE, Key, also_on_topics, known_at
 from quorumq.node.keys.sightings import Sightings
-from quorumq.node.keys.table import KeyTable, fingerprint
+from quorumq.node.keys.table import KeyTable, fingerprint, fingerprint_of_id
 from quorumq.node.queues.commands import Call, NoteKeysUsed
 from quorumq.node.sealing.keyring import Keyring
 from quorumq.node.seam import AccessKeys
@@ -42,6 +43,7 @@ class AccessKeeper:
         self._current_at: int | None = None  # the entry that was committed as the node got ready
         self._is_card_due = False
         self._without_effect: set[str] = set()
+        self._lost_topics = LostTopics()
 
     def configure(self, file_keys: Sequence[Key], shared_settings: Mapping[str, str]) -> None:
         self.file_keys, self._shared_settings = file_keys, dict(shared_settings)
@@ -51,7 +53,7 @@ class AccessKeeper:
     def current(self) -> AccessKeys:
         """It is the same object until something changes."""
         row, keyring, before = self._queues.state.access, self._keys.keyring(), self._current
-        if (sources := (row.revision, row.sealed, keyring)) != self._made_from:
+        if (sources := (row.revision, row.sealed, keyring, self._version)) != self._made_from:
             self._made_from = sources
             self._rebuild(keyring)
         is_current = self._has_caught_up() and self._current.revision == row.revision
@@ -74,6 +76,8 @@ class AccessKeeper:
                 if fronts_have_heard:
                     await fronts_have_heard()
                 self.cards.publish(card, self.table.overrides)
+                in_force = [key for key in self.file_keys if not self.table.overrides(key.id)]
+                self._lost_topics.warn(in_force, self._queues.state)
             self.cards.read_news()
             await asyncio.sleep(LOOK_S)
 
@@ -88,8 +92,22 @@ class AccessKeeper:
             is_possible = replica and replica.applied.machine_version >= NoteKeysUsed.since
             if sightings.used and is_possible and self._host.ready:
                 with contextlib.suppress(Unavailable):
-                    await self._calls.apply(Call(NoteKeysUsed("", due := sorted(sightings.used))))
+                    due = set(sightings.used)
+                    await self._calls.apply(Call(NoteKeysUsed("", sorted(due | self._ids_of(due)))))
                     noted_at |= dict.fromkeys(due, now)
+
+    @property
+    def _version(self) -> int:
+        return self._queues.state.tracker.header.version
+
+    def _ids_of(self, fingerprints: set[bytes]) -> set[bytes]:
+        if (keyring := self._keys.keyring()) is None:
+            return set()
+        return {
+            fingerprint_of_id(keyring, key_id)
+            for key_id, keys in self._current.by_id.items()
+            if any(key.fingerprint in fingerprints for key in keys)
+        }
 
     def _has_caught_up(self) -> bool:
         """A ready node may still be a few entries behind, and one of those may make a key."""
@@ -105,12 +123,17 @@ class AccessKeeper:
         # A node that replays an old log may pass a table that it cannot open. It keeps the last.
         with contextlib.suppress(InvalidTag, IndexError):
             if keyring or not row.sealed:
-                self.table = KeyTable.unseal(row.sealed, keyring) if keyring else KeyTable()
+                stored = KeyTable.unseal(row.sealed, keyring) if keyring else KeyTable()
+                # The next change stores the table as it is read here.
+                table = stored.as_of(self._version)
+                self.table = table.suspended() if row.is_suspended else table
                 revision = row.revision
         by_id: dict[str, list[Key]] = {}
         for key in self.table.in_force(self.file_keys) if self.file_keys else ():
             known_by = fingerprint(keyring, key.id, key.secret) if keyring else b""
             key = replace(key, revision=revision, fingerprint=known_by)
+            if self._version < TOPIC_PATTERNS_SINCE:
+                key.rights = also_on_topics(key.rights)
             by_id.setdefault(key.id, []).append(key)
         revoked = set(self.table.revoked)
         self._current = AccessKeys(bool(self.file_keys), by_id, revoked, revision)
@@ -130,10 +153,15 @@ class AccessKeeper:
         self._without_effect = overridden
 
     def _card(self) -> Card:
-        card = Card(self._shared_settings, access_revision=self._current.revision)
+        version, revision = self._version, self._current.revision
+        card = Card(self._shared_settings, access_revision=revision, version=version)
         if keyring := self._keys.keyring():
             card.file_keys = {
-                key.id: FileKey(fingerprint(keyring, key.id, key.secret), key.rights, place == 0)
+                key.id: FileKey(
+                    fingerprint(keyring, key.id, key.secret),
+                    known_at(version, key.rights),
+                    place == 0,
+                )
                 for place, key in enumerate(self.file_keys)
             }
         return card

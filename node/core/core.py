@@ -14,13 +14,13 @@ from quorumq.node.core.memory import MemoryReserve
 from quorumq.node.core.payloads import PayloadReader
 from quorumq.node.core.peeking import Peeker
 from quorumq.node.core.replicated import ReplicatedQueues
+from quorumq.node.keys import changes
 from quorumq.node.queues.commands import (
     Call,
     Command,
     InstallSigningKey,
     PutTopic,
     Refresh,
-    SetAccessKeys,
     version_needed,
 )
 from quorumq.node.sealing.publications import Signer
@@ -95,7 +95,7 @@ class Core:
                 await self._require_version(ask.call.command.since)
                 return await self.calls.run(ask)
             case seam.ChangeKey():
-                await self._require_version(SetAccessKeys.since)
+                await self._require_version(changes.version_for(ask.change))
                 return await self._key_administration.change(ask)
             case seam.ListKeys():
                 return self._key_administration.summarize()

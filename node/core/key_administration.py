@@ -3,18 +3,17 @@
 import asyncio
 import time
 from collections import defaultdict
-from functools import partial
 
 from quorumq.cluster.host import Host
 from quorumq.node import seam
 from quorumq.node.core.access_keeper import AccessKeeper
-from quorumq.node.core.audit_log import AuditLog
+from quorumq.node.core.audit_log import AuditLog, Outcome
 from quorumq.node.core.calls import Calls, Unavailable
 from quorumq.node.core.key_keeper import KeyKeeper
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.keys import changes
 from quorumq.node.keys.rights import Rights
-from quorumq.node.keys.table import fingerprint
+from quorumq.node.keys.table import fingerprint, fingerprint_of_id
 from quorumq.node.queues.commands import Call, SetAccessKeys
 from quorumq.node.queues.replies import Done, Refused
 
@@ -65,9 +64,13 @@ class KeyAdministration:
         table = changes.changed(access.table, change, access.file_keys, in_files, time.time())
         if isinstance(table, Refused):
             return table
-        note = partial(
-            self._audit.note, ask.actor, change.id, detail=_detail(change), call_id=ask.call_id
-        )
+
+        def note(outcome: Outcome) -> None:
+            target = ",".join(change.ids) if isinstance(change, changes.Resume) else change.id
+            self._audit.note(
+                ask.actor, target, outcome, detail=_detail(change), call_id=ask.call_id
+            )
+
         revision = access.current().revision
         if table != access.table:
             command = SetAccessKeys("", table.seal(keyring))
@@ -101,13 +104,19 @@ class KeyAdministration:
                 summary = found.setdefault(key_id, seam.KeySummary(key_id, "file", key.rights))
                 summary.in_settings_of.append(node)
                 secrets_of[key_id].append(key.fingerprint)
-                summary.last_used = last_use(*secrets_of[key_id])
+                summary.last_used = last_use(
+                    fingerprint_of_id(keyring, key_id), *secrets_of[key_id]
+                )
                 summary.is_revoked = key_id in access.table.revoked
         for key_id, stored in access.table.keys.items():
             found[key_id] = summary = seam.KeySummary(key_id, "cluster", stored.rights)
             secrets = [stored.secret, *(old.secret for old in stored.old_secrets)]
             summary.last_used = last_use(*(fingerprint(keyring, key_id, each) for each in secrets))
             summary.created = int(stored.created_s)
+            of_its_name = last_use(fingerprint_of_id(keyring, key_id))
+            if of_its_name and of_its_name >= summary.created:  # or a revoked key had that name
+                summary.last_used = max(summary.last_used or 0, of_its_name)
+            summary.is_suspended = stored.is_suspended
             summary.old_secrets = [
                 seam.OldSecret(int(old.until_s), last_use(fingerprint(keyring, key_id, old.secret)))
                 for old in stored.old_secrets

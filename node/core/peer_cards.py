@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from quorumq.cluster.host import Host
-from quorumq.node.keys.rights import Rights
+from quorumq.node.keys.rights import Rights, known_at
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +24,9 @@ class Card(Struct):
     settings: dict[str, str] = {}  # those that must be the same everywhere, by name
     file_keys: dict[str, FileKey] | None = None  # None until the node can make fingerprints
     access_revision: int = 0  # all of the node's fronts have this table of keys, or a later one
+    version: int = (
+        2  # the cluster's machine version; `file_keys` have only the rights that it knows
+    )
 
 
 class PeerCards:
@@ -81,14 +84,16 @@ class PeerCards:
             if (theirs := card.settings.get(name, ours)) != ours
         ]
         our_keys, their_keys = self.own.file_keys or {}, card.file_keys or {}
+        version = min(self.own.version, card.version)
         for key_id in sorted(our_keys.keys() | their_keys.keys()):
             if not self._is_overridden(key_id):
-                found += _key_difference(key_id, our_keys.get(key_id), their_keys.get(key_id), here)
+                our_key, their_key = our_keys.get(key_id), their_keys.get(key_id)
+                found += _key_difference(key_id, our_key, their_key, here, version)
         return found
 
 
 def _key_difference(
-    key_id: str, ours: FileKey | None, theirs: FileKey | None, here: str
+    key_id: str, ours: FileKey | None, theirs: FileKey | None, here: str, version: int
 ) -> list[str]:
     is_first = any(key and key.is_first for key in (ours, theirs))
     label = "the administrator's key" if is_first else f"the key {key_id}"
@@ -98,4 +103,6 @@ def _key_difference(
         return [f"{here} lacks {label} that it has"]
     if ours.fingerprint != theirs.fingerprint:
         return [f"{label} has another secret"]
-    return [] if ours.rights == theirs.rights else [f"{label} has other rights"]
+    if known_at(version, ours.rights) != known_at(version, theirs.rights):
+        return [f"{label} has other rights"]
+    return []

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from quorumq.cluster.disk.directory import (
     IDENTITY_NAME,
     RECOVERING_NAME,
@@ -46,13 +48,17 @@ def restore(backup: Path, data: Path, secrets: Secrets) -> tuple[QueueState, Key
     with _draft_in(data) as draft:
         _unpack(backup, draft)
         with closing(ReplicatedQueues.in_folder(draft)) as queues:
-            require_known_version(queues.open().machine_version, queues)
+            position = queues.open()
+            require_known_version(position.machine_version, queues)
             state = queues.state
+            queues.save_as_restored(_with_keys_suspended(queues, position))
         keys = WrappedKeys(secrets, lambda: state.tracker.header.wrapped_keys)
         opening_secret = secrets[0] if keys.under_current_secret else secrets[1]
         access_keys = KeyTable.unseal(state.access.sealed, Keyring(keys.unwrap(), ""))
         draft.rename(directory.group)
-    directory.write_identity(restored=content, secret_check=check_of(opening_secret))
+    # A directory that an older release has filled lacks the flag, and must not pass for the same.
+    restored = f"{content} suspended" if state.access.is_suspended else content
+    directory.write_identity(restored=restored, secret_check=check_of(opening_secret))
     return state, access_keys
 
 
@@ -81,7 +87,7 @@ def recover(data: Path, secrets: Secrets, confirm: Confirm) -> None:
         members = (*position.members, *old.founders)
         address = next((each for each in members if each.name == old.name), members[0]).address
         founder = Member(new_node_id(), old.name, address)
-        position = position.refounded((founder,))
+        position = _with_keys_suspended(queues, position).refounded((founder,))
         queues.save_as_restored(position)
     Log.create(folder, position.index)
     directory.write_identity(
@@ -91,6 +97,14 @@ def recover(data: Path, secrets: Secrets, confirm: Confirm) -> None:
     )
     (data / RECOVERING_NAME).unlink()
     DiskFolder(data).sync()
+
+
+def _with_keys_suspended(queues: ReplicatedQueues, position: Position) -> Position:
+    """Any of them may have been revoked since. A release that would not know refuses the result."""
+    if not queues.state.access.sealed:
+        return position
+    queues.state.access_to_change().is_suspended = True
+    return replace(position, machine_version=queues.version)
 
 
 @contextmanager

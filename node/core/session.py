@@ -20,6 +20,7 @@ _READS: dict[type, Callable[..., Answer]] = {
     seam.ListQueues: queries.list_queues,
     seam.SummarizeQueues: queries.summarize_queues,
     seam.ReadTopic: topic_queries.read_topic,
+    seam.ReadFeedingTopics: topic_queries.read_feeding_topics,
     seam.ListTopics: topic_queries.list_topics,
     seam.ListSubscriptions: topic_queries.list_subscriptions,
     seam.ReadSigningKey: topic_queries.read_signing_key,

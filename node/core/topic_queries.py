@@ -23,6 +23,11 @@ def read_topic(state: QueueState, query: seam.ReadTopic) -> seam.TopicDetails:
     return seam.TopicDetails(row, subscriptions, len(topic.subscriptions), policies, version)
 
 
+def read_feeding_topics(state: QueueState, query: seam.ReadFeedingTopics) -> seam.TopicPolicies:
+    rows = (topic.row for topic in state.topics.feeding(query.queue))
+    return seam.TopicPolicies({row.name: row.attributes.get("Policy", "") for row in rows})
+
+
 def list_topics(state: QueueState, query: seam.ListTopics) -> seam.QueueNames:
     found = matching(state.topics.names, query.patterns, "", query.after)
     return seam.QueueNames(list(islice(found, query.count)))

@@ -9,8 +9,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from quorumq.node.keys.rights import Key, Rights
+from quorumq.node.keys.rights import Key, Rights, version_needed
 from quorumq.node.keys.table import ClusterKey, KeyTable, OldSecret
+from quorumq.node.queues.commands import SetAccessKeys
 from quorumq.node.queues.replies import Error, Refused, bad_parameter
 
 KEYS_MAX = 1000
@@ -45,7 +46,17 @@ class Revoke(_Change):
     pass
 
 
-KeyChange = Create | SetRights | Rotate | DropOldSecrets | Revoke
+class Resume(Struct, array_like=True, tag=True):
+    ids: list[str]
+
+
+KeyChange = Create | SetRights | Rotate | DropOldSecrets | Revoke | Resume
+
+
+def version_for(change: KeyChange) -> int:
+    """Every member must have this machine version, or it could not read the changed table."""
+    rights = change.rights if isinstance(change, Create | SetRights) else None
+    return max(SetAccessKeys.since, version_needed(rights))
 
 
 def changed(
@@ -56,6 +67,8 @@ def changed(
     now_s: float,
 ) -> KeyTable | Refused:
     """`ids_in_files` are those in the settings of any node that this one has heard from."""
+    if isinstance(change, Resume):
+        return _resumed(table, change.ids)
     if isinstance(change, Revoke):
         result = _revoked(table, change.id, ids_in_files)
     elif isinstance(key := _changed_key(table, change, ids_in_files, now_s), Refused):
@@ -64,7 +77,8 @@ def changed(
         result = replace(table, keys=table.keys | {change.id: key})
     if isinstance(result, Refused):
         return result
-    if not any(key.is_administrator for key in result.in_force(own_file_keys)):
+    working = (key for key in result.in_force(own_file_keys) if not key.is_suspended)
+    if not any(key.is_administrator for key in working):
         return bad_parameter(
             f"{change.id} is the last administrator's key. First make another with "
             "`quorumq key create NAME --administrator`."
@@ -77,7 +91,7 @@ def changed(
 
 
 def _changed_key(
-    table: KeyTable, change: KeyChange, ids_in_files: Collection[str], now_s: float
+    table: KeyTable, change: _Change, ids_in_files: Collection[str], now_s: float
 ) -> ClusterKey | Refused:
     key = table.keys.get(change.id)
     if change.id in ids_in_files and not table.overrides(change.id):
@@ -121,10 +135,19 @@ def _revoked(table: KeyTable, key_id: str, ids_in_files: Collection[str]) -> Key
         return _unknown(table, key_id)
     revoked = [each for each in table.revoked if each != key_id] + [key_id]
     forgotten = {each for each in revoked[:-REVOKED_KEPT] if each not in ids_in_files}
-    return KeyTable(
-        {other: key for other, key in table.keys.items() if other != key_id},
-        [each for each in revoked if each not in forgotten],
+    return replace(
+        table,
+        keys={other: key for other, key in table.keys.items() if other != key_id},
+        revoked=[each for each in revoked if each not in forgotten],
     )
+
+
+def _resumed(table: KeyTable, key_ids: Sequence[str]) -> KeyTable | Refused:
+    for key_id in key_ids:
+        if key_id not in table.keys:
+            return _unknown(table, key_id)
+    resumed = {key_id: replace(table.keys[key_id], is_suspended=False) for key_id in key_ids}
+    return replace(table, keys=table.keys | resumed)
 
 
 def _unknown(table: KeyTable, key_id: str) -> Refused:

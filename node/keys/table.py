@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import Self
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from quorumq.node.keys.rights import Key, Rights
+from quorumq.node.keys.rights import TOPIC_PATTERNS_SINCE, Key, Rights, also_on_topics
 from quorumq.node.sealing.keyring import Keyring
 
 
@@ -24,11 +24,13 @@ class ClusterKey(Struct, array_like=True, frozen=True):
     rights: Rights
     created_s: float
     old_secrets: list[OldSecret] = []
+    is_suspended: bool = False
 
 
 class KeyTable(Struct, array_like=True, frozen=True):
     keys: dict[str, ClusterKey] = {}
     revoked: list[str] = []  # ids that no node's settings can give any more, the oldest first
+    has_topic_patterns: bool = False  # otherwise each of its patterns covers topics too
 
     @classmethod
     def unseal(cls, sealed: bytes, keyring: Keyring) -> Self:
@@ -37,6 +39,20 @@ class KeyTable(Struct, array_like=True, frozen=True):
     def seal(self, keyring: Keyring) -> bytes:
         return keyring.encrypt(msgspec.msgpack.encode(self))
 
+    def as_of(self, version: int) -> Self:
+        """With the same meaning, in the patterns of that machine version."""
+        if self.has_topic_patterns or version < TOPIC_PATTERNS_SINCE:
+            return self
+        keys = {
+            key_id: structs.replace(key, rights=also_on_topics(key.rights))
+            for key_id, key in self.keys.items()
+        }
+        return structs.replace(self, keys=keys, has_topic_patterns=True)
+
+    def suspended(self) -> Self:
+        keys = {each: structs.replace(key, is_suspended=True) for each, key in self.keys.items()}
+        return structs.replace(self, keys=keys)
+
     def overrides(self, key_id: str) -> bool:
         """Is a key of this id in a node's settings without effect?"""
         return key_id in self.keys or key_id in self.revoked
@@ -44,7 +60,14 @@ class KeyTable(Struct, array_like=True, frozen=True):
     def in_force(self, file_keys: Sequence[Key]) -> Iterator[Key]:
         yield from (key for key in file_keys if not self.overrides(key.id))
         for key_id, stored in self.keys.items():
-            yield (key := Key(key_id, stored.secret, stored.rights, is_replicated=True))
+            key = Key(
+                key_id,
+                stored.secret,
+                stored.rights,
+                is_replicated=True,
+                is_suspended=stored.is_suspended,
+            )
+            yield key
             for old in stored.old_secrets:
                 yield replace(key, secret=old.secret, until_s=old.until_s)
 
@@ -52,3 +75,8 @@ class KeyTable(Struct, array_like=True, frozen=True):
 def fingerprint(keyring: Keyring, key_id: str, secret: str) -> bytes:
     """It is the same on every node, and says nothing to anyone who lacks the cluster secret."""
     return keyring.fingerprint(f"\0access key\0{key_id}\0{secret}".encode())
+
+
+def fingerprint_of_id(keyring: Keyring, key_id: str) -> bytes:
+    """It stands for all of a key's secrets, so that its last use outlives each of them."""
+    return fingerprint(keyring, key_id, secret="")

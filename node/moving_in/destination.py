@@ -10,7 +10,6 @@ from quorumq.client.messages import COUNT_NAMES
 from quorumq.client.topics import TOPICS
 from quorumq.node.config.declared_topics import define_subscription, define_topic
 from quorumq.node.front.sns import subscription_attributes, topic_attributes
-from quorumq.node.front.sns.names import topic_arn
 from quorumq.node.front.sqs.names import Account
 from quorumq.node.front.sqs.queue_attributes import WRITABLE
 from quorumq.node.queues.attributes import compact
@@ -74,7 +73,7 @@ class Destination:
     def _read_topic(self, name: str) -> tuple[PutTopic, list[PutSubscription]] | None:
         try:
             with _refusals_saying(f"Reading the topic {name}"):
-                topic = self.client.topic(topic_arn(self.account, name))
+                topic = self.client.topic(self.account.topic_arn(name))
                 attributes, tags, found = topic.attributes(), topic.tags(), topic.subscriptions()
         except Refused as error:
             if error.code.endswith("NotFound"):

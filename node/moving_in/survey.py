@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from quorumq.cluster.errors import CannotRun
 from quorumq.node.config.declared_topics import queues_of
-from quorumq.node.front.sns.names import TOPIC_NAME, topic_arn
+from quorumq.node.front.sns.names import TOPIC_NAME
 from quorumq.node.front.sqs.names import QUEUE_NAME
 from quorumq.node.moving_in import translation
 from quorumq.node.moving_in.destination import Destination, for_each
@@ -69,7 +69,7 @@ class Survey:
         same_arns = [
             q.attributes.get("QueueArn") == account.arn(q.name) for q in self.chosen_queues
         ]
-        same_arns += [topic.arn == topic_arn(account, topic.name) for topic in topics]
+        same_arns += [topic.arn == account.topic_arn(topic.name) for topic in topics]
         if any(same_arns) and self._source.cluster_id() == self._cluster.cluster_id:
             raise CannotRun("--from and --endpoint are the same cluster.")
 

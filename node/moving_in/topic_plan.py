@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from quorumq.client.topics import tag_list
-from quorumq.node.front.sns.names import topic_arn
 from quorumq.node.moving_in.changes import Changes
 from quorumq.node.moving_in.destination import Destination, for_each
 from quorumq.node.queues.attributes import is_fifo
@@ -51,7 +50,7 @@ class TopicPlan(Changes[PutTopic]):
         self._destination.call_sns("SetTopicAttributes", name, **request)
 
     def _arn(self, name: str) -> str:
-        return topic_arn(self._destination.account, self._wanted[name].topic)
+        return self._destination.account.topic_arn(self._wanted[name].topic)
 
 
 class SubscriptionPlan(Changes[PutSubscription]):
@@ -70,7 +69,7 @@ class SubscriptionPlan(Changes[PutSubscription]):
     def _set_up(self, name: str) -> None:
         call, wanted = self._destination.call_sns, self._wanted[name]
         if name not in self._present:
-            arn = topic_arn(self._destination.account, wanted.topic)
+            arn = self._destination.account.topic_arn(wanted.topic)
             request = {"TopicArn": arn, "Protocol": "sqs", "Endpoint": wanted.endpoint}
             call("Subscribe", name, **request, Attributes=wanted.attributes)
             return

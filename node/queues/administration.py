@@ -20,12 +20,8 @@ from quorumq.node.queues.state import QueueState
 def create_queue(state: QueueState, command: c.CreateQueue) -> Reply:
     name = command.queue
     if existing := state.queues.get(name):
-        if differing := attributes.first_difference(existing.row.attributes, command.attributes):
-            return Refused(
-                Error.NAME_EXISTS,
-                "A queue already exists with the same name and a different value for attribute "
-                f"{differing}",
-            )
+        if refusal := attributes.conflict(existing.row.attributes, command.attributes):
+            return refusal
         return ALREADY_THERE if state.version >= 2 else Done()
     if len(state.queues) >= limits.QUEUES_MAX:
         return _too_many()

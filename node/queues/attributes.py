@@ -65,6 +65,16 @@ def first_difference(current: Attributes, requested: Attributes) -> str | None:
     return None
 
 
+def conflict(current: Attributes, requested: Attributes) -> Refused | None:
+    """For a CreateQueue of a queue that exists."""
+    if (name := first_difference(current, requested)) is None:
+        return None
+    return Refused(
+        Error.NAME_EXISTS,
+        f"A queue already exists with the same name and a different value for attribute {name}",
+    )
+
+
 def dead_letter_target(attributes: Mapping[str, str]) -> tuple[str, int]:
     """The queue's name and the receive count after which messages go there, or ("", 0)."""
     if not (text := attributes.get("RedrivePolicy")):

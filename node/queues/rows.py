@@ -143,11 +143,12 @@ class RecentPage(_Row, tag=6):
 
 
 class AccessRow(_Row, tag=7):
-    """The cluster's access keys. Until its first change it has key 0, and is not stored."""
+    """The cluster's access keys. Until its first revision it has key 0, and is not stored."""
 
     revision: int = 0
     sealed: bytes = b""
     last_used_wall_ms: dict[bytes, int] = {}  # by a secret's fingerprint, the longest unused first
+    is_suspended: bool = False  # this table is from a backup or a survivor, so none of it works
 
 
 class TopicTotals(Struct, array_like=True):

@@ -51,6 +51,7 @@ class QueueState:
         # These are only for the log, and so not replicated.
         self._expiries: Counter[str] = Counter()
         self._undeliverable: Counter[str] = Counter()
+        self.upgraded_from = 0  # the machine version before, if it has risen since the load
         self._touched: dict[str, None] | None = None  # only a leader has a use for them
 
         # These last for one entry.
@@ -70,7 +71,10 @@ class QueueState:
         if version > header.version:
             # An older release stored these rows without the newer fields. Storing them anew, at
             # the same entry everywhere, leaves every node with the same bytes.
-            header.version = version
+            self.upgraded_from, header.version = header.version, version
+            if self.upgraded_from < 3 <= version:
+                # Keys' patterns stop covering topics, so calls under way must be checked again.
+                self.access_to_change().revision = self.tracker.new_key()
             for queue in self.queues.values():
                 self.tracker.change(queue.row)
             for name in self.topics.names:  # a front remembers the version with the topic
@@ -129,6 +133,14 @@ class QueueState:
         """The caller is expected to add to them, so their row counts as changed."""
         self.tracker.change(queue.row)
         return queue.row.totals
+
+    def access_to_change(self) -> AccessRow:
+        if self.access.key:
+            self.tracker.change(self.access)
+        else:
+            self.access = AccessRow(self.tracker.new_key())
+            self.tracker.add(self.access)
+        return self.access
 
     def new_backlog(self, queue_name: str) -> Backlog:
         return Backlog(self.tracker.new_key(), is_fifo(queue_name), self.tracker)

@@ -58,10 +58,13 @@ class Topics:
     def count_feeding(self, queue_name: str) -> int:
         return len(self._feeding.get(queue_name, ()))
 
+    def feeding(self, queue_name: str) -> list[Topic]:
+        return [self.by_name[name] for name in sorted(self._feeding.get(queue_name, ()))]
+
     def note_new_policy(self, queue_name: str) -> None:
         """A front that routes by the old one must not get its next publish through."""
-        for name in sorted(self._feeding.get(queue_name, ())):
-            self.revise(self.by_name[name])
+        for topic in self.feeding(queue_name):
+            self.revise(topic)
 
     def rows(self) -> Iterator[Row]:
         for topic in self.by_name.values():

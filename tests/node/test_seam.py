@@ -65,6 +65,8 @@ def test_every_kind_of_ask_and_answer_survives_being_sent_as_bytes(tmp_path):
         subscription = sdk.subscribe(sns, topic, url)
         sns.publish(TopicArn=topic, Message="heard")
         assert [json.loads(body)["Message"] for body in sdk.drain(sqs, url)] == ["heard"]
+        maker = sdk.client(node.url, create_key(node, "maker", manage=["*"]))
+        sdk.new_queue(maker)  # for such a key, the front asks what would feed the queue
         assert sns.list_topics()["Topics"] == [{"TopicArn": topic}]
         assert sns.list_subscriptions()["Subscriptions"][0]["SubscriptionArn"] == subscription
 

@@ -39,6 +39,7 @@ class Commands:
     def call(self, state):
         self.state = state
         call = self._new_or_repeated(state.time.now_ms, state.version)
+        self.access_revisions = sorted({*self.access_revisions, state.access.revision})
         revisions = [c.UNCHECKED, *self.access_revisions[-2:], *self.access_revisions[-1:] * 20]
         return replace(call, access_revision=self.random.choice(revisions))
 
@@ -64,8 +65,6 @@ class Commands:
             self.receipts[command.queue] += receipts_in(reply)
         elif isinstance(command, c.StartMove) and isinstance(reply, Done):
             self.tasks[command.queue].append(reply.value)
-        elif isinstance(command, c.SetAccessKeys) and isinstance(reply, Done):
-            self.access_revisions = sorted({*self.access_revisions, reply.value})
 
     def _command(self, name):
         pick, tasks = self.random.choice, self.tasks[name][-2:]

@@ -44,6 +44,8 @@ class KnownKeys:
         """The caller has shown this key's secret."""
         if key.until_s is not None and time.time() >= key.until_s:
             raise _replaced(key)
+        if key.is_suspended:
+            raise _suspended(key)
         self.sightings.used.add(key.fingerprint)
         return key
 
@@ -76,6 +78,14 @@ class KnownKeys:
 
 def wrong_secret(key: Key, message: str) -> NotAuthenticated:
     return NotAuthenticated(Kind.BAD_SIGNATURE, message, "wrong secret", key.id, key.is_replicated)
+
+
+def _suspended(key: Key) -> NotAuthenticated:
+    message = (
+        f"The access key {key.id} is suspended, as this cluster was restored or recovered. Try "
+        f"again once an administrator has run `quorumq key resume {key.id}`."
+    )
+    return NotAuthenticated(Kind.UNAVAILABLE, message, "suspended", key.id)
 
 
 def _replaced(key: Key) -> NotAuthenticated:

@@ -13,10 +13,6 @@ def wrong(text: str) -> ApiError:
     return ApiError(Kind.SNS_PARAMETER, f"Invalid parameter: {text}")
 
 
-def topic_arn(account: Account, name: str) -> str:
-    return f"arn:aws:sns:{account.region}:{account.id}:{name}"
-
-
 def topic_in(account: Account, parameter: str, arn: str | None) -> str:
     """Like a queue's ARN, it may name any region."""
     parts = _parts(parameter, arn)
@@ -47,6 +43,6 @@ def _ours(account: Account, parameter: str, parts: list[str]) -> str:
     if parts[4] != account.id:
         raise wrong(
             f"{parameter} Reason: It is of another account, {shown(parts[4])}. This cluster is "
-            f"account {account.id}, where the topic would be {topic_arn(account, parts[5])}"
+            f"account {account.id}, where the topic would be {account.topic_arn(parts[5])}"
         )
     return parts[5]

@@ -10,7 +10,6 @@ from quorumq.node import seam
 from quorumq.node.front.access import policy
 from quorumq.node.front.cache import Cache
 from quorumq.node.front.sns.filters import Filter, compiled_bytes
-from quorumq.node.front.sns.names import topic_arn
 from quorumq.node.front.sns.subscription_attributes import filter_of
 from quorumq.node.front.sqs.caller import Context
 from quorumq.node.queues.commands import Target
@@ -76,7 +75,7 @@ def route_of(row: SubscriptionRow, found: seam.TopicDetails, context: Context) -
             source_ip="",
             secure=True,
             service=SERVICE,
-            source_arn=topic_arn(account, row.topic),
+            source_arn=account.topic_arn(row.topic),
         )
         return context.evaluator.denies(text, context.policy_actions, attempt)
 

@@ -51,7 +51,7 @@ def unsubscribe(caller: TopicCaller, request: parameters.OnSubscription) -> Step
     """It is for whoever could have made it, and for the topic's manager."""
     if found := (yield from _find(caller, request)):
         topic, row = found
-        if (key := caller.caller.key) and not key.may(Right.MANAGE, topic.name):
+        if (key := caller.caller.key) and not key.may_on_topic(Right.MANAGE, topic.name):
             caller.require(Right.CONSUME)
             yield from _require_sends(caller, row.queue, {})
         command = Unsubscribe("", topic.name, topic.settings_revision, row.queue, row.revision)
@@ -68,7 +68,7 @@ def list_subscriptions(caller: TopicCaller, request: parameters.Page) -> Steps[R
     if topic:
         caller.choose(topic)  # a token can be made up
     yield from caller.caller.refresh()
-    query = seam.ListSubscriptions(paging.SIZE + 1, topic, key, caller.caller.visible_queues)
+    query = seam.ListSubscriptions(paging.SIZE + 1, topic, key, caller.caller.visible_topics)
     return (yield from _page(caller, query))
 
 
@@ -152,9 +152,9 @@ def _described(caller: TopicCaller, row: SubscriptionRow) -> dict[str, str]:
         "Owner": caller.account.id,
         "Protocol": "sqs",
         "Endpoint": row.endpoint,
-        "TopicArn": names.topic_arn(caller.account, row.topic),
+        "TopicArn": caller.account.topic_arn(row.topic),
     }
 
 
 def arn_of(caller: TopicCaller, topic: str, key: int) -> str:
-    return f"{names.topic_arn(caller.account, topic)}:{caller.caller.keyring.uuid(key)}"
+    return f"{caller.account.topic_arn(topic)}:{caller.caller.keyring.uuid(key)}"

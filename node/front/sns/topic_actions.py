@@ -8,7 +8,7 @@ from quorumq.node import seam
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind, shown
 from quorumq.node.front.sns import paging, parameters, topic_attributes
-from quorumq.node.front.sns.names import TOPIC_NAME, topic_arn, wrong
+from quorumq.node.front.sns.names import TOPIC_NAME, wrong
 from quorumq.node.front.sns.topic_caller import TopicCaller
 from quorumq.node.front.sqs.batches import Result
 from quorumq.node.front.sqs.caller import ask
@@ -55,9 +55,9 @@ def delete_topic(caller: TopicCaller, request: parameters.OnTopic) -> Steps[None
 def list_topics(caller: TopicCaller, request: parameters.Page) -> Steps[Result]:
     after, _ = paging.place_in(request.next_token)
     yield from caller.caller.refresh()
-    query = seam.ListTopics(paging.SIZE + 1, after, caller.caller.visible_queues)
+    query = seam.ListTopics(paging.SIZE + 1, after, caller.caller.visible_topics)
     found = (yield from ask(query, seam.QueueNames)).names
-    page = [{"TopicArn": topic_arn(caller.account, name)} for name in found[: paging.SIZE]]
+    page = [{"TopicArn": caller.account.topic_arn(name)} for name in found[: paging.SIZE]]
     return {"Topics": page} | paging.next_token([(name, 0) for name in found])
 
 

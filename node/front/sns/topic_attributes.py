@@ -7,7 +7,7 @@ from typing import Any
 
 from quorumq.node.front.access.policy import CannotEvaluate, compile_denials
 from quorumq.node.front.errors import ApiError, Kind, shown
-from quorumq.node.front.sns.names import topic_arn, wrong
+from quorumq.node.front.sns.names import wrong
 from quorumq.node.front.sqs import queue_attributes
 from quorumq.node.front.sqs.content import allowed_bytes
 from quorumq.node.front.sqs.names import Account
@@ -93,7 +93,7 @@ def read(name: str, stored: dict[str, str], subscriptions: int, account: Account
     delivery = json.loads(stored.get("DeliveryPolicy", "{}")).get("http", {})
     fifo = {"FifoTopic": "true", "ContentBasedDeduplication": "false"} if is_fifo(name) else {}
     return {
-        "TopicArn": topic_arn(account, name),
+        "TopicArn": account.topic_arn(name),
         "Owner": account.id,
         "DisplayName": "",
         "Policy": default_policy(name, account),
@@ -112,7 +112,7 @@ def default_policy(name: str, account: Account) -> str:
         "Effect": "Allow",
         "Principal": {"AWS": "*"},
         "Action": [f"SNS:{action}" for action in ON_A_TOPIC],
-        "Resource": topic_arn(account, name),
+        "Resource": account.topic_arn(name),
         "Condition": {"StringEquals": {"AWS:SourceOwner": account.id}},
     }
     return compact({"Version": "2008-10-17", "Id": "__default_policy_ID", "Statement": [statement]})

@@ -43,7 +43,7 @@ class TopicCaller:
 
     @property
     def arn(self) -> str:
-        return names.topic_arn(self.account, self.topic)
+        return self.account.topic_arn(self.topic)
 
     def address(self, arn: str | None, parameter: str = "TopicArn") -> str:
         return self.choose(names.topic_in(self.account, parameter, arn))
@@ -54,9 +54,13 @@ class TopicCaller:
         return topic
 
     def require(self, right: Right | None) -> None:
-        if (key := self.caller.key) and not key.may(right, self.topic):
+        if (key := self.caller.key) and not key.may_on_topic(right, self.topic):
             what = f"the right to {right}" if right else "any right"
             message = f"The access key {key.id} does not have {what} on the topic {self.topic}."
+            if key.may(right, self.topic):
+                message += (
+                    f" Its pattern covers only queues. For the topic, add topic:{self.topic}."
+                )
             raise self.caller.denial(message)
 
     def find(self, only_queue: str | None = "") -> Steps[seam.TopicDetails]:

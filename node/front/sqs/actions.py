@@ -73,5 +73,6 @@ ACTIONS = SQS_ACTIONS | {
     "QuorumQ.SetKey": Action(p.ChangeKey, keys.set_key, None),
     "QuorumQ.RotateKey": Action(p.ChangeKey, keys.rotate_key, None),
     "QuorumQ.RevokeKey": Action(p.ChangeKey, keys.revoke_key, None),
+    "QuorumQ.ResumeKeys": Action(p.ResumeKeys, keys.resume_keys, None),
     "QuorumQ.ListKeys": Action(p.Nothing, keys.list_keys, None),
 }

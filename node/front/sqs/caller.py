@@ -47,6 +47,7 @@ class Context:
     public_url: str | None
     reach: Reach
     policy_actions: frozenset[str]
+    topic_policy_actions: frozenset[str]
     driver: Driver
     keys: KnownKeys
     large_answers: LargeAnswers
@@ -98,7 +99,11 @@ class Caller(Struct):
     @property
     def visible_queues(self) -> list[str] | None:
         """Patterns for their names, or None for all."""
-        return self.key.patterns if self.key else None
+        return self.key.queue_patterns() if self.key else None
+
+    @property
+    def visible_topics(self) -> list[str] | None:
+        return self.key.topic_patterns() if self.key else None
 
     @property
     def principal_arn(self) -> str:
@@ -138,6 +143,16 @@ class Caller(Struct):
         if self.key is None:
             return True
         return self.key.may(right, queue_name) and not self._policy_denies(queue_name, action)
+
+    def may_subscribe(self, topic: str, topic_policy: str) -> bool:
+        if self.key is None:
+            return True
+        context = self.context
+        attempt = self.attempt("sns:Subscribe", context.account.topic_arn(topic))
+        is_denied = context.evaluator.denies(
+            topic_policy or "{}", context.topic_policy_actions, attempt
+        )
+        return self.key.may_on_topic(Right.CONSUME, topic) and not is_denied
 
     def require(self, right: Right, queue_name: str, action: str, source_arn: str = "") -> None:
         """For what a request needs beyond the right of its own action on its own queue."""

@@ -13,7 +13,8 @@ from quorumq.node.keys.rights import (
     HOW_TO_MAKE_A_KEY,
     KEY_ID,
     KEY_SECRET_LENGTH_MIN,
-    QUEUE_PATTERN,
+    PATTERN,
+    PATTERN_RULE,
     Key,
     Right,
     Rights,
@@ -46,6 +47,14 @@ def revoke_key(caller: Caller, request: parameters.ChangeKey) -> Steps[Result]:
     return _change(caller, kind(_id_in(caller, request)))
 
 
+def resume_keys(caller: Caller, request: parameters.ResumeKeys) -> Steps[Result]:
+    """Each is named, so that none comes back which the administrator has not seen."""
+    _administrator(caller)
+    if not (key_ids := request.key_ids):
+        raise missing("KeyIds")
+    return _change(caller, changes.Resume(sorted(set(map(_checked_id, key_ids)))))
+
+
 def list_keys(caller: Caller, _: parameters.Nothing) -> Steps[Result]:
     _administrator(caller)
     yield from caller.refresh()
@@ -71,7 +80,11 @@ def _administrator(caller: Caller) -> Key:
 
 def _id_in(caller: Caller, request: parameters.ChangeKey) -> str:
     _administrator(caller)
-    if not KEY_ID.fullmatch(key_id := required("KeyId", request.key_id)):
+    return _checked_id(required("KeyId", request.key_id))
+
+
+def _checked_id(key_id: str) -> str:
+    if not KEY_ID.fullmatch(key_id):
         raise invalid("KeyId", key_id, "A key's name has 1 to 128 letters, digits and _.- only")
     return key_id
 
@@ -92,8 +105,6 @@ def _rights(request: parameters.ChangeKey) -> Rights:
         raise ApiError(Kind.PARAMETER_VALUE, message)
     for right, patterns in rights.items():
         for pattern in patterns:
-            if not QUEUE_PATTERN.fullmatch(pattern):
-                raise invalid(
-                    right, pattern, "A pattern is a queue name, with * for any characters"
-                )
+            if not PATTERN.fullmatch(pattern):
+                raise invalid(right, pattern, PATTERN_RULE)
     return rights or None

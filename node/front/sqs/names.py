@@ -27,6 +27,9 @@ class Account:
     def arn(self, queue_name: str) -> str:
         return f"arn:aws:sqs:{self.region}:{self.id}:{queue_name}"
 
+    def topic_arn(self, topic: str) -> str:
+        return f"arn:aws:sns:{self.region}:{self.id}:{topic}"
+
     def queue_at(self, url: str, path_prefix: str = "") -> str:
         """Scheme and host do not count, so a URL from one node works on all. Nor need it be one."""
         path = url[origin.end() :] if (origin := _ORIGIN.match(url)) else url

@@ -199,3 +199,7 @@ class ChangeKey(_Parameters):
     rights: dict[Right, list[str]] | None = None
     overlap_seconds: int | None = None
     only_old_secrets: bool | None = None
+
+
+class ResumeKeys(_Parameters):
+    key_ids: list[str] | None = None

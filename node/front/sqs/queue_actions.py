@@ -8,7 +8,15 @@ from typing import Any
 from msgspec import structs
 
 from quorumq.node.front.driver import Steps
-from quorumq.node.front.errors import ApiError, Kind, check_range, invalid, missing, required
+from quorumq.node.front.errors import (
+    ApiError,
+    Kind,
+    check_range,
+    from_refusal,
+    invalid,
+    missing,
+    required,
+)
 from quorumq.node.front.sqs import parameters, queue_attributes
 from quorumq.node.front.sqs.batches import Result, without_empty
 from quorumq.node.front.sqs.caller import Caller, ask
@@ -16,9 +24,9 @@ from quorumq.node.front.sqs.content import allowed_bytes
 from quorumq.node.front.sqs.names import QUEUE_NAME, SHORT_ID, name_part
 from quorumq.node.keys.rights import Right
 from quorumq.node.queues import commands, limits
-from quorumq.node.queues.attributes import dead_letter_target, is_fifo
-from quorumq.node.queues.replies import NO_QUEUE, Done
-from quorumq.node.seam import ListQueues, QueueNames, ReadQueue
+from quorumq.node.queues.attributes import conflict, dead_letter_target, is_fifo
+from quorumq.node.queues.replies import Done
+from quorumq.node.seam import ListQueues, QueueNames, ReadFeedingTopics, TopicPolicies
 
 _PERMISSION_ACCOUNTS_MAX = 50
 
@@ -29,8 +37,10 @@ def create_queue(caller: Caller, request: parameters.CreateQueue) -> Steps[Resul
     caller.choose(name)
     queue_attributes.check_tags(request.tags or {})
     attributes = yield from _checked_attributes(caller, given)
-    yield from _require_dead_letter_sources(caller)
-    yield from caller.run(commands.CreateQueue(name, attributes, request.tags or {}), Done)
+    if denial := (yield from _denial_of_new_queue(caller)):
+        yield from _find_without_creating(caller, attributes, denial)
+    else:
+        yield from caller.run(commands.CreateQueue(name, attributes, request.tags or {}), Done)
     return {"QueueUrl": caller.url_of(name)}
 
 
@@ -51,7 +61,8 @@ def save_queue(caller: Caller, request: parameters.SaveQueue) -> Steps[None]:
         target_attributes = yield from _for_a_new_dead_letter_queue(caller, target)
     if request.is_new:
         caller.action = "CreateQueue"
-        yield from _require_dead_letter_sources(caller)
+        if denial := (yield from _denial_of_new_queue(caller)):
+            raise denial
     elif caller.key:
         yield from caller.refresh()
         yield from caller.read_policies([name])
@@ -211,7 +222,8 @@ def _for_a_new_dead_letter_queue(caller: Caller, name: str) -> Steps[dict[str, s
     _check_new_name(name, attributes)
     creator = structs.replace(caller)
     creator.choose(name)
-    yield from _require_dead_letter_sources(creator)
+    if denial := (yield from _denial_of_new_queue(creator)):
+        raise denial
     return attributes
 
 
@@ -235,20 +247,36 @@ def dead_letter_sources(caller: Caller) -> Steps[list[str]]:
     return (yield from ask(query, QueueNames)).names
 
 
-def _require_dead_letter_sources(caller: Caller) -> Steps[None]:
-    """Redrive policies outlive their target, so a new queue of its name gets their messages."""
+def _denial_of_new_queue(caller: Caller) -> Steps[ApiError | None]:
+    """Links and subscriptions outlive their queue, so a new one of its name gets their messages."""
     if caller.key is None or caller.key.is_administrator:
-        return
+        return None
     yield from caller.refresh()
-    if (yield ReadQueue(caller.queue_name)) != NO_QUEUE:
-        return
+    topics = (yield from ask(ReadFeedingTopics(caller.queue_name), TopicPolicies)).by_topic
     sources = yield from caller.read_policies((yield from dead_letter_sources(caller)))
     if not all(caller.may(Right.CONSUME, source, "ReceiveMessage") for source in sources):
-        raise ApiError(
-            Kind.ACCESS_DENIED,
-            f"{caller.queue_name} would receive the dead letters of a queue that the access key "
-            f"{caller.id} may not consume. Ask the administrator to create it.",
-        )
+        what = "the dead letters of a queue"
+    elif not all(caller.may_subscribe(topic, policy) for topic, policy in topics.items()):
+        what = "the messages of a topic"
+    else:
+        return None
+    return ApiError(
+        Kind.ACCESS_DENIED,
+        f"{caller.queue_name} would receive {what} that the access key {caller.id} may not "
+        "consume. Ask the administrator to create it.",
+    )
+
+
+def _find_without_creating(
+    caller: Caller, attributes: dict[str, str], denial: ApiError
+) -> Steps[None]:
+    """The command CreateQueue would not do, as the queue may be deleted before it applies."""
+    try:
+        existing = yield from caller.read_queue()
+    except ApiError as error:
+        raise (denial if error.kind is Kind.NO_QUEUE else error) from None
+    if refusal := conflict(existing.row.attributes, attributes):
+        raise from_refusal(refusal)
 
 
 def _label(given: str | None) -> str:

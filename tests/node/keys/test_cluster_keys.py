@@ -246,8 +246,9 @@ def test_keys_outlive_a_rebuild_a_new_cluster_secret_and_a_restore_and_are_never
     with Cluster(tmp_path / "restored", 1, environment=environment) as restored:
         [node] = restored.nodes
         said = quorumq("restore", "--data", node.data, backup, **environment)
-        assert "keys revoked since the backup are back" in said
+        assert "quorumq key resume" in said
         restored.start()
+        command(node, "resume", "--yes")
         assert (use(node, service), use(node, first)) == ("ok", "ok")
 
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
@@ -309,3 +310,17 @@ def test_a_request_whose_keys_keep_changing_gets_an_answer(tmp_path):
 
         with pytest.raises(Unreachable, match="keys keep changing"):
             asyncio.run(create())
+
+
+def test_a_keys_last_use_outlives_its_secret_but_not_the_key(keyed):
+    node = keyed.nodes[0]
+    assert use(node, create_key(node, "rotated", send=["*"])) == "ok"
+    wait_for(lambda: listed(node, "rotated")["LastUsed"], "the use to be noted")
+    used_at = listed(node, "rotated")["LastUsed"]
+    command(node, "rotate", "rotated", "--overlap", "0")
+    assert listed(node, "rotated")["LastUsed"] == used_at
+
+    command(node, "revoke", "rotated", "--yes")
+    wait_for(lambda: time.time() > used_at + 1, "the next second")
+    command(node, "create", "rotated", "--send", "*")
+    assert listed(node, "rotated")["LastUsed"] is None

@@ -10,12 +10,22 @@ CALL_ID = b"i" * 16
 def test_a_retried_receive_gets_nothing_once_the_keys_have_changed(machine):
     machine.send(queue := machine.create("q"))
     receive = c.Receive(queue, 1)
-    assert machine.apply(receive, CALL_ID, 1, c.UNCHECKED, 0).messages
+    before = machine.state.access.revision
+    assert machine.apply(receive, CALL_ID, 1, c.UNCHECKED, before).messages
     revision = machine.apply(c.SetAccessKeys("", b"sealed")).value
 
-    assert machine.apply(receive, CALL_ID, 2, c.UNCHECKED, 0) == Again()
-    assert machine.apply(c.Refresh(""), b"", 0, c.UNCHECKED, 0) == Again()
+    assert machine.apply(receive, CALL_ID, 2, c.UNCHECKED, before) == Again()
+    assert machine.apply(c.Refresh(""), b"", 0, c.UNCHECKED, before) == Again()
     assert machine.apply(receive, CALL_ID, 2, c.UNCHECKED, revision).messages
+
+
+def test_nor_once_an_upgrade_has_changed_what_their_patterns_mean(machine):
+    machine.version = 2
+    machine.send(queue := machine.create("q"))
+    before = machine.state.access.revision
+    assert machine.apply(c.Receive(queue, 1), CALL_ID, 1, c.UNCHECKED, before).messages
+    machine.version = 3
+    assert machine.apply(c.Receive(queue, 1), CALL_ID, 2, c.UNCHECKED, before) == Again()
 
 
 def test_nor_once_the_policy_has(machine):

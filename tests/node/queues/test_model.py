@@ -74,6 +74,12 @@ class Referee:
         self.key_tables = {c.UNCHECKED: None, 0: self.model.access_keys}  # by revision
         self.messages = {}  # by place
 
+    def note_upgrade(self, state):
+        """The keys stay as they are, but no call that they allowed before may apply."""
+        self.model.access_keys = KeyTable(self.model.access_keys.sealed)
+        assert state.access.revision not in self.key_tables
+        self.key_tables[state.access.revision] = self.model.access_keys
+
     def check(self, state, call, reply):
         if call.command == c.Refresh(""):
             return
@@ -197,6 +203,8 @@ def run(seed, folder, referee=None):
             live.version = 1 if entry < UPGRADED_AT_ENTRY else VERSION
             live.state.begin(live.stamp, live.version)
             copy.state.begin(live.stamp, live.version)
+            if referee and entry == UPGRADED_AT_ENTRY:
+                referee.note_upgrade(live.state)
             calls = [commands.call(live.state) for _ in range(commands.random.randint(1, 4))]
             for call in calls + [c.Call(c.Refresh(""))] * (commands.random.random() < 0.05):
                 reply = apply(live.state, decode_call(encode_call(call)))

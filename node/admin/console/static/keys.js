@@ -14,7 +14,7 @@ const COLUMNS = [
     key.Id,
     key.OldSecrets.map((old) => h("small", {}, `an old secret works until ${time(old.Until * 1000)}`)),
   ]],
-  ["Rights", "text", (key) => (key.IsRevoked ? badge("revoked", "bad") : rights(key))],
+  ["Rights", "text", (key) => (key.IsRevoked ? badge("revoked", "bad") : [key.IsSuspended && badge("suspended", "warn"), rights(key)])],
   ["Origin", "wide", (key) => (key.Origin === "file" ? `settings of ${key.InSettingsOf.join(", ")}` : "cluster")],
   ["Last used, roughly", "figure", (key) => (key.LastUsed ? time(key.LastUsed * 1000) : "not seen")],
 ];

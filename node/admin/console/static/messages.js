@@ -8,7 +8,7 @@ import { messageRow, opening, peekAt } from "./message.js";
 import { moveMessages, removeMessages } from "./message_forms.js";
 import { button, empty, pager, problem, redraw, reload } from "./parts.js";
 import { BODY_CHARACTERS_MAX, isNarrow, PAGE_SIZE, searchForm, startSearch } from "./search.js";
-import { has } from "./session.js";
+import { mayOnSomeQueue } from "./session.js";
 
 const byPosition = (one, other) => (BigInt(one.Position) < BigInt(other.Position) ? -1 : 1);
 
@@ -65,7 +65,7 @@ export function messageList(queueName) {
   }
 
   const tools = (messages, suffix) => [
-    has("send") && button(`Redrive ${suffix}`, () => moveMessages(queueName, messages, onGone), { disabled: !messages.length }),
+    mayOnSomeQueue("send") && button(`Redrive ${suffix}`, () => moveMessages(queueName, messages, onGone), { disabled: !messages.length }),
     button(`Delete ${suffix}`, () => removeMessages(queueName, messages, onGone), { class: "wary", disabled: !messages.length }),
   ];
 

@@ -8,12 +8,12 @@ import { messageList } from "./messages.js";
 import { badge, button, card, duration, empty, facts, number, queueLink, tagsCard, tile, time } from "./parts.js";
 import { deleteQueue, editQueue, purgeQueue, redriveOf, sizeOf } from "./queue_forms.js";
 import { rates } from "./queues.js";
-import { has, may, queueArn } from "./session.js";
+import { may, mayOnSomeQueue, queueArn } from "./session.js";
 import { REDRIVE_FAILURES } from "./wording.js";
 
 const TASK_TONES = { RUNNING: "info", COMPLETED: "good", FAILED: "bad", CANCELLED: "warn" };
 
-const mayMove = (name) => may("consume", name) && has("send");
+const mayMove = (name) => may("consume", name) && mayOnSomeQueue("send");
 
 function settings(attributes) {
   const seconds = (name) => duration(Number(attributes[name]));

@@ -6,7 +6,7 @@ import { chart, latest, record } from "./charts.js";
 import { h } from "./dom.js";
 import { badge, button, counted, duration, empty, number, pager, queueLink, reload, table } from "./parts.js";
 import { createQueue } from "./queue_forms.js";
-import { has } from "./session.js";
+import { mayOnSomeQueue } from "./session.js";
 
 const PAGE_SIZE = 50;
 const ORDERS = { name: "By name", visible: "Most visible first", age: "Oldest message first" };
@@ -91,7 +91,7 @@ export function queuesView() {
           h("select", { "aria-label": "Order", onchange: (event) => choose({ Sort: event.target.value }) },
             Object.entries(ORDERS).map(([value, label]) =>
               h("option", { value, selected: value === choice.Sort }, label))),
-          has("manage") && button("Create queue", createQueue, { class: "primary" }))),
+          mayOnSomeQueue("manage") && button("Create queue", createQueue, { class: "primary" }))),
       answer && h("section", { class: "card flush" }, list()),
     ],
   };

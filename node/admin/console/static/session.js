@@ -14,10 +14,15 @@ export const has = (right) => isAdministrator() || session.rights[right]?.length
 export const queueArn = (name) => `arn:aws:sqs:${session.region}:${session.account}:${name}`;
 export const topicArn = (name) => `arn:aws:sns:${session.region}:${session.account}:${name}`;
 
-export function may(right, name) {
-  const matches = (pattern) => new RegExp(`^${pattern.replaceAll(".", "\\.").replace(/\*+/g, ".*")}$`).test(name);
-  return isAdministrator() || (session.rights[right] ?? []).some(matches);
-}
+const patternsOf = (right) => (isAdministrator() ? ["*"] : session.rights[right] ?? []);
+const onQueues = (right) => patternsOf(right).filter((each) => !each.startsWith("topic:"));
+const onTopics = (right) => patternsOf(right).filter((each) => each === "*" || each.startsWith("topic:")).map((each) => each.replace("topic:", ""));
+const covers = (name) => (pattern) => new RegExp(`^${pattern.replaceAll(".", "\\.").replace(/\*+/g, ".*")}$`).test(name);
+
+export const may = (right, queue) => onQueues(right).some(covers(queue));
+export const mayOnTopic = (right, topic) => onTopics(right).some(covers(topic));
+export const mayOnSomeQueue = (right) => onQueues(right).length > 0;
+export const mayOnSomeTopic = (right) => onTopics(right).length > 0;
 
 export const signOut = () => ask("/console/session", { method: "DELETE" });
 

@@ -4,13 +4,13 @@ import { address, setParameters } from "./address.js";
 import { call, isFifo } from "./api.js";
 import { h } from "./dom.js";
 import { badge, button, card, empty, facts, number, pager, queueLink, reload, table, tagsCard, tile } from "./parts.js";
-import { has, may, topicArn } from "./session.js";
+import { may, mayOnSomeQueue, mayOnTopic, topicArn } from "./session.js";
 import { deleteTopic, editSubscription, editTopic, unsubscribe } from "./topic_forms.js";
 
 const PAGE_SIZE = 50;
 
 function subscriptions(name, topic, offset) {
-  const maySubscribe = (queue) => may("consume", name) && may("send", queue);
+  const maySubscribe = (queue) => mayOnTopic("consume", name) && may("send", queue);
   const columns = [
     ["Queue", "name", (each) => [
       queueLink(each.Queue),
@@ -24,7 +24,7 @@ function subscriptions(name, topic, offset) {
     ]],
     ["Actions", "figure", (each) => h("div", { class: "buttons" },
       maySubscribe(each.Queue) && button("Edit", () => editSubscription(name, each), { "aria-label": `Edit the subscription of ${each.Queue}` }),
-      (maySubscribe(each.Queue) || may("manage", name)) &&
+      (maySubscribe(each.Queue) || mayOnTopic("manage", name)) &&
         button("Remove", () => unsubscribe(each), { class: "wary", "aria-label": `Remove the subscription of ${each.Queue}` }))],
   ];
   const turnTo = (start) => () => (setParameters({ offset: Math.max(start, 0) }), reload());
@@ -47,9 +47,9 @@ export function topicView(name) {
         h("h1", {}, name),
         badge(isFifo(name) ? "FIFO" : "standard"),
         h("div", { class: "tools" },
-          may("consume", name) && has("send") && button("Subscribe a queue", () => editSubscription(name), { class: "primary" }),
-          may("manage", name) && button("Edit", () => editTopic(name, Attributes, Tags)),
-          may("manage", name) && button("Delete", () => deleteTopic(name, topic.SubscriptionCount), { class: "wary" }))),
+          mayOnTopic("consume", name) && mayOnSomeQueue("send") && button("Subscribe a queue", () => editSubscription(name), { class: "primary" }),
+          mayOnTopic("manage", name) && button("Edit", () => editTopic(name, Attributes, Tags)),
+          mayOnTopic("manage", name) && button("Delete", () => deleteTopic(name, topic.SubscriptionCount), { class: "wary" }))),
       h("div", { class: "tiles even" },
         tile("Published", number(Totals.Published)),
         tile("Copies delivered", number(Totals.Delivered)),

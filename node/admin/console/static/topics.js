@@ -4,7 +4,7 @@ import { address, setParameters } from "./address.js";
 import { call, isFifo, lastPart } from "./api.js";
 import { h } from "./dom.js";
 import { button, empty, pager, reload, table } from "./parts.js";
-import { has } from "./session.js";
+import { mayOnSomeTopic } from "./session.js";
 import { createTopic } from "./topic_forms.js";
 
 const COLUMNS = [
@@ -44,7 +44,7 @@ export function topicsView() {
     render: () => [
       h("div", { class: "heading" },
         h("h1", {}, "Topics"),
-        h("div", { class: "tools" }, has("manage") && button("Create topic", createTopic, { class: "primary" }))),
+        h("div", { class: "tools" }, mayOnSomeTopic("manage") && button("Create topic", createTopic, { class: "primary" }))),
       answer && h("section", { class: "card flush" }, list()),
     ],
   };

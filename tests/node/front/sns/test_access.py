@@ -36,14 +36,16 @@ from support.sns_calls import (
 )
 
 DENIED = "AuthorizationError"
-OURS, QUEUES = ["t-*"], ["q-*"]  # as `sdk.new_topic` and `sdk.new_queue` name them
+OURS, QUEUES = ["topic:t-*"], ["q-*"]  # as `sdk.new_topic` and `sdk.new_queue` name them
 RIGHTS = {
     "send": {"send": OURS + QUEUES},
     "consume": {"consume": OURS, "send": QUEUES},
     "manage": {"manage": OURS, "send": QUEUES},
     "monitor": {"monitor": OURS},
     "mute": {"consume": OURS + QUEUES, "manage": QUEUES},
-    "stranger": {right: ["other-*", *QUEUES] for right in ("send", "consume", "manage")},
+    "stranger": {
+        right: ["topic:other-*", "t-*", *QUEUES] for right in ("send", "consume", "manage")
+    },
     "nobody": {},
 }
 LISTS = {"ListTopics", "ListSubscriptions"}
