@@ -50,6 +50,7 @@ class Topic:
         subject: str | None = None,
         group_id: str | None = None,
         deduplication_id: str | None = None,
+        trace_header: str | None = None,
     ) -> Sent:
         """Once this returns, the copy of every subscription that matched is stored."""
         entry, size = content_entry(body, attributes)
@@ -57,7 +58,10 @@ class Topic:
             raise Refused("InvalidParameter", f"A message for {self.name} needs a group_id.")
         entry["Message"] = entry.pop("MessageBody")
         entry |= given(
-            Subject=subject, MessageGroupId=group_id, MessageDeduplicationId=deduplication_id
+            Subject=subject,
+            MessageGroupId=group_id,
+            MessageDeduplicationId=deduplication_id,
+            QuorumQTraceHeader=trace_header,
         )
         result = await self._publishes.submit(entry, size, group_id if self.fifo else None)
         return Sent(result["MessageId"], result.get("SequenceNumber"))

@@ -63,8 +63,9 @@ class Front:
         admin, account = AdminPages(driver, access), settings.account
         console = ConsolePages(server.serving, access, admin, account.id, account.region)
         server.pages = admin.by_path | console.by_path
-        if settings.reach.development:  # or anyone could have it dial an address of their choice
-            del server.pages["/admin/add-member"]
+        if settings.reach.development:
+            server.pages |= admin.of_emulators()
+            del server.pages["/admin/add-member"]  # or anyone could have it dial any address
 
     def listen(self, listening: Iterable[socket.socket]) -> None:
         for each in listening:

@@ -17,8 +17,8 @@ from quorumq.client.topics import TOPICS, Topic
 
 def _subject(text: str) -> str:
     """Left to the server, a bad one would have each line of the input refused."""
-    if not re.fullmatch(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]{1,99}", text):
-        raise ValueError("a subject has 1 to 99 characters, and no control characters")
+    if not re.fullmatch(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]{1,100}", text):
+        raise ValueError("a subject has 1 to 100 characters, and no control characters")
     return text
 
 
@@ -46,6 +46,7 @@ def publish(name: str, endpoint: list[str], subject: str | None, **message: Any)
                 subject=subject,
                 group_id=content.group_id,
                 deduplication_id=deduplication_id,
+                trace_header=content.trace_header,
             )
 
         return Target(None, found.fifo, publish_one, lambda: _check(client, found))

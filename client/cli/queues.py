@@ -6,12 +6,14 @@ from typing import Any
 import click
 
 from quorumq.client import BlockingClient
+from quorumq.client.cli.dangers import confirm_dangers
 from quorumq.client.cli.options import attributes_argument, tag_option, untag_option, yes_option
 from quorumq.client.cli.remote import Command, confirm_at, json_option, with_client
 from quorumq.client.queues import redrive_policy
 from quorumq.client.terminal import settings_rows, table
 
 _PAGE_SIZE = 1000
+_MAX_RECEIVES = 5
 _COLUMNS = ("QUEUE", "VISIBLE", "IN FLIGHT", "DELAYED", "OLDEST", "DEAD LETTERS")
 
 
@@ -25,9 +27,8 @@ def _attribute_options(command: Command) -> Command:
         ),
         click.option(
             "--max-receives",
-            default=5,
             type=click.IntRange(1, 1000),
-            help="Before a message goes there.",
+            help=f"Before a message goes there.  [default: as it is, or {_MAX_RECEIVES}]",
         ),
         with_client,
         json_option,
@@ -74,7 +75,7 @@ def create(client: BlockingClient, name: str, as_json: bool, **given: Any) -> No
     quorumq queue create jobs VisibilityTimeout=120 --dead-letter-queue jobs-dead
     """
     fifo = {"FifoQueue": "true"} if name.endswith(".fifo") else {}
-    attributes, tags = fifo | _attributes(client, name, given), dict(given["tags"])
+    attributes, tags = fifo | _attributes(client, name, given, present_link={}), dict(given["tags"])
     created = client.call("CreateQueue", QueueName=name, Attributes=attributes, tags=tags)
     click.echo(json.dumps(created) if as_json else created["QueueUrl"])
 
@@ -91,10 +92,15 @@ def show(client: BlockingClient, name: str, as_json: bool) -> None:
 @queue.command("set")
 @_attribute_options
 @untag_option
-def set_queue(client: BlockingClient, name: str, as_json: bool, **given: Any) -> None:
-    """Change a queue's attributes or tags."""
-    url, attributes = client.queue(name).url, _attributes(client, name, given)
+@yes_option
+def set_queue(client: BlockingClient, name: str, yes: bool, as_json: bool, **given: Any) -> None:
+    """Change a queue's attributes or tags. It asks before messages are dropped or a Deny goes."""
+    found = client.queue(name)
+    url, present_link = found.url, json.loads(found.attributes().get("RedrivePolicy", "{}"))
+    attributes = _attributes(client, found.name, given, present_link)
     tags, untagged = dict(given["tags"]), given["untag"]
+    if attributes and not yes:
+        confirm_dangers(client, "QuorumQ.PreviewQueue", QueueName=found.name, Attributes=attributes)
     changes = {
         ("SetQueueAttributes", "Attributes"): attributes,
         ("TagQueue", "Tags"): tags,
@@ -107,7 +113,7 @@ def set_queue(client: BlockingClient, name: str, as_json: bool, **given: Any) ->
             client.call(action, QueueUrl=url, **{parameter: value})
         case _:  # all are saved, or none
             request = {"Attributes": attributes, "Tags": tags | dict.fromkeys(untagged)}
-            client.call("QuorumQ.SaveQueue", QueueName=url.rpartition("/")[2], **request)
+            client.call("QuorumQ.SaveQueue", QueueName=found.name, **request)
     _show(client, url, as_json)
 
 
@@ -149,16 +155,28 @@ def _row(found: dict[str, Any]) -> tuple[str, ...]:
     return found["Name"], *counts, age, (found["DeadLetterQueue"] or "-") + missing
 
 
-def _attributes(client: BlockingClient, name: str, given: dict[str, Any]) -> dict[str, str]:
+def _attributes(
+    client: BlockingClient, name: str, given: dict[str, Any], present_link: dict[str, Any]
+) -> dict[str, str]:
     attributes = dict(given["attributes"])
-    if given["dead_letter_queue"] == name:
+    target, max_receives = given["dead_letter_queue"], given["max_receives"]
+    if target is None and max_receives is None:
+        return attributes
+    if "RedrivePolicy" in attributes:
+        raise click.UsageError("Give RedrivePolicy or the flags for a dead-letter queue, not both.")
+    if target == name:
         raise click.UsageError("A queue cannot be its own dead-letter queue.")
-    if target := given["dead_letter_queue"]:
-        policy = redrive_policy(client.queue(target).arn(), given["max_receives"])
-        attributes["RedrivePolicy"] = policy
-    elif target == "":
-        attributes["RedrivePolicy"] = ""
-    return attributes
+    if target is None:
+        arn = present_link.get("deadLetterTargetArn")
+    else:
+        arn = client.queue(target).arn() if target else None
+    if max_receives and not arn:
+        raise click.UsageError(
+            "--max-receives needs a --dead-letter-queue. Without one, a failing message comes back "
+            "until it expires."
+        )
+    count = max_receives or present_link.get("maxReceiveCount", _MAX_RECEIVES)
+    return attributes | {"RedrivePolicy": redrive_policy(arn, count) if arn else ""}
 
 
 def _show(client: BlockingClient, url: str, as_json: bool) -> None:

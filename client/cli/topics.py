@@ -6,6 +6,7 @@ from typing import Any, get_args
 import click
 
 from quorumq.client.blocking import BlockingClient, BlockingTopic
+from quorumq.client.cli.dangers import confirm_dangers
 from quorumq.client.cli.options import attributes_argument, tag_option, untag_option, yes_option
 from quorumq.client.cli.publish import publish
 from quorumq.client.cli.remote import confirm_at, json_option, queue_argument, with_client
@@ -73,6 +74,7 @@ def show(client: BlockingClient, name: str, as_json: bool) -> None:
 @click.option("--dead-letter-queue", metavar="NAME", help="For the subscription, or '' for none.")
 @tag_option
 @untag_option
+@yes_option
 @with_client
 @json_option
 def set_topic(
@@ -83,9 +85,13 @@ def set_topic(
     dead_letter_queue: str | None,
     tags: _Pairs,
     untag: tuple[str, ...],
+    yes: bool,
     as_json: bool,
 ) -> None:
-    """Change a topic's attributes or tags, or the attributes of a subscription: all, or none."""
+    """Change a topic's attributes or tags, or the attributes of a subscription: all, or none.
+
+    It asks before a Deny or a filter goes.
+    """
     if subscription and (tags or untag):
         raise click.UsageError("A subscription has no tags.")
     if dead_letter_queue is not None and not subscription:
@@ -104,8 +110,12 @@ def set_topic(
             settings["RedrivePolicy"] = json.dumps(link) if link else ""
         queue_arn = arn_prefix + _subscription_of(found, subscription).queue
         address = {"TopicArn": found.arn, "Endpoint": queue_arn}
+        if not yes:
+            confirm_dangers(client, f"{TOPICS}PreviewSubscription", **address, Attributes=settings)
         client.call(f"{TOPICS}SaveSubscription", **address, Attributes=settings)
     else:
+        if settings and not yes:
+            confirm_dangers(client, f"{TOPICS}PreviewTopic", Name=found.name, Attributes=settings)
         changes = dict(tags) | dict.fromkeys(untag)
         client.call(f"{TOPICS}SaveTopic", Name=found.name, Attributes=settings, Tags=changes)
     _show(found, as_json)

@@ -37,9 +37,19 @@ class AdminPages:
             "/admin/backup": self._backup,
         }
 
+    def of_emulators(self) -> dict[str, Handler]:
+        """The pages that scripts poll while they wait for LocalStack or ElasticMQ."""
+        return dict.fromkeys(("/_localstack/health", "/health"), self._emulator_health)
+
     async def status(self, request: web.BaseRequest) -> web.StreamResponse:
         """For the console, which checks the caller in its own way."""
         return await self._relay(request, path="/status")
+
+    async def _emulator_health(self, request: web.BaseRequest) -> web.StreamResponse:
+        readiness = await self._relay(request, path="/readyz")
+        state = "running" if readiness.status == 200 else "starting"
+        services = dict.fromkeys(("sqs", "sns", "sts"), state)
+        return web.json_response({"services": services}, status=readiness.status)
 
     async def _monitor(self, request: web.BaseRequest) -> web.StreamResponse:
         return await self._relay(request, monitor=self._access.monitor(request))

@@ -54,14 +54,16 @@ def dev(
     """Run one node for development and tests. It takes any credentials, or none.
 
     Of a config file it reads only [queues], [topics], account_id, region and public_url.
+    Unless a region is set, ARNs have that of the caller.
     """
     names = {host.partition(":")[0].lower() for host in hosts}
     names |= {urlsplit(url).hostname} if (url := sources[PUBLIC_URL]) else set()
     takes_proxies = bool(names) or not listen.is_loopback
     memory = memory_plan(sources, fronts=0)
-    front = front_settings(
-        sources, memory, Development(frozenset(names), takes_proxies, create_queues)
+    development = Development(
+        frozenset(names), takes_proxies, create_queues, follows_region=not sources.gives(REGION)
     )
+    front = front_settings(sources, memory, development)
     declared = definitions.in_config(sources, front.account)
 
     def announce() -> None:
@@ -72,6 +74,7 @@ def dev(
                 f"Warning: It is open. Anyone who can reach {listen} can read, send and delete "
                 "everything. For real data, use `quorumq serve`."
             )
+        click.echo("Ready.")  # Testcontainers waits for this line of LocalStack's
 
     async def run(folder: Path, secret: str) -> None:
         nowhere = Address("127.0.0.1", 0)  # it has no peers

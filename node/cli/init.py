@@ -52,7 +52,7 @@ def _parse_host(text: str) -> Address:
     "--secrets-from",
     type=PATH,
     help="To restore a backup: the old secrets.toml, or an old node's quorumq.toml. Its secrets, "
-    "account and region are kept.",
+    "account and region are kept, and so is the authority whose ca.crt and ca.key lie beside it.",
 )
 def init(
     hosts: Sequence[str],
@@ -74,7 +74,9 @@ def init(
     try:
         kept = [name for name in nodes if (out / name / CONFIG_NAME).exists()]
         outdated = [name for name in kept if _is_outdated(out, name, nodes, tls)]
-        files = _plan(out, nodes, balancers, tls, common_values(out, secrets_from, flags))
+        common = common_values(out, secrets_from, flags)
+        authority = _authority_for(out, secrets_from) if tls else None
+        files = _plan(out, nodes, balancers, authority, common)
         written = [path for path, text in files.items() if _write_new(path, text)]
     except OSError as error:
         raise CannotRun(f"Cannot use {error.filename or out}: {error.strerror}.") from error
@@ -135,14 +137,19 @@ def _is_outdated(out: Path, name: str, nodes: Nodes, tls: bool) -> bool:
 
 
 def _plan(
-    out: Path, nodes: Nodes, balancers: Sequence[Address], tls: bool, common: Mapping[str, str]
+    out: Path,
+    nodes: Nodes,
+    balancers: Sequence[Address],
+    authority: Authority | None,
+    common: Mapping[str, str],
 ) -> dict[Path, str]:
+    tls = authority is not None
     files = {
         out / ".gitignore": "*\n",
         out / "secrets.toml": "".join(f"{k} = {json.dumps(v)}\n" for k, v in common.items()),
         out / "monitor.secret": common["monitor_secret"],
     }
-    if authority := _authority_in(out) if tls else None:
+    if authority:
         files[out / "ca.crt"], files[out / "ca.key"] = authority.as_pem()
     for name, address in nodes.items():
         if authority:
@@ -164,10 +171,27 @@ def _plan(
     return files | {out / "client.env": "".join(lines)}
 
 
-def _authority_in(out: Path) -> Authority:
-    certificate, key = out / "ca.crt", out / "ca.key"
-    if not any(path.exists() for path in (certificate, key, *out.glob("*/tls.crt"))):
+def _authority_for(out: Path, secrets_from: Path | None) -> Authority:
+    """Clients trust the old one, so a restored cluster keeps it if it is still to be found."""
+    if any(path.exists() for path in (out / "ca.crt", out / "ca.key", *out.glob("*/tls.crt"))):
+        return _authority_in(out)
+    if secrets_from is None:
         return Authority.create()
+    old = secrets_from.resolve().parent
+    for folder in (old, old.parent) if secrets_from.name == CONFIG_NAME else (old,):
+        if (folder / "ca.key").exists():
+            click.echo(f"Keeping the certificate authority in {folder}, which clients trust.")
+            return _authority_in(folder)
+    click.echo(
+        f"Warning: There is no ca.key beside {secrets_from}, so this makes a new certificate "
+        f"authority. No client can connect until it trusts {out / 'ca.crt'}. To keep the old one, "
+        f"put its ca.crt and ca.key there, delete {out}, and run this again."
+    )
+    return Authority.create()
+
+
+def _authority_in(folder: Path) -> Authority:
+    certificate, key = folder / "ca.crt", folder / "ca.key"
     try:
         return Authority.load(certificate.read_bytes(), key.read_bytes())
     except (TypeError, ValueError) as error:

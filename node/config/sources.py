@@ -14,6 +14,10 @@ from quorumq.cluster.peers.secret import SECRET_LENGTH_MIN
 from quorumq.node.config.declarations import OF_SERVE, OF_UP, PATH, SECRET_NAMES, Setting
 
 _SETTING_NAMES = [each.name for each in (*OF_SERVE, *OF_UP)]  # one file serves every command
+_FOR_ELASTICMQ = (
+    " If it is ElasticMQ's, run ElasticMQ once more, copy its queues with `quorumq migrate --from "
+    "ITS_URL`, and write them to a file with `quorumq export`."
+)
 
 
 class BadSetting(CannotRun):
@@ -41,6 +45,11 @@ class Sources:
             return setting.type(setting.default if text is None else text)
         except click.BadParameter as error:
             raise BadSetting(setting, error.message) from error
+
+    def gives(self, setting: Setting) -> bool:
+        return bool(
+            self.flags.get(setting.name) or _variable(setting.name) or self._in_file(setting)
+        )
 
     def secret(self, name: str) -> str:
         value = _variable(name) or self.file.get(name, "")
@@ -75,7 +84,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         raise CannotRun(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        raise CannotRun(f"{path} is not valid TOML: {error}.") from error
+        hint = _FOR_ELASTICMQ if path.suffix == ".conf" else ""
+        raise CannotRun(f"{path} is not valid TOML: {error}.{hint}") from error
 
 
 def read_config(path: Path) -> dict[str, Any]:

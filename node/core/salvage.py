@@ -59,12 +59,14 @@ class Salvage:
         self.damaged: Counter[str | None] = Counter()
         self.lacking: Counter[str | None] = Counter()
         self._group = group = _group_in(folder)
+        directory = DataDirectory(folder, "", secrets)
         try:
-            DataDirectory(folder, "", secrets).read_identity()
+            directory.read_identity()
         except Damaged as error:
             self.faults.append(f"{error} No message depends on that file.")
         self._log = LogRemains(group)
-        if damage := self._log.damage():
+        # A restored directory gets its log only when its cluster is founded.
+        if not directory.identity.restored and (damage := self._log.damage()):
             self.faults.append(damage)
         self._checkpoint = CheckpointRemains(group / FILE_NAME)
         self._unapplied: defaultdict[str, list[_UnappliedSend]] = defaultdict(list)

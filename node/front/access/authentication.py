@@ -24,6 +24,7 @@ _AUTHORIZATION = re.compile(rf"{sigv4.ALGORITHM} +Credential=([^, ]+), *SignedHe
 _CREDENTIAL = re.compile(r"([^/]+)/(([0-9]{8})/[\w-]{0,64}/([\w-]{1,64})/aws4_request)", re.ASCII)
 _SIGNED_HEADERS = re.compile(r"[!-:<-~]++(?:;[!-:<-~]++)*+")
 _SCOPED_TO = re.compile("(?:/|%2[Ff])([a-z]{1,64})(?:/|%2[Ff])aws4_request")
+_REGION = re.compile("(?:/|%2[Ff])([a-z0-9-]{1,40})(?:/|%2[Ff])[a-z]{1,64}(?:/|%2[Ff])aws4_request")
 _TIMESTAMP = re.compile("[0-9]{8}T[0-9]{6}Z")
 
 
@@ -34,6 +35,12 @@ def has_basic(request: Request) -> bool:
 def service_signed_for(request: Request) -> str:
     """Nothing is checked, so this is only good for choosing the form of an error."""
     match = _SCOPED_TO.search(request.headers.get("authorization") or request.query)
+    return match[1] if match else ""
+
+
+def region_signed_for(request: Request) -> str:
+    """Like `service_signed_for`, it checks nothing."""
+    match = _REGION.search(request.headers.get("authorization") or request.query)
     return match[1] if match else ""
 
 

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from quorumq.node import wildcards
 from quorumq.node.front.cache import Cache
@@ -43,6 +43,20 @@ class Attempt:
     service: str = ""  # for a topic's delivery, which has neither a key nor an address
     source_arn: str = ""  # the topic that delivers, or that a key subscribes the queue to
 
+    @classmethod
+    def of_delivery(cls, account: str, queue_arn: str, topic_arn: str) -> Self:
+        return cls(
+            account,
+            key_id="",
+            by_administrator=False,
+            action="sqs:SendMessage",
+            resource_arn=queue_arn,
+            source_ip="",
+            secure=True,
+            service="sns.amazonaws.com",
+            source_arn=topic_arn,
+        )
+
     @property
     def principal_arn(self) -> str:
         return self.key_id and f"arn:aws:iam::{self.account}:user/{self.key_id}"
@@ -61,6 +75,10 @@ _TEXT_KEYS: dict[str, Callable[[Attempt], str]] = {
     ),
     "aws:username": lambda attempt: attempt.key_id,
 }
+_BOOLEAN_KEYS: dict[str, Test] = {
+    "aws:securetransport": lambda attempt: attempt.secure,
+    "aws:principalisawsservice": lambda attempt: bool(attempt.service),
+}
 
 
 class Evaluator:
@@ -77,6 +95,16 @@ class Evaluator:
             size = _estimated_bytes(policy, len(denials))
             self._compiled.add({(policy, actions): (denials, size)})
         return any(all(test(attempt) for test in tests) for tests in denials)
+
+
+def denials_in(policy: str) -> list[dict[str, Any]]:
+    statements = statements_in(json.loads(policy or "{}"))
+    return [statement for statement in statements if statement.get("Effect") != "Allow"]
+
+
+def loses_a_deny(before: str, after: str) -> bool:
+    kept = denials_in(after)
+    return any(statement not in kept for statement in denials_in(before))
 
 
 def _estimated_bytes(policy: str, denials: int) -> int:
@@ -203,10 +231,10 @@ def _in_any_region(arn: str) -> str:
 
 
 def _condition(operator: str, key: str, values: list[str]) -> Test:
-    if operator == "Bool" and key.lower() == "aws:securetransport":
+    if operator == "Bool" and (holds := _BOOLEAN_KEYS.get(key.lower())):
         wanted = {value.lower() for value in values}
         if wanted <= {"true", "false"}:
-            return lambda attempt: str(attempt.secure).lower() in wanted
+            return lambda attempt: str(holds(attempt)).lower() in wanted
     elif operator == "IpAddress" and key.lower() == "aws:sourceip":
         try:
             networks = [ipaddress.ip_network(value, strict=False) for value in values]

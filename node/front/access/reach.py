@@ -34,6 +34,7 @@ class Development(Struct, frozen=True):
     hosts: frozenset[str]  # in lower case, and without ports
     takes_proxies: bool
     creates_queues: bool
+    follows_region: bool  # ARNs have the region that the caller has signed for
 
 
 class Reach(Struct, frozen=True, cache_hash=True):

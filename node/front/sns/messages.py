@@ -15,7 +15,7 @@ from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.rows import TopicRow
 from quorumq.node.sealing.keyring import Attributes
 
-_SUBJECT = re.compile(r"[^\x00-\x1f\x7f-\x9f]{1,99}")
+_SUBJECT = re.compile(r"[^\x00-\x1f\x7f-\x9f]{1,100}")  # AWS's reference says "less than 100"
 _ID = re.compile("[!-~]{1,128}")
 _NAME = re.compile(r"(?!(?i:aws|amazon)\.)[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*")
 _DATA_TYPE = re.compile(r"(String|Number|Binary)(\..+)?")
@@ -34,6 +34,7 @@ class Checked(NamedTuple):
     size: int  # as it was published
     group: str
     deduplication_id: str
+    trace_header: str
 
 
 def checked(given: parameters.Message, topic: TopicRow) -> Checked:
@@ -57,7 +58,15 @@ def checked(given: parameters.Message, topic: TopicRow) -> Checked:
         len(published) + content.attributes_size(attributes),
         group,
         deduplication_id,
+        _trace_header(given.trace_header),
     )
+
+
+def _trace_header(given: str | None) -> str:
+    if given:
+        value = AttributeValue(data_type="String", string_value=given)
+        content.checked_system_attributes({content.TRACE_HEADER: value})
+    return given or ""
 
 
 def _bytes_of(message: str) -> bytes:

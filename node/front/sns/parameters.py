@@ -18,6 +18,7 @@ class CreateTopic(_Parameters):
     name: str | None = None
     attributes: dict[str, str] | None = None
     tags: list[Tag] | None = None
+    data_protection_policy: str | None = None
 
 
 class OnTopic(_Parameters):
@@ -70,6 +71,7 @@ class Message(_Parameters):
     message_attributes: dict[str, AttributeValue] | None = None
     message_group_id: str | None = None
     message_deduplication_id: str | None = None
+    trace_header: str | None = field(default=None, name="QuorumQTraceHeader")  # our own
 
 
 class Publish(Message):

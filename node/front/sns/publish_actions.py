@@ -164,7 +164,7 @@ def _sealed(
         message.body_md5,
         caller.caller.id,
         attributes,
-        content.trace_in(request.headers),
+        message.trace_header or content.trace_in(request.headers),
         message.deduplication_id,
         publication,
     )

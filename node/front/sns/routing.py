@@ -7,7 +7,6 @@ from typing import NamedTuple
 from msgspec import structs
 
 from quorumq.node import seam
-from quorumq.node.front.access import policy
 from quorumq.node.front.cache import Cache
 from quorumq.node.front.sns.filters import Filter, compiled_bytes
 from quorumq.node.front.sns.subscription_attributes import filter_of
@@ -17,7 +16,6 @@ from quorumq.node.queues.rows import SubscriptionRow, TopicRow
 from quorumq.node.sealing.publications import Signer
 
 _ROW_BYTES = 1000  # an estimate, without its attributes and tags
-SERVICE = "sns.amazonaws.com"
 
 
 @dataclass
@@ -63,21 +61,7 @@ def _row_bytes(texts: dict[str, str]) -> int:
 
 def route_of(row: SubscriptionRow, found: seam.TopicDetails, context: Context) -> Route:
     def is_barred(queue: str) -> bool:
-        if not (context.keys.table.are_required and (text := found.policies.get(queue))):
-            return False
-        account = context.account
-        attempt = policy.Attempt(
-            account.id,
-            key_id="",
-            by_administrator=False,
-            action="sqs:SendMessage",
-            resource_arn=account.arn(queue),
-            source_ip="",
-            secure=True,
-            service=SERVICE,
-            source_arn=account.topic_arn(row.topic),
-        )
-        return context.evaluator.denies(text, context.policy_actions, attempt)
+        return context.bars_copies(found.policies.get(queue, ""), queue, row.topic)
 
     fallback = "" if is_barred(row.dead_letter_queue) else row.dead_letter_queue
     target = Target(row.queue, fallback, is_barred(row.queue))

@@ -11,6 +11,7 @@ from quorumq.node.front.http.messages import Request, Response
 from quorumq.node.front.protocols.dialect import Dialect
 from quorumq.node.front.protocols.query_protocol import QueryCodec
 from quorumq.node.front.sns import console_actions as console
+from quorumq.node.front.sns import dangers
 from quorumq.node.front.sns import parameters as p
 from quorumq.node.front.sns import publish_actions as publishes
 from quorumq.node.front.sns import subscription_actions as subscriptions
@@ -58,6 +59,10 @@ _WITH_OUR_OWN = ACTIONS | {
     "SaveSubscription": Action(
         p.SaveSubscription, console.save_subscription, Right.CONSUME, "Subscribe"
     ),
+    "PreviewTopic": Action(p.SaveTopic, dangers.preview_topic, Right.MANAGE, "SetTopicAttributes"),
+    "PreviewSubscription": Action(
+        p.Subscribe, dangers.preview_subscription, Right.CONSUME, "Subscribe"
+    ),
 }
 # What the code that SNS shares with SQS raises, by SNS's name for it.
 _IN_SNS_TERMS = {Kind.ACCESS_DENIED: Kind.SNS_DENIED, Kind.PARAMETER_VALUE: Kind.SNS_PARAMETER}
@@ -87,7 +92,8 @@ class Sns:
             parameters: object = codec.parameters(action.parameters)
             keyring = yield from self._context.keyring()
             counts_as = action.counts_as or name
-            caller = Caller(self._context, request, key, name, counts_as, action.right, keyring)
+            context = self._context.as_seen_by(request)
+            caller = Caller(context, request, key, name, counts_as, action.right, keyring)
             result = yield from self._until_current(caller, action, parameters)
         except ApiError as error:
             raise ApiError(_IN_SNS_TERMS.get(error.kind, error.kind), error.message) from None

@@ -6,7 +6,7 @@ from typing import cast
 from quorumq.node.front.errors import ApiError, shown
 from quorumq.node.front.sns.filters import BadFilter, Filter, Scope, compile_filter
 from quorumq.node.front.sns.names import wrong
-from quorumq.node.front.sns.topic_attributes import document
+from quorumq.node.front.sns.topic_attributes import document, refused_unless_empty
 from quorumq.node.front.sqs.content import allowed_bytes
 from quorumq.node.front.sqs.names import Account
 from quorumq.node.queues.attributes import is_fifo, name_in
@@ -25,7 +25,7 @@ _SCOPES = ("MessageAttributes", "MessageBody")
 _ROLE_LENGTH_MAX = 2048
 WRITABLE = {
     *("RawMessageDelivery", "FilterPolicy", "FilterPolicyScope", "RedrivePolicy"),
-    *("DeliveryPolicy", "ReplayPolicy", "SubscriptionRoleArn"),
+    *("DeliveryPolicy", "SubscriptionRoleArn"),
 }
 
 
@@ -86,6 +86,8 @@ def dead_letter_queue(attributes: dict[str, str]) -> str:
 
 
 def _normal(name: str, value: str) -> str:
+    if name == "ReplayPolicy":
+        return refused_unless_empty(name, value)
     if name not in WRITABLE:
         raise wrong(f"AttributeName Reason: {shown(name)} is not an attribute of a subscription")
     if name == "RawMessageDelivery":
@@ -101,7 +103,7 @@ def _normal(name: str, value: str) -> str:
         raise wrong(f"{name}: failed to parse JSON. It has a character that XML cannot carry")
     if name == "SubscriptionRoleArn" and len(value) > _ROLE_LENGTH_MAX:
         raise wrong(f"{name}: It must have at most {_ROLE_LENGTH_MAX} characters")
-    if value and name in ("RedrivePolicy", "DeliveryPolicy", "ReplayPolicy"):
+    if value and name in ("RedrivePolicy", "DeliveryPolicy"):
         document(name, value)
     return value
 

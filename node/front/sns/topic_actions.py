@@ -31,6 +31,9 @@ def create_topic(
     if is_fifo(name) != (given.get("FifoTopic", "").lower() == "true"):
         raise wrong("Topic Name Reason: It ends with .fifo if, and only if, FifoTopic is true")
     caller.choose(name)
+    topic_attributes.refused_unless_empty(
+        "DataProtectionPolicy", request.data_protection_policy or ""
+    )
     wanted, tags = checked(caller, given), topic_attributes.checked_tags(_pairs(request.tags), {})
     if (row := (yield from caller.find()).row) is None:
         command = commands.PutTopic("", name, 0, topic_attributes.merged({}, wanted), tags)

@@ -38,14 +38,21 @@ _CHOICES = {
     "SignatureVersion": ("1", "2"),
     "TracingConfig": ("PassThrough", "Active"),
 }
-_ONLY_FIFO = ("FifoTopic", "ContentBasedDeduplication", "FifoThroughputScope", "ArchivePolicy")
+_ONLY_FIFO = ("FifoTopic", "ContentBasedDeduplication", "FifoThroughputScope")
 _TEXTS = {"DisplayName", "KmsMasterKeyId"} | {
     protocol + ending
     for protocol in ("HTTP", "SQS", "Lambda", "Firehose", "Application")
     for ending in ("SuccessFeedbackRoleArn", "SuccessFeedbackSampleRate", "FailureFeedbackRoleArn")
 }
 _TEXT_LENGTH_MAX = 2048
-WRITABLE = {*_CHOICES, *_TEXTS, "MaximumMessageSize", "Policy", "DeliveryPolicy", "ArchivePolicy"}
+WRITABLE = {*_CHOICES, *_TEXTS, "MaximumMessageSize", "Policy", "DeliveryPolicy"}
+# Each would promise a safety that quorumq does not give. One that is stored is still shown.
+_NO_ARCHIVE = "quorumq keeps no archive, so nothing could be replayed"
+_WHY_REFUSED = {
+    "ArchivePolicy": _NO_ARCHIVE,
+    "ReplayPolicy": _NO_ARCHIVE,
+    "DataProtectionPolicy": "quorumq does not audit, mask or block the contents of messages",
+}
 _DELIVERY_DEFAULTS = {
     "defaultHealthyRetryPolicy": {
         "minDelayTarget": 20,
@@ -65,6 +72,9 @@ def checked(name: str, given: dict[str, str], account: Account, has_keys: bool) 
     """In normal form, where an empty value removes an attribute."""
     attributes = {}
     for key, value in given.items():
+        if key == "ArchivePolicy":
+            attributes[key] = refused_unless_empty(key, value)
+            continue
         if key not in WRITABLE:
             raise wrong(f"AttributeName Reason: {shown(key)} is not an attribute of a topic")
         normal = _normal(key, value) if value else ""
@@ -83,6 +93,17 @@ def checked(name: str, given: dict[str, str], account: Account, has_keys: bool) 
                 "statement"
             ) from None
     return attributes
+
+
+def refused_unless_empty(name: str, value: str) -> str:
+    if not is_empty(value):
+        raise wrong(f"{name} Reason: {_WHY_REFUSED[name]}. Leave it out")
+    return ""
+
+
+def is_empty(policy: str) -> bool:
+    """Tools send either form for a policy that is not set."""
+    return "".join(policy.split()) in ("", "{}")
 
 
 def merged(current: dict[str, str], changes: dict[str, str]) -> dict[str, str]:

@@ -14,6 +14,7 @@ from quorumq.node.front.sqs import receive_actions as receives
 from quorumq.node.front.sqs import send_actions as sends
 from quorumq.node.front.sqs.batches import Result
 from quorumq.node.front.sqs.caller import Caller
+from quorumq.node.front.sqs.dangers import preview_queue
 from quorumq.node.front.sqs.peek_action import peek
 from quorumq.node.keys.rights import Right
 
@@ -63,6 +64,9 @@ ACTIONS = SQS_ACTIONS | {
     "QuorumQ.DescribeCluster": Action(p.Nothing, looks.describe_cluster, None),
     "QuorumQ.DescribeQueues": Action(p.DescribeQueues, looks.describe_queues, None),
     "QuorumQ.SaveQueue": Action(p.SaveQueue, queues.save_queue, Right.MANAGE, "SetQueueAttributes"),
+    "QuorumQ.PreviewQueue": Action(
+        p.PreviewQueue, preview_queue, Right.MANAGE, "SetQueueAttributes"
+    ),
     "QuorumQ.SendMessage": Action(p.SendMessage, sends.send_new, Right.SEND, "SendMessage"),
     "QuorumQ.PeekMessages": Action(p.PeekMessages, peek, Right.CONSUME, "ReceiveMessage"),
     "QuorumQ.RemoveMessage": Action(p.RemoveMessage, picks.remove_one, *_AS_A_DELETE),

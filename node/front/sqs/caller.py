@@ -1,14 +1,15 @@
 """One request's way to the queues: it checks the caller's rights, and applies a call only once."""
 
 import re
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
 from urllib.parse import unquote
 
 from msgspec import Struct
 
 from quorumq.node import seam
 from quorumq.node.front.access import policy
+from quorumq.node.front.access.authentication import region_signed_for
 from quorumq.node.front.access.keys import KeysOutdated, KnownKeys
 from quorumq.node.front.access.reach import Reach
 from quorumq.node.front.cache import Cache
@@ -55,6 +56,12 @@ class Context:
     policies: Cache[str, seam.Policy]  # by queue; they may be old
     evaluator: policy.Evaluator
 
+    def as_seen_by(self, request: Request) -> Self:
+        development = self.reach.development
+        if development and development.follows_region and (region := region_signed_for(request)):
+            return replace(self, account=Account(self.account.id, region))
+        return self
+
     def keyring(self) -> Steps[Keyring]:
         while (keyring := self.driver.keyring) is None:
             yield from ask(seam.ReadKeys(), seam.ClusterKeys)
@@ -62,6 +69,14 @@ class Context:
 
     def policy_of(self, queue_name: str) -> seam.Policy:
         return self.policies.get(queue_name) or _NO_POLICY
+
+    def bars_copies(self, queue_policy: str, queue_name: str, topic: str) -> bool:
+        if not (queue_policy and self.keys.table.are_required):
+            return False
+        account = self.account
+        queue_arn, topic_arn = account.arn(queue_name), account.topic_arn(topic)
+        attempt = policy.Attempt.of_delivery(account.id, queue_arn, topic_arn)
+        return self.evaluator.denies(queue_policy, self.policy_actions, attempt)
 
     def remember(self, news: seam.Policies) -> None:
         by_queue = news.by_queue.items()
@@ -91,6 +106,7 @@ class Caller(Struct):
     queue_name: str = ""  # the queue that the request is about, once it is known
     leased: seam.Delivered | None = None  # what the answer is to deliver
     turn: Turn | None = None  # if the answer is large
+    source_arn: str = ""  # for a policy, the topic that an administrator's send counts as from
 
     @property
     def id(self) -> str:
@@ -239,9 +255,19 @@ class Caller(Struct):
             action,
             resource_arn,
             self.request.client.ip,
-            self._came_over_tls(),
+            self.came_over_tls(),
             source_arn=source_arn,
         )
+
+    def came_over_tls(self) -> bool:
+        """Ours, or that of the proxy at an https public URL, for which the request was signed."""
+        if self.request.client.uses_tls:
+            return True
+        headers = self.request.headers
+        asked = f"{headers.get('x-forwarded-proto', 'https')}://{headers.get('host')}"
+        origin = (self.context.public_url or "").removesuffix(self.context.reach.path_prefix)
+        public = origin.lower().removesuffix(":443")
+        return public.startswith("https:") and asked.lower().removesuffix(":443") == public
 
     def identity(self) -> tuple[bytes, int]:
         """The id that all of an SDK's attempts share, and the number of this one."""
@@ -273,18 +299,9 @@ class Caller(Struct):
         context = self.context
         if not (self.key and (text := context.policy_of(queue_name).text)):
             return False
+        source_arn = source_arn or self.source_arn
         attempt = self.attempt(f"sqs:{action}", context.account.arn(queue_name), source_arn)
         return context.evaluator.denies(text, context.policy_actions, attempt)
-
-    def _came_over_tls(self) -> bool:
-        """Ours, or that of the proxy at an https public URL, for which the request was signed."""
-        if self.request.client.uses_tls:
-            return True
-        headers = self.request.headers
-        asked = f"{headers.get('x-forwarded-proto', 'https')}://{headers.get('host')}"
-        origin = (self.context.public_url or "").removesuffix(self.context.reach.path_prefix)
-        public = origin.lower().removesuffix(":443")
-        return public.startswith("https:") and asked.lower().removesuffix(":443") == public
 
     def _lacks(self, right: Right | None, queue_name: str) -> ApiError:
         what = f"the right to {right}" if right else "any right"

@@ -18,12 +18,14 @@ _ORDERS = {order: order for order in get_args(seam.SummaryOrder)}
 
 def describe_cluster(caller: Caller, _: parameters.Nothing) -> Steps[Result]:
     yield from caller.refresh()
-    account = caller.context.account
+    account, development = caller.context.account, caller.context.reach.development
     return {
         "AccountId": account.id,
         "Region": account.region,
         "ClusterId": caller.keyring.cluster_id,
         "HasKeys": caller.key is not None,
+        "FollowsRegion": bool(development and development.follows_region),
+        "IsSecureTransport": caller.came_over_tls(),
     }
 
 

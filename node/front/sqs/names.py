@@ -41,8 +41,14 @@ class Account:
         return self.queue_named(match[2], owner=match[1])
 
     def queue_named(self, name: str, owner: str | None) -> str:
-        if (owner and owner != self.id) or not QUEUE_NAME.fullmatch(name):
+        if not QUEUE_NAME.fullmatch(name):
             raise from_refusal(NO_QUEUE)
+        if owner and owner != self.id:
+            raise ApiError(
+                Kind.NO_QUEUE,
+                f"That queue is of another account, {shown(owner)}, and this cluster is account "
+                f"{self.id}. {NO_QUEUE.message}",
+            )
         return name
 
     def queue_in_arn(self, parameter: str, arn: str) -> str | None:

@@ -88,6 +88,7 @@ class SendEntry(_MessageFields):
 
 class SendMessageBatch(OnQueue):
     entries: list[SendEntry] | None = None
+    source_topic: str | None = field(default=None, name="QuorumQSourceTopic")  # our own
 
 
 class ReceiveMessage(OnQueue):
@@ -180,10 +181,13 @@ class MoveMessages(RemoveMessages):
     destination: str | None = None
 
 
-class SaveQueue(_Parameters):
+class PreviewQueue(_Parameters):
     queue_name: str | None = None
-    is_new: bool | None = None
     attributes: dict[str, str] | None = None
+
+
+class SaveQueue(PreviewQueue):
+    is_new: bool | None = None
     tags: dict[str, str | None] | None = None
     creates_dead_letter_queue: bool | None = None
 

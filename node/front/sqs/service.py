@@ -64,7 +64,7 @@ class Sqs:
     def carry_out(
         self, request: Request, key: Key | None, codec: Codec, request_id: str
     ) -> Steps[Response]:
-        name, context = codec.action, self._context
+        name, context = codec.action, self._context.as_seen_by(request)
         if isinstance(codec, QueryCodec):
             is_on_a_queue = request.path.strip("/").count("/") == 1
             if name not in SQS_ACTIONS or (name in _NOT_ON_A_QUEUE and is_on_a_queue):

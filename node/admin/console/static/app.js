@@ -3,6 +3,7 @@
 import { address, noteScroll, restoreScroll } from "./address.js";
 import { ask } from "./api.js";
 import { clusterView } from "./cluster.js";
+import { closeDialogs } from "./dialog.js";
 import { h, patch } from "./dom.js";
 import { health } from "./health.js";
 import { keysView } from "./keys.js";
@@ -35,8 +36,9 @@ function draw() {
   const verdict = isSigningIn ? null : health(latest);
   const isOld = Boolean(viewError || latest.error) && !isSigningIn;
   main.classList.toggle("old", isOld);
+  const content = viewError?.status === 403 ? h("div", { class: "heading" }, h("h1", {}, view.title)) : view.render();
   const repeatsAdvice = viewError?.isUncertain && verdict?.tone === "bad";
-  patch(main, [h("div", {}, !repeatsAdvice && problem(viewError)), view.render(), !hasLoaded && h("p", { class: "dim waiting" }, "Waiting for the node…")]);
+  patch(main, [h("div", {}, !repeatsAdvice && problem(viewError)), content, !hasLoaded && h("p", { class: "dim waiting" }, "Waiting for the node…")]);
   patch(document.querySelector("nav"), session.isOpen && navigation());
   patch(document.querySelector("#health"), verdict && badge(verdict.words, verdict.tone));
   patch(document.querySelector("#advice"), verdict?.advice &&
@@ -72,8 +74,9 @@ async function check() {
   try {
     const described = await ask("/console/session", options);
     if (isSigningIn) return;
+    const isChanged = JSON.stringify([described.keyId, described.rights]) !== JSON.stringify([session.keyId, session.rights]);
     open(described);
-    if (view === NOTHING) route();
+    if (view === NOTHING || isChanged) route(); // a new view has nothing that the former rights fetched
     if (has("monitor")) latest = { status: await ask("/console/status", options) };
     else latest = { isReady: await ask("/readyz", options).then(() => true, isNotReady) };
     latest.at = Date.now();
@@ -95,7 +98,6 @@ async function watch() {
 
 function askToSignIn(reason) {
   [session.isOpen, isSigningIn, latest] = [false, true, {}];
-  for (const dialog of document.querySelectorAll("dialog")) dialog.remove();
   show(signInView(reason, (described) => {
     isSigningIn = false;
     open(described);
@@ -118,6 +120,7 @@ function route() {
 
 function show(next) {
   view.leave?.();
+  closeDialogs();
   [view, viewError, hasLoaded] = [next, null, false];
   document.title = `${view.title} · quorumq`;
   main.replaceChildren();

@@ -34,12 +34,16 @@ export function openDialog(title, content, action, submit, tone = "primary") {
     h("h2", { id: "dialog-title" }, title), content, outcome, h("div", { class: "buttons" }, cancel, confirm));
   const dialog = h("dialog", { "aria-labelledby": "dialog-title" }, form);
   const say = (text, kind) => patch(outcome, h("p", { class: kind, role: kind.includes("problem") ? "alert" : "status" }, text));
-  let isBusy, warnedAbout, hasChanges;
+  const warnedAbout = new Set();
+  let isBusy, hasChanges;
 
   // A request that has left cannot be called back, so the form stays until it is answered.
   dialog.addEventListener("cancel", (event) => isBusy && event.preventDefault());
   dialog.onclose = () => (isBusy && dialog.isConnected ? dialog.showModal() : dialog.remove());
-  form.oninput = () => (confirm.textContent = action);
+  form.oninput = () => {
+    confirm.textContent = action;
+    warnedAbout.clear();
+  };
   form.onsubmit = async (event) => {
     event.preventDefault();
     if (isBusy) return;
@@ -50,11 +54,16 @@ export function openDialog(title, content, action, submit, tone = "primary") {
         hasChanges = true;
         return call(name, parameters, invocation);
       },
-      // The first time, this stops the submission.
-      warn(text) {
-        if (warnedAbout === JSON.stringify(values)) return;
-        warnedAbout = JSON.stringify(values);
+      // The first time for each subject since the form was last edited, it stops the submission.
+      warn(text, subject = "") {
+        if (warnedAbout.has(subject)) return;
+        warnedAbout.add(subject);
         throw new Warning(text);
+      },
+      // The cluster says what a change would drop or open.
+      async warnOfDangers(preview, parameters) {
+        const { Dangers } = await call(preview, parameters);
+        if (Dangers.length) tools.warn(Dangers.join(" "), preview);
       },
       progress: (text) => say(text, "dim"),
     };
@@ -70,6 +79,7 @@ export function openDialog(title, content, action, submit, tone = "primary") {
       const isUncertain = error.isUncertain && hasChanges;
       const text = error instanceof Failure ? inFormWords(error.message) : error.message;
       say(isUncertain ? `${text} ${UNCERTAIN}` : text, error instanceof Warning ? "problem warn" : "problem");
+      if (!dialog.isConnected) notify(`${title}: ${error instanceof Warning ? "Nothing was changed." : text}`);
       if (error instanceof Warning) confirm.textContent = `${action} anyway`;
       if (isUncertain) cancel.textContent = "Close";
     }
@@ -79,6 +89,11 @@ export function openDialog(title, content, action, submit, tone = "primary") {
   };
   document.body.append(dialog);
   dialog.showModal();
+}
+
+// A form is about the page that it was opened on, and must not be answered over another.
+export function closeDialogs() {
+  for (const dialog of document.querySelectorAll("dialog")) dialog.remove();
 }
 
 export function confirmByName(verb, noun, name, warnings, submit) {

@@ -1,16 +1,17 @@
 // The forms that send, move and delete messages.
 
-import { address } from "./address.js";
 import { call, isFifo, randomId } from "./api.js";
 import { field, openDialog, parsePairs } from "./dialog.js";
-import { h } from "./dom.js";
+import { h, patch } from "./dom.js";
 import { placeOf } from "./message.js";
 import { counted, number } from "./parts.js";
 import { checkedName } from "./queue_forms.js";
-import { isNarrow } from "./search.js";
+import { searchFor } from "./search.js";
 import { queueArn } from "./session.js";
 
 const PICKED_MAX = 100; // in one call
+const SHOWN_MAX = 10;
+const SHOWN_CHARACTERS = 100;
 const ANEW = "Each message is sent anew, with a new id and a receive count of zero.";
 
 const destinationField = (required) =>
@@ -56,17 +57,23 @@ export function sendMessage(QueueUrl, attributes) {
 function tally(verb) {
   const reasons = new Map();
   let done = 0;
+  const sofar = () => `${verb} ${counted(done, "message")}.`;
   return {
     add({ Done, Failed }) {
       done += Done;
       for (const { Message } of Failed) reasons.set(Message, (reasons.get(Message) ?? 0) + 1);
     },
-    sofar: () => `${verb} ${counted(done, "message")}.`,
+    sofar,
+    // A call that fails must not hide what the earlier ones have done.
+    rethrow(error) {
+      error.message = `${sofar()} ${error.message}`;
+      throw error;
+    },
     // What is left undone must be read, so it stays in the form.
     end() {
       const left = [...reasons].map(([reason, count]) => `${number(count)} not: ${reason}`);
-      if (left.length) throw new Error(`${this.sofar()} ${left.join(" ")}`);
-      return this.sofar();
+      if (left.length) throw new Error(`${sofar()} ${left.join(" ")}`);
+      return sofar();
     },
   };
 }
@@ -102,8 +109,6 @@ export function moveMessages(QueueUrl, messages, onGone) {
 export function redrive(name, count) {
   const fields = [
     h("p", {}, `All that is visible in the queue moves, now ${counted(count, "message")}. ${ANEW}`),
-    isNarrow(address().parameters) &&
-      h("p", { class: "problem warn" }, "This moves the whole queue, and not only what the search has found. For those, tick their rows."),
     h("div", { class: "columns" },
       destinationField(false),
       field("Messages a second", "rate", { type: "number", min: 1, max: 500, placeholder: "no limit" })),
@@ -119,6 +124,43 @@ export function redrive(name, count) {
   });
 }
 
+// All that the search finds, on any page. They are shown first, and only those then move.
+export function redriveFound(QueueUrl, terms) {
+  const shown = h("div");
+  const outcome = tally("Moved");
+  let places;
+
+  async function find(progress) {
+    const [found, first] = [[], []];
+    for (let After = "0"; After && shown.isConnected;) {
+      progress(`Searching. Found ${number(found.length)} so far.`);
+      const page = await call("QuorumQ.PeekMessages", { QueueUrl, After, MaxResults: 500, MaxBodyCharacters: SHOWN_CHARACTERS, ...searchFor(terms) });
+      found.push(...page.Messages.map(placeOf));
+      first.push(...page.Messages.slice(0, SHOWN_MAX - first.length));
+      After = page.Next;
+    }
+    if (!found.length) throw new Error("No message matches, so nothing was changed.");
+    patch(shown, h("ul", {},
+      first.map((message) => h("li", {}, h("code", {}, message.Excerpt ?? message.Body))),
+      found.length > first.length && h("li", {}, `and ${number(found.length - first.length)} more`)));
+    return found;
+  }
+
+  const fields = [h("p", {}, `All that the search finds moves, on any page. It is shown here first. ${ANEW}`), destinationField(false), shown];
+  openDialog("Redrive all that is found", fields, "Redrive", async (values, { change, warn, progress }) => {
+    const Destination = destinationIn(values, QueueUrl);
+    places ??= await find(progress);
+    warn(`This moves ${counted(places.length, "message")}. Keep this page open until it ends.`);
+    while (places.length) {
+      const Messages = places.slice(0, PICKED_MAX);
+      outcome.add(await change("QuorumQ.MoveMessages", { QueueUrl, Messages, Destination }).catch(outcome.rethrow));
+      places.splice(0, PICKED_MAX);
+      progress(outcome.sofar());
+    }
+    return outcome.end();
+  });
+}
+
 // SQS's redrive stops at the first message that cannot go back. This passes over those.
 export function redriveTheOthers(QueueUrl, size) {
   const text = "Every message that can go back to its source does so, as fast as it can. Keep this page open until it ends.";
@@ -127,9 +169,9 @@ export function redriveTheOthers(QueueUrl, size) {
     // A message that fails again comes back at the end, and must not go round for ever.
     for (let [After, left] = ["0", size]; After && left > 0; left -= PICKED_MAX) {
       const MaxResults = Math.min(left, PICKED_MAX);
-      const page = await call("QuorumQ.PeekMessages", { QueueUrl, After, MaxResults, MaxBodyCharacters: 1 });
+      const page = await call("QuorumQ.PeekMessages", { QueueUrl, After, MaxResults, MaxBodyCharacters: 1 }).catch(outcome.rethrow);
       const Messages = page.Messages.map(placeOf);
-      if (Messages.length) outcome.add(await change("QuorumQ.MoveMessages", { QueueUrl, Messages }));
+      if (Messages.length) outcome.add(await change("QuorumQ.MoveMessages", { QueueUrl, Messages }).catch(outcome.rethrow));
       progress(outcome.sofar());
       [After, left] = [page.Next, left + PICKED_MAX - Messages.length];
     }

@@ -54,14 +54,21 @@ export function messageList(queueName) {
   // Searching again could take long, so only what was found is looked at, once the queue has changed.
   async function checkFound({ Visible, InFlight, Delayed, Left }) {
     const [checked, counts, states] = [search, [Visible, InFlight, Delayed, Left].join(), new Map()];
-    if (counts === checkedAt) return;
-    for (const message of [...checked.messages]) {
+    // One is looked at in any case, which shows whether the key may still see them.
+    for (const message of checked.messages.slice(0, counts === checkedAt ? 1 : Infinity)) {
       states.set(message.Position, (await peekAt(queueName, message, 1))?.State ?? "gone");
       if (search !== checked) return;
     }
     checkedAt = counts;
     const current = page.messages.map((message) => ({ ...message, State: states.get(message.Position) ?? message.State }));
     keep(current.filter((message) => message.State !== "gone"));
+  }
+
+  function forgetIfDenied(error) {
+    if (error.status !== 403) throw error;
+    opened.clear();
+    keep([]);
+    page.failure = error;
   }
 
   const tools = (messages, suffix) => [
@@ -107,12 +114,13 @@ export function messageList(queueName) {
     isBeingRead: () => opened.size > 0,
     noteQueueIsGone: () => keep([]),
     async load(summary) {
-      if (search) return checkFound(summary);
+      if (search) return checkFound(summary).catch(forgetIfDenied);
       const loaded = page;
       const request = { QueueUrl: queueName, After: starts.at(-1), MaxResults: PAGE_SIZE, MaxBodyCharacters: BODY_CHARACTERS_MAX };
       const answer = await call("QuorumQ.PeekMessages", request).catch((error) => error);
       if (page !== loaded) return;
       page.failure = answer instanceof Error && answer;
+      if (answer.status === 403) forgetIfDenied(answer);
       if (page.failure) return;
       keep(answer.Messages);
       [page.next, page.isLoading] = [answer.Next, false];
@@ -125,7 +133,7 @@ export function messageList(queueName) {
         searchForm(terms, (newTerms) => go(newTerms, [])),
         search?.progress(size),
         problem(page.failure),
-        page.messages.length ? rows() : !search && !page.isLoading && empty("No messages", "Send one, and it shows here at once."),
+        page.messages.length ? rows() : !search && !page.isLoading && !page.failure && empty("No messages", "Send one, and it shows here at once."),
         (starts.length > 0 || hasNext) && pager(
           `Page ${starts.length + 1}`,
           starts.length > 0 && (() => go(terms, starts.slice(0, -1))),

@@ -1,13 +1,15 @@
 // One queue.
 
+import { address } from "./address.js";
 import { call, Failure, lastPart, unlessDenied } from "./api.js";
 import { chart, record } from "./charts.js";
 import { h } from "./dom.js";
-import { cancelRedrive, redrive, redriveTheOthers, sendMessage } from "./message_forms.js";
+import { cancelRedrive, redrive, redriveFound, redriveTheOthers, sendMessage } from "./message_forms.js";
 import { messageList } from "./messages.js";
 import { badge, button, card, duration, empty, facts, number, queueLink, tagsCard, tile, time } from "./parts.js";
 import { deleteQueue, editQueue, purgeQueue, redriveOf, sizeOf } from "./queue_forms.js";
 import { rates } from "./queues.js";
+import { isNarrow } from "./search.js";
 import { may, mayOnSomeQueue, queueArn } from "./session.js";
 import { REDRIVE_FAILURES } from "./wording.js";
 
@@ -84,6 +86,12 @@ async function fetchQueue(QueueUrl) {
   };
 }
 
+function redriveButton({ Name, Visible }) {
+  const terms = address().parameters;
+  if (isNarrow(terms)) return button("Redrive all found", () => redriveFound(Name, terms));
+  return may("manage", Name) && button("Redrive all", () => redrive(Name, Visible));
+}
+
 function overview(name, queue) {
   const { summary, attributes, tags, sources } = queue;
   const manages = may("manage", name);
@@ -93,7 +101,7 @@ function overview(name, queue) {
       badge(attributes.FifoQueue ? "FIFO" : "standard"),
       h("div", { class: "tools" },
         may("send", name) && button("Send message", () => sendMessage(name, attributes), { class: "primary" }),
-        summary.DeadLetterSources > 0 && manages && mayMove(name) && button("Redrive all", () => redrive(name, summary.Visible)),
+        summary.DeadLetterSources > 0 && mayMove(name) && redriveButton(summary),
         manages && button("Edit", () => editQueue(name, attributes, tags)),
         manages && button("Purge", () => purgeQueue(name, summary), { class: "wary" }),
         manages && button("Delete", () => deleteQueue(name, summary, sources), { class: "wary" }))),

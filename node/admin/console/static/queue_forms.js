@@ -3,7 +3,7 @@
 import { call, isFifo, lastPart } from "./api.js";
 import { changesSince, confirmByName, field, openDialog, tagsField, tagsIn, tick } from "./dialog.js";
 import { h } from "./dom.js";
-import { counted, duration } from "./parts.js";
+import { counted } from "./parts.js";
 import { isAdministrator, queueArn } from "./session.js";
 
 // By attribute: the label, the lowest and highest value, and the default.
@@ -14,7 +14,7 @@ const NUMBERS = {
   ReceiveMessageWaitTimeSeconds: ["Long poll, seconds", 0, 20, "0"],
   MaximumMessageSize: ["Largest message, bytes", 1024, 1048576, "1048576"],
 };
-const RETENTION_MARGIN_S = 60; // a message that expires this soon counts as dropped by the change
+const RECEIVES_BY_DEFAULT = 5;
 
 export const sizeOf = (summary) => summary.Visible + summary.InFlight + summary.Delayed;
 
@@ -48,18 +48,22 @@ function settingFields(attributes, tags) {
         field(label, name, { type: "number", min, max, required: true, value: attributes[name] ?? usual }))),
     h("div", { class: "columns" },
       field("Dead-letter queue", "dead", { value: redrive?.queue, placeholder: "none" }),
-      field("After this many receives", "count", { type: "number", min: 1, max: 1000, required: true, value: redrive?.count ?? 5 })),
+      field("After this many receives", "count", { type: "number", min: 1, max: 1000, placeholder: RECEIVES_BY_DEFAULT, value: redrive?.count })),
     tick("Create that queue too, under that name or else as NAME-dead", "createsDead"),
     tagsField(tags),
   ];
 }
 
-function settingsIn(values, name) {
+// The count of a link that is being removed may stay in its field.
+function settingsIn(values, name, countBefore) {
   const settings = Object.fromEntries(Object.keys(NUMBERS).map((each) => [each, String(Number(values[each]))]));
   const dead = values.dead.trim() || (values.createsDead ? name.replace(/(\.fifo)?$/, "-dead$1") : "");
   if (dead.length > 80 && !values.dead.trim()) throw new Error("Dead-letter queue: NAME-dead would be over 80 characters, so give a name.");
   if (dead && isFifo(dead) !== isFifo(name)) throw new Error("Dead-letter queue: either both names end in .fifo, or neither.");
-  if (dead) settings.RedrivePolicy = redrivePolicy(checkedName(dead, "Dead-letter queue"), values.count);
+  if (!dead && values.count && Number(values.count) !== countBefore) {
+    throw new Error("After this many receives: name a dead-letter queue too. Without one, a failing message comes back until it expires.");
+  }
+  if (dead) settings.RedrivePolicy = redrivePolicy(checkedName(dead, "Dead-letter queue"), values.count || RECEIVES_BY_DEFAULT);
   return settings;
 }
 
@@ -79,26 +83,18 @@ export function createQueue() {
   });
 }
 
-async function warnOfExpiry(QueueName, retentionS, warn) {
-  const [summary] = (await call("QuorumQ.DescribeQueues", { QueueName })).Queues;
-  const oldestS = summary?.OldestAgeSeconds ?? null;
-  if (oldestS === null || oldestS + RETENTION_MARGIN_S < retentionS) return;
-  warn(`Retention: every message older than ${duration(retentionS)} will be dropped for good, also those that are ` +
-    `here already. The queue holds ${counted(sizeOf(summary), "message")}, the oldest for ${duration(oldestS)}.`);
-}
-
 export function editQueue(QueueName, attributes, tags) {
   const before = Object.fromEntries(Object.keys(NUMBERS).map((name) => [name, attributes[name]]));
   const redrive = redriveOf(attributes);
   if (redrive) before.RedrivePolicy = redrivePolicy(redrive.queue, redrive.count);
   const [changedSettings, changedTags] = [changesSince(before, ""), changesSince(tags, null)];
-  openDialog(`Edit ${QueueName}`, settingFields(attributes, tags), "Save", async (values, { change, warn }) => {
-    const [settings, wantedTags] = [settingsIn(values, QueueName), tagsIn(values.tags, tags)];
-    const retentionS = Number(settings.MessageRetentionPeriod);
-    if (retentionS < Number(before.MessageRetentionPeriod)) await warnOfExpiry(QueueName, retentionS, warn);
+  openDialog(`Edit ${QueueName}`, settingFields(attributes, tags), "Save", async (values, { change, warnOfDangers }) => {
+    const [settings, wantedTags] = [settingsIn(values, QueueName, redrive?.count), tagsIn(values.tags, tags)];
+    const Attributes = { ...changedSettings(settings), ...(values.createsDead && { RedrivePolicy: settings.RedrivePolicy }) };
+    await warnOfDangers("QuorumQ.PreviewQueue", { QueueName, Attributes });
     await change("QuorumQ.SaveQueue", {
       QueueName,
-      Attributes: { ...changedSettings(settings), ...(values.createsDead && { RedrivePolicy: settings.RedrivePolicy }) },
+      Attributes,
       Tags: changedTags(wantedTags),
       CreatesDeadLetterQueue: Boolean(values.createsDead),
     });

@@ -38,17 +38,18 @@ export function searchForm(terms, onSearch) {
     h("div", { class: "tools" }, h("button", {}, "Search"), isNarrow(terms) && button("Clear", clear)));
 }
 
+// As parameters of PeekMessages.
+export const searchFor = (terms) => ({
+  Match: terms.match,
+  State: terms.state,
+  Source: terms.source,
+  SentAfter: terms.after ? Number(terms.after) : null,
+  SentBefore: terms.before ? Number(terms.before) : null,
+});
+
 // It starts at once. `messages` grows until the page is full, the queue ends or it is stopped.
 export function startSearch(QueueUrl, terms, start) {
-  const request = {
-    QueueUrl,
-    MaxBodyCharacters: BODY_CHARACTERS_MAX,
-    Match: terms.match,
-    State: terms.state,
-    Source: terms.source,
-    SentAfter: terms.after ? Number(terms.after) : null,
-    SentBefore: terms.before ? Number(terms.before) : null,
-  };
+  const request = { QueueUrl, MaxBodyCharacters: BODY_CHARACTERS_MAX, ...searchFor(terms) };
   const search = { messages: [], found: 0, next: start, failure: null, stop, progress };
   let [scanned, running, endedAt] = [0, null, 0];
 

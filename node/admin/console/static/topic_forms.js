@@ -76,19 +76,16 @@ export function editSubscription(topic, existing) {
   ];
   const changed = changesSince(subscriptionIn(before), "");
   const title = existing ? `Edit the subscription of ${existing.Queue}` : `Subscribe to ${topic}`;
-  openDialog(title, fields, existing ? "Save" : "Subscribe", async (values, { change, warn }) => {
+  openDialog(title, fields, existing ? "Save" : "Subscribe", async (values, { change, warn, warnOfDangers }) => {
     const queue = existing?.Queue ?? checkedName(values.queue, "Queue");
     const wanted = subscriptionIn(values);
     const dead = values.dead.trim();
     if (dead === queue) throw new Error("Dead-letter queue: name another queue than the one that subscribes.");
     const missing = (await missingQueue("Queue", queue)) ?? (dead && (await missingQueue("Dead-letter queue", dead)));
     if (missing) warn(`${missing} Copies for a queue that does not exist are lost.`);
-    await change("QuorumQTopics.SaveSubscription", {
-      TopicArn: topicArn(topic),
-      Endpoint: queueArn(queue),
-      IsNew: !existing,
-      Attributes: changed(wanted),
-    });
+    const request = { TopicArn: topicArn(topic), Endpoint: queueArn(queue), Attributes: changed(wanted) };
+    await warnOfDangers("QuorumQTopics.PreviewSubscription", request);
+    await change("QuorumQTopics.SaveSubscription", { ...request, IsNew: !existing });
     return existing ? "Saved." : `Subscribed ${queue}.`;
   });
 }

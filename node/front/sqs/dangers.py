@@ -1,0 +1,63 @@
+"""Says what a change to a queue would drop or open. The commands and the console ask before it.
+
+`sns/dangers.py` does the same for topics. SQS's own actions ask nobody, as on AWS.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from quorumq.node import seam
+from quorumq.node.front.access import policy
+from quorumq.node.front.driver import Steps
+from quorumq.node.front.errors import required
+from quorumq.node.front.sqs import parameters, queue_attributes
+from quorumq.node.front.sqs.batches import Result
+from quorumq.node.front.sqs.caller import Caller, ask
+
+RETENTION_MARGIN_S = 3600  # a message that would expire this soon counts as dropped by the change
+
+
+def preview_queue(caller: Caller, request: parameters.PreviewQueue) -> Steps[Result]:
+    account = caller.context.account
+    name = caller.choose(account.queue_named(required("QueueName", request.queue_name), None))
+    changes = queue_attributes.checked(name, request.attributes or {}, account)
+    if caller.key:
+        queue_attributes.check_enforceable(changes, caller.context.policy_actions, account)
+    queue = yield from caller.read_queue()
+    topics = (yield from ask(seam.ReadFeedingTopics(name), seam.TopicPolicies)).by_topic
+    before = queue.row.attributes
+    after = before | changes
+    dangers = list(_of_retention(queue, int(after["MessageRetentionPeriod"])))
+    if policy.loses_a_deny(before.get("Policy", ""), after.get("Policy", "")):
+        dangers.append(f"The policy of {name} loses or changes a Deny.")
+    if topics:
+        dangers += _for_copies(caller, list(topics), before, after)
+    return {"Dangers": dangers}
+
+
+def _of_retention(queue: seam.QueueDetails, retention_s: int) -> Iterator[str]:
+    summary, oldest_s = queue.summary, queue.summary.oldest_age_seconds
+    is_shorter = retention_s < int(queue.row.attributes["MessageRetentionPeriod"])
+    if is_shorter and oldest_s is not None and oldest_s + RETENTION_MARGIN_S >= retention_s:
+        size = summary.visible + summary.in_flight + summary.delayed
+        yield (
+            f"{summary.name} has {size:,} messages, the oldest for {oldest_s:,} s. Those older "
+            f"than {retention_s:,} s will be dropped for good."
+        )
+
+
+def _for_copies(
+    caller: Caller, topics: list[str], before: Mapping[str, str], after: Mapping[str, str]
+) -> Iterator[str]:
+    """A publisher is not told of these. The topics go unnamed, as the key may not see them."""
+    name, size_max = caller.queue_name, int(after["MaximumMessageSize"])
+    fate = "will be dropped, unless their subscription has a dead-letter queue"
+    if size_max < int(before["MaximumMessageSize"]):
+        yield f"Topics deliver to {name}. Their copies of over {size_max:,} bytes {fate}."
+
+    def barred_by(attributes: Mapping[str, str]) -> set[str]:
+        text = attributes.get("Policy", "")
+        return {topic for topic in topics if caller.context.bars_copies(text, name, topic)}
+
+    if newly_barred := barred_by(after) - barred_by(before):
+        count = len(newly_barred)
+        yield f"The new policy of {name} stops {count:,} of its topics. Their copies {fate}."
