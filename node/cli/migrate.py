@@ -2,25 +2,32 @@
 
 import re
 import signal
-import sys
 from collections.abc import Iterator, Sequence
 
 import click
 
 from quorumq.client.cli.options import matching, yes_option
 from quorumq.client.cli.remote import confirm_at, endpoint_option
-from quorumq.cluster.errors import CannotRun
+from quorumq.client.settings import settle
+from quorumq.cluster import open_files
 from quorumq.node.cli.definitions import dry_run_option, opened, patterns_argument, say
+from quorumq.node.cli.migration_progress import Progress, in_words
 from quorumq.node.cli.options import NodeCommand
-from quorumq.node.moving_in.backlog import Mover
+from quorumq.node.config.declared_topics import queues_of
+from quorumq.node.front.sqs.names import Account
+from quorumq.node.moving_in.admission import Admission, NotAdmitted
+from quorumq.node.moving_in.denials import UNREADABLE, Callers
+from quorumq.node.moving_in.destination import Destination, for_each
+from quorumq.node.moving_in.environment import keep_from_the_source
+from quorumq.node.moving_in.mover import Mover
 from quorumq.node.moving_in.plan import Plan
+from quorumq.node.moving_in.queue_mover import Migration
 from quorumq.node.moving_in.source import Source, SourceQueue, counts_in
 from quorumq.node.moving_in.survey import Survey
+from quorumq.node.moving_in.translation import translate_queue
 from quorumq.node.queues.attributes import dead_letter_target
-from quorumq.node.queues.commands import CreateQueue
-from quorumq.node.queues.differences import Definitions
+from quorumq.node.queues.differences import Definitions, name_of
 
-_LEFT_SHOWN_MAX = 20
 _SOURCE = matching(
     "URL",
     re.compile(r"https?://[^/@\s]+(?!.*/[0-9]{12}/)(/\S*)?"),
@@ -34,9 +41,17 @@ _SOURCE = matching(
 @click.option("--from-profile", help="The source's AWS profile.  [default: as the AWS CLI would]")
 @click.option("--from-region", help="[default: that in --from, or else the profile's]")
 @endpoint_option
+@click.option("--no-topics", is_flag=True, help="Leave SNS alone, and copy only queues.")
 @click.option("--messages", is_flag=True, help="Also move the messages, deleting them there.")
 @click.option("--only-messages", is_flag=True, help="Move the messages, and change no settings.")
 @click.option("--follow", is_flag=True, help="Go on moving messages until Ctrl-C.")
+@click.option(
+    "--counter-lag",
+    metavar="SECONDS",
+    default=60,
+    type=click.IntRange(0, 3600),
+    help="How long the source's counters must read zero for it to be empty. An emulator needs 0.",
+)
 @dry_run_option
 @yes_option
 def migrate(
@@ -45,9 +60,11 @@ def migrate(
     from_profile: str | None,
     from_region: str | None,
     endpoint: list[str],
+    no_topics: bool,
     messages: bool,
     only_messages: bool,
     follow: bool,
+    counter_lag: int,
     dry_run: bool,
     yes: bool,
 ) -> None:
@@ -59,81 +76,87 @@ def migrate(
     messages |= only_messages
     if follow and not messages:
         raise click.UsageError("--follow moves messages, so it needs --messages.")
-    source = Source(url, from_profile, from_region)
     with opened(endpoint) as cluster:
-        survey = Survey(source, cluster, patterns)
-        plan = Plan(cluster, Definitions([], [], []) if only_messages else survey.definitions)
-        names = {queue.name for queue in survey.chosen_queues} if only_messages else set()
-        if missing := names - cluster.read(names).keys():
-            raise CannotRun(
-                f"The cluster has no queue {', '.join(sorted(missing))}. Copy it first, or choose "
-                "the others by patterns."
-            )
-        mover = Mover(source, cluster, survey.chosen_queues if messages else (), survey.queues)
-        warnings = [f"Warning: {each}" for each in (*survey.notes, *plan.dangers())]
-        say([*plan.in_words(), *_moves_in_words(mover.in_order, survey.queues), *warnings])
+        key_id = settle(endpoint).login.credentials.key_id if cluster.enforces_policies else None
+        keep_from_the_source(url, bool(from_profile), endpoint, key_id)
+        source = Source(url, from_profile, from_region)
+        survey = Survey(source, cluster, patterns, only_messages, no_topics)
+        plan, admission = Plan(cluster, survey.definitions), Admission(cluster)
+        to_empty = survey.chosen_queues if messages else []
+        warnings = [*survey.notes, *plan.dangers(), *_on_policies(cluster, survey.definitions)]
+        if only_messages:
+            warnings += _not_admitted(admission, to_empty)
+        say([*plan.in_words(), *_moves_in_words(to_empty, cluster.account)])
+        say(f"Warning: {each}" for each in warnings)
         if dry_run or not (plan or messages):
             return
         if not yes:
             confirm_at(endpoint, f"Bring all this in from {url}?")
         say(plan.carry_out())
         if messages:
-            _move(mover, follow)
+            _move(Migration(source, admission, counter_lag), to_empty, follow)
 
 
-def _moves_in_words(
-    queues: Sequence[SourceQueue], definitions: dict[str, CreateQueue]
-) -> Iterator[str]:
-    if queues:
-        yield "Move these messages, in this order, and delete them at the source:"
+def _on_policies(cluster: Destination, wanted: Definitions) -> Iterator[str]:
+    topics_by_queue: dict[str, list[str]] = {}
+    for subscription in wanted.subscriptions:
+        for queue in queues_of([subscription]):
+            topics_by_queue.setdefault(queue, []).append(subscription.topic)
+    callers = Callers(cluster, topics_by_queue)
+    for definition, _ in wanted.queues:
+        name = definition.queue
+        yield from (f"{name}: {effect}" for effect in callers.effects(definition))
+        if not callers.can_read(name, definition.attributes.get("Policy", "")):
+            yield f"{name}: {UNREADABLE}"
+    for topic in wanted.topics:
+        yield from (f"{name_of(topic)}: {effect}" for effect in callers.effects(topic))
+
+
+def _not_admitted(admission: Admission, queues: Sequence[SourceQueue]) -> Iterator[str]:
+    def obstacle(queue: SourceQueue) -> str | None:
+        try:
+            admission.first_terms(queue.name)
+        except NotAdmitted as error:
+            return f"{queue.name}: {error}"
+        return None
+
+    return filter(None, for_each(obstacle, queues))
+
+
+def _moves_in_words(queues: Sequence[SourceQueue], account: Account) -> Iterator[str]:
+    if not queues:
+        return
+    yield "Move these messages, and delete them at the source:"
     for queue in queues:
-        visible, in_flight, delayed = counts_in(queue.attributes)
-        yield f"  {queue.name}: {visible:,} visible, {in_flight:,} in flight, {delayed:,} delayed"
-        target, count = dead_letter_target(definitions[queue.name].attributes)
+        yield f"  {queue.name}: {in_words(counts_in(queue.attributes))}"
+        target, count = dead_letter_target(translate_queue(queue, account, notes=[]).attributes)
         if target:
             yield (
                 f"    Each receive of ours counts toward its limit of {count}, so an interruption "
                 f"could send a message to the source's dead-letter queue, {target}."
             )
-    if queues:
-        yield "A moved message gets a new id and send time, no receives, and no source queue."
+    yield "A moved message gets a new id and send time, no receives, and no source queue."
 
 
-def _move(mover: Mover, follow: bool) -> None:
+def _move(migration: Migration, queues: Sequence[SourceQueue], follow: bool) -> None:
     def stop(number: int, _: object) -> None:
-        mover.stopping.set()
+        mover.is_interrupted = True
         # The next one does not wait, and loses nothing either.
         signal.signal(number, signal.SIG_DFL)
 
+    open_files.raise_limit()  # each queue has a connection
+    mover = Mover(migration, queues)
+    progress = Progress(migration, mover.queues)
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, stop)
-    total = sum(counts_in(queue.attributes).visible for queue in mover.in_order)
     if follow:
         click.echo("Moving messages until Ctrl-C.", err=True)
-    with click.progressbar(
-        length=total, show_pos=True, file=sys.stderr, hidden=not sys.stderr.isatty()
-    ) as bar:
-
-        def advance(count: int) -> None:
-            bar.length = max(total, mover.moved)
-            bar.update(count)
-
-        try:
-            remaining = mover.run(follow, advance)
-        finally:
-            click.echo(f"{chr(10) * sys.stderr.isatty()}Messages moved: {mover.moved:,}")
-    say(
-        f"Still at the source in {name}: {visible:,} visible, {in_flight:,} in flight, "
-        f"{delayed:,} delayed"
-        for name, (visible, in_flight, delayed) in remaining.items()
-    )
-    click.echo("Run it again for those, or add --follow." if remaining else "The source is empty.")
-    if mover.left:
-        shown = list(mover.left.items())[:_LEFT_SHOWN_MAX]
-        say(f"{name}: Message {message_id} cannot come. {why}" for (name, message_id), why in shown)
-        raise CannotRun(
-            f"Messages that stay at the source: {len(mover.left):,}. On a FIFO queue, so does the "
-            "rest of their group."
-        )
-    if mover.stopping.is_set() and not follow:
+    elif lag_s := migration.counter_lag_s:
+        click.echo(f"Moving messages. It takes {lag_s} s more to be sure of the end.", err=True)
+    try:
+        mover.run(follow, progress.show)
+    finally:
+        progress.show_totals()
+    progress.conclude()
+    if mover.is_interrupted and not follow:
         raise click.Abort

@@ -1,17 +1,17 @@
 """What must change about the definitions of one kind: queues, topics or subscriptions."""
 
-import json
+from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable, Iterator
 from typing import Generic, TypeVar
 
-from quorumq.node.queues.attributes import statements_in
+from quorumq.node.moving_in.destination import for_each
 from quorumq.node.queues.commands import CreateQueue, PutSubscription, PutTopic
 from quorumq.node.queues.differences import Differences, name_of
 
 D = TypeVar("D", CreateQueue, PutTopic, PutSubscription)
 
 
-class Changes(Generic[D]):
+class Changes(ABC, Generic[D]):
     def __init__(
         self, kind: str, wanted: Iterable[D], present: Iterable[D], only_named: Container[str] = ()
     ) -> None:
@@ -35,22 +35,17 @@ class Changes(Generic[D]):
         if same := len(self._wanted) - len(self._changes):
             yield f"{self.kind} that are as they should be: {same:,}"
 
-    def dangers(self) -> Iterator[str]:
-        for name, changes in self._changes.items():
-            now_denied, then_denied = map(_denials_in, changes.attributes.get("Policy", ("", "")))
-            if any(statement not in then_denied for statement in now_denied):
-                yield f"The policy of {name} loses or changes a Deny."
+    def dangers(self) -> list[str]:
+        """The cluster says what they are. What is yet to be created has none."""
+        changed = [name for name in self._changes if name in self._present]
+        return [danger for found in for_each(self._preview, changed) for danger in found]
+
+    @abstractmethod
+    def _preview(self, name: str) -> list[str]: ...
 
     def _new_attributes(self, name: str) -> dict[str, str]:
         return {key: to for key, (_, to) in self._changes[name].attributes.items()}
 
-    def _tag_changes(self, name: str) -> tuple[list[str], dict[str, str]]:
-        """The keys to remove, and the tags to set."""
-        tags = self._changes[name].tags
-        removed = [key for key, (_, to) in tags.items() if to is None]
-        return removed, {key: to for key, (_, to) in tags.items() if to is not None}
-
-
-def _denials_in(policy: str) -> list[dict[str, object]]:
-    statements = statements_in(json.loads(policy or "{}"))
-    return [statement for statement in statements if statement.get("Effect") != "Allow"]
+    def _new_tags(self, name: str) -> dict[str, str | None]:
+        """None removes one."""
+        return {key: to for key, (_, to) in self._changes[name].tags.items()}

@@ -5,18 +5,20 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+import msgspec
+
 from quorumq.client import BlockingClient, Refused
-from quorumq.client.messages import COUNT_NAMES
 from quorumq.client.topics import TOPICS
 from quorumq.node.config.declared_topics import define_subscription, define_topic
 from quorumq.node.front.sns import subscription_attributes, topic_attributes
 from quorumq.node.front.sqs.names import Account
 from quorumq.node.front.sqs.queue_attributes import WRITABLE
-from quorumq.node.queues.attributes import compact
+from quorumq.node.keys.rights import Key, Rights
+from quorumq.node.queues.attributes import compact, name_in
 from quorumq.node.queues.commands import CreateQueue, PutSubscription, PutTopic
-from quorumq.node.queues.differences import name_of
 
 CALLS_AT_ONCE = 16
+_BY_NAME = ("CreateQueue", "QuorumQ.SaveQueue", "QuorumQ.PreviewQueue")
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -38,17 +40,39 @@ class Destination:
         self.account = Account(described["AccountId"], described["Region"])
         self.cluster_id: str = described["ClusterId"]
         self.enforces_policies: bool = described["HasKeys"]
-        self.sizes: dict[str, int] = {}  # of the queues that have been read
-        self.subscription_arns: dict[str, str] = {}  # likewise, by `name_of`
+        self.follows_region: bool = described.get("FollowsRegion", False)
+        self.is_secure_transport: bool = described.get("IsSecureTransport", False)
 
     def call(self, action: str, queue: str, **parameters: object) -> dict[str, Any]:
-        address = {"QueueName" if action == "CreateQueue" else "QueueUrl": queue}
+        address = {"QueueName" if action in _BY_NAME else "QueueUrl": queue}
         with _refusals_saying(f"{action} on {queue}"):
             return self.client.call(action, **address, **parameters)
 
-    def call_sns(self, action: str, name: str, **parameters: object) -> None:
+    def call_sns(self, action: str, name: str, **parameters: object) -> dict[str, Any]:
         with _refusals_saying(f"{action} on the {name}"):
-            self.client.call(TOPICS + action, **parameters)
+            return self.client.call(TOPICS + action, **parameters)
+
+    def working_keys(self) -> list[Key] | None:
+        """Without their secrets. None if this key may not list them, or there are none."""
+        try:
+            found = self.client.call("QuorumQ.ListKeys")["Keys"]
+        except Refused:
+            return None
+        return [
+            Key(each["Id"], "", msgspec.convert(each["Rights"], Rights))
+            for each in found
+            if not (each["IsRevoked"] or each.get("IsSuspended"))
+        ]
+
+    def subscribed_topics(self) -> dict[str, list[str]]:
+        """By queue."""
+        topics: dict[str, list[str]] = {}
+        page: dict[str, Any] = {"NextToken": None}
+        while "NextToken" in page:
+            page = self.client.call(f"{TOPICS}ListSubscriptions", NextToken=page["NextToken"])
+            for each in page["Subscriptions"]:
+                topics.setdefault(name_in(each["Endpoint"]), []).append(name_in(each["TopicArn"]))
+        return topics
 
     def read_topics(self, names: Iterable[str]) -> tuple[list[PutTopic], list[PutSubscription]]:
         """The definitions of those that exist, and of all their subscriptions."""
@@ -67,7 +91,6 @@ class Destination:
             if error.code.endswith("NonExistentQueue"):
                 return None
             raise
-        self.sizes[name] = sum(int(found[count]) for count in COUNT_NAMES)
         return CreateQueue(name, only(WRITABLE, found), tags)
 
     def _read_topic(self, name: str) -> tuple[PutTopic, list[PutSubscription]] | None:
@@ -80,13 +103,12 @@ class Destination:
                 return None
             raise
         subscriptions = []
-        for arn, queue, its_attributes in sorted(found, key=lambda each: each.queue):
+        for _, queue, its_attributes in sorted(found, key=lambda each: each.queue):
             given = only(subscription_attributes.WRITABLE, its_attributes)
             if target := subscription_attributes.dead_letter_queue(given):
                 # It may have been stored under an earlier account id.
                 given["RedrivePolicy"] = compact({"deadLetterTargetArn": self.account.arn(target)})
             subscriptions.append(define_subscription(name, queue, given, self.account))
-            self.subscription_arns[name_of(subscriptions[-1])] = arn
         given = only(topic_attributes.WRITABLE, attributes)
         return define_topic(name, given, tags, self.account), subscriptions
 

@@ -1,6 +1,9 @@
 """What a migration brings: what its patterns choose, and the queues that those need."""
 
-from collections.abc import Sequence
+import fnmatch
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TypeVar
 
 from quorumq.cluster.errors import CannotRun
 from quorumq.node.config.declared_topics import queues_of
@@ -9,69 +12,114 @@ from quorumq.node.front.sqs.names import QUEUE_NAME
 from quorumq.node.moving_in import translation
 from quorumq.node.moving_in.destination import Destination, for_each
 from quorumq.node.moving_in.patterns import chosen_by
-from quorumq.node.moving_in.source import Source, SourceQueue, SourceTopic
+from quorumq.node.moving_in.source import Cause, Source, SourceError, SourceQueue, SourceTopic
 from quorumq.node.queues.attributes import dead_letter_target, name_in
 from quorumq.node.queues.commands import CreateQueue, PutSubscription, PutTopic
 from quorumq.node.queues.differences import Declared, Definitions
 
+T = TypeVar("T")
+
 
 class Survey:
-    def __init__(self, source: Source, cluster: Destination, patterns: Sequence[str]) -> None:
-        self._source, self._cluster = source, cluster
+    def __init__(
+        self,
+        source: Source,
+        cluster: Destination,
+        patterns: Sequence[str],
+        only_messages: bool,
+        no_topics: bool,
+    ) -> None:
+        """For `only_messages` it reads no more than the chosen queues' attributes."""
+        self._source, self._cluster, self._only_messages = source, cluster, only_messages
         self.notes: list[str] = []  # on what cannot come as it is
-        self.queues: dict[str, CreateQueue] = {}
+        self._queues: dict[str, CreateQueue] = {}
         self._topics: list[PutTopic] = []
         self._subscriptions: list[PutSubscription] = []
 
         self._urls = source.queue_urls()
-        self.chosen_queues, topics = self._choose(patterns)
-        self._refuse_the_same_cluster(topics)
-        for topic in topics:
-            self._add_topic(topic)
-        self._add_queues()
-        definitions: list[CreateQueue | PutTopic] = [*self.queues.values(), *self._topics]
-        if not cluster.enforces_policies and any(d.attributes.get("Policy") for d in definitions):
-            self.notes.append(
-                "This cluster has no access keys, so it stores policies but enforces none."
-            )
+        # The patterns that copied the definitions must do for the messages too.
+        may_name_a_topic = not all(fnmatch.filter(self._urls, pattern) for pattern in patterns)
+        lists_topics = not no_topics and (may_name_a_topic or not only_messages)
+        self._arns = self._list_topics() if lists_topics else {}
+        queue_names, topic_names = self._choose(patterns)
+        self.chosen_queues = self._describe(queue_names)
+        self._refuse_the_same_cluster(topic_names)
+        if not only_messages:
+            self._add_definitions(topic_names)
 
     @property
     def definitions(self) -> Definitions:
-        queues = list(map(Declared, self.queues.values()))
+        queues = list(map(Declared, self._queues.values()))
         return Definitions(queues, self._topics, self._subscriptions)
 
-    def _choose(self, patterns: Sequence[str]) -> tuple[list[SourceQueue], list[SourceTopic]]:
-        source = self._source
+    def _list_topics(self) -> dict[str, str]:
+        arns: dict[str, str] = {}
         try:
-            arns = source.topic_arns()
-        except CannotRun as error:  # it may have no SNS, or the credentials may be for SQS alone
-            arns = {}
+            for arn in self._source.topic_arns():
+                arns[name_in(arn)] = arn
+        except SourceError as error:
+            if error.cause is Cause.PASSING or arns:
+                raise CannotRun(f"{error} Try again, or leave them out with --no-topics.") from None
+            # It has no SNS, or the credentials are for SQS alone.
             self.notes.append(f"No topic is copied. {error}")
+        return arns
+
+    def _choose(self, patterns: Sequence[str]) -> tuple[list[str], list[str]]:
         try:
-            if not (self._urls or arns):
-                raise CannotRun(f"{source.url} lists no queue. Check its region and account.")
-            queues, topics = chosen_by(patterns, self._urls, arns)
+            if not (self._urls or self._arns):
+                raise CannotRun(f"{self._source.url} lists no queue. Check its region and account.")
+            queues, topics = chosen_by(patterns, self._urls, self._arns)
         except CannotRun as error:
             raise CannotRun(" ".join([str(error), *self.notes])) from None
         for names, rule, service in (queues, QUEUE_NAME, "SQS"), (topics, TOPIC_NAME, "SNS"):
             for name in [name for name in names if not rule.fullmatch(name)]:
                 self.notes.append(f"{name}: It is left out, as {service} allows no such name.")
                 names.remove(name)
-        return self._describe(queues), for_each(
-            source.describe_topic, map(arns.__getitem__, topics)
-        )
+        return queues, topics
 
-    def _describe(self, queues: Sequence[str]) -> list[SourceQueue]:
-        return for_each(self._source.describe, map(self._urls.__getitem__, queues))
+    def _describe(self, names: Sequence[str]) -> list[SourceQueue]:
+        describe = partial(self._source.describe, with_tags=not self._only_messages)
+        found = self._unless_deleted(describe, [self._urls[name] for name in names])
+        for name in names:
+            if self._urls[name] not in found:
+                del self._urls[name]
+        return list(found.values())
 
-    def _refuse_the_same_cluster(self, topics: Sequence[SourceTopic]) -> None:
+    def _unless_deleted(self, read: Callable[[str], T], addresses: Iterable[str]) -> dict[str, T]:
+        """AWS lists a deleted queue for up to a minute, and anything may go while we read."""
+
+        def read_one(address: str) -> tuple[str, T] | None:
+            try:
+                return address, read(address)
+            except SourceError as error:
+                if error.cause is not Cause.GONE:
+                    raise
+                self.notes.append(f"{address} is left out, as it has just been deleted.")
+                return None
+
+        return dict(filter(None, for_each(read_one, addresses)))
+
+    def _refuse_the_same_cluster(self, topics: Sequence[str]) -> None:
         account = self._cluster.account
         same_arns = [
             q.attributes.get("QueueArn") == account.arn(q.name) for q in self.chosen_queues
         ]
-        same_arns += [topic.arn == account.topic_arn(topic.name) for topic in topics]
-        if any(same_arns) and self._source.cluster_id() == self._cluster.cluster_id:
+        same_arns += [self._arns[name] == account.topic_arn(name) for name in topics]
+        may_be_the_same = any(same_arns) or self._cluster.follows_region
+        if may_be_the_same and self._source.cluster_id() == self._cluster.cluster_id:
             raise CannotRun("--from and --endpoint are the same cluster.")
+
+    def _add_definitions(self, topic_names: Sequence[str]) -> None:
+        arns = [self._arns[name] for name in topic_names]
+        for topic in self._unless_deleted(self._source.describe_topic, arns).values():
+            self._add_topic(topic)
+        self._add_queues()
+        definitions: list[CreateQueue | PutTopic] = [*self._queues.values(), *self._topics]
+        has_policies = any(each.attributes.get("Policy") for each in definitions)
+        if has_policies and not self._cluster.enforces_policies:
+            self.notes.append(
+                "This cluster has no access keys, so it stores policies but enforces none."
+            )
 
     def _add_topic(self, topic: SourceTopic) -> None:
         account, notes, carried = self._cluster.account, list[str](), {}
@@ -81,11 +129,11 @@ class Survey:
                 what = f"{listed['Protocol']} subscription of {listed['Endpoint']}"
                 notes.append(f"The {what} is left out, as {reason}.")
             else:
-                carried[name_in(listed["Endpoint"])] = listed["SubscriptionArn"]
-        found = for_each(self._source.subscription_attributes, carried.values())
-        for queue, attributes in zip(carried, found, strict=True):
+                carried[listed["SubscriptionArn"]] = name_in(listed["Endpoint"])
+        found = self._unless_deleted(self._source.subscription_attributes, carried)
+        for arn, attributes in found.items():
             if subscription := translation.translate_subscription(
-                topic, queue, attributes, self._urls, account, notes
+                topic, carried[arn], attributes, self._urls, account, notes
             ):
                 self._subscriptions.append(subscription)
         self.notes += [f"topic {topic.name}: {note}" for note in notes]
@@ -96,20 +144,20 @@ class Survey:
         due = self.chosen_queues + self._bring(subscribed, "for a topic's subscription")
         while due:
             for queue in due:
-                self._add_queue(queue)
-            targets = {dead_letter_target(each.attributes)[0] for each in self.queues.values()}
-            due = self._bring(targets - {"", *self.queues}, "as a dead-letter queue")
+                notes: list[str] = []
+                definition = translation.translate_queue(queue, self._cluster.account, notes)
+                self._queues[queue.name] = definition
+                self.notes += [f"{queue.name}: {note}" for note in notes]
+            targets = {dead_letter_target(each.attributes)[0] for each in self._queues.values()}
+            due = self._bring(targets - self._queues.keys(), "as a dead-letter queue")
+        for name, definition in self._queues.items():
+            target, _ = dead_letter_target(definition.attributes)
+            if target and target not in self._queues:
+                del definition.attributes["RedrivePolicy"]
+                note = f"Its link is left out, as the source has no queue {target}."
+                self.notes.append(f"{name}: {note}")
 
     def _bring(self, names: set[str], why: str) -> list[SourceQueue]:
-        self.notes += [f"{name}: It comes {why}, but its messages stay." for name in sorted(names)]
-        return self._describe(sorted(names))
-
-    def _add_queue(self, queue: SourceQueue) -> None:
-        notes: list[str] = []
-        definition = translation.translate_queue(queue, self._cluster.account, notes)
-        target, _ = dead_letter_target(definition.attributes)
-        if target and target not in self._urls:
-            del definition.attributes["RedrivePolicy"]
-            notes.append(f"Its link is left out, as the source has no queue {target}.")
-        self.queues[queue.name] = definition
-        self.notes += [f"{queue.name}: {note}" for note in notes]
+        found = self._describe(sorted(names & self._urls.keys()))
+        self.notes += [f"{each.name}: It comes {why}, but its messages stay." for each in found]
+        return found

@@ -1,11 +1,10 @@
 """The steps that give a cluster certain topics and subscriptions."""
 
 from collections.abc import Iterable
+from typing import Any
 
-from quorumq.client.topics import tag_list
 from quorumq.node.moving_in.changes import Changes
-from quorumq.node.moving_in.destination import Destination, for_each
-from quorumq.node.queues.attributes import is_fifo
+from quorumq.node.moving_in.destination import Destination, for_each, only
 from quorumq.node.queues.commands import PutSubscription, PutTopic
 
 _FILTER, _SCOPE = "FilterPolicy", "FilterPolicyScope"
@@ -25,32 +24,24 @@ class TopicPlan(Changes[PutTopic]):
 
     def set_policies(self) -> None:
         def set_policy(name: str) -> None:
-            if (policy := self._new_attributes(name).get("Policy")) is not None:
-                self._set(name, "Policy", policy)
+            if policy := only(["Policy"], self._new_attributes(name)):
+                self._call("SaveTopic", name, Attributes=policy)
 
         for_each(set_policy, self._changes)
 
+    def _preview(self, name: str) -> list[str]:
+        return list(
+            self._call("PreviewTopic", name, Attributes=self._new_attributes(name))["Dangers"]
+        )
+
     def _set_up(self, name: str) -> None:
-        call, topic = self._destination.call_sns, self._wanted[name].topic
         attributes = {key: to for key, to in self._new_attributes(name).items() if key != "Policy"}
-        removed, added = self._tag_changes(name)
-        if name not in self._present:
-            attributes |= {"FifoTopic": "true"} if is_fifo(topic) else {}
-            call("CreateTopic", name, Name=topic, Attributes=attributes, Tags=tag_list(added))
-            return
-        for key, value in attributes.items():
-            self._set(name, key, value)
-        if removed:
-            call("UntagResource", name, ResourceArn=self._arn(name), TagKeys=removed)
-        if added:
-            call("TagResource", name, ResourceArn=self._arn(name), Tags=tag_list(added))
+        tags, is_new = self._new_tags(name), name not in self._present
+        if attributes or tags or is_new:
+            self._call("SaveTopic", name, IsNew=is_new, Attributes=attributes, Tags=tags)
 
-    def _set(self, name: str, key: str, value: str) -> None:
-        request = {"TopicArn": self._arn(name), "AttributeName": key, "AttributeValue": value}
-        self._destination.call_sns("SetTopicAttributes", name, **request)
-
-    def _arn(self, name: str) -> str:
-        return self._destination.account.topic_arn(self._wanted[name].topic)
+    def _call(self, action: str, name: str, **parameters: object) -> dict[str, Any]:
+        return self._destination.call_sns(action, name, Name=self._wanted[name].topic, **parameters)
 
 
 class SubscriptionPlan(Changes[PutSubscription]):
@@ -66,27 +57,21 @@ class SubscriptionPlan(Changes[PutSubscription]):
     def set_up(self) -> None:
         for_each(self._set_up, self._changes)
 
+    def _preview(self, name: str) -> list[str]:
+        return list(self._call("PreviewSubscription", name)["Dangers"])
+
     def _set_up(self, name: str) -> None:
-        call, wanted = self._destination.call_sns, self._wanted[name]
-        if name not in self._present:
-            arn = self._destination.account.topic_arn(wanted.topic)
-            request = {"TopicArn": arn, "Protocol": "sqs", "Endpoint": wanted.endpoint}
-            call("Subscribe", name, **request, Attributes=wanted.attributes)
-            return
-        arn = self._destination.subscription_arns[name]
-        for key, value in self._steps(name):
-            request = {"AttributeName": key, "AttributeValue": value or _DEFAULTS.get(key, "")}
-            call("SetSubscriptionAttributes", name, SubscriptionArn=arn, **request)
+        self._call("SaveSubscription", name, IsNew=name not in self._present)
 
-    def _steps(self, name: str) -> list[tuple[str, str]]:
-        """SNS sets one attribute at a time, and a filter in the wrong scope would drop messages.
-
-        So a filter is lifted while its scope changes. A subscription without a filter may
-        remember a scope that it does not show.
-        """
-        changes, wanted = self._new_attributes(name), self._wanted[name].attributes
-        gains_a_filter = _FILTER in changes and _FILTER not in self._present[name].attributes
-        if not (_SCOPE in changes or gains_a_filter):
-            return list(changes.items())
-        others = [(key, to) for key, to in changes.items() if key not in (_FILTER, _SCOPE)]
-        return [*others, (_FILTER, ""), *((key, wanted.get(key, "")) for key in (_SCOPE, _FILTER))]
+    def _call(self, action: str, name: str, **parameters: object) -> dict[str, Any]:
+        wanted, changes = self._wanted[name], self._new_attributes(name)
+        if _FILTER in changes:  # without a filter, it may remember a scope that it does not show
+            changes[_SCOPE] = wanted.attributes.get(_SCOPE, "")
+        return self._destination.call_sns(
+            action,
+            name,
+            TopicArn=self._destination.account.topic_arn(wanted.topic),
+            Endpoint=wanted.endpoint,
+            Attributes={key: value or _DEFAULTS.get(key, "") for key, value in changes.items()},
+            **parameters,
+        )

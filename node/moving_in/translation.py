@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from typing import Any
 
 from quorumq.node.config.declared_topics import define_subscription, define_topic
+from quorumq.node.config.tables import Table
 from quorumq.node.front.access import policy
 from quorumq.node.front.errors import ApiError
 from quorumq.node.front.sns import subscription_attributes, topic_attributes
@@ -22,6 +23,9 @@ _ONLY_READ_OF_A_TOPIC = {
     *("SubscriptionsConfirmed", "SubscriptionsPending", "SubscriptionsDeleted"),
 }
 _DEFAULT_STATEMENT = "__default_statement_ID"  # SNS gives each new topic this Allow
+_ARN = re.compile(r'arn:[^"]+')
+_OF_IAM = re.compile("arn:[^:]*:(?:iam|sts):")
+_SERVICE = re.compile(r"[a-z0-9.-]+\.amazonaws\.com")
 
 Attributes = dict[str, str]
 
@@ -49,8 +53,6 @@ def translate_topic(topic: SourceTopic, account: Account, notes: list[str]) -> P
     attributes = _attributes(given, topic.arn, check, actions, account, notes)
     if all(map(_is_default, statements_in(json.loads(attributes.get("Policy") or "{}")))):
         attributes.pop("Policy", None)
-    if "ArchivePolicy" in attributes:
-        notes.append("Its ArchivePolicy is only recorded. quorumq keeps no archive to replay.")
     return define_topic(topic.name, attributes, _tags(topic.tags, notes), account)
 
 
@@ -72,6 +74,8 @@ def translate_subscription(
     notes: list[str],
 ) -> PutSubscription | None:
     """If its filter cannot come, neither does it, since its queue would then get everything."""
+    if not topic_attributes.is_empty(attributes.get("ReplayPolicy", "")):
+        notes.append(f"The ReplayPolicy for {queue} is left out, as quorumq keeps no archive.")
     given = {name: value for name, value in attributes.items() if value}
     given = only(subscription_attributes.WRITABLE, given)
     try:
@@ -105,16 +109,17 @@ def _attributes(
     attributes: Attributes = {}
     for name, value in given.items():
         if name.endswith("Policy"):
-            value = _rewritten(value, arn, account)
+            value = for_account(value, _account_in(arn), account)
         try:
             attributes |= check({name: value}) if value else {}
         except ApiError as error:
-            warning = "Its policy is WEAKER: " * (name == "Policy")
+            warning = "Its policy is WEAKER: " if name == "Policy" else ""
             notes.append(f"{warning}{name} is left out. {error.message}")
     if "KmsMasterKeyId" in attributes:
         notes.append("Its KMS key is only recorded. The cluster's own keys encrypt its messages.")
     if "Policy" in attributes:
         attributes["Policy"] = _enforceable(attributes["Policy"], actions, account, notes)
+        notes += _on_allows(given["Policy"], arn)
     return attributes
 
 
@@ -129,15 +134,30 @@ def _tags(given: dict[str, str], notes: list[str]) -> dict[str, str]:
     return tags
 
 
-def _rewritten(document: str, own_arn: str, account: Account) -> str:
-    """The source's account becomes ours everywhere, as a principal or in a condition too."""
-    parts = own_arn.split(":")
-    if len(parts) != 6 or not parts[4]:
+def _account_in(arn: str) -> str:
+    parts = arn.split(":")
+    return parts[4] if len(parts) == 6 else ""
+
+
+def for_account(document: str, old_account: str, account: Account) -> str:
+    """The old account becomes ours everywhere, as a principal or in a condition too."""
+    if not (old_id := re.escape(old_account)):
         return document
-    old_id = re.escape(parts[4])
     arn = rf"arn:[a-z-]+:(sqs|sns):[a-z0-9-]+:{old_id}:"
     document = re.sub(arn, rf"arn:aws:\1:{account.region}:{account.id}:", document)
     return re.sub(rf'(?<=[:"]){old_id}(?=[:"])', account.id, document)
+
+
+def tables_for_account(table: Table, old_account: str, account: Account) -> Table:
+    """A filter is left as it is, since it is about the contents of messages."""
+    rewritten = dict(table)
+    for name, value in table.items():
+        if name in ("Policy", "RedrivePolicy", "RedriveAllowPolicy"):
+            text = value if isinstance(value, str) else json.dumps(value, default=str)
+            rewritten[name] = for_account(text, old_account, account)
+        elif isinstance(value, dict) and name not in ("FilterPolicy", "tags"):
+            rewritten[name] = tables_for_account(value, old_account, account)
+    return rewritten
 
 
 def _enforceable(text: str, actions: frozenset[str], account: Account, notes: list[str]) -> str:
@@ -153,11 +173,7 @@ def _enforceable(text: str, actions: frozenset[str], account: Account, notes: li
             )
             continue
         kept.append(statement)
-        if _is_default(statement):
-            continue
-        if statement["Effect"] == "Allow":
-            notes.append(f"The Allow {name} grants nothing. {_remedy(statement)}")
-        elif ":user/" in compact(statement):
+        if statement["Effect"] == "Deny" and ":user/" in compact(statement):
             notes.append(f"In the Deny {name}, an IAM user now means the key of the same name.")
     return text if kept == statements else compact(document | {"Statement": kept}) if kept else ""
 
@@ -166,8 +182,37 @@ def _is_default(statement: dict[str, Any]) -> bool:
     return (statement.get("Sid"), statement.get("Effect")) == (_DEFAULT_STATEMENT, "Allow")
 
 
-def _remedy(allow: dict[str, Any]) -> str:
-    whom = compact(allow.get("Principal", "its users"))
-    if whom == '{"Service":"sns.amazonaws.com"}' or ":sns:" in compact(allow.get("Condition")):
+def _on_allows(text: str, own_arn: str) -> Iterator[str]:
+    """The policy is as the source has it, so that its topics can be told from others'."""
+    for number, statement in enumerate(statements_in(json.loads(text)), 1):
+        if statement.get("Effect") == "Allow" and not _is_default(statement):
+            name = statement.get("Sid") or f"number {number}"
+            yield f"The Allow {name} grants nothing. {_remedy(statement, own_arn)}"
+
+
+def _remedy(allow: dict[str, Any], own_arn: str) -> str:
+    whom, condition = compact(allow.get("Principal", "its users")), compact(allow.get("Condition"))
+    sources = [arn for arn in _ARN.findall(condition) if not _OF_IAM.match(arn)]
+    services = _SERVICE.findall(whom)
+    outsiders = [arn for arn in sources if not _is_topic_beside(arn, own_arn)]
+    outsiders += [service for service in services if service != "sns.amazonaws.com"]
+    if outsiders:
+        if ":sns:" in own_arn:
+            remedy = "Keep this topic at AWS, with its queues,"
+        else:
+            remedy = "Keep this queue at AWS too,"
+        return (
+            f"{', '.join(outsiders)[:200]} cannot send to the cluster. {remedy} and keep `migrate "
+            "--only-messages --follow` running for as long as that sends."
+        )
+    if sources or services:
         return "The cluster's own topics need none."
     return f"Give {whom[:200]} a key."
+
+
+def _is_topic_beside(pattern: str, own_arn: str) -> bool:
+    """Is it of SNS, in the same region and account? Only such topics are copied."""
+    ours = ["sns", *own_arn.split(":")[3:5]]
+    return all(
+        theirs in (own, "*") for theirs, own in zip(pattern.split(":")[2:], ours, strict=False)
+    )

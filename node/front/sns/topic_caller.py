@@ -17,8 +17,15 @@ from quorumq.node.queues.commands import Command
 from quorumq.node.queues.replies import Done, Published
 from quorumq.node.queues.rows import TopicRow
 
-# No policy can lock the administrator out of repairing it.
-_REPAIRS = {"GetTopicAttributes", "SetTopicAttributes", "RemovePermission"}
+# No policy can lock the administrator out of repairing it, also by `export` and `apply`.
+_REPAIRS = {
+    "GetTopicAttributes",
+    "ListTagsForResource",
+    "ListSubscriptionsByTopic",
+    "GetSubscriptionAttributes",
+    "SetTopicAttributes",
+    "RemovePermission",
+}
 
 T = TypeVar("T", Done, Published)
 Outcome = TypeVar("Outcome")

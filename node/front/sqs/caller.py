@@ -26,8 +26,14 @@ from quorumq.node.queues.replies import Done
 from quorumq.node.sealing.keyring import Keyring
 
 _ATTEMPT = re.compile(r"attempt=([0-9]{1,4})")
-# No policy can lock the administrator out of repairing it.
-_REPAIRS = {"GetQueueUrl", "GetQueueAttributes", "SetQueueAttributes", "RemovePermission"}
+# No policy can lock the administrator out of repairing it, also by `export` and `apply`.
+_REPAIRS = {
+    "GetQueueUrl",
+    "GetQueueAttributes",
+    "ListQueueTags",
+    "SetQueueAttributes",
+    "RemovePermission",
+}
 _NO_POLICY = seam.Policy()
 _POLICY_BYTES = 300  # an estimate, without its text
 _AUDITED = {

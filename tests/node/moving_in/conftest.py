@@ -6,6 +6,7 @@ import pytest
 from quorumq.chaos.harness.processes import HOST, get, reserved_ports, wait_for
 from support import sdk
 from support.keys import ADMIN, ADMIN_ENVIRONMENT, keyed_cluster
+from support.unsteady_aws import unsteady_aws
 
 
 @pytest.fixture
@@ -21,6 +22,12 @@ def moto():
                 yield f"http://{HOST}:{port}"
             finally:
                 server.kill()
+
+
+@pytest.fixture
+def aws(tmp_path):
+    with unsteady_aws(tmp_path / "aws") as stand_in:
+        yield stand_in
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from support import sdk
 from support.operator import quorumq, refusal, wait_for_log
 
 DENY = json.dumps({"Statement": [{"Effect": "Deny", "Action": "sqs:TagQueue"}]})
+ACCOUNT = {"account_id": "000000000000", "region": "us-east-1"}
 TABLES = {
     "a": {"dead_letter_queue": "b", "max_receive_count": 2, "tags": {"é k": "v\tw", "fifo": ""}},
     "b": {
@@ -35,7 +36,7 @@ def apply(shell, tmp_path):
 def test_what_is_applied_is_exported_whatever_order_its_links_need(apply, shell):
     text = tomli_w.dumps({"queues": TABLES})
     assert "Create c.fifo\n  ContentBasedDeduplication: false -> true" in apply(text, "--dry-run")
-    assert tomllib.loads(quorumq("export", **shell)) == {"queues": {}}
+    assert tomllib.loads(quorumq("export", **shell)) == ACCOUNT | {"queues": {}}
 
     assert "created or changed: 4" in apply(text)
     exported = quorumq("export", **shell)
@@ -65,6 +66,33 @@ def test_it_makes_a_queue_match_deletes_none_and_asks_before_harm(apply, ours, s
         "jobs": {"MessageRetentionPeriod": 60, "dead_letter_queue": "dead", "max_receive_count": 5},
         "other": {},
     }
+
+
+def test_a_list_of_allowed_sources_is_never_lifted_to_make_a_link(apply, node, ours):
+    def allowing(*names):
+        arns = [sdk.queue_arn(name) for name in names]
+        policy = {"redrivePermission": "byQueue", "sourceQueueArns": arns}
+        return {"RedriveAllowPolicy": json.dumps(policy)}
+
+    ours.create_queue(QueueName="dead", Attributes=allowing("early"))
+    link = {"dead_letter_queue": "dead"}
+    tables = {"dead": allowing("late"), "early": link, "late": link}
+    with_a_stranger = tomli_w.dumps({"queues": tables | {"never": link}})
+    assert "does not let never use it" in apply(with_a_stranger, run=refusal)
+    assert len(ours.list_queues()["QueueUrls"]) == 1
+
+    apply(tomli_w.dumps({"queues": tables}))
+    assert len(ours.list_dead_letter_source_queues(QueueUrl="dead")["queueUrls"]) == 2
+    assert node.log_path.read_text().count("action=SetQueueAttributes target=dead") == 1
+
+
+def test_a_deny_from_a_file_of_another_account_holds(apply, ours):
+    deny = {"Effect": "Deny", "Action": "*", "Resource": "arn:aws:sqs:eu-west-1:123456789012:jobs"}
+    tables = {"jobs": {"Policy": {"Statement": [deny]}}}
+    apply(tomli_w.dumps({"account_id": "123456789012", "queues": tables}))
+    with pytest.raises(ours.exceptions.ClientError, match="AccessDenied"):
+        ours.purge_queue(QueueUrl="jobs")
+    assert "account_id" in apply('account_id = "12"\n[queues.jobs]', run=refusal)
 
 
 @pytest.mark.parametrize(

@@ -5,16 +5,15 @@ import os
 import signal
 import subprocess
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
-from support.manual import blocks_in, with_our_commands
+from support.migrating import THEIRS, create, take_all
 from support.operator import QUORUMQ, quorumq, refusal, run
 
-THEIRS, OURS = "arn:aws:sqs:us-east-1:123456789012:", "arn:aws:sqs:us-east-1:000000000000:"
+OURS = "arn:aws:sqs:us-east-1:000000000000:"
 ATTRIBUTES = {
     "count": {"DataType": "Number.int", "StringValue": "007"},
     "image": {"DataType": "Binary.png", "BinaryValue": b"\x00\xff"},
@@ -39,23 +38,9 @@ main()
 """
 
 
-def create(sqs, name, tags=None, **attributes):
-    attributes |= {"FifoQueue": "true"} if name.endswith(".fifo") else {}
-    given = {key: to if isinstance(to, str) else json.dumps(to) for key, to in attributes.items()}
-    return sqs.create_queue(QueueName=name, Attributes=given, tags=tags or {})["QueueUrl"]
-
-
 def attribute(sqs, name, which):
     found = sqs.get_queue_attributes(QueueUrl=name, AttributeNames=[which]).get("Attributes", {})
     return json.loads(found.get(which, "null"))
-
-
-def take_all(sqs, name):
-    messages = []
-    while batch := sdk.receive(sqs, name, MessageAttributeNames=["All"]):
-        messages += batch
-        sdk.delete_all(sqs, name, batch)
-    return messages
 
 
 @pytest.mark.long
@@ -96,6 +81,7 @@ def test_forty_queues_and_a_mixed_backlog_come_whole_although_the_command_is_kil
         )
 
     arguments = ["migrate", "--from", moto, "--from-profile", "old", "--messages", "--yes"]
+    arguments += ["--counter-lag", "0"]
     (script := tmp_path / "killed.py").write_text(KILLED_MIDWAY)
     killed = subprocess.run([QUORUMQ[0], script, *arguments], env=os.environ | shell)
     assert killed.returncode == -signal.SIGKILL
@@ -145,7 +131,7 @@ def test_the_plan_says_what_cannot_come_and_nothing_changes_before_the_answer(mo
     assert shell["QUORUMQ_ENDPOINT"] in refusal(*arguments, typed="n\n", **shell)
     assert ("QueueUrls" in ours.list_queues(), sdk.counts(old, url)) == (False, (1, 0, 0))
 
-    assert "Messages moved: 1" in quorumq(*arguments, typed="y\n", **shell)
+    assert "Messages moved: 1" in quorumq(*arguments, "--counter-lag", 0, typed="y\n", **shell)
     assert len(ours.list_queues()["QueueUrls"]) == 2
     with pytest.raises(ours.exceptions.ClientError, match="AccessDenied"):
         ours.purge_queue(QueueUrl="jobs")
@@ -186,30 +172,3 @@ def test_mistakes_about_the_source_are_named(shell):
     assert "no queue in its path" in said("http://127.0.0.1:1/123456789012/jobs")
     assert "(nope) could not be found" in said("http://127.0.0.1:1", "--from-profile", "nope")
     assert "needs --messages" in said("http://127.0.0.1:1", "--follow")
-
-
-def test_the_page_takes_a_team_from_aws_to_the_cut_over(moto, ours, shell, tmp_path):
-    old = sdk.client(moto)
-    sdk.send_all(old, url := create(old, "orders"), ["before"])
-    options = {"cwd": tmp_path, "env": with_our_commands(**shell), "text": True}
-    for block in blocks_in("from-aws.md", "sh"):
-        for line in block.replace("https://sqs.eu-west-1.amazonaws.com", moto).splitlines():
-            if "--follow" in line:
-                ours.tag_queue(QueueUrl="orders", Tags={"added": "here"})
-            with subprocess.Popen(
-                ["sh", "-c", f"exec {line}"], stdin=subprocess.PIPE, **options
-            ) as step:
-                if "--follow" in line:
-                    with ThreadPoolExecutor(1) as thread:
-                        thread.submit(step.communicate, "y\n")
-                        try:
-                            wait_for(lambda: sdk.counts(ours, "orders")[0] == 1, "the backlog")
-                            sdk.send_all(old, url, ["meanwhile"])
-                            wait_for(lambda: sdk.counts(ours, "orders")[0] == 2, "the newcomer")
-                        finally:
-                            step.send_signal(signal.SIGINT)
-                else:
-                    step.communicate("y\n")
-            assert step.returncode == 0, line
-    assert sdk.counts(old, url) == (0, 0, 0)
-    assert 'added = "here"' in (tmp_path / "queues.toml").read_text()

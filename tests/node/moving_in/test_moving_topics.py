@@ -38,7 +38,8 @@ def apply(shell, tmp_path):
 
 
 def exported(shell, *patterns):
-    return tomllib.loads(quorumq("export", *patterns, **shell))
+    document = tomllib.loads(quorumq("export", *patterns, **shell))
+    return {name: tables for name, tables in document.items() if name in ("queues", "topics")}
 
 
 def test_what_is_applied_is_exported_although_its_policies_forbid_subscribing(
@@ -67,7 +68,9 @@ def test_what_is_applied_is_exported_although_its_policies_forbid_subscribing(
     assert sdk.counts(ours, "billing") == (1, 0, 0)
 
 
-def test_apply_makes_them_match_deletes_none_and_asks_before_it_lifts_a_deny(apply, shell, sns):
+def test_apply_makes_them_match_deletes_none_and_asks_before_it_lifts_a_deny(
+    apply, node, shell, sns
+):
     settings = {"DisplayName": "Old", "Policy": denying("sns:DeleteTopic")}
     sns.create_topic(Name="orders", Attributes=settings, Tags=[{"Key": "old", "Value": "1"}])
     nested = {"FilterPolicy": '{"a": {"b": [1]}}', "FilterPolicyScope": "MessageBody"}
@@ -85,7 +88,13 @@ def test_apply_makes_them_match_deletes_none_and_asks_before_it_lifts_a_deny(app
     table = {"tags": {"new": "2"}, "subscriptions": after}
     asked = apply({"topics": {"orders": table}}, run=refusal)
     assert "The policy of topic orders loses or changes a Deny." in asked
+    assert "Without its filter, to-none will get every message" in asked
+    changes_before = node.log_path.read_text().count("Audit:")
     apply({"topics": {"orders": table}}, "--yes")
+    # Each subscription changes in one step, so no filter is lifted for a moment.
+    changes = node.log_path.read_text().split("Audit:")[changes_before + 1 :]
+    for queue in after:
+        assert sum(queue in each and "Subscription" in each for each in changes) == 1
     table["subscriptions"] = after | {"no-table": flat}
     assert exported(shell, "ord*") == {"queues": {}, "topics": {"orders": table}}
     assert {each["SubscriptionArn"] for each in sns.list_subscriptions()["Subscriptions"]} == arns
@@ -143,7 +152,7 @@ def test_topics_come_from_another_quorumq_but_not_from_the_same(node, shell, tmp
         old = sdk.client(url := source.start().nodes[0].url, service="sns")
         old.create_topic(Name="orders", Attributes={"SignatureVersion": "2"})
         assert "Warning" not in quorumq("migrate", "--from", url, "--yes", **shell)
-        assert exported(shell) == tomllib.loads(quorumq("export", "--endpoint", url))
+        assert exported(shell) == exported({}, "--endpoint", url)
     assert "the same cluster" in refusal("migrate", "--from", node.url, **shell)
 
 
@@ -172,7 +181,7 @@ def test_a_source_that_lists_no_topics_still_gives_its_queues(shell, status, ans
             said = quorumq("migrate", "--from", url, "--from-profile", "old", "--yes", **shell)
         finally:
             server.shutdown()
-    assert "Warning: No topic is copied. Cannot list the topics of" in said
+    assert "Warning: No topic is copied. Cannot list the topics at" in said
     assert "Queues created or changed: 1" in said
 
 

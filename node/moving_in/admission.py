@@ -1,0 +1,79 @@
+"""Whether a queue of the cluster can take moved messages, and how they are sent to it."""
+
+import threading
+import time
+from typing import Any, NamedTuple
+
+from quorumq.client import Refused
+from quorumq.node.moving_in.copies import Wire
+from quorumq.node.moving_in.denials import UNREADABLE, Callers
+from quorumq.node.moving_in.destination import Destination
+
+FRESH_S = 5.0  # for this long, what has been read of the cluster is not read again
+# Without a body, it meets the checks of rights and policy, and stores nothing.
+_PROBE = {"Id": "probe", "MessageGroupId": "probe"}
+
+
+class NotAdmitted(Exception):
+    pass
+
+
+class Terms(NamedTuple):
+    queue: str
+    size_max: int
+    read_at: float
+    source_topic: str | None = None  # for a queue whose policy takes only that topic's messages
+
+
+class Admission:
+    def __init__(self, destination: Destination) -> None:
+        self._destination, self._lock = destination, threading.Lock()
+        self._callers: Callers | None = None
+        self._callers_read_at = 0.0
+
+    def first_terms(self, queue: str) -> Terms:
+        """Raises NotAdmitted if no message may move into it now."""
+        terms, refusal = self._read(queue), None
+        for topic in None, *self._current_callers().topics_by_queue.get(queue, ()):
+            try:
+                self.send(candidate := terms._replace(source_topic=topic), [_PROBE])
+                return candidate
+            except Refused as error:
+                refusal = refusal or error
+        raise NotAdmitted(f"Its messages stay at the source. {refusal}")
+
+    def renew(self, terms: Terms) -> Terms:
+        if time.monotonic() - terms.read_at < FRESH_S:
+            return terms
+        return self._read(terms.queue)._replace(source_topic=terms.source_topic)
+
+    def send(self, terms: Terms, entries: list[Wire]) -> dict[str, Any]:
+        return self._destination.client.call(
+            "SendMessageBatch",
+            QueueUrl=terms.queue,
+            Entries=entries,
+            QuorumQSourceTopic=terms.source_topic,
+        )
+
+    def _read(self, queue: str) -> Terms:
+        try:
+            answer = self._destination.client.call(
+                "GetQueueAttributes", QueueUrl=queue, AttributeNames=["All"]
+            )
+        except Refused as error:
+            is_missing = error.code.endswith("NonExistentQueue")
+            reason = "The cluster has no such queue: copy it first." if is_missing else error
+            raise NotAdmitted(f"Its messages stay at the source. {reason}") from error
+        attributes = answer["Attributes"]
+        if (policy := attributes.get("Policy")) and not self._current_callers().can_read(
+            queue, policy
+        ):
+            raise NotAdmitted(UNREADABLE)
+        return Terms(queue, int(attributes["MaximumMessageSize"]), time.monotonic())
+
+    def _current_callers(self) -> Callers:
+        with self._lock:
+            if self._callers is None or time.monotonic() - self._callers_read_at > FRESH_S:
+                self._callers = Callers(self._destination, self._destination.subscribed_topics())
+                self._callers_read_at = time.monotonic()
+            return self._callers

@@ -1,0 +1,179 @@
+"""Whom the Deny statements of a policy would stop on the cluster.
+
+A policy that was written for IAM's roles and AWS's services can stop everyone here. To find out,
+each statement is tried with the front's own code, on every key and topic that could call.
+"""
+
+import ipaddress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from quorumq.node.front.access import policy
+from quorumq.node.front.access.policy import Attempt
+from quorumq.node.front.sns import topic_attributes
+from quorumq.node.front.sqs import service
+from quorumq.node.keys.rights import Key, Right
+from quorumq.node.moving_in.destination import Destination
+from quorumq.node.queues.attributes import compact
+from quorumq.node.queues.commands import CreateQueue, PutTopic
+
+UNREADABLE = (
+    "No key could receive and delete its messages, so they stay at the source. Change its policy, "
+    "or create a key that the policy spares."
+)
+_ANOTHER_KEY = " "  # no key has this id, so it stands for all that a statement does not name
+_ANOTHER_ADDRESS = "192.0.2.1"  # it is reserved for examples
+_NAMED_MAX = 10
+
+Statement = dict[str, Any]
+
+
+class Callers:
+    def __init__(self, cluster: Destination, topics_by_queue: Mapping[str, Sequence[str]]) -> None:
+        self.topics_by_queue = topics_by_queue
+        self._cluster, self._account = cluster, cluster.account
+        self._keys = cluster.working_keys()
+
+    def can_read(self, queue: str, text: str) -> bool:
+        if not (self._cluster.enforces_policies and (statements := policy.denials_in(text))):
+            return True
+        try:
+            denies = self._compile(statements, service.POLICY_ACTIONS)
+        except policy.CannotEvaluate:
+            return False
+        arn, is_secure = self._account.arn(queue), self._cluster.is_secure_transport
+        keys = _possible_keys(statements) if self._keys is None else self._keys
+        return any(
+            not any(
+                denies(self._attempt(key, action, arn, address, is_secure))
+                for action in ("sqs:ReceiveMessage", "sqs:DeleteMessage")
+            )
+            for key in keys
+            if key.may(Right.CONSUME, queue)
+            for address in _addresses(statements)
+        )
+
+    def effects(self, definition: CreateQueue | PutTopic) -> Iterator[str]:
+        """A line for each Deny, which `translation` has found to be one that can be evaluated."""
+        if not self._cluster.enforces_policies:
+            return
+        if isinstance(definition, CreateQueue):
+            arn, actions = self._account.arn(definition.queue), service.POLICY_ACTIONS
+        else:
+            arn, actions = (
+                self._account.topic_arn(definition.topic),
+                topic_attributes.POLICY_ACTIONS,
+            )
+        for number, statement in enumerate(
+            policy.denials_in(definition.attributes.get("Policy", "")), 1
+        ):
+            covered = self._actions_of(statement, actions, arn)
+            effects = [self._on_keys(statement, actions, covered, arn)]
+            effects += self._on_topics(statement, definition.queue)
+            if ":role/" in compact(statement):
+                effects.append("No key is a role: put user/KEY_NAME in place of role/ROLE_NAME.")
+            yield f"The Deny {statement.get('Sid') or f'number {number}'} {' '.join(effects)}"
+
+    def _actions_of(self, statement: Statement, actions: frozenset[str], arn: str) -> list[str]:
+        named = {name: value for name, value in statement.items() if name.endswith("Action")}
+        denies, anyone = (
+            self._compile([{"Effect": "Deny", **named}], actions),
+            Key(_ANOTHER_KEY, ""),
+        )
+        return [each for each in sorted(actions) if denies(self._attempt(anyone, each, arn))]
+
+    def _on_keys(
+        self, statement: Statement, actions: frozenset[str], covered: list[str], arn: str
+    ) -> str:
+        denies = self._compile([statement], actions)
+        keys = {key.id: key for key in [*_possible_keys([statement]), *(self._keys or ())]}
+
+        def stopped(address: str, is_secure: bool) -> frozenset[str]:
+            return frozenset(
+                key.id
+                for key in keys.values()
+                for action in covered[:1]  # the rest of a statement does not depend on it
+                if denies(self._attempt(key, action, arn, address, is_secure))
+            )
+
+        addresses, is_secure = _addresses([statement]), self._cluster.is_secure_transport
+        by_address = {stopped(address, is_secure) for address in addresses}
+        if not (ids := frozenset().union(*by_address)):
+            return "stops no key."
+        if _ANOTHER_KEY not in ids:
+            whom = f"the keys {listed(ids)}"
+        elif spared := keys.keys() - ids:
+            whom = f"every key but {listed(spared)}"
+        else:
+            whom = "every key"
+        names = [each.partition(":")[2] for each in covered if not each.endswith("Batch")]
+        what = "every action" if len(covered) == len(actions) else listed(names or covered)
+        when = ", at some addresses" if len(by_address) > 1 else ""
+        if not is_secure and not any(stopped(address, is_secure=True) for address in addresses):
+            when += ", since the cluster is reached by plain HTTP"
+        return f"stops {whom} from {what}{when}."
+
+    def _on_topics(self, statement: Statement, queue: str) -> Iterator[str]:
+        if not (topics := self.topics_by_queue.get(queue)):
+            return
+        account, denies = self._account, self._compile([statement], service.POLICY_ACTIONS)
+        barred = [
+            topic
+            for topic in topics
+            if denies(Attempt.of_delivery(account.id, account.arn(queue), account.topic_arn(topic)))
+        ]
+        if barred:
+            yield f"It stops the copies from {listed(barred)}, so they are lost or dead-lettered."
+
+    def _compile(
+        self, statements: list[Statement], actions: frozenset[str]
+    ) -> Callable[[Attempt], bool]:
+        denials = policy.compile_denials(
+            compact({"Statement": statements}), actions, self._account.id
+        )
+        return lambda attempt: any(all(test(attempt) for test in tests) for tests in denials)
+
+    def _attempt(
+        self, key: Key, action: str, arn: str, address: str = "", is_secure: bool = True
+    ) -> Attempt:
+        return Attempt(
+            self._account.id, key.id, key.is_administrator, action, arn, address, is_secure
+        )
+
+
+def listed(names: Collection[str]) -> str:
+    shown = ", ".join(sorted(names)[:_NAMED_MAX])
+    return f"{shown} and {len(names) - _NAMED_MAX:,} more" if len(names) > _NAMED_MAX else shown
+
+
+def _possible_keys(statements: list[Statement]) -> list[Key]:
+    """The keys that they name, which may be yet to be created, and one for all others."""
+    users = _compared_with("aws:principalarn", statements)
+    for statement in statements:
+        principals = statement.get("Principal") or statement.get("NotPrincipal")
+        if isinstance(principals, dict):
+            users += _as_list(principals.get("AWS", []))
+    ids = {user.rpartition("/")[2] for user in users if ":user/" in user}
+    ids.update(_compared_with("aws:username", statements))
+    return [Key(key_id, "", {Right.CONSUME: ["*"]}) for key_id in (*ids, _ANOTHER_KEY)]
+
+
+def _addresses(statements: list[Statement]) -> list[str]:
+    networks = _compared_with("aws:sourceip", statements)
+    inside = [str(ipaddress.ip_network(each, strict=False)[0]) for each in networks]
+    return [*inside, _ANOTHER_ADDRESS]
+
+
+def _compared_with(condition_key: str, statements: list[Statement]) -> list[str]:
+    return [
+        value
+        for statement in statements
+        for comparisons in statement.get("Condition", {}).values()
+        for key, values in comparisons.items()
+        if key.lower() == condition_key
+        for value in _as_list(values)
+    ]
+
+
+def _as_list(value: object) -> list[str]:
+    return list(map(str, value)) if isinstance(value, list) else [str(value)]

@@ -1,0 +1,158 @@
+"""Moves one queue's messages: receive there, send here, and only then delete there.
+
+A kill between those steps leaves the message at the source, and perhaps a copy here. A FIFO copy's
+deduplication id comes from the source's message id, so a repeat is dropped, and nothing else is.
+"""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from quorumq.client import Refused, Unreachable
+from quorumq.node.moving_in.admission import Admission, NotAdmitted, Terms
+from quorumq.node.moving_in.copies import Copy, Wire, copies_of, in_batches
+from quorumq.node.moving_in.emptiness import HIDDEN_S, Emptiness
+from quorumq.node.moving_in.source import Cause, Source, SourceError, SourceQueue, counts_in
+from quorumq.node.queues.attributes import is_fifo
+
+_PAUSE_S = {Cause.PASSING: 1.0, Cause.GONE: 5.0, Cause.LASTING: 5.0}
+_FAILURES = (SourceError, NotAdmitted, Refused, Unreachable)
+
+T = TypeVar("T")
+
+
+@dataclass
+class Migration:
+    """What the movers of all queues share."""
+
+    source: Source
+    admission: Admission
+    counter_lag_s: int
+    stopping: threading.Event = field(default_factory=threading.Event)
+    # By id, which a dead letter keeps: the queue of a message that cannot come, and the reason.
+    refused: dict[str, tuple[str, str]] = field(default_factory=dict)
+
+
+class Problem(NamedTuple):
+    text: str  # without the queue's name, so that queues with the same can be listed together
+    cause: Cause
+    since_s: float
+
+
+class QueueMover:
+    """Several threads may take turns at once, unless the queue is FIFO."""
+
+    def __init__(self, queue: SourceQueue, migration: Migration) -> None:
+        self.name, self.moved = queue.name, 0
+        self.problem: Problem | None = None
+        self.emptiness = Emptiness(counts_in(queue.attributes), migration.counter_lag_s)
+        self._queue, self._migration, self._source = queue, migration, migration.source
+        self._began_ms = migration.source.now_ms()
+        self._terms: Terms | None = None
+        self._undeleted: set[str] = set()  # the cluster has these, so they are not sent again
+        self._lock = threading.Lock()
+
+    def take_turn(self, count: int, wait_s: int) -> int:
+        """Return how many messages the source gave."""
+        try:
+            # Each receive counts toward the source's limit, so none is made in vain.
+            terms = self._terms = self._terms or self._migration.admission.first_terms(self.name)
+            answer = self._source.call(
+                "receive_message",
+                self._queue,
+                MaxNumberOfMessages=count,
+                WaitTimeSeconds=wait_s,
+                VisibilityTimeout=HIDDEN_S,
+                AttributeNames=["All"],
+                MessageAttributeNames=["All"],
+            )
+            messages = answer.get("Messages", [])
+            self._note_moved(self._pass_on(messages, terms) if messages else [])
+            if self.emptiness.is_count_due():
+                self._count()
+        except _FAILURES as error:
+            if isinstance(error, NotAdmitted | Refused):
+                self._terms = None
+            self._migration.stopping.wait(_PAUSE_S[self._note_problem(error)])
+            return 0
+        self.problem = None
+        return len(messages)
+
+    def count_once_more(self) -> None:
+        with contextlib.suppress(SourceError):
+            self._count()
+
+    def _count(self) -> None:
+        asked_at = time.monotonic()
+        counts = self._source.counts(self._queue)
+        with self._lock:
+            self.emptiness.note_counts(counts, asked_at)
+
+    def _pass_on(self, messages: list[Wire], terms: Terms) -> list[Wire]:
+        """Return those that have left the source."""
+        terms = self._terms = self._persist(partial(self._migration.admission.renew, terms))
+        unsent = [each for each in messages if each["MessageId"] not in self._undeleted]
+        copies, refusals = copies_of(unsent, is_fifo(self.name), terms.size_max)
+        for message_id, reason in refusals.items():
+            self._migration.refused[message_id] = self.name, reason
+        for batch in in_batches(copies):
+            self._send(batch, terms)
+        return self._delete([each for each in messages if each["MessageId"] in self._undeleted])
+
+    def _send(self, batch: Sequence[Copy], terms: Terms) -> None:
+        entries = [copy.entry | {"Id": str(number)} for number, copy in enumerate(batch)]
+        results = self._persist(partial(self._migration.admission.send, terms, entries))
+        for each in results.get("Failed", ()):
+            self._migration.refused[batch[int(each["Id"])].message_id] = self.name, each["Message"]
+        for each in results.get("Successful", ()):
+            message_id = batch[int(each["Id"])].message_id
+            self._undeleted.add(message_id)
+            self._migration.refused.pop(message_id, None)
+
+    def _delete(self, messages: list[Wire]) -> list[Wire]:
+        """One that cannot be deleted, as when its handle has expired, comes again."""
+        if not messages:
+            return []
+        entries = [
+            {"Id": str(number), "ReceiptHandle": each["ReceiptHandle"]}
+            for number, each in enumerate(messages)
+        ]
+        delete = partial(self._source.call, "delete_message_batch", self._queue, Entries=entries)
+        deleted = [
+            messages[int(each["Id"])] for each in self._persist(delete).get("Successful", ())
+        ]
+        self._undeleted.difference_update(each["MessageId"] for each in deleted)
+        return deleted
+
+    def _persist(self, step: Callable[[], T]) -> T:
+        """Messages that are in hand wait out an outage here, which costs them no more receives."""
+        while True:
+            try:
+                return step()
+            except (SourceError, Unreachable) as error:
+                cause = self._note_problem(error)
+                if cause is not Cause.PASSING or self._migration.stopping.wait(_PAUSE_S[cause]):
+                    raise
+
+    def _note_moved(self, messages: list[Wire]) -> None:
+        sent_ms = [int(each.get("Attributes", {}).get("SentTimestamp", 0)) for each in messages]
+        old = sum(each <= self._began_ms for each in sent_ms)
+        with self._lock:
+            self.moved += len(messages)
+            self.emptiness.note_answer(old, new=len(messages) - old)
+
+    def _note_problem(self, error: Exception) -> Cause:
+        if isinstance(error, SourceError):
+            cause = error.cause
+            is_gone = cause is Cause.GONE
+            text = "It is deleted at the source." if is_gone else f"At the source: {error.reason}"
+        else:
+            cause = Cause.PASSING if isinstance(error, Unreachable) else Cause.LASTING
+            text = str(error)
+        earlier = self.problem
+        self.problem = Problem(text, cause, earlier.since_s if earlier else time.monotonic())
+        return cause
