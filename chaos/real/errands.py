@@ -179,6 +179,23 @@ async def key_rotation(scratch: Scratch, around: Surroundings) -> None:
     await call("QuorumQ.RevokeKey", {"KeyId": name})
 
 
+async def key_patterns(scratch: Scratch, around: Surroundings) -> None:
+    async def refusal_under(action: str, pattern: str, **more: str) -> str | None:
+        changed = await call(action, {"KeyId": name, "Rights": {"send": [pattern]}, **more})
+        if changed["Unconfirmed"]:
+            return None
+        async with around.clients.new(4, Credentials(name, secret)) as transport:
+            return await _refusal_of(Scratch(transport, "").on_topic("Publish", topic, Message="m"))
+
+    name, call = scratch.new_name(), scratch.transport.call
+    topic, secret = await scratch.new_topic(), f"secret of {name}"
+    if (refusal := await refusal_under("QuorumQ.CreateKey", topic, Secret=secret)) is not None:
+        _expect("A publish under a pattern for queues", refusal, "AuthorizationError")
+    if (refusal := await refusal_under("QuorumQ.SetKey", f"topic:{topic}")) is not None:
+        _expect("A publish under a pattern for topics", refusal, "")
+    await call("QuorumQ.RevokeKey", {"KeyId": name})
+
+
 async def monitoring(scratch: Scratch, around: Surroundings) -> None:
     await scratch.send(queue := await scratch.new_queue(), "counted")
     listed = await scratch.transport.call("QuorumQ.DescribeQueues", {"Search": queue})
@@ -215,6 +232,7 @@ ERRANDS: list[Errand] = [
     large_message,
     query_protocol,
     key_rotation,
+    key_patterns,
     monitoring,
     backup,
 ]

@@ -1,4 +1,4 @@
-# Three nodes, at http://quorumq:9324. First make the Secret and set the image: see ../README.md.
+# Three nodes, at https://quorumq:9324. First make the Secret and set the image: see ../README.md.
 apiVersion: v1
 kind: Service
 metadata: { name: quorumq }
@@ -48,9 +48,8 @@ spec:
       containers:
         - name: quorumq
           image: quorumq:0.3.0.dev0
-          args: [serve, --log-format, json]
-          envFrom: [{ secretRef: { name: quorumq } }]
-          env:
+          args: [serve, --config, /etc/quorumq/quorumq.toml, --log-format, json]
+          env: # all pods share one file, and these take precedence over it
             - name: QUORUMQ_NAME
               valueFrom: { fieldRef: { fieldPath: metadata.name } }
             # By default it follows the CPU limit, and there is none. Raise it with the requests.
@@ -64,14 +63,14 @@ spec:
             - { name: sqs, containerPort: 9324 }
             - { name: peers, containerPort: 9325 }
           startupProbe: # a large backlog takes a while to load
-            httpGet: { path: /healthz, port: sqs }
+            httpGet: { path: /healthz, port: sqs, scheme: HTTPS }
             periodSeconds: 2
             failureThreshold: 300
           livenessProbe:
-            httpGet: { path: /healthz, port: sqs }
+            httpGet: { path: /healthz, port: sqs, scheme: HTTPS }
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: { path: /readyz, port: sqs }
+            httpGet: { path: /readyz, port: sqs, scheme: HTTPS }
             periodSeconds: 2
           lifecycle: # the Service must forget the pod before its port closes
             preStop: { exec: { command: [sleep, "5"] } }
@@ -82,8 +81,11 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: data, mountPath: /var/lib/quorumq }
+            - { name: config, mountPath: /etc/quorumq, readOnly: true }
             - { name: tmp, mountPath: /tmp }
-      volumes: [{ name: tmp, emptyDir: {} }]
+      volumes:
+        - { name: config, secret: { secretName: quorumq-config, defaultMode: 0440 } }
+        - { name: tmp, emptyDir: {} }
   volumeClaimTemplates:
     - metadata: { name: data }
       spec:

@@ -11,7 +11,7 @@ import yaml
 
 from quorumq.chaos.harness.processes import wait_for
 from support import sdk
-from support.manual import blocks_in
+from support.manual import blocks_in, with_our_commands
 from support.operator import DEPLOY, fetch
 from support.sites import Site
 from support.system import require_tools
@@ -129,13 +129,32 @@ def test_the_pods_of_the_stateful_set_form_a_cluster_and_pass_their_probes(netwo
     pods = {f"quorumq-{number}": f"10.77.0.{number + 1}" for number in range(spec["replicas"])}
     for pod, address in pods.items():
         network.name(f"{pod}.{spec['serviceName']}", address)
+    init, create_secret, _ = blocks_in("../deploy/README.md", "sh")[-1].splitlines()
+    subprocess.run(shlex.split(init), cwd=tmp_path, env=with_our_commands(), check=True)
+    secret_name, _, folder = create_secret.split()[-3:]
+    volume = spec["template"]["spec"]["volumes"][0]
+    [mount] = [each for each in container["volumeMounts"] if each["name"] == volume["name"]]
+    assert volume["secret"]["secretName"] == secret_name
+    arguments = [
+        each.replace(mount["mountPath"], str(tmp_path / folder)) for each in container["args"]
+    ]
     for pod, address in pods.items():
         environment = {each["name"]: each.get("value", pod) for each in container["env"]}
-        environment |= SECRETS | {"QUORUMQ_ACCESS_KEY_ID": KEY[0]}
         host = network.host(pod).plug("lan", address)
-        start_container(host, tmp_path, environment, container["args"])
+        start_container(host, tmp_path, environment, arguments)
 
-    with network.host("kubelet").plug("lan", "10.77.0.9").entered():
-        assert_serves("http://10.77.0.1:9324")
-        for probe in "startupProbe", "livenessProbe", "readinessProbe":
-            assert fetch(f"http://10.77.0.1:9324{container[probe]['httpGet']['path']}")[0] == 200
+    network.name("quorumq", "10.77.0.1")
+    url, authority = "https://quorumq:9324", tmp_path / "quorumq-config/ca.crt"
+    application = network.host("application").plug("lan", "10.77.0.9")
+    script = f"""
+        . quorumq-config/client.env
+        until curl -sf --cacert {authority} {url}/readyz; do sleep 0.2; done
+        quorumq queue create jobs --endpoint {url}
+        ! curl -sf {url.replace("https:", "http:")}/healthz || exit 1
+    """
+    for probe in "startupProbe", "livenessProbe", "readinessProbe":
+        asked = container[probe]["httpGet"]
+        script += f"curl -sfk {asked['scheme'].lower()}://10.77.0.1:9324{asked['path']}\n"
+    command, log = ["sh", "-ec", f"cd {tmp_path}\n{script}"], tmp_path / "application.log"
+    status = application.start(command, log, PATH=with_our_commands()["PATH"]).wait(60)
+    assert status == 0, log.read_text()

@@ -244,3 +244,35 @@ def test_every_member_can_read_what_is_published_before_and_after_an_upgrade(old
         restart(old_cluster, node, install_working_tree_on)
     sns.publish(TopicArn=topic, Message="later")
     assert received_from(others[0]) == ["by the release", "later"]
+
+
+@pytest.mark.parametrize("release", [RELEASED], indirect=True)
+def test_settings_that_are_now_refused_still_load_and_are_not_passed_on(release, tmp_path):
+    archive, replay = (
+        {"ArchivePolicy": '{"MessageRetentionPeriod":"3"}'},
+        '{"PointType":"Timestamp"}',
+    )
+    with Cluster(tmp_path / "old", 1) as old, Cluster(tmp_path / "new", 1) as new:
+        [node] = old.nodes
+        release.install_on(node)
+        sns = sdk.client(old.start().nodes[0].url, service="sns")
+        topic, url = (
+            sdk.new_topic(sns, fifo=True, **archive),
+            sdk.new_queue(sqs := sdk.client(node.url)),
+        )
+        arn = sdk.subscribe(sns, topic, url, ReplayPolicy=replay)
+
+        restart(old, node, install_working_tree_on)
+        assert sns.get_topic_attributes(TopicArn=topic)["Attributes"].items() >= archive.items()
+        raw = {"AttributeName": "RawMessageDelivery", "AttributeValue": "true"}
+        sns.set_subscription_attributes(SubscriptionArn=arn, **raw)
+        sns.publish(TopicArn=topic, Message="m", MessageGroupId="g", MessageDeduplicationId="d")
+        assert sdk.drain(sqs, url) == ["m"]
+        assert "Policy" not in quorumq("export", "--endpoint", node.url)
+
+        said = quorumq(
+            "migrate", "--from", node.url, "--endpoint", new.start().nodes[0].url, "--yes"
+        )
+        assert "ArchivePolicy is left out" in said
+        assert "The ReplayPolicy for" in said
+        assert "Subscriptions created or changed: 1" in said

@@ -3,8 +3,10 @@ from urllib.parse import quote
 
 import pytest
 
-from quorumq.chaos.harness.processes import wait_for
-from support.keys import ADMIN
+from quorumq.chaos.harness.processes import Cluster, wait_for
+from support.keys import ADMIN, ADMIN_ENVIRONMENT
+from support.manual import blocks_in
+from support.operator import quorumq, wait_for_log
 from support.sdk import client, counts
 
 APPLICATION = Path(__file__).parent / "celery_sqs"
@@ -71,3 +73,26 @@ def test_a_broadcast_reaches_both_workers(
 
     wait_for(lambda: len(written(results, *workers)) >= 2, "both workers to run the task")
     assert sorted(written(results)) == ["one@shop reload", "two@shop reload"]
+
+
+@pytest.mark.long
+def test_the_recipe_for_https_works_with_the_certificates_of_init(
+    python_with, environment, run, start, tmp_path
+):
+    python, results, config = python_with("celery_sqs"), tmp_path / "results", tmp_path / "config"
+    quorumq("init", "127.0.0.1", "--out", config)
+    [recipe] = [each for each in blocks_in("aws-sdks.md", "python") if "is_secure" in each]
+    (tmp_path / "secure.py").write_text(f"from tasks import app, square\n{recipe}")
+    flags = ["--tls-cert", str(config / "n1/tls.crt"), "--tls-key", str(config / "n1/tls.key")]
+    with Cluster(tmp_path, 1, flags, ADMIN_ENVIRONMENT) as cluster:
+        [node] = cluster.nodes
+        node.start()
+        wait_for_log(node, "Ready at https://")
+        environment |= {"AWS_ACCESS_KEY_ID": ADMIN[0], "AWS_SECRET_ACCESS_KEY": ADMIN[1]}
+        environment |= settings(environment, node.url, results)
+        environment["AWS_ENDPOINT_URL"] = node.url.replace("http:", "https:")
+        environment["AWS_CA_BUNDLE"] = str(config / "ca.crt")
+        environment["PYTHONPATH"] += f":{tmp_path}"
+        worker = start(python, "-m", "celery", "--app", "secure", "worker", "--concurrency", "1")
+        run(python, "-c", "import secure; secure.square.delay(7)")
+        wait_for(lambda: written(results, worker) == ["49"], "the task")

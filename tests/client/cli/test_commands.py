@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from quorumq.chaos.harness.processes import wait_for
+from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
+from support.protocols import redrive_to
 from support.up import QUORUMQ, quorumq
 
 
@@ -117,10 +118,10 @@ def test_messages_are_found_and_then_redriven_or_removed(run, sqs, name, dead_le
     lines = run("peek", dead_letters, "--source", name, "--count", 99, "--json").stdout.splitlines()
     ids = [json.loads(line)["MessageId"] for line in lines]
 
-    assert run("redrive", dead_letters, "--match", ids[7]).stdout == "Moved 1 of 1 messages.\n"
-    unmoved = run("redrive", dead_letters, "--match", "stray")
+    assert run("redrive", dead_letters, "--id", ids[7]).stdout == "Moved 1 of 1 messages.\n"
+    unmoved = run("redrive", dead_letters, "--match", "stray", "--yes")
     assert (unmoved.returncode, "no source queue" in unmoved.stderr) == (1, True)
-    run("redrive", dead_letters, "--match", "stray", "--to", name)
+    run("redrive", dead_letters, "--match", "stray", "--to", name, input="y\n")
     assert sdk.drain(sqs, name) == ["7", "stray"]
 
     for unsafe in [], ["--match", ""], ["--id", ids[0], "--id", ids[7]]:
@@ -131,14 +132,76 @@ def test_messages_are_found_and_then_redriven_or_removed(run, sqs, name, dead_le
     assert sdk.drain(sqs, dead_letters) == [str(n) for n in range(2, 20) if n != 7]
 
 
-def test_a_redrive_passes_over_a_message_without_a_source(run, sqs, name, dead_letters):
+def test_a_redrive_shows_all_that_its_search_has_found_and_asks(run, sqs, name, dead_letters):
+    sdk.send_all(sqs, dead_letters, ["order 4837", "order 48377"])
+    asked = run("redrive", dead_letters, "--match", "order 4837", "--to", name, input="")
+    assert (asked.returncode, "order 48377" in asked.stderr) == (1, True)
+    assert f"Move 2 messages to {name}?" in asked.stderr
+    assert "And 2 more" in run("redrive", dead_letters, "--state", "visible", input="n\n").stderr
+    assert sdk.counts(sqs, dead_letters) == (22, 0, 0)
+
+
+@pytest.mark.parametrize("selection", [[], ["--state", "visible", "--yes"]])
+@pytest.mark.parametrize("interruption", ["SIGTERM", "no answer"])
+def test_an_interrupted_redrive_says_what_it_did(tmp_path, selection, interruption):
+    with Cluster(tmp_path, 1) as cluster:
+        [node] = cluster.start().nodes
+        dead = sdk.new_queue(sqs := sdk.client(node.url))
+        source = sdk.new_queue(sqs, RedrivePolicy=redrive_to(dead))
+        sdk.send_all(sqs, dead, ["m"] * 100)
+        command = [QUORUMQ, "redrive", dead, "--to", source, "--per-second", "2", *selection]
+        with subprocess.Popen(
+            [*command, "--json", "--endpoint", node.url], stdout=subprocess.PIPE
+        ) as process:
+            wait_for(lambda: sdk.counts(sqs, source)[0] >= 5, "the redrive to be under way")
+            if interruption == "SIGTERM":
+                process.terminate()
+            else:
+                node.kill()
+            said = json.load(process.stdout)
+    assert process.returncode == 1
+    assert 0 < said["Done"] == 100 - sum(said["Left"].values()) < 100
+
+
+def test_a_shorter_retention_or_a_lifted_deny_is_shown_and_asked_about(run, sqs, name):
+    deny = '{"Statement": [{"Effect": "Deny", "Action": "sqs:PurgeQueue"}]}'
+    run("queue", "create", name, f"Policy={deny}")
+    sdk.send_all(sqs, name, ["kept"])
+    assert run("queue", "set", name, "MessageRetentionPeriod=86400", input="").returncode == 0
+
+    for change, warning in ("MessageRetentionPeriod=60", "has 1 messages"), ("Policy=", "a Deny"):
+        before = run("queue", "show", name).stdout
+        asked = run("queue", "set", name, change, "--json", input="")
+        assert (asked.returncode, warning in asked.stderr) == (1, True)
+        assert run("queue", "show", name).stdout == before
+        assert run("queue", "set", name, change, "--yes").stdout != before
+
+
+def test_max_receives_is_never_ignored(run, name, dead_letters):
+    def limit_after(*flags):
+        shown = json.loads(run("queue", "set", name, *flags, "--json").stdout)
+        return json.loads(shown["Attributes"]["RedrivePolicy"])["maxReceiveCount"]
+
+    assert limit_after("--max-receives", 7) == 7
+    assert limit_after("--dead-letter-queue", dead_letters) == 7
+    for arguments in (
+        ["create", f"{name}-new"],
+        ["set", dead_letters, "DelaySeconds=1"],
+        ["set", name, "--dead-letter-queue", ""],
+    ):
+        assert "needs a --dead-letter-queue" in run("queue", *arguments, "--max-receives", 3).stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_redrive_passes_over_a_message_without_a_source(run, sqs, name, dead_letters, flags):
     sdk.send_all(sqs, dead_letters, ["stray"])
     sdk.send_all(sqs, name, ["last"])
     while sdk.receive(sqs, name, VisibilityTimeout=0):
         pass
     assert run("redrive", dead_letters, "--to", dead_letters).returncode == 2
-    result = run("redrive", dead_letters)
-    assert (result.returncode, result.stdout) == (1, "Moved 21 of 22 messages.\n")
+    result = run("redrive", dead_letters, *flags)
+    assert result.returncode == 1
+    assert ('"Done": 21' if flags else "Moved 21 of 22 messages.\n") in result.stdout
     assert (sdk.counts(sqs, name)[0], sdk.drain(sqs, dead_letters)) == (21, ["stray"])
 
 

@@ -81,12 +81,12 @@ def test_lines_are_published_in_order_and_a_bad_one_is_named(run, client, name, 
     envelopes = [json.loads(message.body) for message in queue.receive(10)]
     assert [each["Message"] for each in envelopes] == ["same", "same", "last"]
     assert {(e["Subject"], *e["MessageAttributes"]) for e in envelopes} == {(" Log ", "host")}
-    assert "1 to 99 characters" in run(*publish, "--subject", "", status=2)
+    assert "1 to 100 characters" in run(*publish, "--subject", "", status=2)
 
 
 def test_a_key_needs_only_its_right_and_no_input_is_read_without_it(tmp_path, monkeypatch):
     with keyed_cluster(
-        tmp_path, {"shop": {"send": ["orders"], "consume": ["news"]}}, size=1
+        tmp_path, {"shop": {"send": ["topic:orders"], "consume": ["topic:news"]}}, size=1
     ) as one:
         sns = sdk.client(url := one.start().nodes[0].url, ADMIN, service="sns")
         for topic in "orders", "news":
@@ -116,3 +116,25 @@ def test_send_takes_a_time_and_reads_no_input_if_the_delay_is_too_long(
     assert "not a time such as" in run("send", name, "x", "--at", "tomorrow", status=2)
     assert "not both" in run("send", name, "x", "--at", at, "--delay-seconds", "0", status=2)
     assert "takes no --at" in run("send", "a.fifo", "x", "--at", at, status=2)
+
+
+def test_set_asks_before_a_filter_or_a_deny_goes(run, client, name):
+    deny = '{"Statement": [{"Effect": "Deny", "Action": "sns:DeleteTopic"}]}'
+    topic = client.create_topic(name, Policy=deny)
+    topic.subscribe(client.create_queue(name), filter={"kind": ["a"]})
+    run("topic", "set", name, "--subscription", name, 'FilterPolicy={"kind": ["b"]}')
+
+    for change, warning in (
+        (["--subscription", name, "FilterPolicy="], "every message"),
+        (["Policy="], "a Deny"),
+    ):
+        before = run("topic", "show", name)
+        assert warning in run("topic", "set", name, *change, status=1, typed="n\n")
+        assert run("topic", "show", name) == before
+        assert run("topic", "set", name, *change, "--yes") != before
+
+
+def test_publish_carries_the_trace_header_of_a_json_line(run, client, name):
+    client.create_topic(name).subscribe(queue := client.create_queue(name), raw=True)
+    run("topic", "publish", name, "--json", '{"body": "m", "trace_header": "Root=1-a"}')
+    assert [each.trace_header for each in queue.receive()] == ["Root=1-a"]

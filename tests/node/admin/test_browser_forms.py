@@ -26,7 +26,7 @@ def test_an_edit_warns_of_dropped_messages_and_a_bad_tag_saves_nothing(visit, no
     click(page, "Edit")
     fill(page, "Retention", "60")
     fill(page, "Tags", "owners=ann, bob")
-    refused(page, "Save", "older than 1 min will be dropped")
+    refused(page, "Save", "older than 60 s will be dropped")
     refused(page, "Save anyway", "Tags, “owners”: This tag's name and value can hold")
     assert attribute(sqs, url, "MessageRetentionPeriod") == "345600"
 
@@ -37,6 +37,27 @@ def test_an_edit_warns_of_dropped_messages_and_a_bad_tag_saves_nothing(visit, no
     fill(page, "Dead-letter queue", "nowhere")
     refused(page, "Save", "Dead-letter queue: That queue does not exist.")
     assert "Tags" not in sqs.list_queue_tags(QueueUrl=url)
+
+
+def test_a_receive_limit_without_a_dead_letter_queue_is_refused(visit, node, sqs):
+    page = visit(page_of(node, sdk.new_queue(sqs)))
+    click(page, "Edit")
+    fill(page, "After this many receives", "3")
+    refused(page, "Save", "name a dead-letter queue too")
+
+
+def test_a_question_does_not_stay_open_over_another_page(visit, node, sqs):
+    first, second = sdk.new_queue(sqs), sdk.new_queue(sqs)
+    sdk.send_all(sqs, second, ["kept"])
+    page = visit(page_of(node, first))
+    expect(page.locator("h1")).to_have_text(name_of(first))
+    page.goto(page_of(node, second))
+    page.get_by_label("Choose message").check()
+    click(page, "Delete 1 ticked")
+    expect(page.get_by_role("dialog")).to_contain_text("Delete 1 message?")
+    page.go_back()
+    expect(page.locator("h1")).to_have_text(name_of(first))
+    assert page.locator("dialog").count() == 0
 
 
 def test_a_value_whose_answer_was_lost_can_be_put_back(visit, node, sqs):

@@ -67,17 +67,20 @@ def test_a_search_narrows_by_state_source_and_time_and_pages(visit, node, sqs, d
     expect(page.locator(".progress")).to_contain_text("Found 0 among 31")
 
 
-def test_what_was_found_follows_the_queue_and_redrive_all_warns(visit, node, sqs, dead_letters):
-    source, dead = dead_letters(["needle", "hay"])
+def test_redrive_all_shows_and_moves_only_what_the_search_finds(visit, node, sqs, dead_letters):
+    source, dead = dead_letters(["hay", *(needles := [f"needle {n}" for n in range(130)])])
     page = visit(f"{page_of(node, dead)}?source=typo")
     expect(page.get_by_role("alert")).to_contain_text("no queue named typo")
     fill(page, "Source queue", sdk.queue_arn(source))
     find(page, "needle")
-    expect(page.locator("summary code")).to_have_text(["needle"])
-    click(page, "Redrive all")
-    expect(page.get_by_role("dialog")).to_contain_text("not only what the search has found")
-    submit(page, "Start")
+    expect(page.locator("summary code")).to_have_text(needles[:25])
+    click(page, "Redrive all found")
+    refused(page, "Redrive", "This moves 130 messages.")
+    expect(page.locator("dialog li")).to_have_text([*needles[:10], "and 120 more"])
+    assert sdk.counts(sqs, source) == (0, 0, 0)
+    submit(page, "Redrive anyway")
     expect(page.locator("details")).to_have_count(0)
+    assert (sdk.drain(sqs, source), sdk.drain(sqs, dead)) == (needles, ["hay"])
 
 
 def test_a_search_can_be_stopped_and_resumed(visit, node, sqs):

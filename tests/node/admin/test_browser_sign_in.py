@@ -1,5 +1,7 @@
 """Signing in to the console, and what each key is offered."""
 
+import json
+
 import pytest
 from playwright.sync_api import expect
 
@@ -52,6 +54,36 @@ def test_a_key_is_offered_only_what_it_may_do_as_its_rights_change(visit, node):
     expect(page.locator("main button")).to_have_text(["Search", "Delete 0 ticked"])
     page.get_by_role("link", name="Cluster").click()
     expect(page.locator("#leader")).to_contain_text("leads")
+
+
+@pytest.mark.parametrize("search", ["", "?match=secret"])
+@pytest.mark.parametrize("loss", ["right", "sqs:ReceiveMessage", "sqs:*"])
+def test_what_a_key_may_no_longer_see_leaves_the_page(visit, node, search, loss):
+    sqs = sdk.client(node.url, ADMIN)
+    name = sdk.new_queue(sqs).rpartition("/")[2]
+    sdk.send_all(sqs, name, ["secret"])
+    key = create_key(node, name, consume=[name])
+    page = sign_in(visit(f"{node.url}/console#/queue/{name}{search}"), key)
+    page.locator("summary").click()
+    expect(page.locator("pre")).to_have_text("secret")
+
+    if loss == "right":
+        key_action(node, "SetKey", KeyId=name, Rights={"consume": ["open"]})
+    else:
+        deny = {"Statement": [{"Effect": "Deny", "Action": loss}]}
+        sqs.set_queue_attributes(QueueUrl=name, Attributes={"Policy": json.dumps(deny)})
+    expect(page.get_by_role("alert")).to_contain_text(name)
+    expect(page.locator("details")).to_have_count(0)
+    assert bool(page.locator(".tiles").count()) == (loss == "sqs:ReceiveMessage")
+
+
+def test_rights_on_queues_and_on_topics_are_offered_apart(visit, node):
+    sdk.client(node.url, ADMIN, service="sns").create_topic(Name="open")
+    key = create_key(node, "apart", manage=["topic:open"], send=["open"])
+    page = sign_in(visit(f"{node.url}/console#/queue/open"), key)
+    expect(page.locator("main button")).to_have_text(["Send message"])
+    page.goto(f"{node.url}/console#/topic/open")
+    expect(page.locator("main button")).to_have_text(["Edit", "Delete"])
 
 
 @pytest.mark.parametrize(

@@ -166,6 +166,10 @@ def test_init_keeps_the_account_and_region_and_takes_on_an_old_clusters_secrets(
         "quorumq restore" in invoke("init", "x", "--out", new, "--secrets-from", old / old_file)[1]
     )
     assert config(new, "n1") == config(old, "n1")
+    assert (new / "ca.crt").read_text() == (old / "ca.crt").read_text()
+    (old / "ca.key").unlink()
+    _, said = invoke("init", "x", "--out", tmp_path / "lost", "--secrets-from", old / old_file)
+    assert "No client can connect until it trusts" in said
     invoke("init", "x", "--out", tmp_path / "other")
     _, said = invoke("init", "x", "--out", tmp_path / "other", "--secrets-from", old / old_file)
     assert "another cluster_secret" in said

@@ -202,3 +202,12 @@ def test_what_cannot_be_salvaged_is_refused_with_the_reason(original, folder, tm
     assert "another cluster secret" in refusal("salvage", folder, **wrong)
     (folder / "identity.json").unlink()
     assert "another cluster secret" in refusal("salvage", folder, **wrong)
+
+
+def test_a_directory_that_has_just_been_restored_is_sound(tmp_path):
+    with Cluster(tmp_path, 1, environment=SECRET) as cluster:
+        sqs = sdk.client(url := cluster.start().nodes[0].url)
+        sdk.send_all(sqs, sdk.new_queue(sqs), ["kept"])
+        quorumq("backup", "--endpoint", url, tmp_path / "backup")
+    quorumq("restore", "--data", tmp_path / "restored", tmp_path / "backup", **SECRET)
+    assert '"Body":"kept"' in quorumq("salvage", tmp_path / "restored", **SECRET)

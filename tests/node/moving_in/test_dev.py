@@ -1,20 +1,23 @@
 """`quorumq dev`, and the page that puts it in an emulator's place."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
 import subprocess
 
+import boto3
 import pytest
 
 from quorumq.chaos.harness.processes import HOST, get, reserved_ports, wait_for
 from support import sdk
 from support.keys import Request, as_form, as_get, as_json
 from support.manual import blocks_in, with_our_commands
-from support.operator import QUORUMQ, fetch, refusal
+from support.operator import QUORUMQ, fetch, quorumq, refusal
 
 PAGE = "from-an-emulator.md"
+ANY_KEY = {"aws_access_key_id": "any", "aws_secret_access_key": "any"}
 BROWSER = {"User-Agent": "Mozilla/5.0", "Accept-Language": "en"}
 
 
@@ -154,3 +157,52 @@ def test_the_pages_commands_run(moto, tmp_path):
                 server.terminate()
         script = f"trap 'kill $!; wait' EXIT\n{in_ci}quorumq queue show jobs"
         assert b"77" in subprocess.check_output(shell(script), **options)
+
+
+def test_it_satisfies_the_waits_for_localstack_and_elasticmq():
+    with reserved_ports() as port:
+        command = [*QUORUMQ, "dev", "--listen", f"localhost:{port}"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                assert [server.stdout.readline() for _ in range(2)][-1] == "Ready.\n"
+                for path in "/_localstack/health", "/health":
+                    status, page = fetch(f"http://localhost:{port}{path}")
+                    assert (status, '"sqs": "running"' in page) == (200, True)
+            finally:
+                server.terminate()
+
+
+def arns_in(region, port):
+    sqs, sns = (
+        boto3.client(name, region, endpoint_url=f"http://{HOST}:{port}", **ANY_KEY)
+        for name in ("sqs", "sns")
+    )
+    url, topic = sdk.new_queue(sqs), sdk.new_topic(sns)
+    queue = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["All"])["Attributes"]["QueueArn"]
+    subscription = sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=queue)["SubscriptionArn"]
+    sns.publish(TopicArn=topic, Message="m")
+    return [queue, topic, subscription, json.loads(sdk.drain(sqs, url)[0])["TopicArn"]]
+
+
+def test_arns_have_the_callers_region_unless_one_is_set(port, tmp_path):
+    def regions(arns):
+        return {arn.split(":")[3] for arn in arns}
+
+    assert regions(arns_in("eu-west-1", port)) == {"eu-west-1"}
+    assert regions(arns_in("ap-south-1", port)) == {"ap-south-1"}
+    assert "region" not in quorumq("export", "--endpoint", f"http://{HOST}:{port}")
+
+    with dev("--region", "us-east-1", "--account-id", "123456789012") as other:
+        assert regions(arns_in("eu-west-1", other)) == {"us-east-1"}
+        exported = quorumq("export", "--endpoint", f"http://{HOST}:{other}")
+    (config := tmp_path / "queues.toml").write_text(exported)
+    with dev("--config", config) as other:
+        assert all(":us-east-1:123456789012:" in arn for arn in arns_in("eu-west-1", other))
+        sqs = sdk.client(f"http://{HOST}:{other}")
+        with pytest.raises(sqs.exceptions.QueueDoesNotExist, match="another account, 000000000000"):
+            sqs.send_message(QueueUrl=f"http://{HOST}/000000000000/jobs", MessageBody="m")
+
+
+def test_elasticmqs_config_is_pointed_to_migrate(tmp_path):
+    (config := tmp_path / "elasticmq.conf").write_text("queues {\n  jobs { }\n}\n")
+    assert "quorumq migrate" in refusal("dev", "--config", config)

@@ -154,7 +154,11 @@ def test_a_node_that_has_not_yet_heard_of_a_change_obeys_it(locked):
         assert finish().status == status
         for node in locked.nodes:
             assert (
-                as_json(node.port, "ListQueueTags", QueueUrl=url).signed().send().status == status
+                as_json(node.port, "ListDeadLetterSourceQueues", QueueUrl=url)
+                .signed()
+                .send()
+                .status
+                == status
             )
     assert counts(admin, url)[0] == 3
 

@@ -175,7 +175,7 @@ def test_a_deny_binds_the_administrator_except_for_repairs(sns, topic):
     requests = good_requests(topic, sdk.subscribe(sns, topic, "q-a"), "q-a")
     set_topic(sns, topic, Policy=denying("sns:*"))
     passed = {a for a, r in requests.items() if outcome(getattr(sns, xform_name(a)), **r) == "ok"}
-    assert passed == LISTS | {"GetTopicAttributes", "SetTopicAttributes", "RemovePermission"}
+    assert passed == READS - {"ConfirmSubscription"} | {"SetTopicAttributes", "RemovePermission"}
 
 
 def test_a_deny_that_could_not_be_enforced_is_refused(sns, topic):
@@ -357,3 +357,45 @@ def test_a_queue_that_takes_only_a_topics_messages_can_be_subscribed_to_that_top
     sdk.subscribe(sns, topic, url, RawMessageDelivery="true")
     sns.publish(TopicArn=topic, Message="through")
     assert sdk.drain(sqs, url) == ["through"]
+
+
+def test_a_deny_can_spare_topics_by_their_being_a_service(sns, sqs, topic):
+    url = subscribed(sns, sqs, topic, **RAW)
+    only_services = {"Bool": {"aws:PrincipalIsAWSService": "false"}}
+    deny = {"Effect": "Deny", "Action": "sqs:SendMessage", "Condition": only_services}
+    sqs.set_queue_attributes(QueueUrl=url, Attributes={"Policy": json.dumps({"Statement": deny})})
+    assert outcome(sqs.send_message, QueueUrl=url, MessageBody="direct") == "AccessDenied"
+    publish(sns, topic, "published")
+    assert sdk.drain(sqs, url) == ["published"]
+
+
+def test_only_an_administrator_sends_as_a_topic(locked, sqs, topic):
+    only_the_topic = {"ArnNotEquals": {"aws:SourceArn": topic}}
+    deny = {"Effect": "Deny", "Action": "sqs:SendMessage", "Condition": only_the_topic}
+    url = sdk.new_queue(sqs, Policy=json.dumps({"Statement": deny}))
+
+    def status(by, source):
+        request = {"QueueUrl": url, "Entries": [{"Id": "1", "MessageBody": "m"}]}
+        sent = keys.as_json(
+            locked.nodes[0].port, "SendMessageBatch", **request, QuorumQSourceTopic=source
+        )
+        return sent.signed(by).send().status
+
+    name = topic.rpartition(":")[2]
+    assert [status(keys.key("send"), name), status(keys.ADMIN, "other")] == [403, 403]
+    assert (status(keys.ADMIN, name), sdk.drain(sqs, url)) == (200, ["m"])
+
+
+def test_a_change_that_would_drop_a_topics_copies_is_called_dangerous(locked, sns, sqs, topic):
+    url = subscribed(sns, sqs, topic)
+
+    def dangers(**attributes):
+        request = {"QueueName": protocols.name_of(url), "Attributes": attributes}
+        return " ".join(keys.key_action(locked.nodes[0], "PreviewQueue", **request)["Dangers"])
+
+    def denying(action):
+        return json.dumps({"Statement": {"Effect": "Deny", "Action": action}})
+
+    assert "copies of over 2,048 bytes will be dropped" in dangers(MaximumMessageSize="2048")
+    assert "stops 1 of its topics" in dangers(Policy=denying("sqs:SendMessage"))
+    assert dangers(Policy=denying("sqs:PurgeQueue"), MessageRetentionPeriod="60") == ""

@@ -71,7 +71,7 @@ def test_the_size_counts_bytes_and_attributes_and_a_new_limit_holds_at_once(sns,
 def test_a_bad_message_subject_or_id_is_refused(sns, sqs, topic, raw):
     for request in (
         *({"Message": message} for message in ("", "\x00")),
-        *({"Subject": subject} for subject in ("", "s" * 100, "a\nb", "\x7f")),
+        *({"Subject": subject} for subject in ("", "s" * 101, "a\nb", "\x7f")),
         *({"MessageGroupId": group} for group in ("g" * 129, "a b", "é")),
     ):
         with invalid():
@@ -81,7 +81,7 @@ def test_a_bad_message_subject_or_id_is_refused(sns, sqs, topic, raw):
         "MessageDeduplicationId parameter that is not valid for this topic type"
     ):
         publish(sns, topic, MessageDeduplicationId="d")
-    publish(sns, topic, "good", Subject="é" * 99, MessageGroupId="!~" * 64)
+    publish(sns, topic, "good", Subject="é" * 100, MessageGroupId="!~" * 64)
     assert taken(sqs, raw) == ["good"]
 
 

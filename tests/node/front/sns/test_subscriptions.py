@@ -105,7 +105,7 @@ def test_attributes_are_read_back_in_normal_form(sns, topic):
     plain = of_subscription(sns, arn)
     assert plain.keys().isdisjoint({"FilterPolicy", "FilterPolicyScope"})
 
-    given = {"FilterPolicy": FILTER, "DeliveryPolicy": "{}", "ReplayPolicy": "{}"}
+    given = {"FilterPolicy": FILTER, "DeliveryPolicy": "{}"}
     given |= {"SubscriptionRoleArn": "arn:role"} | dead_letters_to("dead")
     set_subscription(sns, arn, RawMessageDelivery="TRUE", **given)
     assert of_subscription(sns, arn) == plain | given | RAW | {"FilterPolicyScope": "MessageBody"}

@@ -102,9 +102,33 @@ def test_a_new_topic_has_the_defaults_of_aws(sns, topic, fifo_topic):
     assert of_topic(sns, fifo_topic).items() >= of_fifo.items()
 
 
+def test_what_promises_a_safety_that_is_not_given_is_refused_unless_it_is_empty(sns, fifo_topic):
+    arn = sdk.subscribe(sns, fifo_topic, "q.fifo")
+    fifo = {"FifoTopic": "true"}
+    attempts = [
+        lambda text: set_topic(sns, fifo_topic, ArchivePolicy=text),
+        lambda text: sns.create_topic(
+            Name="unkept.fifo", Attributes=fifo | {"ArchivePolicy": text}
+        ),
+        lambda text: sns.create_topic(Name="unmasked", DataProtectionPolicy=text),
+        lambda text: sdk.subscribe(sns, fifo_topic, "other.fifo", ReplayPolicy=text),
+        lambda text: sns.set_subscription_attributes(
+            SubscriptionArn=arn, AttributeName="ReplayPolicy", AttributeValue=text
+        ),
+    ]
+    for attempt in attempts:
+        with pytest.raises(
+            sns.exceptions.InvalidParameterException, match="Policy Reason: quorumq"
+        ):
+            attempt('{"MessageRetentionPeriod": "30"}')
+        for empty in "", "{ }":
+            attempt(empty)
+    assert "ArchivePolicy" not in of_topic(sns, fifo_topic)
+
+
 def test_optional_attributes_are_returned_once_they_are_set(sns, fifo_topic):
     given = {"DisplayName": "<é>", "SignatureVersion": "2", "MaximumMessageSize": "1048576"}
-    given |= {"KmsMasterKeyId": "alias/k", "TracingConfig": "PassThrough", "ArchivePolicy": "{}"}
+    given |= {"KmsMasterKeyId": "alias/k", "TracingConfig": "PassThrough"}
     given |= {"FifoThroughputScope": "MessageGroup", "ContentBasedDeduplication": "true"}
     for protocol in "HTTP", "SQS", "Lambda", "Firehose", "Application":
         given[f"{protocol}SuccessFeedbackSampleRate"] = "50"
