@@ -14,7 +14,7 @@ from typing import Any
 import click
 import uvloop
 
-from quorumq.chaos.bench import client_speed, compare, report, rows, systems
+from quorumq.chaos.bench import client_speed, compare, migration, report, rows, systems
 from quorumq.chaos.bench.command_speed import CommandSpeed
 from quorumq.chaos.bench.driver import SEQ_DIGITS, Refused
 from quorumq.chaos.bench.growth import SCENARIOS
@@ -237,6 +237,16 @@ def commands(repeats: int, counts: tuple[int, ...]) -> None:
     with systems.own_cluster() as cluster:
         speed = CommandSpeed(cluster.start())
         for figures in itertools.chain(speed.quick(repeats), *map(speed.bulk, counts)):
+            _report(figures)
+
+
+@main.command()
+@click.option("--queues", default=200, type=click.IntRange(migration.BUSY_QUEUES + 1))
+@click.option("--backlog", default=50_000, type=click.IntRange(0), help="Messages of 1 KiB.")
+def migrate(queues: int, backlog: int) -> None:
+    """Time `quorumq migrate --follow` from one cluster of its own to another."""
+    with systems.own_cluster() as source, systems.own_cluster() as target:
+        for figures in migration.measure(source.start(), target.start(), queues, backlog):
             _report(figures)
 
 

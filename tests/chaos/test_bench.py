@@ -226,6 +226,11 @@ def test_commands_are_timed(shared_cluster, monkeypatch):
     assert [line.get("messages") for line in lines if "ms" not in line] == [30] * 4
 
 
+def test_a_migration_is_timed(tmp_path):
+    [line] = bench("migrate", "--queues", 25, "--backlog", 0, cwd=tmp_path)
+    assert json.loads(line)["probes"] == 40
+
+
 def test_the_backlog_scenario_at_a_small_scale(tmp_path):
     lines = [
         json.loads(line) for line in bench("growth", "backlog", "--scale", 0.001, cwd=tmp_path)
