@@ -42,8 +42,8 @@ async def _measure(source_url: str, target_url: str, queues: int, backlog: int) 
                 sends = [there[name].send("busy") for name in busy]
                 await asyncio.gather(*sends, asyncio.sleep(BUSY_PERIOD_S))
 
-        async def probe() -> float:
-            name, began = random.choice(idle), now()
+        async def probe(name: str = "") -> float:
+            name, began = name or random.choice(idle), now()
             await there[name].send("probe")
             if not (arrived := await here[name].receive(wait_s=20)):
                 raise Refused(f"A message in {name} was not moved in 20 s.")
@@ -66,10 +66,13 @@ async def _measure(source_url: str, target_url: str, queues: int, backlog: int) 
                     beside_backlog.append(await probe())
                 rate = round(waiting / (now() - began))
                 afterwards = [await probe() for _ in range(_PROBES_MIN)]
+                await asyncio.gather(*map(probe, idle))
+                together = await asyncio.gather(*map(probe, idle))
             finally:
                 traffic.cancel()
                 command.send_signal(signal.SIGINT)
     figures = [{"queues": queues, "beside": "traffic"} | _delays(afterwards)]
+    figures.append({"queues": queues, "beside": "one in every queue"} | _delays(together))
     if beside_backlog:
         found = {"queues": queues, "beside": "a backlog", "messages_per_s": rate}
         figures.append(found | _delays(beside_backlog))

@@ -103,6 +103,8 @@ def set_key(name: str, endpoint: list[str], **given: Any) -> None:
 @json_option
 def rotate(name: str, overlap: int, endpoint: list[str], as_json: bool) -> None:
     """Give a key a new secret, and show that once."""
+    if _fetch(endpoint).get(name, {}).get("IsSuspended"):  # the cluster keeps it no old secret
+        overlap = 0
     _give_secret(endpoint, "RotateKey", name, as_json, OverlapSeconds=overlap)
     end = f"works until {_at(time.time() + overlap)}" if overlap else "no longer works"
     click.echo(f"The old secret of {name} {end}. The new one cannot be shown again.", err=True)
@@ -148,7 +150,7 @@ def resume(names: tuple[str, ...], yes: bool, endpoint: list[str]) -> None:
             "any that was changed since.",
             err=True,
         )
-        confirm_at(endpoint, f"Resume {len(chosen):,} keys?")
+        confirm_at(endpoint, "Resume these keys?")
     key_ids = [each["Id"] for each in chosen]
     _change(endpoint, "ResumeKeys", KeyIds=key_ids)
     click.echo(f"Resumed {', '.join(key_ids)}.")

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -72,7 +73,12 @@ def endpoint_option(command: Command) -> Command:
 
 def confirm_at(endpoints: Sequence[str], question: str) -> None:
     """Ask before something is destroyed, saying where. Any answer but yes ends the command."""
-    click.confirm(escaped(f"At {listed(endpoints)}: {question}"), abort=True, err=True)
+    try:
+        click.confirm(escaped(f"At {listed(endpoints)}: {question}"), abort=True, err=True)
+    except click.Abort:
+        if not os.isatty(0):
+            click.echo("In a script, answer with --yes.", err=True)
+        raise
 
 
 def with_client(command: Command) -> Command:

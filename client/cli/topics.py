@@ -148,6 +148,7 @@ def delete(client: BlockingClient, name: str, yes: bool, as_json: bool) -> None:
     help="What the filter looks at.",
 )
 @click.option("--dead-letter-queue", metavar="NAME", help="It gets the copies that QUEUE cannot.")
+@yes_option
 @with_client
 @json_option
 def subscribe(
@@ -155,17 +156,23 @@ def subscribe(
     name: str,
     queue: str,
     dead_letter_queue: str | None,
+    yes: bool,
     as_json: bool,
     **settings: Any,
 ) -> None:
     """Give an existing QUEUE a copy of what is published to the topic from now on.
 
-    To change a subscription that exists, use `topic set --subscription`.
+    It asks if QUEUE would refuse some copies. To change a subscription that exists, use
+    `topic set --subscription`.
     """
     if dead_letter_queue == queue:
         raise click.UsageError("A queue cannot be its own dead-letter queue.")
     target = client.queue(dead_letter_queue) if dead_letter_queue else None
-    arn = client.topic(name).subscribe(client.queue(queue), dead_letter_queue=target, **settings)
+    found, subscriber = client.topic(name), client.queue(queue)
+    if not (yes or target):
+        address = {"TopicArn": found.arn, "Endpoint": subscriber.arn()}
+        confirm_dangers(client, f"{TOPICS}PreviewSubscription", **address)
+    arn = found.subscribe(subscriber, dead_letter_queue=target, **settings)
     click.echo(json.dumps({"SubscriptionArn": arn}) if as_json else arn)
 
 

@@ -4,6 +4,7 @@ import contextlib
 import secrets
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -29,6 +30,7 @@ NAME = "dev"
 SECRET_FILE = "dev-secret"  # it also marks the directory as this command's
 # Small, since a container's temporary folder often is.
 CHECKPOINT_BYTES, RESERVE_BYTES = 8 << 20, 32 << 20
+_REGION_FLAG = replace(REGION, help="The region in ARNs.  [default: the caller's]", default=None)
 
 
 # Only flags say where it listens and what it opens. A production file or variable must not.
@@ -43,7 +45,7 @@ CHECKPOINT_BYTES, RESERVE_BYTES = 8 << 20, 32 << 20
     help="A further name under which clients reach it. Repeatable.",
 )
 @click.option("--create-queues", is_flag=True, help="Create a queue when it is first used.")
-@with_settings(ACCOUNT_ID, REGION, PUBLIC_URL)
+@with_settings(ACCOUNT_ID, _REGION_FLAG, PUBLIC_URL)
 def dev(
     sources: Sources,
     listen: Address,
@@ -54,7 +56,6 @@ def dev(
     """Run one node for development and tests. It takes any credentials, or none.
 
     Of a config file it reads only [queues], [topics], account_id, region and public_url.
-    Unless a region is set, ARNs have that of the caller.
     """
     names = {host.partition(":")[0].lower() for host in hosts}
     names |= {urlsplit(url).hostname} if (url := sources[PUBLIC_URL]) else set()

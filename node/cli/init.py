@@ -256,6 +256,9 @@ def _next_steps(
         steps += [["Add each to the cluster:", environment, *adds]]
         steps += [["If client.env lacks them, delete it and run this command again."]]
     steps += [["Check:", environment, "quorumq status"]]
+    if is_for_restore and not kept:
+        steps += [["Copy any further [keys] tables from the old config, and resume the others:"]]
+        steps[-1].append("quorumq key resume")
     if not kept and not is_for_restore:
         steps += [["Give each service a key:", "quorumq key create shop --send 'orders-*'"]]
     steps += [[f"Keep {out} safe. A backup opens only with the cluster secret in it."]]

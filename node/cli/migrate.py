@@ -16,13 +16,13 @@ from quorumq.node.cli.options import NodeCommand
 from quorumq.node.config.declared_topics import queues_of
 from quorumq.node.front.sqs.names import Account
 from quorumq.node.moving_in.admission import Admission, NotAdmitted
-from quorumq.node.moving_in.denials import UNREADABLE, Callers
+from quorumq.node.moving_in.denials import UNREADABLE, Callers, at_the_source
 from quorumq.node.moving_in.destination import Destination, for_each
 from quorumq.node.moving_in.environment import keep_from_the_source
 from quorumq.node.moving_in.mover import Mover
 from quorumq.node.moving_in.plan import Plan
 from quorumq.node.moving_in.queue_mover import Migration
-from quorumq.node.moving_in.source import Source, SourceQueue, counts_in
+from quorumq.node.moving_in.source import Source, SourceError, SourceQueue, counts_in
 from quorumq.node.moving_in.survey import Survey
 from quorumq.node.moving_in.translation import translate_queue
 from quorumq.node.queues.attributes import dead_letter_target
@@ -84,17 +84,22 @@ def migrate(
         plan, admission = Plan(cluster, survey.definitions), Admission(cluster)
         to_empty = survey.chosen_queues if messages else []
         warnings = [*survey.notes, *plan.dangers(), *_on_policies(cluster, survey.definitions)]
+        for queue in survey.chosen_queues:
+            warnings += [
+                f"{queue.name}: {each}"
+                for each in at_the_source(queue.attributes.get("Policy", ""))
+            ]
         if only_messages:
-            warnings += _not_admitted(admission, to_empty)
+            warnings += _obstacles(source, admission, to_empty)
         say([*plan.in_words(), *_moves_in_words(to_empty, cluster.account)])
         say(f"Warning: {each}" for each in warnings)
-        if dry_run or not (plan or messages):
+        if dry_run or not (plan or to_empty):
             return
         if not yes:
             confirm_at(endpoint, f"Bring all this in from {url}?")
         say(plan.carry_out())
-        if messages:
-            _move(Migration(source, admission, counter_lag), to_empty, follow)
+        if to_empty:
+            _move(Migration(source, admission, counter_lag), survey, follow)
 
 
 def _on_policies(cluster: Destination, wanted: Definitions) -> Iterator[str]:
@@ -112,11 +117,14 @@ def _on_policies(cluster: Destination, wanted: Definitions) -> Iterator[str]:
         yield from (f"{name_of(topic)}: {effect}" for effect in callers.effects(topic))
 
 
-def _not_admitted(admission: Admission, queues: Sequence[SourceQueue]) -> Iterator[str]:
+def _obstacles(
+    source: Source, admission: Admission, queues: Sequence[SourceQueue]
+) -> Iterator[str]:
     def obstacle(queue: SourceQueue) -> str | None:
         try:
             admission.first_terms(queue.name)
-        except NotAdmitted as error:
+            source.check_deleting(queue)
+        except (NotAdmitted, SourceError) as error:
             return f"{queue.name}: {error}"
         return None
 
@@ -138,15 +146,15 @@ def _moves_in_words(queues: Sequence[SourceQueue], account: Account) -> Iterator
     yield "A moved message gets a new id and send time, no receives, and no source queue."
 
 
-def _move(migration: Migration, queues: Sequence[SourceQueue], follow: bool) -> None:
+def _move(migration: Migration, survey: Survey, follow: bool) -> None:
     def stop(number: int, _: object) -> None:
         mover.is_interrupted = True
         # The next one does not wait, and loses nothing either.
         signal.signal(number, signal.SIG_DFL)
 
     open_files.raise_limit()  # each queue has a connection
-    mover = Mover(migration, queues)
-    progress = Progress(migration, mover.queues)
+    mover = Mover(migration, survey.chosen_queues)
+    progress = Progress(migration, mover.queues, survey.chooses_all)
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, stop)
     if follow:

@@ -27,8 +27,9 @@ def in_words(counts: Counts) -> str:
 class Progress:
     """Only what has changed is shown, as lines that suit a log as well as a terminal."""
 
-    def __init__(self, migration: Migration, queues: Sequence[QueueMover]) -> None:
+    def __init__(self, migration: Migration, queues: Sequence[QueueMover], are_all: bool) -> None:
         self._migration, self._queues = migration, queues
+        self._whole = "The source" if are_all else "Each chosen queue"
         self._due_s = time.monotonic() + 1
         self._moved = {queue.name: 0 for queue in queues}
         self._states = {queue.name: "" for queue in queues}
@@ -46,7 +47,7 @@ class Progress:
                 self._refused.add(message_id)
                 _tell([f"{name}: Message {message_id} cannot come. {reason}"])
         if self._is_empty() and not self._was_empty:
-            _tell(["The source is empty now."])
+            _tell([f"{self._whole} is empty now."])
         self._was_empty = self._is_empty()
 
     def show_totals(self) -> None:
@@ -62,10 +63,10 @@ class Progress:
         lag_s = self._migration.counter_lag_s
         recently = time.monotonic() - max(lag_s, SHOW_S)
         if self._is_empty():
-            say(["The source is empty."])
+            say([f"{self._whole} is empty."])
         elif fed := [q.name for q in present if (q.emptiness.last_new_at or recently) > recently]:
             say([f"New messages still arrive in {listed(fed)}. Run it again, or add --follow."])
-        elif holding:
+        elif holding or any(map(_problem_of, present)):
             say(["Run it again for those, or add --follow."])
         else:
             say([f"The source shows nothing, but its counters may lag {lag_s} s. Run it again."])
@@ -75,8 +76,13 @@ class Progress:
             say([f"{name}: Message {message_id} cannot come. {reason}"])
         if refused:
             raise CannotRun(
-                f"Messages that stay at the source: {len(refused):,}. On a FIFO queue, so does the "
-                "rest of their group."
+                f"Messages that were left at the source: {len(refused):,}. On a FIFO queue, so was "
+                "the rest of their group."
+            )
+        if twice := {q.name: count for q in present if (count := q.copied_but_not_deleted)}:
+            raise CannotRun(
+                f"Messages that were copied, but could not be deleted from {listed(twice)} at the "
+                f"source: {sum(twice.values()):,}. Another run may copy them again."
             )
         if stuck := [each.name for each in present if _problem_of(each)]:
             raise CannotRun(f"These queues could not be emptied: {listed(stuck)}.")

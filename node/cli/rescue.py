@@ -25,7 +25,11 @@ from quorumq.node.queues.state import QueueState
 SILENCE_S_MAX = 1800  # a node of release 0.1.0 is silent until it has made its whole copy
 _SUSPENDED = (
     "The access keys that the cluster stores are suspended, as some may have been revoked since.\n"
-    "Once it runs, check them with `quorumq key resume`, as the administrator of its config file."
+    "Once it runs, check them with `quorumq key resume`, as the administrator of its config file.\n"
+    "If that one was revoked, give access_key_id a new name and secret."
+)
+_OF_KEYS_IN_FILES = (
+    "Keys in the config file work, so remove from it any that you have revoked since."
 )
 
 
@@ -62,6 +66,7 @@ def restore(sources: Sources, file: Path) -> None:
     click.echo(f"Restored {_contents(state)} to {data}. Do so on every node, then start them all.")
     if keys.keys:
         click.echo(_SUSPENDED)
+    click.echo(_OF_KEYS_IN_FILES)
     in_config = [sources.secret("access_key_id"), *sources.file.get("keys", ())]
     for key_id in filter(keys.overrides, in_config):
         click.echo(
@@ -85,6 +90,7 @@ def recover(sources: Sources, yes: bool) -> None:
         )
         if state.access.sealed:
             click.echo(_SUSPENDED)
+        click.echo(_OF_KEYS_IN_FILES)
         if lacking:
             click.echo(
                 f"It was catching up, and lacks the bodies of {lacking:,} more messages. They are "

@@ -116,7 +116,8 @@ def _changed_key(
 
 
 def _rotated(key: ClusterKey, change: Rotate, now_s: float) -> ClusterKey | Refused:
-    end_s = now_s + change.overlap_s
+    # The secret of a suspended key is from a backup, and may be one that had leaked.
+    end_s = now_s if key.is_suspended else now_s + change.overlap_s
     old = [OldSecret(key.secret, end_s)]
     old += [replace(each, until_s=min(each.until_s, end_s)) for each in key.old_secrets]
     old = [each for each in old if each.until_s > now_s]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from quorumq.client import Refused
 from quorumq.node.moving_in.copies import Wire
-from quorumq.node.moving_in.denials import UNREADABLE, Callers
+from quorumq.node.moving_in.denials import UNREADABLE, Callers, topics_named_in
 from quorumq.node.moving_in.destination import Destination
 
 FRESH_S = 5.0  # for this long, what has been read of the cluster is not read again
@@ -20,6 +20,7 @@ class NotAdmitted(Exception):
 
 class Terms(NamedTuple):
     queue: str
+    policy: str
     size_max: int
     read_at: float
     source_topic: str | None = None  # for a queue whose policy takes only that topic's messages
@@ -34,7 +35,9 @@ class Admission:
     def first_terms(self, queue: str) -> Terms:
         """Raises NotAdmitted if no message may move into it now."""
         terms, refusal = self._read(queue), None
-        for topic in None, *self._current_callers().topics_by_queue.get(queue, ()):
+        # A subscription's dead-letter queue is not listed as subscribed, but its policy may tell.
+        subscribed = self._current_callers().topics_by_queue.get(queue, ())
+        for topic in None, *subscribed, *topics_named_in(terms.policy, self._destination.account):
             try:
                 self.send(candidate := terms._replace(source_topic=topic), [_PROBE])
                 return candidate
@@ -64,12 +67,10 @@ class Admission:
             is_missing = error.code.endswith("NonExistentQueue")
             reason = "The cluster has no such queue: copy it first." if is_missing else error
             raise NotAdmitted(f"Its messages stay at the source. {reason}") from error
-        attributes = answer["Attributes"]
-        if (policy := attributes.get("Policy")) and not self._current_callers().can_read(
-            queue, policy
-        ):
+        policy = (attributes := answer["Attributes"]).get("Policy", "")
+        if policy and not self._current_callers().can_read(queue, policy):
             raise NotAdmitted(UNREADABLE)
-        return Terms(queue, int(attributes["MaximumMessageSize"]), time.monotonic())
+        return Terms(queue, policy, int(attributes["MaximumMessageSize"]), time.monotonic())
 
     def _current_callers(self) -> Callers:
         with self._lock:

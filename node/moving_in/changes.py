@@ -36,9 +36,8 @@ class Changes(ABC, Generic[D]):
             yield f"{self.kind} that are as they should be: {same:,}"
 
     def dangers(self) -> list[str]:
-        """The cluster says what they are. What is yet to be created has none."""
-        changed = [name for name in self._changes if name in self._present]
-        return [danger for found in for_each(self._preview, changed) for danger in found]
+        """The cluster says what they are."""
+        return [danger for found in for_each(self._preview, self._changes) for danger in found]
 
     @abstractmethod
     def _preview(self, name: str) -> list[str]: ...

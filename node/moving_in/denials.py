@@ -5,13 +5,16 @@ each statement is tried with the front's own code, on every key and topic that c
 """
 
 import ipaddress
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from quorumq.node import wildcards
 from quorumq.node.front.access import policy
 from quorumq.node.front.access.policy import Attempt
 from quorumq.node.front.sns import topic_attributes
 from quorumq.node.front.sqs import service
+from quorumq.node.front.sqs.names import Account
 from quorumq.node.keys.rights import Key, Right
 from quorumq.node.moving_in.destination import Destination
 from quorumq.node.queues.attributes import compact
@@ -24,6 +27,7 @@ UNREADABLE = (
 _ANOTHER_KEY = " "  # no key has this id, so it stands for all that a statement does not name
 _ANOTHER_ADDRESS = "192.0.2.1"  # it is reserved for examples
 _NAMED_MAX = 10
+_READING = ("sqs:ReceiveMessage", "sqs:DeleteMessage")
 
 Statement = dict[str, Any]
 
@@ -45,8 +49,7 @@ class Callers:
         keys = _possible_keys(statements) if self._keys is None else self._keys
         return any(
             not any(
-                denies(self._attempt(key, action, arn, address, is_secure))
-                for action in ("sqs:ReceiveMessage", "sqs:DeleteMessage")
+                denies(self._attempt(key, action, arn, address, is_secure)) for action in _READING
             )
             for key in keys
             if key.may(Right.CONSUME, queue)
@@ -72,7 +75,7 @@ class Callers:
             effects += self._on_topics(statement, definition.queue)
             if ":role/" in compact(statement):
                 effects.append("No key is a role: put user/KEY_NAME in place of role/ROLE_NAME.")
-            yield f"The Deny {statement.get('Sid') or f'number {number}'} {' '.join(effects)}"
+            yield f"The Deny {_name_of(statement, number)} {' '.join(effects)}"
 
     def _actions_of(self, statement: Statement, actions: frozenset[str], arn: str) -> list[str]:
         named = {name: value for name, value in statement.items() if name.endswith("Action")}
@@ -144,6 +147,31 @@ class Callers:
 def listed(names: Collection[str]) -> str:
     shown = ", ".join(sorted(names)[:_NAMED_MAX])
     return f"{shown} and {len(names) - _NAMED_MAX:,} more" if len(names) > _NAMED_MAX else shown
+
+
+def topics_named_in(text: str, account: Account) -> list[str]:
+    return re.findall(rf'arn:[^:"]*:sns:[^:"]*:{account.id}:([^:"]+)"', text)
+
+
+def at_the_source(text: str) -> Iterator[str]:
+    """Who we are there is not known, so these may or may not stop the migration itself."""
+    try:
+        statements = policy.denials_in(text)
+    except (ValueError, AttributeError):  # an emulator may hold anything; `translation` says so
+        return
+    for number, statement in enumerate(statements, 1):
+        covered = wildcards.any_of(each.lower() for each in _as_list(statement.get("Action", "*")))
+        covers_reading = any(covered(each.lower()) for each in _READING)
+        is_about_tls = "aws:securetransport" in compact(statement).lower()
+        if covers_reading and not is_about_tls:
+            yield (
+                f"At the source, the Deny {_name_of(statement, number)} also stops this command "
+                "from moving messages, unless it spares the source's credentials."
+            )
+
+
+def _name_of(statement: Statement, number: int) -> str:
+    return str(statement.get("Sid") or f"number {number}")
 
 
 def _possible_keys(statements: list[Statement]) -> list[Key]:

@@ -74,7 +74,7 @@ class Mover:
         try:
             while (queue := line.get()) and not self._stopping.is_set():
                 if line is self._busy:
-                    received = queue.take_turn(BATCH_ENTRIES_MAX, wait_s=1)
+                    received = queue.take_turn(BATCH_ENTRIES_MAX, wait_s=0)  # others may be in line
                 else:
                     received = queue.take_turn(
                         1, IDLE_WAIT_S if queue.emptiness.has_caught_up else 1

@@ -12,10 +12,11 @@ from quorumq.node.queues.differences import Definitions
 class Plan:
     def __init__(self, destination: Destination, wanted: Definitions) -> None:
         topics, subscriptions = destination.read_topics(each.topic for each in wanted.topics)
+        queues = QueuePlan(destination, wanted.queues)
         self._parts = (
-            QueuePlan(destination, wanted.queues),
+            queues,
             TopicPlan(destination, wanted.topics, topics),
-            SubscriptionPlan(destination, wanted.subscriptions, subscriptions),
+            SubscriptionPlan(destination, wanted.subscriptions, subscriptions, queues),
         )
 
     def __bool__(self) -> bool:

@@ -56,11 +56,15 @@ class QueueMover:
         self._undeleted: set[str] = set()  # the cluster has these, so they are not sent again
         self._lock = threading.Lock()
 
+    @property
+    def copied_but_not_deleted(self) -> int:
+        """A delete whose answer was lost may have worked, which only an empty queue shows."""
+        return 0 if self.emptiness.is_empty else len(self._undeleted)
+
     def take_turn(self, count: int, wait_s: int) -> int:
         """Return how many messages the source gave."""
         try:
-            # Each receive counts toward the source's limit, so none is made in vain.
-            terms = self._terms = self._terms or self._migration.admission.first_terms(self.name)
+            terms = self._terms = self._terms or self._check_both_ends()
             answer = self._source.call(
                 "receive_message",
                 self._queue,
@@ -75,9 +79,9 @@ class QueueMover:
             if self.emptiness.is_count_due():
                 self._count()
         except _FAILURES as error:
-            if isinstance(error, NotAdmitted | Refused):
+            if (cause := self._note_problem(error)) is Cause.LASTING:
                 self._terms = None
-            self._migration.stopping.wait(_PAUSE_S[self._note_problem(error)])
+            self._migration.stopping.wait(_PAUSE_S[cause])
             return 0
         self.problem = None
         return len(messages)
@@ -85,6 +89,12 @@ class QueueMover:
     def count_once_more(self) -> None:
         with contextlib.suppress(SourceError):
             self._count()
+
+    def _check_both_ends(self) -> Terms:
+        """Each receive counts toward the source's limit, so none is made in vain."""
+        terms = self._migration.admission.first_terms(self.name)
+        self._source.check_deleting(self._queue)
+        return terms
 
     def _count(self) -> None:
         asked_at = time.monotonic()
@@ -146,13 +156,23 @@ class QueueMover:
             self.emptiness.note_answer(old, new=len(messages) - old)
 
     def _note_problem(self, error: Exception) -> Cause:
-        if isinstance(error, SourceError):
-            cause = error.cause
-            is_gone = cause is Cause.GONE
-            text = "It is deleted at the source." if is_gone else f"At the source: {error.reason}"
-        else:
-            cause = Cause.PASSING if isinstance(error, Unreachable) else Cause.LASTING
+        if not isinstance(error, SourceError):
             text = str(error)
+            cause = Cause.PASSING if isinstance(error, Unreachable) else Cause.LASTING
+        elif error.cause is not Cause.GONE:
+            text, cause = f"At the source: {error.reason}", error.cause
+        elif self._is_unlisted():
+            text, cause = "It is deleted at the source.", Cause.GONE
+        else:  # AWS lists a deleted queue for up to a minute
+            text, cause = f"The source still lists it, but says: {error.reason}", Cause.PASSING
         earlier = self.problem
         self.problem = Problem(text, cause, earlier.since_s if earlier else time.monotonic())
         return cause
+
+    def _is_unlisted(self) -> bool:
+        if self.problem and self.problem.cause is Cause.GONE:
+            return True
+        try:
+            return not self._source.still_lists(self._queue)
+        except SourceError:
+            return False

@@ -32,13 +32,16 @@ class QueuePlan(Changes[CreateQueue]):
     def set_policies(self) -> None:
         for_each(partial(self._set, _POLICY), self._changes)
 
+    def changes_of(self, name: str) -> dict[str, str]:
+        return self._new_attributes(name) if name in self._changes else {}
+
     def _must_wait_to_link(self, name: str) -> bool:
         """A link is made under its target's present list of sources, or else under the new one."""
         target, _ = dead_letter_target(self._new_attributes(name))
         present = self._present.get(target)
         if present is None or target == name or accepts_dead_letters(present.attributes, name):
             return False
-        changed = self._new_attributes(target) if target in self._changes else {}
+        changed = self.changes_of(target)
         after = {key: value for key, value in (present.attributes | changed).items() if value}
         if not accepts_dead_letters(after, name):
             raise CannotRun(
@@ -48,6 +51,8 @@ class QueuePlan(Changes[CreateQueue]):
         return True
 
     def _preview(self, name: str) -> list[str]:
+        if name not in self._present:
+            return []
         attributes = self._new_attributes(name)
         answer = self._destination.call("QuorumQ.PreviewQueue", name, Attributes=attributes)
         return list(answer["Dangers"])

@@ -4,7 +4,7 @@ import contextlib
 import re
 import time
 from collections.abc import Iterator
-from email.utils import parsedate_to_datetime
+from email.utils import mktime_tz, parsedate_tz
 from enum import Enum, auto
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -30,6 +30,8 @@ _AWS_HOST = re.compile(
 )
 _ABOUT_CREDENTIALS = re.compile("Token|Signature|UnrecognizedClient|AccessDenied")
 _GONE = re.compile("NonExistentQueue|QueueDoesNotExist|^NotFound|^ResourceNotFound")
+# It lets the last three through when it finds or renews credentials.
+_OF_BOTOCORE = (exceptions.BotoCoreError, exceptions.ClientError, OSError, RuntimeError, ValueError)
 _NOT_IMPLEMENTED = 501  # as LocalStack answers for a service that is turned off
 # AWS limits the rate of each action on its own, and botocore adapts that of a whole client.
 _READS = {
@@ -128,11 +130,26 @@ class Source:
         answer = self.call("get_queue_attributes", queue, AttributeNames=COUNT_NAMES)
         return counts_in(answer["Attributes"])
 
+    def check_deleting(self, queue: SourceQueue) -> None:
+        """Raises if the source forbids it. Each run would otherwise copy a message again."""
+        entry = {"Id": "probe", "ReceiptHandle": "none"}
+        try:
+            self.call("delete_message_batch", queue, Entries=[entry])
+        except SourceError as error:
+            if "AccessDenied" in error.reason:  # any other answer is about the handle
+                raise
+
+    def still_lists(self, queue: SourceQueue) -> bool:
+        """AWS also says that a queue does not exist to some who lack access to it."""
+        with self._errors(f"list the queues at {self.url}"):
+            urls = self._messages.list_queues(QueueNamePrefix=queue.name).get("QueueUrls", ())
+        return any(url.rpartition("/")[2] == queue.name for url in urls)
+
     def queue_urls(self) -> dict[str, str]:
         """By name. Without a page size, SQS would stop at 1,000 and not say so."""
         pages = list(self._pages("list the queues", "list_queues", MaxResults=1000))
-        if date := pages[-1]["ResponseMetadata"]["HTTPHeaders"].get("date"):
-            self._clock_ahead_s = parsedate_to_datetime(date[:29]).timestamp() + 1 - time.time()
+        if date := parsedate_tz(pages[-1]["ResponseMetadata"]["HTTPHeaders"].get("date", "")):
+            self._clock_ahead_s = mktime_tz(date) + 1 - time.time()
         urls = [url for page in pages for url in page.get("QueueUrls", ())]
         return {url.rpartition("/")[2]: url for url in urls}
 
@@ -201,7 +218,7 @@ class Source:
             yield
         except (ResponseParserError, KeyError) as error:
             raise SourceError(doing, "It does not answer as AWS would.", Cause.LASTING) from error
-        except (exceptions.BotoCoreError, exceptions.ClientError, ValueError) as error:
+        except _OF_BOTOCORE as error:
             reason = f"{str(error).rstrip('.')}."
             is_answer = isinstance(error, exceptions.ClientError)
             self._has_answered |= is_answer

@@ -41,11 +41,19 @@ class Survey:
         may_name_a_topic = not all(fnmatch.filter(self._urls, pattern) for pattern in patterns)
         lists_topics = not no_topics and (may_name_a_topic or not only_messages)
         self._arns = self._list_topics() if lists_topics else {}
+        listed_count = len(self._urls)
         queue_names, topic_names = self._choose(patterns)
         self.chosen_queues = self._describe(queue_names)
+        self.chooses_all = len(self.chosen_queues) == listed_count
+        if only_messages and not self.chosen_queues:
+            raise CannotRun(
+                "No queue is chosen. To move the messages of a topic's queues, name those."
+            )
         self._refuse_the_same_cluster(topic_names)
         if not only_messages:
             self._add_definitions(topic_names)
+        elif topic_names:
+            self.notes.append("A pattern for a topic moves no messages. Name its queues for that.")
 
     @property
     def definitions(self) -> Definitions:
@@ -94,7 +102,7 @@ class Survey:
             except SourceError as error:
                 if error.cause is not Cause.GONE:
                     raise
-                self.notes.append(f"{address} is left out, as it has just been deleted.")
+                self.notes.append(f"{address} is left out. It is listed, but: {error.reason}")
                 return None
 
         return dict(filter(None, for_each(read_one, addresses)))

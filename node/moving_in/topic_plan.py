@@ -5,6 +5,7 @@ from typing import Any
 
 from quorumq.node.moving_in.changes import Changes
 from quorumq.node.moving_in.destination import Destination, for_each, only
+from quorumq.node.moving_in.queue_plan import QueuePlan
 from quorumq.node.queues.commands import PutSubscription, PutTopic
 
 _FILTER, _SCOPE = "FilterPolicy", "FilterPolicyScope"
@@ -30,9 +31,10 @@ class TopicPlan(Changes[PutTopic]):
         for_each(set_policy, self._changes)
 
     def _preview(self, name: str) -> list[str]:
-        return list(
-            self._call("PreviewTopic", name, Attributes=self._new_attributes(name))["Dangers"]
-        )
+        if name not in self._present:
+            return []
+        answer = self._call("PreviewTopic", name, Attributes=self._new_attributes(name))
+        return list(answer["Dangers"])
 
     def _set_up(self, name: str) -> None:
         attributes = {key: to for key, to in self._new_attributes(name).items() if key != "Policy"}
@@ -50,15 +52,17 @@ class SubscriptionPlan(Changes[PutSubscription]):
         destination: Destination,
         wanted: Iterable[PutSubscription],
         present: Iterable[PutSubscription],
+        queues: QueuePlan,
     ) -> None:
         super().__init__("Subscriptions", wanted, present)
-        self._destination = destination
+        self._destination, self._queues = destination, queues
 
     def set_up(self) -> None:
         for_each(self._set_up, self._changes)
 
     def _preview(self, name: str) -> list[str]:
-        return list(self._call("PreviewSubscription", name)["Dangers"])
+        of_queue = self._queues.changes_of(self._wanted[name].target)
+        return list(self._call("PreviewSubscription", name, QueueAttributes=of_queue)["Dangers"])
 
     def _set_up(self, name: str) -> None:
         self._call("SaveSubscription", name, IsNew=name not in self._present)

@@ -1,5 +1,6 @@
 """Turns another server's queues and topics into definitions, and notes what cannot come along."""
 
+import copy
 import json
 import re
 from collections.abc import Callable, Container, Iterator
@@ -148,16 +149,28 @@ def for_account(document: str, old_account: str, account: Account) -> str:
     return re.sub(rf'(?<=[:"]){old_id}(?=[:"])', account.id, document)
 
 
-def tables_for_account(table: Table, old_account: str, account: Account) -> Table:
+def tables_for_account(document: Table, old_account: str, account: Account) -> Table:
     """A filter is left as it is, since it is about the contents of messages."""
-    rewritten = dict(table)
-    for name, value in table.items():
-        if name in ("Policy", "RedrivePolicy", "RedriveAllowPolicy"):
+    rewritten = copy.deepcopy(document)
+    topics = _tables_in(rewritten, "topics")
+    subscriptions = [each for topic in topics for each in _tables_in(topic, "subscriptions")]
+    for table in *_tables_in(rewritten, "queues"), *topics, *subscriptions:
+        for name in table.keys() & {"Policy", "RedrivePolicy", "RedriveAllowPolicy"}:
+            value = table[name]
             text = value if isinstance(value, str) else json.dumps(value, default=str)
-            rewritten[name] = for_account(text, old_account, account)
-        elif isinstance(value, dict) and name not in ("FilterPolicy", "tags"):
-            rewritten[name] = tables_for_account(value, old_account, account)
+            table[name] = for_account(text, old_account, account)
     return rewritten
+
+
+def _tables_in(parent: Table, name: str) -> list[Table]:
+    """With those of [queues.jobs.fifo]. What is no table is for the file's parser to refuse."""
+    inner = parent.get(name)
+    tables = (
+        [each for each in inner.values() if isinstance(each, dict)]
+        if isinstance(inner, dict)
+        else []
+    )
+    return tables + [each["fifo"] for each in tables if isinstance(each.get("fifo"), dict)]
 
 
 def _enforceable(text: str, actions: frozenset[str], account: Account, notes: list[str]) -> str:

@@ -227,8 +227,8 @@ def test_commands_are_timed(shared_cluster, monkeypatch):
 
 
 def test_a_migration_is_timed(tmp_path):
-    [line] = bench("migrate", "--queues", 25, "--backlog", 0, cwd=tmp_path)
-    assert json.loads(line)["probes"] == 40
+    lines = bench("migrate", "--queues", 25, "--backlog", 0, cwd=tmp_path)
+    assert [json.loads(line)["probes"] for line in lines] == [40, 5]
 
 
 def test_the_backlog_scenario_at_a_small_scale(tmp_path):

@@ -73,20 +73,20 @@ class Running:
 @contextlib.contextmanager
 def running(command, folder, environment):
     """It is told yes if it asks."""
+    (answer := folder / "answer").write_text("y\n")
     with (
+        answer.open("rb") as typed,
         (log_path := folder / "command.log").open("wb") as log,
         subprocess.Popen(
             command,
             cwd=folder,
             env=os.environ | environment,
-            stdin=subprocess.PIPE,
+            stdin=typed,
             stdout=log,
             stderr=log,
         ) as process,
     ):
         try:
-            process.stdin.write(b"y\n")
-            process.stdin.close()
             yield Running(process, log_path)
         finally:
             process.kill()

@@ -1,10 +1,16 @@
-"""Says what a change to a topic or a subscription would open, as `sqs/dangers.py` does."""
+"""Says what a change to a topic or a subscription would drop or open, as `sqs/dangers.py` does."""
 
+from collections.abc import Iterator
+
+from quorumq.node import seam
 from quorumq.node.front.access import policy
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.sns import parameters, subscription_attributes, topic_actions
+from quorumq.node.front.sns.topic_attributes import MESSAGE_BYTES_DEFAULT
 from quorumq.node.front.sns.topic_caller import TopicCaller
+from quorumq.node.front.sqs import queue_attributes
 from quorumq.node.front.sqs.batches import Result
+from quorumq.node.queues.attributes import Attributes, defaults
 
 
 def preview_topic(caller: TopicCaller, request: parameters.SaveTopic) -> Steps[Result]:
@@ -17,13 +23,43 @@ def preview_topic(caller: TopicCaller, request: parameters.SaveTopic) -> Steps[R
     return {"Dangers": dangers}
 
 
-def preview_subscription(caller: TopicCaller, request: parameters.Subscribe) -> Steps[Result]:
+def preview_subscription(
+    caller: TopicCaller, request: parameters.PreviewSubscription
+) -> Steps[Result]:
+    """Neither the subscription, its topic nor its queue has to exist yet."""
     name, account = caller.address(request.topic_arn), caller.account
     queue = subscription_attributes.queue_at("sqs", request.endpoint, name, account)
-    _, found = yield from caller.read(only_queue=queue)
+    found = yield from caller.find(only_queue=queue)
     before = found.subscriptions[0].attributes if found.subscriptions else {}
     after = subscription_attributes.changed(before, request.attributes or {}, name, queue, account)
     dangers = []
     if "FilterPolicy" in before and "FilterPolicy" not in after:
         dangers.append(f"Without its filter, {queue} will get every message of topic {name}.")
+    dropped_none = not found.subscriptions or "RedrivePolicy" in before
+    if dropped_none and "RedrivePolicy" not in after:
+        of_topic = found.row.attributes if found.row else {}
+        of_queue = yield from _queue_attributes(caller, queue, request.queue_attributes or {})
+        dangers += _for_copies(caller, queue, of_topic, of_queue)
     return {"Dangers": dangers}
+
+
+def _queue_attributes(caller: TopicCaller, queue: str, changes: Attributes) -> Steps[Attributes]:
+    found = yield seam.ReadQueue(queue)
+    is_seen = caller.caller.may(None, queue, "GetQueueAttributes")
+    present = (
+        found.row.attributes
+        if isinstance(found, seam.QueueDetails) and is_seen
+        else defaults(queue)
+    )
+    return present | queue_attributes.checked(queue, changes, caller.account)
+
+
+def _for_copies(
+    caller: TopicCaller, queue: str, of_topic: Attributes, of_queue: Attributes
+) -> Iterator[str]:
+    copies = f"copies from topic {caller.topic}"
+    size_max = int(of_queue["MaximumMessageSize"])
+    if caller.caller.context.bars_copies(of_queue.get("Policy", ""), queue, caller.topic):
+        yield f"The policy of {queue} stops all {copies}. They will be dropped."
+    elif size_max < int(of_topic.get("MaximumMessageSize", MESSAGE_BYTES_DEFAULT)):
+        yield f"{queue} takes up to {size_max:,} bytes. Larger {copies} will be dropped."

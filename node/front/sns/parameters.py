@@ -55,6 +55,10 @@ class SaveSubscription(Subscribe):
     is_new: bool | None = None
 
 
+class PreviewSubscription(Subscribe):
+    queue_attributes: dict[str, str] | None = None  # that are to change along with it
+
+
 class OnSubscription(_Parameters):
     subscription_arn: str | None = None
 

@@ -61,7 +61,10 @@ _WITH_OUR_OWN = ACTIONS | {
     ),
     "PreviewTopic": Action(p.SaveTopic, dangers.preview_topic, Right.MANAGE, "SetTopicAttributes"),
     "PreviewSubscription": Action(
-        p.Subscribe, dangers.preview_subscription, Right.CONSUME, "Subscribe"
+        p.PreviewSubscription,
+        dangers.preview_subscription,
+        Right.CONSUME,
+        "GetSubscriptionAttributes",
     ),
 }
 # What the code that SNS shares with SQS raises, by SNS's name for it.

@@ -12,6 +12,7 @@ from quorumq.node.front.errors import required
 from quorumq.node.front.sqs import parameters, queue_attributes
 from quorumq.node.front.sqs.batches import Result
 from quorumq.node.front.sqs.caller import Caller, ask
+from quorumq.node.queues.attributes import dead_letter_target, is_fifo
 
 RETENTION_MARGIN_S = 3600  # a message that would expire this soon counts as dropped by the change
 
@@ -27,6 +28,7 @@ def preview_queue(caller: Caller, request: parameters.PreviewQueue) -> Steps[Res
     before = queue.row.attributes
     after = before | changes
     dangers = list(_of_retention(queue, int(after["MessageRetentionPeriod"])))
+    dangers += yield from _of_link(caller, queue, dead_letter_target(changes)[0])
     if policy.loses_a_deny(before.get("Policy", ""), after.get("Policy", "")):
         dangers.append(f"The policy of {name} loses or changes a Deny.")
     if topics:
@@ -36,13 +38,36 @@ def preview_queue(caller: Caller, request: parameters.PreviewQueue) -> Steps[Res
 
 def _of_retention(queue: seam.QueueDetails, retention_s: int) -> Iterator[str]:
     summary, oldest_s = queue.summary, queue.summary.oldest_age_seconds
-    is_shorter = retention_s < int(queue.row.attributes["MessageRetentionPeriod"])
-    if is_shorter and oldest_s is not None and oldest_s + RETENTION_MARGIN_S >= retention_s:
+    if _would_expire(queue, retention_s):
         size = summary.visible + summary.in_flight + summary.delayed
         yield (
             f"{summary.name} has {size:,} messages, the oldest for {oldest_s:,} s. Those older "
             f"than {retention_s:,} s will be dropped for good."
         )
+
+
+def _of_link(caller: Caller, queue: seam.QueueDetails, target: str) -> Steps[list[str]]:
+    """A dead letter of a standard queue keeps its age."""
+    name = queue.row.name
+    if target in ("", queue.summary.dead_letter_queue) or is_fifo(name):
+        return []
+    found = yield seam.ReadQueue(target)
+    if not (
+        isinstance(found, seam.QueueDetails) and caller.may(None, target, "GetQueueAttributes")
+    ):
+        return []
+    if not _would_expire(queue, retention_s := int(found.row.attributes["MessageRetentionPeriod"])):
+        return []
+    return [
+        f"{target} keeps messages for only {retention_s:,} s from their first send. Older dead "
+        f"letters of {name} will be dropped for good as they arrive."
+    ]
+
+
+def _would_expire(queue: seam.QueueDetails, retention_s: int) -> bool:
+    oldest_s = queue.summary.oldest_age_seconds
+    is_shorter = retention_s < int(queue.row.attributes["MessageRetentionPeriod"])
+    return is_shorter and oldest_s is not None and oldest_s + RETENTION_MARGIN_S >= retention_s
 
 
 def _for_copies(

@@ -177,6 +177,15 @@ def test_a_shorter_retention_or_a_lifted_deny_is_shown_and_asked_about(run, sqs,
         assert run("queue", "set", name, change, "--yes").stdout != before
 
 
+def test_so_is_a_dead_letter_queue_in_which_the_messages_would_expire(run, sqs, name):
+    run("queue", "create", f"{name}-dead", "MessageRetentionPeriod=60")
+    run("queue", "create", name)
+    sdk.send_all(sqs, name, ["kept"])
+    asked = run("queue", "set", name, "--dead-letter-queue", f"{name}-dead", input="")
+    assert (asked.returncode, "dropped for good as they arrive" in asked.stderr) == (1, True)
+    assert "--yes" in asked.stderr
+
+
 def test_max_receives_is_never_ignored(run, name, dead_letters):
     def limit_after(*flags):
         shown = json.loads(run("queue", "set", name, *flags, "--json").stdout)

@@ -138,3 +138,14 @@ def test_publish_carries_the_trace_header_of_a_json_line(run, client, name):
     client.create_topic(name).subscribe(queue := client.create_queue(name), raw=True)
     run("topic", "publish", name, "--json", '{"body": "m", "trace_header": "Root=1-a"}')
     assert [each.trace_header for each in queue.receive()] == ["Root=1-a"]
+
+
+def test_subscribe_asks_if_the_queue_would_drop_copies(run, client, name):
+    topic, dead = client.create_topic(name), client.create_queue(f"{name}-dead")
+    client.create_queue(name, MaximumMessageSize=1024)
+    assert "will be dropped" in run("topic", "subscribe", name, name, status=1, typed="n\n")
+    assert topic.subscriptions() == []
+
+    run("topic", "subscribe", name, name, "--dead-letter-queue", dead.name)
+    unlink = ["topic", "set", name, "--subscription", name, "--dead-letter-queue", ""]
+    assert "will be dropped" in run(*unlink, status=1, typed="n\n")

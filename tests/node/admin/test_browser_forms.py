@@ -39,6 +39,18 @@ def test_an_edit_warns_of_dropped_messages_and_a_bad_tag_saves_nothing(visit, no
     assert "Tags" not in sqs.list_queue_tags(QueueUrl=url)
 
 
+def test_a_second_enter_does_not_agree_to_a_warning(visit, node, sqs):
+    sdk.send_all(sqs, url := sdk.new_queue(sqs), ["kept"])
+    page = visit(page_of(node, url))
+    click(page, "Edit")
+    fill(page, "Retention", "60")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("will be dropped")
+    page.keyboard.press("Enter")
+    submit(page, "Cancel")
+    assert attribute(sqs, url, "MessageRetentionPeriod") == "345600"
+
+
 def test_a_receive_limit_without_a_dead_letter_queue_is_refused(visit, node, sqs):
     page = visit(page_of(node, sdk.new_queue(sqs)))
     click(page, "Edit")

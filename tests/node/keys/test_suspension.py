@@ -71,9 +71,9 @@ def test_stored_keys_come_back_suspended_until_each_is_resumed(revived):
     assert [each["id"] for each in listed if each["suspended"]] == ["boss", "leaked"]
     assert "action=ResumeKeys target=shop" in node.log_path.read_text()
 
-    command(node, "revoke", "leaked", "--yes")
-    assert "Resumed boss." in command(node, "resume", "--yes")
-    assert (use(node, "boss"), use(node, "leaked")) == ("ok", "InvalidClientTokenId")
+    assert "old secret of leaked no longer works" in command(node, "rotate", "leaked")
+    assert "Resumed boss, leaked." in command(node, "resume", "--yes")
+    assert (use(node, "boss"), use(node, "leaked")) == ("ok", "SignatureDoesNotMatch")
 
 
 def test_a_backup_of_the_release_gives_suspended_keys_that_keep_their_topics(tmp_path):

@@ -109,7 +109,8 @@ def test_the_guide_takes_a_team_to_the_cluster_and_no_message_waits_or_is_lost(
             assert aws.throttled["ListTagsForResource"]
             shop, packer = key_in(run_next()), key_in(run_next())
             assert "Queues created or changed: 1" in run_next() + run_next() + run_next()
-            assert "Warning" not in run_next()
+            [warning] = [line for line in run_next().splitlines() if line.startswith("Warning")]
+            assert "orders: At the source, the Deny Consumers also stops this command" in warning
 
             team.consumers = sdk.client(node.url, packer)
             team.wait_for_a_new_round()

@@ -87,11 +87,12 @@ def test_a_list_of_allowed_sources_is_never_lifted_to_make_a_link(apply, node, o
 
 
 def test_a_deny_from_a_file_of_another_account_holds(apply, ours):
-    deny = {"Effect": "Deny", "Action": "*", "Resource": "arn:aws:sqs:eu-west-1:123456789012:jobs"}
-    tables = {"jobs": {"Policy": {"Statement": [deny]}}}
+    deny = {"Effect": "Deny", "Action": "*", "Resource": "arn:aws:sqs:eu-west-1:123456789012:*"}
+    tables = {name: {"Policy": {"Statement": [deny]}} for name in ("jobs", "tags", "Policy")}
     apply(tomli_w.dumps({"account_id": "123456789012", "queues": tables}))
-    with pytest.raises(ours.exceptions.ClientError, match="AccessDenied"):
-        ours.purge_queue(QueueUrl="jobs")
+    for name in tables:
+        with pytest.raises(ours.exceptions.ClientError, match="AccessDenied"):
+            ours.purge_queue(QueueUrl=name)
     assert "account_id" in apply('account_id = "12"\n[queues.jobs]', run=refusal)
 
 

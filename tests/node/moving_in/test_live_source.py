@@ -108,6 +108,54 @@ def test_an_outage_of_the_cluster_costs_a_message_no_further_receive(
     assert (bodies_in(ours, "jobs"), bodies_in(ours, "dead")) == (["one", "two"], [])
 
 
+def test_nothing_is_copied_from_a_queue_that_forbids_deleting(aws, ours, migrate):
+    sdk.send_all(aws.sqs, create(aws.sqs, "jobs"), ["once"])
+    migrate()
+    aws.answers["DeleteMessageBatch"] = [(403, '{"__type": "AccessDenied"}')] * 100
+    assert "Warning: jobs: Cannot use jobs" in migrate("--only-messages", "--dry-run")
+    assert "could not be emptied: jobs" in migrate("--only-messages", run=refusal)
+    assert sdk.counts(ours, "jobs") == (0, 0, 0)
+
+
+def test_a_message_that_is_copied_but_not_deleted_is_reported(aws, ours, migrate, follow):
+    sdk.send_all(aws.sqs, create(aws.sqs, "jobs"), ["once"])
+    migrate()
+    failed = {"Failed": [{"Id": "0", "Code": "InternalError", "SenderFault": False}]}
+    aws.answers["DeleteMessageBatch"] = [(200, json.dumps(failed))] * 100
+    with follow() as following:
+        wait_for(lambda: sdk.counts(ours, "jobs")[0], "the copy")
+        assert following.interrupt() == 1
+        assert "could not be deleted from jobs at the source: 1." in following.said()
+
+
+def test_a_queue_that_is_still_listed_is_not_taken_for_deleted(aws, migrate, follow):
+    sdk.send_all(aws.sqs, create(aws.sqs, "jobs"), ["waiting"])
+    migrate()
+    aws.answers["ReceiveMessage"] = [(400, '{"__type": "QueueDoesNotExist"}')] * 100
+    with follow() as following:
+        following.wait_until_it_says("jobs: The source still lists it")
+        assert (following.interrupt(), "is empty" in following.said()) == (1, False)
+
+
+def test_only_what_was_chosen_is_called_empty(aws, migrate):
+    create(aws.sqs, "jobs")
+    sdk.send_all(aws.sqs, create(aws.sqs, "billing"), ["waiting"])
+    topic = aws.sns.create_topic(Name="orders")["TopicArn"]
+    aws.sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=f"{THEIRS}billing")
+    assert "is empty" not in migrate("orders", "--messages")
+    assert "No queue is chosen" in migrate("orders", "--only-messages", run=refusal)
+    assert "Each chosen queue is empty." in migrate("jobs", "--messages", "--counter-lag", 0)
+
+
+def test_credentials_that_have_expired_are_a_failure_like_any_other(aws, migrate, tmp_path):
+    found = {"Version": 1, "AccessKeyId": "a", "SecretAccessKey": "s", "SessionToken": "t"}
+    (cached := tmp_path / "cached").write_text(
+        json.dumps(found | {"Expiration": "2020-01-01T00:00:00Z"})
+    )
+    (tmp_path / "aws-config").write_text(f"[profile old]\ncredential_process = cat {cached}")
+    assert "still expired" in migrate(run=refusal)
+
+
 def test_a_passing_error_is_not_taken_for_a_source_without_topics(aws, migrate):
     create(aws.sqs, "jobs")
     aws.sns.create_topic(Name="orders")
@@ -175,14 +223,17 @@ def test_no_message_moves_where_no_key_could_read_it_and_the_others_move(
     bucket = {"ArnNotLike": {"aws:SourceArn": "arn:aws:s3:::bucket"}}
     policies = {"role": ONLY_A_ROLE_READS, "tls": ONLY_OVER_TLS, "topic": ONLY_A_TOPIC_SENDS}
     policies |= {"bucket": denying("S3", "sqs:SendMessage", bucket), "plain": ""}
+    policies |= {"undelivered": ONLY_A_TOPIC_SENDS}
     for name, policy in policies.items():
         sdk.send_all(aws.sqs, create(aws.sqs, name, Policy=policy), [name])
     topic = aws.sns.create_topic(Name="orders")["TopicArn"]
-    aws.sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=f"{THEIRS}topic")
+    link = {"RedrivePolicy": json.dumps({"deadLetterTargetArn": f"{THEIRS}undelivered"})}
+    aws.sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=f"{THEIRS}topic", Attributes=link)
 
     said = migrate("--messages", "--counter-lag", 0, run=refusal)
     assert "could not be emptied: bucket, role, tls." in said
-    assert [bodies_in(ours, name) for name in ("plain", "topic")] == [["plain"], ["topic"]]
+    for name in "plain", "topic", "undelivered":
+        assert bodies_in(ours, name) == [name]
     for name in "bucket", "role", "tls":
         [message] = sdk.receive(aws.sqs, name, VisibilityTimeout=0)
         assert message["Attributes"]["ApproximateReceiveCount"] == "1"

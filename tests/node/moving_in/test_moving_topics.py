@@ -100,6 +100,15 @@ def test_apply_makes_them_match_deletes_none_and_asks_before_it_lifts_a_deny(
     assert {each["SubscriptionArn"] for each in sns.list_subscriptions()["Subscriptions"]} == arns
 
 
+def test_apply_asks_before_it_makes_a_subscription_whose_copies_would_be_dropped(apply, sns):
+    queues = {"small": {"MaximumMessageSize": 1024}, "shut": {"Policy": denying("sqs:SendMessage")}}
+    topics = {"orders": {"subscriptions": {"small": {}, "shut": {}, "plain": {}}}}
+    asked = apply({"queues": queues, "topics": topics}, run=refusal)
+    assert "small takes up to 1,024 bytes" in asked
+    assert "The policy of shut stops all copies from topic orders" in asked
+    assert (asked.count("Warning"), sns.list_topics()["Topics"]) == (2, [])
+
+
 def test_a_topic_comes_with_its_queues_and_what_cannot_come_is_listed(moto, shell, ours, sns):
     old_sqs, old = sdk.client(moto), sdk.client(moto, service="sns")
     for name in "billing", "dead", "unwanted", "picky":

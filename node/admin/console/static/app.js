@@ -59,6 +59,7 @@ async function refresh() {
     asked = false;
     const error = await view.load().then(() => null, (failure) => failure);
     if (!asked) viewError = error;
+    if (viewError?.status === 403) closeDialogs();
   }
   loading = false;
   const isFirst = !hasLoaded;

@@ -27,7 +27,7 @@ export const tick = (label, name, checked = false) =>
 // `submit` gets the form's values and its `tools`, and returns what to tell the user.
 export function openDialog(title, content, action, submit, tone = "primary") {
   const invocation = randomId();
-  const outcome = h("div");
+  const outcome = h("div", { tabindex: -1 });
   const confirm = h("button", { class: tone }, action);
   const cancel = button("Cancel", () => dialog.close());
   const form = h("form", {},
@@ -80,7 +80,10 @@ export function openDialog(title, content, action, submit, tone = "primary") {
       const text = error instanceof Failure ? inFormWords(error.message) : error.message;
       say(isUncertain ? `${text} ${UNCERTAIN}` : text, error instanceof Warning ? "problem warn" : "problem");
       if (!dialog.isConnected) notify(`${title}: ${error instanceof Warning ? "Nothing was changed." : text}`);
-      if (error instanceof Warning) confirm.textContent = `${action} anyway`;
+      if (error instanceof Warning) {
+        confirm.textContent = `${action} anyway`;
+        outcome.focus(); // or a second Enter would agree before the warning is read
+      }
       if (isUncertain) cancel.textContent = "Close";
     }
     isBusy = cancel.disabled = false;

@@ -3,6 +3,7 @@
 import { address, setParameters } from "./address.js";
 import { call } from "./api.js";
 import { previews } from "./bodies.js";
+import { closeDialogs } from "./dialog.js";
 import { h } from "./dom.js";
 import { messageRow, opening, peekAt } from "./message.js";
 import { moveMessages, removeMessages } from "./message_forms.js";
@@ -66,6 +67,7 @@ export function messageList(queueName) {
 
   function forgetIfDenied(error) {
     if (error.status !== 403) throw error;
+    if (page.messages.length) closeDialogs(); // one may show bodies too
     opened.clear();
     keep([]);
     page.failure = error;
