@@ -125,5 +125,5 @@ def report(verb: str, outcome: Outcome, as_json: bool, **more: Any) -> None:
     summary = f"{verb} {done:,} of {done + left.total():,} messages."
     click.echo(json.dumps(more | {"Done": done, "Left": left}) if as_json else summary)
     if left:
-        reasons = " ".join(f"{count:,} not: {reason}" for reason, count in left.items())
+        reasons = " ".join(f"{count:,} stayed: {reason}" for reason, count in left.items())
         raise click.ClickException(escaped(reasons))

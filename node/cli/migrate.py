@@ -2,6 +2,7 @@
 
 import re
 import signal
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import click
@@ -14,9 +15,8 @@ from quorumq.node.cli.definitions import dry_run_option, opened, patterns_argume
 from quorumq.node.cli.migration_progress import Progress, in_words
 from quorumq.node.cli.options import NodeCommand
 from quorumq.node.config.declared_topics import queues_of
-from quorumq.node.front.sqs.names import Account
 from quorumq.node.moving_in.admission import Admission, NotAdmitted
-from quorumq.node.moving_in.denials import UNREADABLE, Callers, at_the_source
+from quorumq.node.moving_in.denials import STOPS_NO_KEY, UNREADABLE, Callers, at_the_source
 from quorumq.node.moving_in.destination import Destination, for_each
 from quorumq.node.moving_in.environment import keep_from_the_source
 from quorumq.node.moving_in.mover import Mover
@@ -24,9 +24,8 @@ from quorumq.node.moving_in.plan import Plan
 from quorumq.node.moving_in.queue_mover import Migration
 from quorumq.node.moving_in.source import Source, SourceError, SourceQueue, counts_in
 from quorumq.node.moving_in.survey import Survey
-from quorumq.node.moving_in.translation import translate_queue
-from quorumq.node.queues.attributes import dead_letter_target
-from quorumq.node.queues.differences import Definitions, name_of
+from quorumq.node.moving_in.translation import link_of
+from quorumq.node.queues.differences import name_of
 
 _SOURCE = matching(
     "URL",
@@ -75,7 +74,9 @@ def migrate(
     """
     messages |= only_messages
     if follow and not messages:
-        raise click.UsageError("--follow moves messages, so it needs --messages.")
+        raise click.UsageError(
+            "--follow moves messages, so it needs --only-messages or --messages."
+        )
     with opened(endpoint) as cluster:
         key_id = settle(endpoint).login.credentials.key_id if cluster.enforces_policies else None
         keep_from_the_source(url, bool(from_profile), endpoint, key_id)
@@ -83,16 +84,12 @@ def migrate(
         survey = Survey(source, cluster, patterns, only_messages, no_topics)
         plan, admission = Plan(cluster, survey.definitions), Admission(cluster)
         to_empty = survey.chosen_queues if messages else []
-        warnings = [*survey.notes, *plan.dangers(), *_on_policies(cluster, survey.definitions)]
-        for queue in survey.chosen_queues:
-            warnings += [
-                f"{queue.name}: {each}"
-                for each in at_the_source(queue.attributes.get("Policy", ""))
-            ]
+        warnings = [*survey.notes, *plan.dangers(), *_on_policies(cluster, survey)]
         if only_messages:
             warnings += _obstacles(source, admission, to_empty)
-        say([*plan.in_words(), *_moves_in_words(to_empty, cluster.account)])
-        say(f"Warning: {each}" for each in warnings)
+        say([*plan.in_words(), *_moves_in_words(to_empty)])
+        say(each for each in warnings if each.endswith(STOPS_NO_KEY))
+        say(f"Warning: {each}" for each in sorted(warnings) if not each.endswith(STOPS_NO_KEY))
         if dry_run or not (plan or to_empty):
             return
         if not yes:
@@ -102,19 +99,24 @@ def migrate(
             _move(Migration(source, admission, counter_lag), survey, follow)
 
 
-def _on_policies(cluster: Destination, wanted: Definitions) -> Iterator[str]:
-    topics_by_queue: dict[str, list[str]] = {}
+def _on_policies(cluster: Destination, survey: Survey) -> Iterator[str]:
+    wanted, callers = survey.definitions, Callers(cluster)
+    topics_by_queue: defaultdict[str, list[str]] = defaultdict(list)
     for subscription in wanted.subscriptions:
-        for queue in queues_of([subscription]):
-            topics_by_queue.setdefault(queue, []).append(subscription.topic)
-    callers = Callers(cluster, topics_by_queue)
+        for name in queues_of([subscription]):
+            topics_by_queue[name].append(subscription.topic)
     for definition, _ in wanted.queues:
         name = definition.queue
-        yield from (f"{name}: {effect}" for effect in callers.effects(definition))
+        yield from (
+            f"{name}: {each}" for each in callers.effects(definition, topics_by_queue[name])
+        )
         if not callers.can_read(name, definition.attributes.get("Policy", "")):
             yield f"{name}: {UNREADABLE}"
     for topic in wanted.topics:
-        yield from (f"{name_of(topic)}: {effect}" for effect in callers.effects(topic))
+        yield from (f"{name_of(topic)}: {each}" for each in callers.effects(topic))
+    for queue in survey.chosen_queues:
+        policy = queue.attributes.get("Policy", "")
+        yield from (f"{queue.name}: {each}" for each in at_the_source(policy))
 
 
 def _obstacles(
@@ -131,13 +133,13 @@ def _obstacles(
     return filter(None, for_each(obstacle, queues))
 
 
-def _moves_in_words(queues: Sequence[SourceQueue], account: Account) -> Iterator[str]:
+def _moves_in_words(queues: Sequence[SourceQueue]) -> Iterator[str]:
     if not queues:
         return
     yield "Move these messages, and delete them at the source:"
     for queue in queues:
         yield f"  {queue.name}: {in_words(counts_in(queue.attributes))}"
-        target, count = dead_letter_target(translate_queue(queue, account, notes=[]).attributes)
+        target, count = link_of(queue)
         if target:
             yield (
                 f"    Each receive of ours counts toward its limit of {count}, so an interruption "

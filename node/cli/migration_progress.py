@@ -12,12 +12,14 @@ from quorumq.cluster.errors import CannotRun
 from quorumq.node.cli.definitions import say
 from quorumq.node.moving_in.denials import listed
 from quorumq.node.moving_in.queue_mover import Migration, QueueMover
-from quorumq.node.moving_in.source import Cause
+from quorumq.node.moving_in.source import Cause, SourceError
 
 SHOW_S = 5.0
+REMIND_S = 60.0  # a problem is shown again, or it would scroll away
 _HICCUP_S = 2.0  # a failure that passes this soon is not shown
 _REFUSED_SHOWN_MAX = 20
 _EMPTY, _MOVING_AGAIN = "It is empty at the source.", "It is moving again."
+_HELD_UP = "Its messages wait for an answer from the cluster or the source."
 
 
 def in_words(counts: Counts) -> str:
@@ -29,7 +31,7 @@ class Progress:
 
     def __init__(self, migration: Migration, queues: Sequence[QueueMover], are_all: bool) -> None:
         self._migration, self._queues = migration, queues
-        self._whole = "The source" if are_all else "Each chosen queue"
+        self._are_all, self._remind_s = are_all, time.monotonic() + REMIND_S
         self._due_s = time.monotonic() + 1
         self._moved = {queue.name: 0 for queue in queues}
         self._states = {queue.name: "" for queue in queues}
@@ -47,7 +49,7 @@ class Progress:
                 self._refused.add(message_id)
                 _tell([f"{name}: Message {message_id} cannot come. {reason}"])
         if self._is_empty() and not self._was_empty:
-            _tell([f"{self._whole} is empty now."])
+            _tell([self._emptiness("is empty now")])
         self._was_empty = self._is_empty()
 
     def show_totals(self) -> None:
@@ -63,11 +65,11 @@ class Progress:
         lag_s = self._migration.counter_lag_s
         recently = time.monotonic() - max(lag_s, SHOW_S)
         if self._is_empty():
-            say([f"{self._whole} is empty."])
+            say([self._emptiness("is empty")])
         elif fed := [q.name for q in present if (q.emptiness.last_new_at or recently) > recently]:
-            say([f"New messages still arrive in {listed(fed)}. Run it again, or add --follow."])
+            say([f"New messages still arrive in {listed(fed)}. They need another run."])
         elif holding or any(map(_problem_of, present)):
-            say(["Run it again for those, or add --follow."])
+            say(["Those need another run."])
         else:
             say([f"The source shows nothing, but its counters may lag {lag_s} s. Run it again."])
 
@@ -87,6 +89,18 @@ class Progress:
         if stuck := [each.name for each in present if _problem_of(each)]:
             raise CannotRun(f"These queues could not be emptied: {listed(stuck)}.")
 
+    def _emptiness(self, is_empty: str) -> str:
+        of_the_chosen = f"Each chosen queue {is_empty}."
+        try:
+            if not self._are_all:
+                return of_the_chosen
+            new = self._migration.source.queue_urls().keys() - self._moved.keys()
+        except SourceError:
+            return of_the_chosen
+        if new:
+            return f"{of_the_chosen} The source has new queues, for another run: {listed(new)}."
+        return f"The source {is_empty}."
+
     def _is_empty(self) -> bool:
         return all(
             _is_deleted(each) or (each.emptiness.is_empty and not each.problem)
@@ -100,17 +114,21 @@ class Progress:
                 _tell([f"{queue.name}: {moved:,} moved, and the source last counted {left:,}"])
 
     def _changes_of_state(self) -> Iterable[tuple[str, str]]:
+        if is_reminder := time.monotonic() >= self._remind_s:
+            self._remind_s = time.monotonic() + REMIND_S
         for queue in self._queues:
             before = self._states[queue.name]
             state = _problem_of(queue) or (_EMPTY if queue.emptiness.is_empty else "")
             self._states[queue.name] = state
-            if state != before and (state or before != _EMPTY):
+            is_news = state != before and (state or before != _EMPTY)
+            if is_news or (is_reminder and state not in ("", _EMPTY) and not _is_deleted(queue)):
                 yield queue.name, state or _MOVING_AGAIN
 
 
 def _problem_of(queue: QueueMover) -> str:
     if (problem := queue.problem) is None:
-        return ""
+        since_s = queue.in_hand_since_s
+        return _HELD_UP if since_s and time.monotonic() - since_s > SHOW_S else ""
     is_hiccup = problem.cause is Cause.PASSING and time.monotonic() - problem.since_s < _HICCUP_S
     return "" if is_hiccup else problem.text
 

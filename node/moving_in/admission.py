@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from quorumq.client import Refused
 from quorumq.node.moving_in.copies import Wire
-from quorumq.node.moving_in.denials import UNREADABLE, Callers, topics_named_in
+from quorumq.node.moving_in.denials import UNREADABLE, Callers, source_arns_in
 from quorumq.node.moving_in.destination import Destination
 
 FRESH_S = 5.0  # for this long, what has been read of the cluster is not read again
@@ -23,7 +23,7 @@ class Terms(NamedTuple):
     policy: str
     size_max: int
     read_at: float
-    source_topic: str | None = None  # for a queue whose policy takes only that topic's messages
+    source_arn: str | None = None  # for a queue whose policy takes messages only from there
 
 
 class Admission:
@@ -35,27 +35,25 @@ class Admission:
     def first_terms(self, queue: str) -> Terms:
         """Raises NotAdmitted if no message may move into it now."""
         terms, refusal = self._read(queue), None
-        # A subscription's dead-letter queue is not listed as subscribed, but its policy may tell.
-        subscribed = self._current_callers().topics_by_queue.get(queue, ())
-        for topic in None, *subscribed, *topics_named_in(terms.policy, self._destination.account):
+        for source_arn in None, *self._source_arns(terms.policy):
             try:
-                self.send(candidate := terms._replace(source_topic=topic), [_PROBE])
+                self.send(candidate := terms._replace(source_arn=source_arn), [_PROBE])
                 return candidate
             except Refused as error:
-                refusal = refusal or error
-        raise NotAdmitted(f"Its messages stay at the source. {refusal}")
+                refusal = refusal or error.message
+        raise NotAdmitted(f"Its messages stay at the source until this key may send. {refusal}")
 
     def renew(self, terms: Terms) -> Terms:
         if time.monotonic() - terms.read_at < FRESH_S:
             return terms
-        return self._read(terms.queue)._replace(source_topic=terms.source_topic)
+        return self._read(terms.queue)._replace(source_arn=terms.source_arn)
 
     def send(self, terms: Terms, entries: list[Wire]) -> dict[str, Any]:
         return self._destination.client.call(
             "SendMessageBatch",
             QueueUrl=terms.queue,
             Entries=entries,
-            QuorumQSourceTopic=terms.source_topic,
+            QuorumQSourceArn=terms.source_arn,
         )
 
     def _read(self, queue: str) -> Terms:
@@ -65,16 +63,24 @@ class Admission:
             )
         except Refused as error:
             is_missing = error.code.endswith("NonExistentQueue")
-            reason = "The cluster has no such queue: copy it first." if is_missing else error
+            reason = (
+                "The cluster lacks it: copy it with `migrate ITS_NAME`." if is_missing else error
+            )
             raise NotAdmitted(f"Its messages stay at the source. {reason}") from error
         policy = (attributes := answer["Attributes"]).get("Policy", "")
         if policy and not self._current_callers().can_read(queue, policy):
             raise NotAdmitted(UNREADABLE)
         return Terms(queue, policy, int(attributes["MaximumMessageSize"]), time.monotonic())
 
+    def _source_arns(self, policy: str) -> list[str]:
+        """The last is for a policy that asks only for the source's account."""
+        if not (policy and self._destination.enforces_policies):
+            return []
+        return [*source_arns_in(policy), self._destination.account.topic_arn("*")]
+
     def _current_callers(self) -> Callers:
         with self._lock:
             if self._callers is None or time.monotonic() - self._callers_read_at > FRESH_S:
-                self._callers = Callers(self._destination, self._destination.subscribed_topics())
+                self._callers = Callers(self._destination)
                 self._callers_read_at = time.monotonic()
             return self._callers

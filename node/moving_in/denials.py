@@ -5,8 +5,8 @@ each statement is tried with the front's own code, on every key and topic that c
 """
 
 import ipaddress
-import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import json
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 from quorumq.node import wildcards
@@ -14,16 +14,16 @@ from quorumq.node.front.access import policy
 from quorumq.node.front.access.policy import Attempt
 from quorumq.node.front.sns import topic_attributes
 from quorumq.node.front.sqs import service
-from quorumq.node.front.sqs.names import Account
 from quorumq.node.keys.rights import Key, Right
 from quorumq.node.moving_in.destination import Destination
-from quorumq.node.queues.attributes import compact
+from quorumq.node.queues.attributes import compact, statements_in
 from quorumq.node.queues.commands import CreateQueue, PutTopic
 
 UNREADABLE = (
     "No key could receive and delete its messages, so they stay at the source. Change its policy, "
     "or create a key that the policy spares."
 )
+STOPS_NO_KEY = "stops no key."
 _ANOTHER_KEY = " "  # no key has this id, so it stands for all that a statement does not name
 _ANOTHER_ADDRESS = "192.0.2.1"  # it is reserved for examples
 _NAMED_MAX = 10
@@ -33,8 +33,7 @@ Statement = dict[str, Any]
 
 
 class Callers:
-    def __init__(self, cluster: Destination, topics_by_queue: Mapping[str, Sequence[str]]) -> None:
-        self.topics_by_queue = topics_by_queue
+    def __init__(self, cluster: Destination) -> None:
         self._cluster, self._account = cluster, cluster.account
         self._keys = cluster.working_keys()
 
@@ -56,8 +55,10 @@ class Callers:
             for address in _addresses(statements)
         )
 
-    def effects(self, definition: CreateQueue | PutTopic) -> Iterator[str]:
-        """A line for each Deny, which `translation` has found to be one that can be evaluated."""
+    def effects(
+        self, definition: CreateQueue | PutTopic, topics: Sequence[str] = ()
+    ) -> Iterator[str]:
+        """A line for each Deny, all of which can be evaluated. `topics` are those that feed it."""
         if not self._cluster.enforces_policies:
             return
         if isinstance(definition, CreateQueue):
@@ -67,15 +68,13 @@ class Callers:
                 self._account.topic_arn(definition.topic),
                 topic_attributes.POLICY_ACTIONS,
             )
-        for number, statement in enumerate(
-            policy.denials_in(definition.attributes.get("Policy", "")), 1
-        ):
+        for name, statement in _named_denials(definition.attributes.get("Policy", "")):
             covered = self._actions_of(statement, actions, arn)
             effects = [self._on_keys(statement, actions, covered, arn)]
-            effects += self._on_topics(statement, definition.queue)
+            effects += self._on_topics(statement, definition.queue, topics)
             if ":role/" in compact(statement):
                 effects.append("No key is a role: put user/KEY_NAME in place of role/ROLE_NAME.")
-            yield f"The Deny {_name_of(statement, number)} {' '.join(effects)}"
+            yield f"The Deny {name} {' '.join(effects)}"
 
     def _actions_of(self, statement: Statement, actions: frozenset[str], arn: str) -> list[str]:
         named = {name: value for name, value in statement.items() if name.endswith("Action")}
@@ -102,7 +101,7 @@ class Callers:
         addresses, is_secure = _addresses([statement]), self._cluster.is_secure_transport
         by_address = {stopped(address, is_secure) for address in addresses}
         if not (ids := frozenset().union(*by_address)):
-            return "stops no key."
+            return STOPS_NO_KEY
         if _ANOTHER_KEY not in ids:
             whom = f"the keys {listed(ids)}"
         elif spared := keys.keys() - ids:
@@ -116,8 +115,8 @@ class Callers:
             when += ", since the cluster is reached by plain HTTP"
         return f"stops {whom} from {what}{when}."
 
-    def _on_topics(self, statement: Statement, queue: str) -> Iterator[str]:
-        if not (topics := self.topics_by_queue.get(queue)):
+    def _on_topics(self, statement: Statement, queue: str, topics: Sequence[str]) -> Iterator[str]:
+        if not topics:
             return
         account, denies = self._account, self._compile([statement], service.POLICY_ACTIONS)
         barred = [
@@ -149,29 +148,34 @@ def listed(names: Collection[str]) -> str:
     return f"{shown} and {len(names) - _NAMED_MAX:,} more" if len(names) > _NAMED_MAX else shown
 
 
-def topics_named_in(text: str, account: Account) -> list[str]:
-    return re.findall(rf'arn:[^:"]*:sns:[^:"]*:{account.id}:([^:"]+)"', text)
+def source_arns_in(text: str) -> list[str]:
+    """A pattern among them matches itself, so it too can stand for a source."""
+    return _compared_with("aws:sourcearn", policy.denials_in(text))
 
 
 def at_the_source(text: str) -> Iterator[str]:
     """Who we are there is not known, so these may or may not stop the migration itself."""
     try:
-        statements = policy.denials_in(text)
+        statements = _named_denials(text)
     except (ValueError, AttributeError):  # an emulator may hold anything; `translation` says so
         return
-    for number, statement in enumerate(statements, 1):
+    for name, statement in statements:
         covered = wildcards.any_of(each.lower() for each in _as_list(statement.get("Action", "*")))
         covers_reading = any(covered(each.lower()) for each in _READING)
         is_about_tls = "aws:securetransport" in compact(statement).lower()
         if covers_reading and not is_about_tls:
             yield (
-                f"At the source, the Deny {_name_of(statement, number)} also stops this command "
+                f"At the source, the Deny {name} also stops this command "
                 "from moving messages, unless it spares the source's credentials."
             )
 
 
-def _name_of(statement: Statement, number: int) -> str:
-    return str(statement.get("Sid") or f"number {number}")
+def _named_denials(text: str) -> list[tuple[str, Statement]]:
+    return [
+        (statement.get("Sid") or f"number {number}", statement)
+        for number, statement in enumerate(statements_in(json.loads(text or "{}")), 1)
+        if statement.get("Effect") != "Allow"
+    ]
 
 
 def _possible_keys(statements: list[Statement]) -> list[Key]:

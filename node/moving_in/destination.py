@@ -14,7 +14,7 @@ from quorumq.node.front.sns import subscription_attributes, topic_attributes
 from quorumq.node.front.sqs.names import Account
 from quorumq.node.front.sqs.queue_attributes import WRITABLE
 from quorumq.node.keys.rights import Key, Rights
-from quorumq.node.queues.attributes import compact, name_in
+from quorumq.node.queues.attributes import compact
 from quorumq.node.queues.commands import CreateQueue, PutSubscription, PutTopic
 
 CALLS_AT_ONCE = 16
@@ -63,16 +63,6 @@ class Destination:
             for each in found
             if not (each["IsRevoked"] or each.get("IsSuspended"))
         ]
-
-    def subscribed_topics(self) -> dict[str, list[str]]:
-        """By queue."""
-        topics: dict[str, list[str]] = {}
-        page: dict[str, Any] = {"NextToken": None}
-        while "NextToken" in page:
-            page = self.client.call(f"{TOPICS}ListSubscriptions", NextToken=page["NextToken"])
-            for each in page["Subscriptions"]:
-                topics.setdefault(name_in(each["Endpoint"]), []).append(name_in(each["TopicArn"]))
-        return topics
 
     def read_topics(self, names: Iterable[str]) -> tuple[list[PutTopic], list[PutSubscription]]:
         """The definitions of those that exist, and of all their subscriptions."""

@@ -17,10 +17,15 @@ from quorumq.node.moving_in.admission import Admission, NotAdmitted, Terms
 from quorumq.node.moving_in.copies import Copy, Wire, copies_of, in_batches
 from quorumq.node.moving_in.emptiness import HIDDEN_S, Emptiness
 from quorumq.node.moving_in.source import Cause, Source, SourceError, SourceQueue, counts_in
+from quorumq.node.moving_in.translation import link_of
 from quorumq.node.queues.attributes import is_fifo
 
 _PAUSE_S = {Cause.PASSING: 1.0, Cause.GONE: 5.0, Cause.LASTING: 5.0}
 _FAILURES = (SourceError, NotAdmitted, Refused, Unreachable)
+_WAITS_FOR_A_MESSAGE = (
+    "It waits for a message that cannot come. Further receives would make that a dead letter at "
+    "the source, and its group would overtake it."
+)
 
 T = TypeVar("T")
 
@@ -35,6 +40,9 @@ class Migration:
     stopping: threading.Event = field(default_factory=threading.Event)
     # By id, which a dead letter keeps: the queue of a message that cannot come, and the reason.
     refused: dict[str, tuple[str, str]] = field(default_factory=dict)
+    # Likewise, what the cluster has but the source has not deleted: its queue, and that one's
+    # dead-letter queue. If it comes again from either, it is not sent again.
+    undeleted: dict[str, tuple[str, str]] = field(default_factory=dict)
 
 
 class Problem(NamedTuple):
@@ -49,17 +57,21 @@ class QueueMover:
     def __init__(self, queue: SourceQueue, migration: Migration) -> None:
         self.name, self.moved = queue.name, 0
         self.problem: Problem | None = None
+        self.in_hand_since_s: float | None = None  # while it is passing messages on
         self.emptiness = Emptiness(counts_in(queue.attributes), migration.counter_lag_s)
         self._queue, self._migration, self._source = queue, migration, migration.source
         self._began_ms = migration.source.now_ms()
         self._terms: Terms | None = None
-        self._undeleted: set[str] = set()  # the cluster has these, so they are not sent again
+        self._dead_letter_queue, _ = link_of(queue)
+        self._refusing_size: int | None = None  # the queue's limit, while a FIFO message blocks it
         self._lock = threading.Lock()
 
     @property
     def copied_but_not_deleted(self) -> int:
         """A delete whose answer was lost may have worked, which only an empty queue shows."""
-        return 0 if self.emptiness.is_empty else len(self._undeleted)
+        if self.emptiness.is_empty:
+            return 0
+        return sum(name == self.name for name, _ in self._migration.undeleted.values())
 
     def take_turn(self, count: int, wait_s: int) -> int:
         """Return how many messages the source gave."""
@@ -75,7 +87,11 @@ class QueueMover:
                 MessageAttributeNames=["All"],
             )
             messages = answer.get("Messages", [])
-            self._note_moved(self._pass_on(messages, terms) if messages else [])
+            self.in_hand_since_s = time.monotonic()
+            try:
+                self._note_moved(self._pass_on(messages, terms) if messages else [])
+            finally:
+                self.in_hand_since_s = None
             if self.emptiness.is_count_due():
                 self._count()
         except _FAILURES as error:
@@ -93,6 +109,8 @@ class QueueMover:
     def _check_both_ends(self) -> Terms:
         """Each receive counts toward the source's limit, so none is made in vain."""
         terms = self._migration.admission.first_terms(self.name)
+        if terms.size_max == self._refusing_size:
+            raise NotAdmitted(_WAITS_FOR_A_MESSAGE)
         self._source.check_deleting(self._queue)
         return terms
 
@@ -105,13 +123,18 @@ class QueueMover:
     def _pass_on(self, messages: list[Wire], terms: Terms) -> list[Wire]:
         """Return those that have left the source."""
         terms = self._terms = self._persist(partial(self._migration.admission.renew, terms))
-        unsent = [each for each in messages if each["MessageId"] not in self._undeleted]
+        unsent = [each for each in messages if not self._is_copied(each)]
         copies, refusals = copies_of(unsent, is_fifo(self.name), terms.size_max)
         for message_id, reason in refusals.items():
             self._migration.refused[message_id] = self.name, reason
+        if refusals and is_fifo(self.name) and self._dead_letter_queue:
+            self._terms, self._refusing_size = None, terms.size_max
         for batch in in_batches(copies):
             self._send(batch, terms)
-        return self._delete([each for each in messages if each["MessageId"] in self._undeleted])
+        return self._delete(list(filter(self._is_copied, messages)))
+
+    def _is_copied(self, message: Wire) -> bool:
+        return self.name in self._migration.undeleted.get(message["MessageId"], ())
 
     def _send(self, batch: Sequence[Copy], terms: Terms) -> None:
         entries = [copy.entry | {"Id": str(number)} for number, copy in enumerate(batch)]
@@ -120,7 +143,7 @@ class QueueMover:
             self._migration.refused[batch[int(each["Id"])].message_id] = self.name, each["Message"]
         for each in results.get("Successful", ()):
             message_id = batch[int(each["Id"])].message_id
-            self._undeleted.add(message_id)
+            self._migration.undeleted[message_id] = self.name, self._dead_letter_queue
             self._migration.refused.pop(message_id, None)
 
     def _delete(self, messages: list[Wire]) -> list[Wire]:
@@ -135,7 +158,8 @@ class QueueMover:
         deleted = [
             messages[int(each["Id"])] for each in self._persist(delete).get("Successful", ())
         ]
-        self._undeleted.difference_update(each["MessageId"] for each in deleted)
+        for each in deleted:
+            self._migration.undeleted.pop(each["MessageId"], None)
         return deleted
 
     def _persist(self, step: Callable[[], T]) -> T:

@@ -16,7 +16,14 @@ from quorumq.node.front.sqs.names import Account
 from quorumq.node.front.sqs.service import POLICY_ACTIONS
 from quorumq.node.moving_in.destination import only
 from quorumq.node.moving_in.source import SourceQueue, SourceTopic
-from quorumq.node.queues.attributes import FIFO_DEFAULTS, compact, is_fifo, name_in, statements_in
+from quorumq.node.queues.attributes import (
+    FIFO_DEFAULTS,
+    compact,
+    dead_letter_target,
+    is_fifo,
+    name_in,
+    statements_in,
+)
 from quorumq.node.queues.commands import CreateQueue, PutSubscription, PutTopic
 
 _ONLY_READ_OF_A_TOPIC = {
@@ -43,6 +50,14 @@ def translate_queue(queue: SourceQueue, account: Account, notes: list[str]) -> C
     if "KmsMasterKeyId" in attributes:
         attributes.pop("SqsManagedSseEnabled", None)
     return CreateQueue(queue.name, attributes, _tags(queue.tags, notes))
+
+
+def link_of(queue: SourceQueue) -> tuple[str, int]:
+    """Its dead-letter queue at the source and the limit of receives, or ("", 0)."""
+    try:
+        return dead_letter_target(queue.attributes)
+    except (ValueError, KeyError, TypeError, AttributeError):  # an emulator may hold anything
+        return "", 0
 
 
 def translate_topic(topic: SourceTopic, account: Account, notes: list[str]) -> PutTopic:

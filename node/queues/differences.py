@@ -2,6 +2,7 @@
 
 import json
 from decimal import Decimal
+from itertools import takewhile
 from typing import NamedTuple, Self
 
 from quorumq.node.queues import attributes
@@ -45,7 +46,7 @@ class Differences(NamedTuple):
 
     def in_words(self) -> list[str]:
         return [
-            *(f"{n}: {_shown(n, a)} -> {_shown(n, b)}" for n, (a, b) in self.attributes.items()),
+            *(f"{name}: {_change(name, *pair)}" for name, pair in self.attributes.items()),
             *(f"tag {key}: {_tag(a)} -> {_tag(b)}" for key, (a, b) in self.tags.items()),
         ]
 
@@ -100,6 +101,20 @@ def _link_in(redrive_policy: str) -> dict[str, object]:
     return link | {"deadLetterTargetArn": attributes.name_in(str(link["deadLetterTargetArn"]))}
 
 
+def _change(name: str, before: str, after: str) -> str:
+    """Long values are cut, and so they begin shortly before they differ."""
+    texts = _shown(name, before), _shown(name, after)
+    start = 0
+    if max(map(len, texts)) > _SHOWN_CHARACTERS_MAX:
+        same = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(*texts, strict=False)))
+        start = max(same - _SHOWN_CHARACTERS_MAX // 3, 0)
+    end = start + _SHOWN_CHARACTERS_MAX
+    parts = [
+        f"{'...' if start else ''}{text[start:end]}{'...' if text[end:] else ''}" for text in texts
+    ]
+    return " -> ".join(parts)
+
+
 def _shown(name: str, value: str) -> str:
     if name == "RedrivePolicy" and value:
         link = _link_in(value)
@@ -107,7 +122,7 @@ def _shown(name: str, value: str) -> str:
         return f"{link['deadLetterTargetArn']}" + f" after {count} receives" * bool(count)
     if name.endswith("Policy") and value:
         value = attributes.compact(json.loads(value))
-    return value[:_SHOWN_CHARACTERS_MAX] + "..." * (len(value) > _SHOWN_CHARACTERS_MAX) or "none"
+    return value or "none"
 
 
 def _tag(value: str | None) -> str:

@@ -112,7 +112,7 @@ class Caller(Struct):
     queue_name: str = ""  # the queue that the request is about, once it is known
     leased: seam.Delivered | None = None  # what the answer is to deliver
     turn: Turn | None = None  # if the answer is large
-    source_arn: str = ""  # for a policy, the topic that an administrator's send counts as from
+    source_arn: str = ""  # for a policy, where an administrator's send counts as coming from
 
     @property
     def id(self) -> str:

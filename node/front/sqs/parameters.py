@@ -88,7 +88,7 @@ class SendEntry(_MessageFields):
 
 class SendMessageBatch(OnQueue):
     entries: list[SendEntry] | None = None
-    source_topic: str | None = field(default=None, name="QuorumQSourceTopic")  # our own
+    source_arn: str | None = field(default=None, name="QuorumQSourceArn")  # our own
 
 
 class ReceiveMessage(OnQueue):

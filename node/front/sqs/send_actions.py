@@ -16,7 +16,7 @@ from quorumq.node.sealing.keyring import Content
 from quorumq.node.sealing.publications import sequence_number
 from quorumq.node.seam import QueueDetails, ReadQueue
 
-_TOPIC_NAME_LENGTH_MAX = 256
+_ARN_LENGTH_MAX = 2048
 
 _Fields = parameters.SendMessage | parameters.SendEntry
 
@@ -44,8 +44,8 @@ def send_message(
 
 def send_message_batch(caller: Caller, request: parameters.SendMessageBatch) -> Steps[Result]:
     name = caller.address(request.queue_url)
-    if request.source_topic:
-        _count_as_from(caller, request.source_topic)
+    if request.source_arn:
+        _count_as_from(caller, request.source_arn)
     entries = checked_entries(caller.action, request.entries)
     if is_fifo(name) and any(entry.message_group_id is None for entry in entries):
         raise ApiError(Kind.PARAMETER_VALUE, missing("MessageGroupId").message)
@@ -66,14 +66,18 @@ def send_message_batch(caller: Caller, request: parameters.SendMessageBatch) -> 
     return batch_result(passed, outcomes, failed)
 
 
-def _count_as_from(caller: Caller, topic: str) -> None:
-    """`migrate` brings a topic's copies to a queue whose policy takes no other messages.
+def _count_as_from(caller: Caller, source_arn: str) -> None:
+    """`migrate` brings what a topic or a bucket has sent to a queue whose policy takes no other.
 
     An administrator could as well lift that policy, but would then open the queue to all.
     """
     if caller.key and not caller.key.is_administrator:
-        raise caller.denial(f"QuorumQSourceTopic needs an administrator's key, not {caller.id}.")
-    caller.source_arn = caller.context.account.topic_arn(topic[:_TOPIC_NAME_LENGTH_MAX])
+        raise caller.denial(f"QuorumQSourceArn needs an administrator's key, not {caller.id}.")
+    if len(source_arn) > _ARN_LENGTH_MAX:
+        raise invalid(
+            "QuorumQSourceArn", source_arn, f"It has at most {_ARN_LENGTH_MAX} characters"
+        )
+    caller.source_arn = source_arn
 
 
 def _delay_s_max(caller: Caller, entries: Sequence[_Fields]) -> Steps[int]:

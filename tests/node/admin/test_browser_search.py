@@ -106,7 +106,7 @@ def test_ticked_rows_say_which_could_not_be_moved(visit, node, sqs, dead_letters
     submit(page, "Delete")
     page.get_by_label("All on this page").check()
     click(page, "Redrive 3 ticked")
-    refused(page, "Redrive", "Moved 2 messages. 1 not: The message has no source queue")
+    refused(page, "Redrive", "Moved 2 messages. 1 stayed: The message has no source queue")
     assert sorted(sdk.drain(sqs, source)) == ["b", "c"]
     fill(page, "To the queue", name_of(source))
     submit(page, "Redrive")
@@ -124,7 +124,7 @@ def test_a_redrive_goes_on_past_a_message_without_a_source(visit, node, sqs, dea
     submit(page, "Start")
     expect(page.locator(".task")).to_contain_text("stopped at a message that has no source queue")
     click(page, "Redrive the others")
-    refused(page, "Start", "Moved 2 messages. 1 not")
+    refused(page, "Start", "Moved 2 messages. 1 stayed")
     assert (sorted(sdk.drain(sqs, source)), sdk.drain(sqs, dead)) == (["a", "b"], ["stray"])
 
 

@@ -86,6 +86,18 @@ def test_a_list_of_allowed_sources_is_never_lifted_to_make_a_link(apply, node, o
     assert node.log_path.read_text().count("action=SetQueueAttributes target=dead") == 1
 
 
+def test_the_plan_shows_where_two_long_policies_differ(apply, ours):
+    def sparing(key_id):
+        deny = {"Sid": "x" * 400, "Effect": "Deny", "Action": "sqs:PurgeQueue"}
+        return json.dumps(
+            {"Statement": deny | {"Condition": {"StringNotEquals": {"aws:username": key_id}}}}
+        )
+
+    ours.create_queue(QueueName="jobs", Attributes={"Policy": sparing("before")})
+    plan = apply(tomli_w.dumps({"queues": {"jobs": {"Policy": sparing("after")}}}), "--dry-run")
+    assert ('"before"' in plan, '"after"' in plan, "x" * 200 in plan) == (True, True, False)
+
+
 def test_a_deny_from_a_file_of_another_account_holds(apply, ours):
     deny = {"Effect": "Deny", "Action": "*", "Resource": "arn:aws:sqs:eu-west-1:123456789012:*"}
     tables = {name: {"Policy": {"Statement": [deny]}} for name in ("jobs", "tags", "Policy")}

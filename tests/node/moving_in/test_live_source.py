@@ -101,6 +101,7 @@ def test_an_outage_of_the_cluster_costs_a_message_no_further_receive(
         wait_for(lambda: aws.polls["jobs"], "a poll")
         stop(node.process)
         sdk.send_all(aws.sqs, "jobs", ["one", "two"])
+        following.wait_until_it_says("jobs: Its messages wait for an answer")
         following.wait_until_it_says("jobs: No answer from")
         node.start()
         following.wait_until_it_says("jobs: 2 moved")
@@ -137,7 +138,8 @@ def test_a_queue_that_is_still_listed_is_not_taken_for_deleted(aws, migrate, fol
         assert (following.interrupt(), "is empty" in following.said()) == (1, False)
 
 
-def test_only_what_was_chosen_is_called_empty(aws, migrate):
+@pytest.mark.long
+def test_only_what_was_chosen_is_called_empty(aws, migrate, follow):
     create(aws.sqs, "jobs")
     sdk.send_all(aws.sqs, create(aws.sqs, "billing"), ["waiting"])
     topic = aws.sns.create_topic(Name="orders")["TopicArn"]
@@ -145,6 +147,49 @@ def test_only_what_was_chosen_is_called_empty(aws, migrate):
     assert "is empty" not in migrate("orders", "--messages")
     assert "No queue is chosen" in migrate("orders", "--only-messages", run=refusal)
     assert "Each chosen queue is empty." in migrate("jobs", "--messages", "--counter-lag", 0)
+
+    with follow() as following:
+        following.wait_until_it_says("Moving messages")
+        create(aws.sqs, "latecomer")
+        following.wait_until_it_says("The source has new queues, for another run: latecomer.")
+        following.interrupt()
+        assert "The source is empty" not in following.said()
+
+
+@pytest.mark.long
+def test_a_refused_message_is_not_received_until_its_fifo_group_overtakes_it(
+    aws, ours, migrate, follow
+):
+    create(aws.sqs, "dead.fifo")
+    link = link_to("dead.fifo") | {"maxReceiveCount": 2}
+    create(aws.sqs, "steps.fifo", RedrivePolicy=link, ContentBasedDeduplication="true")
+    for body in (bodies := ["first", "x" * 2000, "third"]):
+        aws.sqs.send_message(QueueUrl="steps.fifo", MessageBody=body, MessageGroupId="g")
+    migrate()
+    ours.set_queue_attributes(QueueUrl="steps.fifo", Attributes={"MaximumMessageSize": "1024"})
+    with follow() as following:
+        following.wait_until_it_says("steps.fifo: It waits for a message that cannot come.")
+        ours.set_queue_attributes(QueueUrl="steps.fifo", Attributes={"MaximumMessageSize": "4096"})
+        following.wait_until_it_says("steps.fifo: 3 moved")
+        assert following.interrupt() == 0
+    assert [each["Body"] for each in take_all(ours, "steps.fifo")] == bodies
+
+
+@pytest.mark.long
+def test_a_copied_message_that_becomes_a_dead_letter_is_not_copied_again(
+    aws, ours, migrate, follow
+):
+    create(aws.sqs, "dead")
+    create(aws.sqs, "jobs", RedrivePolicy=link_to("dead") | {"maxReceiveCount": 1})
+    migrate()
+    with follow() as following:
+        wait_for(lambda: aws.polls["jobs"] and aws.polls["dead"], "the polls")
+        failed = {"Failed": [{"Id": "0", "Code": "ReceiptHandleIsInvalid", "SenderFault": True}]}
+        aws.answers["DeleteMessageBatch"] = [(200, json.dumps(failed))]
+        sdk.send_all(aws.sqs, "jobs", ["once"])
+        following.wait_until_it_says("dead: 1 moved")
+        assert following.interrupt() == 0
+    assert (bodies_in(ours, "jobs"), bodies_in(ours, "dead")) == (["once"], [])
 
 
 def test_credentials_that_have_expired_are_a_failure_like_any_other(aws, migrate, tmp_path):
@@ -223,7 +268,8 @@ def test_no_message_moves_where_no_key_could_read_it_and_the_others_move(
     bucket = {"ArnNotLike": {"aws:SourceArn": "arn:aws:s3:::bucket"}}
     policies = {"role": ONLY_A_ROLE_READS, "tls": ONLY_OVER_TLS, "topic": ONLY_A_TOPIC_SENDS}
     policies |= {"bucket": denying("S3", "sqs:SendMessage", bucket), "plain": ""}
-    policies |= {"undelivered": ONLY_A_TOPIC_SENDS}
+    not_services = {"Bool": {"aws:PrincipalIsAWSService": "false"}}
+    policies |= {"undelivered": ONLY_A_TOPIC_SENDS, "shut": denying("K", "sqs:Send*", not_services)}
     for name, policy in policies.items():
         sdk.send_all(aws.sqs, create(aws.sqs, name, Policy=policy), [name])
     topic = aws.sns.create_topic(Name="orders")["TopicArn"]
@@ -231,10 +277,10 @@ def test_no_message_moves_where_no_key_could_read_it_and_the_others_move(
     aws.sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=f"{THEIRS}topic", Attributes=link)
 
     said = migrate("--messages", "--counter-lag", 0, run=refusal)
-    assert "could not be emptied: bucket, role, tls." in said
-    for name in "plain", "topic", "undelivered":
+    assert "could not be emptied: role, shut, tls." in said
+    for name in "plain", "topic", "undelivered", "bucket":
         assert bodies_in(ours, name) == [name]
-    for name in "bucket", "role", "tls":
+    for name in "shut", "role", "tls":
         [message] = sdk.receive(aws.sqs, name, VisibilityTimeout=0)
         assert message["Attributes"]["ApproximateReceiveCount"] == "1"
     assert "SecureTransport" in quorumq("export", **shell)

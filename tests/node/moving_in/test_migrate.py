@@ -171,4 +171,4 @@ def test_mistakes_about_the_source_are_named(shell):
 
     assert "no queue in its path" in said("http://127.0.0.1:1/123456789012/jobs")
     assert "(nope) could not be found" in said("http://127.0.0.1:1", "--from-profile", "nope")
-    assert "needs --messages" in said("http://127.0.0.1:1", "--follow")
+    assert "needs --only-messages" in said("http://127.0.0.1:1", "--follow")

@@ -71,7 +71,7 @@ function tally(verb) {
     },
     // What is left undone must be read, so it stays in the form.
     end() {
-      const left = [...reasons].map(([reason, count]) => `${number(count)} not: ${reason}`);
+      const left = [...reasons].map(([reason, count]) => `${number(count)} stayed: ${reason}`);
       if (left.length) throw new Error(`${sofar()} ${left.join(" ")}`);
       return sofar();
     },

@@ -377,13 +377,12 @@ def test_only_an_administrator_sends_as_a_topic(locked, sqs, topic):
     def status(by, source):
         request = {"QueueUrl": url, "Entries": [{"Id": "1", "MessageBody": "m"}]}
         sent = keys.as_json(
-            locked.nodes[0].port, "SendMessageBatch", **request, QuorumQSourceTopic=source
+            locked.nodes[0].port, "SendMessageBatch", **request, QuorumQSourceArn=source
         )
         return sent.signed(by).send().status
 
-    name = topic.rpartition(":")[2]
-    assert [status(keys.key("send"), name), status(keys.ADMIN, "other")] == [403, 403]
-    assert (status(keys.ADMIN, name), sdk.drain(sqs, url)) == (200, ["m"])
+    assert [status(keys.key("send"), topic), status(keys.ADMIN, f"{topic}-other")] == [403, 403]
+    assert (status(keys.ADMIN, topic), sdk.drain(sqs, url)) == (200, ["m"])
 
 
 def test_a_change_that_would_drop_a_topics_copies_is_called_dangerous(locked, sns, sqs, topic):
