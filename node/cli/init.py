@@ -257,8 +257,8 @@ def _next_steps(
         steps += [["If client.env lacks them, delete it and run this command again."]]
     steps += [["Check:", environment, "quorumq status"]]
     if is_for_restore and not kept:
-        steps += [["Copy any further [keys] tables from the old config, and resume the others:"]]
-        steps[-1].append("quorumq key resume")
+        keys = "Copy any further [keys] tables from the old config, and resume the stored keys:"
+        steps += [[keys, "quorumq key resume"]]
     if not kept and not is_for_restore:
         steps += [["Give each service a key:", "quorumq key create shop --send 'orders-*'"]]
     steps += [[f"Keep {out} safe. A backup opens only with the cluster secret in it."]]

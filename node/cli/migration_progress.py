@@ -61,7 +61,7 @@ class Progress:
         present = [each for each in self._queues if not _is_deleted(each)]
         holding = [each for each in present if any(each.emptiness.counts)]
         say(f"Still at the source in {q.name}: {in_words(q.emptiness.counts)}" for q in holding)
-        say(_grouped((each.name, each.problem.text) for each in self._queues if each.problem))
+        say(_grouped((each.name, text) for each in self._queues if (text := _problem_of(each))))
         lag_s = self._migration.counter_lag_s
         recently = time.monotonic() - max(lag_s, SHOW_S)
         if self._is_empty():
@@ -103,7 +103,7 @@ class Progress:
 
     def _is_empty(self) -> bool:
         return all(
-            _is_deleted(each) or (each.emptiness.is_empty and not each.problem)
+            _is_deleted(each) or (each.emptiness.is_empty and not _problem_of(each))
             for each in self._queues
         )
 

@@ -24,9 +24,7 @@ class Card(Struct):
     settings: dict[str, str] = {}  # those that must be the same everywhere, by name
     file_keys: dict[str, FileKey] | None = None  # None until the node can make fingerprints
     access_revision: int = 0  # all of the node's fronts have this table of keys, or a later one
-    version: int = (
-        2  # the cluster's machine version; `file_keys` have only the rights that it knows
-    )
+    version: int = 2  # of the cluster's machine; `file_keys` have only rights that it knows
 
 
 class PeerCards:

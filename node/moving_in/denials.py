@@ -64,10 +64,8 @@ class Callers:
         if isinstance(definition, CreateQueue):
             arn, actions = self._account.arn(definition.queue), service.POLICY_ACTIONS
         else:
-            arn, actions = (
-                self._account.topic_arn(definition.topic),
-                topic_attributes.POLICY_ACTIONS,
-            )
+            arn = self._account.topic_arn(definition.topic)
+            actions = topic_attributes.POLICY_ACTIONS
         for name, statement in _named_denials(definition.attributes.get("Policy", "")):
             covered = self._actions_of(statement, actions, arn)
             effects = [self._on_keys(statement, actions, covered, arn)]
@@ -78,10 +76,8 @@ class Callers:
 
     def _actions_of(self, statement: Statement, actions: frozenset[str], arn: str) -> list[str]:
         named = {name: value for name, value in statement.items() if name.endswith("Action")}
-        denies, anyone = (
-            self._compile([{"Effect": "Deny", **named}], actions),
-            Key(_ANOTHER_KEY, ""),
-        )
+        denies = self._compile([{"Effect": "Deny", **named}], actions)
+        anyone = Key(_ANOTHER_KEY, "")
         return [each for each in sorted(actions) if denies(self._attempt(anyone, each, arn))]
 
     def _on_keys(

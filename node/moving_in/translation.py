@@ -179,12 +179,9 @@ def tables_for_account(document: Table, old_account: str, account: Account) -> T
 
 def _tables_in(parent: Table, name: str) -> list[Table]:
     """With those of [queues.jobs.fifo]. What is no table is for the file's parser to refuse."""
-    inner = parent.get(name)
-    tables = (
-        [each for each in inner.values() if isinstance(each, dict)]
-        if isinstance(inner, dict)
-        else []
-    )
+    if not isinstance(inner := parent.get(name), dict):
+        return []
+    tables = [each for each in inner.values() if isinstance(each, dict)]
     return tables + [each["fifo"] for each in tables if isinstance(each.get("fifo"), dict)]
 
 

@@ -52,9 +52,8 @@ def _of_link(caller: Caller, queue: seam.QueueDetails, target: str) -> Steps[lis
     if target in ("", queue.summary.dead_letter_queue) or is_fifo(name):
         return []
     found = yield seam.ReadQueue(target)
-    if not (
-        isinstance(found, seam.QueueDetails) and caller.may(None, target, "GetQueueAttributes")
-    ):
+    is_seen = caller.may(None, target, "GetQueueAttributes")
+    if not (is_seen and isinstance(found, seam.QueueDetails)):
         return []
     if not _would_expire(queue, retention_s := int(found.row.attributes["MessageRetentionPeriod"])):
         return []
