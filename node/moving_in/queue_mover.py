@@ -21,6 +21,7 @@ from quorumq.node.moving_in.translation import link_of
 from quorumq.node.queues.attributes import is_fifo
 
 _PAUSE_S = {Cause.PASSING: 1.0, Cause.GONE: 5.0, Cause.LASTING: 5.0}
+_DELETES_AFTER_A_STOP = 3
 _FAILURES = (SourceError, NotAdmitted, Refused, Unreachable)
 _WAITS_FOR_A_MESSAGE = (
     "It waits for a message that cannot come. Further receives would make that a dead letter at "
@@ -164,13 +165,19 @@ class QueueMover:
 
     def _persist(self, step: Callable[[], T]) -> T:
         """Messages that are in hand wait out an outage here, which costs them no more receives."""
+        stopping, last_tries = self._migration.stopping, _DELETES_AFTER_A_STOP
         while True:
             try:
                 return step()
             except (SourceError, Unreachable) as error:
                 cause = self._note_problem(error)
-                if cause is not Cause.PASSING or self._migration.stopping.wait(_PAUSE_S[cause]):
+                if cause is not Cause.PASSING:
                     raise
+                if stopping.wait(_PAUSE_S[cause]):
+                    # Only a delete is worth holding up a stop, as it saves a duplicate.
+                    if isinstance(error, Unreachable) or not last_tries:
+                        raise
+                    last_tries -= 1
 
     def _note_moved(self, messages: list[Wire]) -> None:
         sent_ms = [int(each.get("Attributes", {}).get("SentTimestamp", 0)) for each in messages]

@@ -129,6 +129,18 @@ def test_a_message_that_is_copied_but_not_deleted_is_reported(aws, ours, migrate
         assert "could not be deleted from jobs at the source: 1." in following.said()
 
 
+def test_a_stop_does_not_give_up_a_delete_at_its_first_failure(aws, ours, migrate, follow):
+    create(aws.sqs, "jobs")
+    migrate()
+    with follow() as following:
+        wait_for(lambda: aws.polls["jobs"], "a poll")
+        aws.answers["DeleteMessageBatch"] = [(500, "")] * 9  # botocore makes three at a time
+        sdk.send_all(aws.sqs, "jobs", ["once"])
+        wait_for(lambda: sdk.counts(ours, "jobs")[0], "the copy")
+        assert following.interrupt() == 0
+    assert sdk.counts(aws.sqs, "jobs") == (0, 0, 0)
+
+
 def test_a_queue_that_is_still_listed_is_not_taken_for_deleted(aws, migrate, follow):
     sdk.send_all(aws.sqs, create(aws.sqs, "jobs"), ["waiting"])
     migrate()
