@@ -109,15 +109,11 @@ def act(
             outcome.done += answer["Done"]
             outcome.left.update(each["Message"] for each in answer["Failed"])
     except (KeyboardInterrupt, Refused, Unreachable) as error:
-        reason = why_stopped(error)
+        reason = f"{str(error).rstrip('.') or 'It was stopped'}."
         if not isinstance(error, Refused) or error.after_retry:
             reason += f" Up to {step} of these may have been under way."
         outcome.left[reason] = len(places) - outcome.done - outcome.left.total()
     return outcome
-
-
-def why_stopped(error: BaseException) -> str:
-    return f"{str(error).rstrip('.') or 'It was stopped'}."
 
 
 def report(verb: str, outcome: Outcome, as_json: bool, **more: Any) -> None:

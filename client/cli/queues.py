@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from quorumq.client import BlockingClient
+from quorumq.client.blocking import BlockingQueue
 from quorumq.client.cli.dangers import confirm_dangers
 from quorumq.client.cli.options import attributes_argument, tag_option, untag_option, yes_option
 from quorumq.client.cli.remote import Command, confirm_at, json_option, with_client
@@ -75,7 +76,7 @@ def create(client: BlockingClient, name: str, as_json: bool, **given: Any) -> No
     quorumq queue create jobs VisibilityTimeout=120 --dead-letter-queue jobs-dead
     """
     fifo = {"FifoQueue": "true"} if name.endswith(".fifo") else {}
-    attributes, tags = fifo | _attributes(client, name, given, present_link={}), dict(given["tags"])
+    attributes, tags = fifo | _attributes(client, name, given), dict(given["tags"])
     created = client.call("CreateQueue", QueueName=name, Attributes=attributes, tags=tags)
     click.echo(json.dumps(created) if as_json else created["QueueUrl"])
 
@@ -96,8 +97,7 @@ def show(client: BlockingClient, name: str, as_json: bool) -> None:
 def set_queue(client: BlockingClient, name: str, yes: bool, as_json: bool, **given: Any) -> None:
     """Change a queue's attributes or tags. It asks before messages are dropped or a Deny goes."""
     found = client.queue(name)
-    url, present_link = found.url, json.loads(found.attributes().get("RedrivePolicy", "{}"))
-    attributes = _attributes(client, found.name, given, present_link)
+    url, attributes = found.url, _attributes(client, found.name, given, found)
     tags, untagged = dict(given["tags"]), given["untag"]
     if attributes and not yes:
         confirm_dangers(client, "QuorumQ.PreviewQueue", QueueName=found.name, Attributes=attributes)
@@ -156,7 +156,7 @@ def _row(found: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _attributes(
-    client: BlockingClient, name: str, given: dict[str, Any], present_link: dict[str, Any]
+    client: BlockingClient, name: str, given: dict[str, Any], existing: BlockingQueue | None = None
 ) -> dict[str, str]:
     attributes = dict(given["attributes"])
     target, max_receives = given["dead_letter_queue"], given["max_receives"]
@@ -166,6 +166,8 @@ def _attributes(
         raise click.UsageError("Give RedrivePolicy or the flags for a dead-letter queue, not both.")
     if target == name:
         raise click.UsageError("A queue cannot be its own dead-letter queue.")
+    present = existing.attributes("RedrivePolicy") if existing else {}
+    present_link = json.loads(present.get("RedrivePolicy", "{}"))
     if target is None:
         arn = present_link.get("deadLetterTargetArn")
     else:

@@ -5,8 +5,8 @@ each statement is tried with the front's own code, on every key and topic that c
 """
 
 import ipaddress
-import json
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from quorumq.node import wildcards
@@ -16,7 +16,7 @@ from quorumq.node.front.sns import topic_attributes
 from quorumq.node.front.sqs import service
 from quorumq.node.keys.rights import Key, Right
 from quorumq.node.moving_in.destination import Destination
-from quorumq.node.queues.attributes import compact, statements_in
+from quorumq.node.queues.attributes import compact
 from quorumq.node.queues.commands import CreateQueue, PutTopic
 
 UNREADABLE = (
@@ -129,7 +129,7 @@ class Callers:
         denials = policy.compile_denials(
             compact({"Statement": statements}), actions, self._account.id
         )
-        return lambda attempt: any(all(test(attempt) for test in tests) for tests in denials)
+        return partial(policy.any_matches, denials)
 
     def _attempt(
         self, key: Key, action: str, arn: str, address: str = "", is_secure: bool = True
@@ -167,11 +167,8 @@ def at_the_source(text: str) -> Iterator[str]:
 
 
 def _named_denials(text: str) -> list[tuple[str, Statement]]:
-    return [
-        (statement.get("Sid") or f"number {number}", statement)
-        for number, statement in enumerate(statements_in(json.loads(text or "{}")), 1)
-        if statement.get("Effect") != "Allow"
-    ]
+    named = policy.named_statements(text)
+    return [(name, statement) for name, statement in named if statement.get("Effect") != "Allow"]
 
 
 def _possible_keys(statements: list[Statement]) -> list[Key]:

@@ -40,9 +40,8 @@ class Mover:
 
     def run(self, follow: bool, report: Callable[[], None]) -> None:
         """Turns that are under way at the end are finished."""
-        lines = [self._idle] * min(len(self.queues), IDLE_POLLS_MAX) + [
-            self._busy
-        ] * BATCHES_AT_ONCE
+        lines = [self._idle] * min(len(self.queues), IDLE_POLLS_MAX)
+        lines += [self._busy] * BATCHES_AT_ONCE
         for queue in self.queues:
             self._idle.put(queue)
         with ThreadPoolExecutor(len(lines)) as threads:

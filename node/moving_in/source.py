@@ -95,7 +95,7 @@ def sns_url(sqs_url: str) -> str:
 class Source:
     def __init__(self, url: str, profile: str | None, region: str | None) -> None:
         self.url, self._profile = url.rstrip("/"), profile
-        self._urls = {"sqs": self.url, "sns": sns_url(self.url)}
+        urls = {"sqs": self.url, "sns": sns_url(self.url)}
         self._on_aws = on_aws = _AWS_HOST.search(urlsplit(url).hostname or "")
         self._has_answered, self._clock_ahead_s = False, 0.0
         with self._errors(f"open {self.url}"):
@@ -108,7 +108,7 @@ class Source:
 
             def client(service: str, config: Config) -> Any:
                 return session.create_client(
-                    service, region or "us-east-1", endpoint_url=self._urls[service], config=config
+                    service, region or "us-east-1", endpoint_url=urls[service], config=config
                 )
 
             self._messages = client("sqs", _FOR_MESSAGES)

@@ -187,8 +187,7 @@ def _tables_in(parent: Table, name: str) -> list[Table]:
 
 def _enforceable(text: str, actions: frozenset[str], account: Account, notes: list[str]) -> str:
     document, kept = json.loads(text), []
-    for number, statement in enumerate(statements := statements_in(document), 1):
-        name = statement.get("Sid") or f"number {number}"
+    for name, statement in policy.named_statements(text):
         try:
             policy.compile_denials(compact({"Statement": statement}), actions, account.id)
         except policy.CannotEvaluate as what:
@@ -200,7 +199,9 @@ def _enforceable(text: str, actions: frozenset[str], account: Account, notes: li
         kept.append(statement)
         if statement["Effect"] == "Deny" and ":user/" in compact(statement):
             notes.append(f"In the Deny {name}, an IAM user now means the key of the same name.")
-    return text if kept == statements else compact(document | {"Statement": kept}) if kept else ""
+    if kept == statements_in(document):
+        return text
+    return compact(document | {"Statement": kept}) if kept else ""
 
 
 def _is_default(statement: dict[str, Any]) -> bool:
@@ -209,9 +210,8 @@ def _is_default(statement: dict[str, Any]) -> bool:
 
 def _on_allows(text: str, own_arn: str) -> Iterator[str]:
     """The policy is as the source has it, so that its topics can be told from others'."""
-    for number, statement in enumerate(statements_in(json.loads(text)), 1):
+    for name, statement in policy.named_statements(text):
         if statement.get("Effect") == "Allow" and not _is_default(statement):
-            name = statement.get("Sid") or f"number {number}"
             yield f"The Allow {name} grants nothing. {_remedy(statement, own_arn)}"
 
 

@@ -94,7 +94,17 @@ class Evaluator:
                 return True
             size = _estimated_bytes(policy, len(denials))
             self._compiled.add({(policy, actions): (denials, size)})
-        return any(all(test(attempt) for test in tests) for tests in denials)
+        return any_matches(denials, attempt)
+
+
+def any_matches(denials: list[list[Test]], attempt: Attempt) -> bool:
+    return any(all(test(attempt) for test in tests) for tests in denials)
+
+
+def named_statements(policy: str) -> list[tuple[str, dict[str, Any]]]:
+    """Each with its Sid, or else its place."""
+    statements = enumerate(statements_in(json.loads(policy or "{}")), 1)
+    return [(each.get("Sid") or f"number {number}", each) for number, each in statements]
 
 
 def denials_in(policy: str) -> list[dict[str, Any]]:

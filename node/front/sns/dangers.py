@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from quorumq.node import seam
 from quorumq.node.front.access import policy
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.sns import parameters, subscription_attributes, topic_actions
@@ -10,6 +9,7 @@ from quorumq.node.front.sns.topic_attributes import MESSAGE_BYTES_DEFAULT
 from quorumq.node.front.sns.topic_caller import TopicCaller
 from quorumq.node.front.sqs import queue_attributes
 from quorumq.node.front.sqs.batches import Result
+from quorumq.node.front.sqs.dangers import attributes_if_visible
 from quorumq.node.queues.attributes import Attributes, defaults
 
 
@@ -44,13 +44,7 @@ def preview_subscription(
 
 
 def _queue_attributes(caller: TopicCaller, queue: str, changes: Attributes) -> Steps[Attributes]:
-    found = yield seam.ReadQueue(queue)
-    is_seen = caller.caller.may(None, queue, "GetQueueAttributes")
-    present = (
-        found.row.attributes
-        if isinstance(found, seam.QueueDetails) and is_seen
-        else defaults(queue)
-    )
+    present = (yield from attributes_if_visible(caller.caller, queue)) or defaults(queue)
     return present | queue_attributes.checked(queue, changes, caller.account)
 
 

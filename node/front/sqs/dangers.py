@@ -36,6 +36,14 @@ def preview_queue(caller: Caller, request: parameters.PreviewQueue) -> Steps[Res
     return {"Dangers": dangers}
 
 
+def attributes_if_visible(caller: Caller, name: str) -> Steps[dict[str, str] | None]:
+    """A warning must not tell of a queue that the key may not see."""
+    found = yield seam.ReadQueue(name)
+    if isinstance(found, seam.QueueDetails) and caller.may(None, name, "GetQueueAttributes"):
+        return found.row.attributes
+    return None
+
+
 def _of_retention(queue: seam.QueueDetails, retention_s: int) -> Iterator[str]:
     summary, oldest_s = queue.summary, queue.summary.oldest_age_seconds
     if _would_expire(queue, retention_s):
@@ -51,11 +59,9 @@ def _of_link(caller: Caller, queue: seam.QueueDetails, target: str) -> Steps[lis
     name = queue.row.name
     if target in ("", queue.summary.dead_letter_queue) or is_fifo(name):
         return []
-    found = yield seam.ReadQueue(target)
-    is_seen = caller.may(None, target, "GetQueueAttributes")
-    if not (is_seen and isinstance(found, seam.QueueDetails)):
+    if (of_target := (yield from attributes_if_visible(caller, target))) is None:
         return []
-    if not _would_expire(queue, retention_s := int(found.row.attributes["MessageRetentionPeriod"])):
+    if not _would_expire(queue, retention_s := int(of_target["MessageRetentionPeriod"])):
         return []
     return [
         f"{target} keeps messages for only {retention_s:,} s from their first send. Older dead "
