@@ -16,10 +16,10 @@ import uvloop
 
 from quorumq.chaos.bench import client_speed, compare, migration, report, rows, systems
 from quorumq.chaos.bench.command_speed import CommandSpeed
-from quorumq.chaos.bench.driver import SEQ_DIGITS, Refused
-from quorumq.chaos.bench.growth import SCENARIOS
+from quorumq.chaos.bench.drivers.driver import SEQ_DIGITS, Refused
+from quorumq.chaos.bench.drivers.sns import PUBLISH_BYTES_MAX
+from quorumq.chaos.bench.growth.scenarios import SCENARIOS
 from quorumq.chaos.bench.run import Figures
-from quorumq.chaos.bench.sns import PUBLISH_BYTES_MAX
 from quorumq.client import BlockingClient
 from quorumq.client.cli.options import COMMAND_SETTINGS
 from quorumq.client.cli.remote import PATIENCE_S, make_endpoint_option

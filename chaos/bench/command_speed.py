@@ -10,7 +10,7 @@ from typing import IO
 
 import msgspec
 
-from quorumq.chaos.bench.driver import Refused
+from quorumq.chaos.bench.drivers.driver import Refused
 from quorumq.chaos.bench.run import Figures, body, now
 from quorumq.chaos.harness.processes import Cluster, clean_environment
 

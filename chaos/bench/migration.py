@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from quorumq.chaos.bench.driver import Refused
+from quorumq.chaos.bench.drivers.driver import Refused
 from quorumq.chaos.bench.run import Figures, body, now
 from quorumq.chaos.harness.processes import Cluster, clean_environment
 from quorumq.client import Client, Credentials

@@ -16,8 +16,8 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from quorumq.chaos.bench import usage
-from quorumq.chaos.bench.clients import RetryingClient
-from quorumq.chaos.bench.driver import POLL_S, SEQ_DIGITS, Driver, Load, Refused
+from quorumq.chaos.bench.drivers.clients import RetryingClient
+from quorumq.chaos.bench.drivers.driver import POLL_S, SEQ_DIGITS, Driver, Load, Refused
 from quorumq.chaos.harness.waiting import poll
 
 WARM_UP_S = 1

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from quorumq.chaos.bench.driver import Refused
+from quorumq.chaos.bench.drivers.driver import Refused
 
 _SHARED = struct.Struct("QQ")  # the delay in nanoseconds, and how many syncs it has slowed
 

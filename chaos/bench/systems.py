@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 
 import uvloop
 
-from quorumq.chaos.bench.driver import Load, Refused
+from quorumq.chaos.bench.drivers.driver import Load, Refused
 from quorumq.chaos.bench.generators import measure_together
 from quorumq.chaos.bench.https_nodes import serving_https
 from quorumq.chaos.bench.link_delay import delayed_links

@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 from quorumq.cluster import scrub
 from quorumq.cluster.raft import checkpoints
-from quorumq.node.core import access_keeper, gate, loss_log, peeking, refusal_log
+from quorumq.node.core import gate
+from quorumq.node.core.access import access_keeper
+from quorumq.node.core.logs import loss_log, refusal_log
+from quorumq.node.core.queries import peeking
 from quorumq.node.front import cache
 from quorumq.node.queues import limits
-from quorumq.node.queues.queue import Queue
+from quorumq.node.queues.state.queue import Queue
 
 VARIABLE = "CHAOS_PERIODS"
 RETENTION_S_MIN = 60

@@ -13,7 +13,7 @@ from quorumq.chaos.harness.waiting import poll
 from quorumq.client.transport import Credentials
 from quorumq.cluster.disk.directory import SET_ASIDE_PREFIX
 from quorumq.cluster.errors import CannotRun
-from quorumq.node.core import backup_file
+from quorumq.node.offline import backup_file
 
 HEAL_S = 90
 ADMINISTRATOR = Credentials("chaos", secrets.token_hex(20))  # of the clusters that a run starts

@@ -8,7 +8,7 @@ from quorumq.chaos.judge.history import BacklogRead
 from quorumq.chaos.real.probes import ADMINISTRATOR
 from quorumq.chaos.real.scratch import Json, Scratch, dead_letters_to
 from quorumq.client.transport import Transport
-from quorumq.node.core.peeking import KEPT_FROM_GROUPS
+from quorumq.node.core.queries.peeking import KEPT_FROM_GROUPS
 from quorumq.node.queues import limits
 
 COUNT = 100  # of most kinds

@@ -13,7 +13,7 @@ from quorumq.chaos.simulation.node import Process, Server
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.node.core.calls import Unavailable
 from quorumq.node.queues import commands, replies
-from quorumq.node.queues.state import QueueState
+from quorumq.node.queues.state.queue_state import QueueState
 from quorumq.node.seam import Answer, KeysOutdated, TopicOutdated
 
 ATTEMPTS = 8

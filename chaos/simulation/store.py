@@ -8,8 +8,8 @@ import msgspec
 
 from quorumq.chaos.simulation.disk import SimulatedFolder
 from quorumq.cluster.alarms import Alarms
-from quorumq.node.queues.change_tracker import Changes
-from quorumq.node.queues.state import QueueState
+from quorumq.node.queues.state.change_tracker import Changes
+from quorumq.node.queues.state.queue_state import QueueState
 from quorumq.node.storage.named_payloads import payload_keys
 from quorumq.node.storage.reading import Values, rows_in
 

@@ -16,12 +16,12 @@ from quorumq.node.admin import status
 from quorumq.node.admin.front_figures import FrontFigures
 from quorumq.node.admin.metrics import Metrics
 from quorumq.node.config.settings import Settings
-from quorumq.node.core import backup_file
 from quorumq.node.core.calls import Unavailable
 from quorumq.node.core.core import Core
 from quorumq.node.core.memory import estimate_bytes
-from quorumq.node.core.queries import list_queues
-from quorumq.node.core.topic_queries import list_topics
+from quorumq.node.core.queries.queue_queries import list_queues
+from quorumq.node.core.queries.topic_queries import list_topics
+from quorumq.node.offline import backup_file
 from quorumq.node.sealing.publications import CERTIFICATE_PATH, Signer
 from quorumq.node.seam import ListQueues, ListTopics, PagePart, ReadPage
 

@@ -22,8 +22,8 @@ from quorumq.node.admin.front_figures import BOUNDS_S, FrontFigures, Histogram
 from quorumq.node.config.certificate import Certificate
 from quorumq.node.core.core import Core
 from quorumq.node.core.memory import estimate_bytes
-from quorumq.node.queues.queue import Queue
-from quorumq.node.queues.topics import Topic
+from quorumq.node.queues.state.queue import Queue
+from quorumq.node.queues.state.topics import Topic
 
 _NAMES_PER_TURN = 2000
 _EVENTS = {

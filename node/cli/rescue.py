@@ -19,8 +19,8 @@ from quorumq.cluster.peers.secret import ClusterSecret
 from quorumq.node.cli.options import NodeCommand, file_errors, with_settings
 from quorumq.node.config.declarations import DATA
 from quorumq.node.config.sources import Sources
-from quorumq.node.core import backup_file, rescue
-from quorumq.node.queues.state import QueueState
+from quorumq.node.offline import backup_file, rescue
+from quorumq.node.queues.state.queue_state import QueueState
 
 SILENCE_S_MAX = 1800  # a node of release 0.1.0 is silent until it has made its whole copy
 _SUSPENDED = (

@@ -1,1 +1,1 @@
-"""The part of a node that has the state: calls, long polls, timers, queries and rescue."""
+"""The part of a node that has the state: calls, long polls, timers and queries."""

@@ -13,12 +13,12 @@ from msgspec import Struct, structs
 from quorumq.cluster.entries import COMMAND_BYTES_MAX
 from quorumq.cluster.raft.forwarding import NoResult, Request
 from quorumq.node.core import memory
-from quorumq.node.core.queries import policy_of
+from quorumq.node.core.queries.queue_queries import policy_of
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.queues.commands import UNCHECKED, Call, Publish, Receive, Send, TopicCommand
+from quorumq.node.queues.handlers.topic_administration import is_outdated
 from quorumq.node.queues.machine import encode_call
 from quorumq.node.queues.replies import Again, bad_parameter
-from quorumq.node.queues.topic_administration import is_outdated
 from quorumq.node.seam import (
     Answer,
     Apply,

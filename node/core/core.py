@@ -5,15 +5,15 @@ import asyncio
 from quorumq.cluster.host import Host
 from quorumq.cluster.peers.secret import Secrets
 from quorumq.node import seam
-from quorumq.node.core.access_keeper import AccessKeeper
-from quorumq.node.core.audit_log import AuditLog
+from quorumq.node.core.access.access_keeper import AccessKeeper
+from quorumq.node.core.access.key_administration import KeyAdministration
 from quorumq.node.core.calls import NOT_JOINED, Calls, Unavailable
-from quorumq.node.core.key_administration import KeyAdministration
-from quorumq.node.core.key_keeper import KeyKeeper
+from quorumq.node.core.logs.audit_log import AuditLog
 from quorumq.node.core.memory import MemoryReserve
 from quorumq.node.core.payloads import PayloadReader
-from quorumq.node.core.peeking import Peeker
+from quorumq.node.core.queries.peeking import Peeker
 from quorumq.node.core.replicated import ReplicatedQueues
+from quorumq.node.core.sealing_keeper import KeyKeeper
 from quorumq.node.keys import changes
 from quorumq.node.queues.commands import (
     Call,

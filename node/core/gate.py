@@ -15,12 +15,13 @@ from msgspec import Struct
 from quorumq.cluster.entries import Proposal, Stamp
 from quorumq.cluster.raft.forwarding import FENCE
 from quorumq.node.core import memory
-from quorumq.node.queues import limits, receiving, retries
-from quorumq.node.queues.agenda import Agenda
+from quorumq.node.queues import limits
 from quorumq.node.queues.commands import Call, Publish, Receive, Refresh, Send
+from quorumq.node.queues.containers.agenda import Agenda
+from quorumq.node.queues.handlers import receiving, retries
 from quorumq.node.queues.machine import decode_call, encode_call
-from quorumq.node.queues.queue import Queue
-from quorumq.node.queues.state import QueueState
+from quorumq.node.queues.state.queue import Queue
+from quorumq.node.queues.state.queue_state import QueueState
 
 WAKES_PER_ENTRY_MAX = 500
 REFRESHES_PER_ENTRY_MAX = 200

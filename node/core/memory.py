@@ -13,7 +13,7 @@ import logging
 from collections.abc import Callable, Mapping
 
 from quorumq.node.queues import commands as c
-from quorumq.node.queues.state import QueueState
+from quorumq.node.queues.state.queue_state import QueueState
 
 MESSAGE_BYTES = 500
 GROUP_BYTES = 1400

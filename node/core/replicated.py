@@ -10,9 +10,9 @@ from quorumq.cluster import machine as contract
 from quorumq.cluster.disk.files import DiskFolder
 from quorumq.cluster.entries import Members, Position, Stamp
 from quorumq.node.queues import machine
-from quorumq.node.queues.change_tracker import Changes
 from quorumq.node.queues.replies import Received
-from quorumq.node.queues.state import QueueState
+from quorumq.node.queues.state.change_tracker import Changes
+from quorumq.node.queues.state.queue_state import QueueState
 from quorumq.node.seam import Delivered, Delivery
 from quorumq.node.storage.reading import SMALL_BYTES, Values
 from quorumq.node.storage.store import Store

@@ -6,19 +6,19 @@ from functools import partial
 from typing import Any
 
 from quorumq.node import seam
-from quorumq.node.core import queries, topic_queries
 from quorumq.node.core.calls import OpenCall, Unavailable
 from quorumq.node.core.core import Core
 from quorumq.node.core.open_pages import MakePage, OpenPages
+from quorumq.node.core.queries import queue_queries, topic_queries
 from quorumq.node.seam import Answer, Ask, Failed
 
 ANSWERS_AT_ONCE_MAX = 128  # a front that stops reading is noticed between two handovers
 
 _READS: dict[type, Callable[..., Answer]] = {
-    seam.ReadPolicies: queries.read_policies,
-    seam.ReadQueue: queries.read_queue,
-    seam.ListQueues: queries.list_queues,
-    seam.SummarizeQueues: queries.summarize_queues,
+    seam.ReadPolicies: queue_queries.read_policies,
+    seam.ReadQueue: queue_queries.read_queue,
+    seam.ListQueues: queue_queries.list_queues,
+    seam.SummarizeQueues: queue_queries.summarize_queues,
     seam.ReadTopic: topic_queries.read_topic,
     seam.ReadFeedingTopics: topic_queries.read_feeding_topics,
     seam.ListTopics: topic_queries.list_topics,

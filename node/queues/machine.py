@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
-from quorumq.node.queues import (
-    access,
+from quorumq.node.queues import commands as c
+from quorumq.node.queues.handlers import (
+    access_keys,
     administration,
     moves,
     picking,
@@ -17,11 +18,10 @@ from quorumq.node.queues import (
     retries,
     sending,
 )
-from quorumq.node.queues import commands as c
-from quorumq.node.queues import topic_administration as topics
-from quorumq.node.queues.queue import Queue
+from quorumq.node.queues.handlers import topic_administration as topics
 from quorumq.node.queues.replies import NO_QUEUE, Again, Done, Reply, not_found
-from quorumq.node.queues.state import QueueState
+from quorumq.node.queues.state.queue import Queue
+from quorumq.node.queues.state.queue_state import QueueState
 
 # The cluster moves to a version once every member has it. Until then `state.version` is lower, and
 # commands whose `since` is higher are held back.
@@ -102,8 +102,8 @@ def _sweep_discarded(state: QueueState) -> Reply:
 
 
 _OF_NO_QUEUE: dict[type, Callable[[QueueState, Any], Reply]] = {
-    c.SetAccessKeys: access.set_keys,
-    c.NoteKeysUsed: access.note_used,
+    c.SetAccessKeys: access_keys.set_keys,
+    c.NoteKeysUsed: access_keys.note_used,
     c.InstallSigningKey: topics.install_signing_key,
     c.PutTopic: topics.put_topic,
     c.DeleteTopic: topics.delete_topic,

@@ -6,9 +6,9 @@ Their keys go into temporary tables, since sets of millions would hold the GIL t
 import sqlite3
 from collections.abc import Iterable, Iterator
 
-from quorumq.node.queues import waiting
 from quorumq.node.queues.rows import Message, Row, WaitingPage
 from quorumq.node.queues.shares import stored_key
+from quorumq.node.queues.state import waiting
 from quorumq.node.storage.database import LISTED_KEYS, listed
 from quorumq.node.storage.reading import Values, rows_in
 

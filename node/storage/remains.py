@@ -8,7 +8,7 @@ from pathlib import Path
 
 from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.node.queues.rows import Header
-from quorumq.node.queues.state import QueueState
+from quorumq.node.queues.state.queue_state import QueueState
 from quorumq.node.storage import reading, recount
 from quorumq.node.storage.database import verified
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
-from quorumq.node.queues.state import QueueState
+from quorumq.node.queues.state.queue_state import QueueState
 from quorumq.node.storage import named_payloads, reading
 from quorumq.node.storage.reading import Values
 from quorumq.node.storage.writer import Writer

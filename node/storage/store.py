@@ -13,8 +13,8 @@ import msgspec
 
 from quorumq.cluster.alarms import Alarms
 from quorumq.cluster.errors import Damaged
-from quorumq.node.queues.change_tracker import Changes
-from quorumq.node.queues.state import QueueState
+from quorumq.node.queues.state.change_tracker import Changes
+from quorumq.node.queues.state.queue_state import QueueState
 from quorumq.node.storage import database, reading, recount
 from quorumq.node.storage.reading import SumDiffers, Summary, Values, read_transaction
 from quorumq.node.storage.snapshots import StateSnapshot

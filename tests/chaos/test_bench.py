@@ -13,10 +13,10 @@ from xml.etree import ElementTree
 import pytest
 
 from quorumq.chaos.bench import command_speed, compare, generators, report, run
-from quorumq.chaos.bench.driver import Load
+from quorumq.chaos.bench.drivers.driver import Load
+from quorumq.chaos.bench.drivers.sns import Sns
+from quorumq.chaos.bench.drivers.sqs import Sqs
 from quorumq.chaos.bench.rows import SETS
-from quorumq.chaos.bench.sns import Sns
-from quorumq.chaos.bench.sqs import Sqs
 from quorumq.chaos.harness.processes import Cluster
 
 BENCH = str(Path(sys.executable).with_name("quorumq-bench"))

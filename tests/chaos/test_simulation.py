@@ -19,9 +19,10 @@ from quorumq.cluster.raft.engine import Engine
 from quorumq.cluster.raft.forks import ForkWatch
 from quorumq.cluster.raft.syncing import Syncer
 from quorumq.cluster.raft.witness import Witness
-from quorumq.node.queues import machine, publishing
-from quorumq.node.queues.change_tracker import ChangeTracker
+from quorumq.node.queues import machine
+from quorumq.node.queues.handlers import publishing
 from quorumq.node.queues.rows import RecentPage, State
+from quorumq.node.queues.state.change_tracker import ChangeTracker
 
 SIMULATE = [sys.executable, "-m", "quorumq.chaos", "simulate"]
 

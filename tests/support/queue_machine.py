@@ -6,7 +6,7 @@ from quorumq.cluster.entries import Stamp
 from quorumq.node.queues import commands as c
 from quorumq.node.queues.machine import VERSION, apply
 from quorumq.node.queues.replies import Again, Done, Received
-from quorumq.node.queues.state import QueueState
+from quorumq.node.queues.state.queue_state import QueueState
 from support.protocols import redrive_to
 
 WALL_MS = 1_800_000_000_000

@@ -116,7 +116,7 @@ def test_a_recovery_that_was_cut_short_starts_no_node_and_can_be_run_again(tmp_p
 
         recover = ["recover", "--yes", "--data", str(node.data)]
         dying = (
-            "import os; from quorumq.node import cli; from quorumq.node.core import rescue;"
+            "import os; from quorumq.node import cli; from quorumq.node.offline import rescue;"
             f"rescue.{step} = lambda *_, **__: os._exit(9); cli.main()"
         )
         command = [sys.executable, "-P", "-c", dying, *recover]

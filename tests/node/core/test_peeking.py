@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from quorumq.node.core import peeking
+from quorumq.node.core.queries import peeking
 from quorumq.node.queues import commands as c
-from quorumq.node.queues.backlog import Backlog
+from quorumq.node.queues.state.backlog import Backlog
 from quorumq.node.seam import LookAt, Peek
 from support.queue_machine import ClockedQueues, new_message
 from support.random_commands import places_in

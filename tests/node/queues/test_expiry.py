@@ -6,10 +6,10 @@ import msgspec
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from quorumq.client import BlockingClient
-from quorumq.node.core.loss_log import EXPIRY, LossLog
+from quorumq.node.core.logs.loss_log import EXPIRY, LossLog
 from quorumq.node.queues import commands as c
 from quorumq.node.queues.rows import QueueRow, Row
-from quorumq.node.queues.state import QueueState
+from quorumq.node.queues.state.queue_state import QueueState
 
 NODE_WITH_SHORT_RETENTION = """
 from quorumq.node import cli

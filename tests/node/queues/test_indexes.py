@@ -7,11 +7,12 @@ import struct
 from msgspec.structs import astuple
 
 from quorumq.node import seam
-from quorumq.node.core import queries
+from quorumq.node.core.queries import queue_queries
 from quorumq.node.queues import commands as c
-from quorumq.node.queues import recent, sorted_list, sorted_records
-from quorumq.node.queues.change_tracker import ChangeTracker
+from quorumq.node.queues.containers import sorted_list, sorted_records
 from quorumq.node.queues.rows import Header
+from quorumq.node.queues.state import recent
+from quorumq.node.queues.state.change_tracker import ChangeTracker
 
 
 def test_sorted_lists_and_records_agree_with_a_set(monkeypatch):
@@ -69,7 +70,7 @@ def test_a_listing_agrees_with_a_search_of_every_name(machine):
             if each > query.after and each.startswith(query.prefix)
             if patterns is None or any(fnmatch.fnmatchcase(each, given) for given in patterns)
         ]
-        assert queries.list_queues(machine.state, query).names == expected[:5]
+        assert queue_queries.list_queues(machine.state, query).names == expected[:5]
 
 
 def test_summaries_put_queues_with_nothing_to_rank_by_last_and_in_the_order_of_names(machine):
@@ -81,7 +82,7 @@ def test_summaries_put_queues_with_nothing_to_rank_by_last_and_in_the_order_of_n
 
     def page(order, offset=0, count=10, hidden="", queue=""):
         query = seam.SummarizeQueues(queue, "", None, set(hidden), order, offset, count)
-        found, total = astuple(queries.summarize_queues(machine.state, query))
+        found, total = astuple(queue_queries.summarize_queues(machine.state, query))
         return "".join(each.name for each in found), total
 
     assert page("visible") == ("dbcae", 5)

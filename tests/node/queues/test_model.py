@@ -13,13 +13,15 @@ import pytest
 from msgspec.structs import replace
 
 from quorumq.node.core.memory import estimate_bytes
-from quorumq.node.queues import backlog as backlog_module
 from quorumq.node.queues import commands as c
-from quorumq.node.queues import lanes, limits, message_table, shares, sorted_list, sorted_records
+from quorumq.node.queues import limits, shares
+from quorumq.node.queues.containers import sorted_list, sorted_records
 from quorumq.node.queues.machine import VERSION, apply, decode_call, encode_call
 from quorumq.node.queues.replies import Again, Done, Published, Received, Refused, Results
 from quorumq.node.queues.rows import Message, WaitingPage
-from quorumq.node.queues.state import QueueState
+from quorumq.node.queues.state import backlog as backlog_module
+from quorumq.node.queues.state import lanes, message_table
+from quorumq.node.queues.state.queue_state import QueueState
 from quorumq.node.storage import database, store
 from support.queue_machine import WALL_MS, ClockedQueues, receipts_in
 from support.queue_model import KeyTable, Model, Task

@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 
 from quorumq.node import seam
-from quorumq.node.core.queries import list_queues
+from quorumq.node.core.queries.queue_queries import list_queues
 from quorumq.node.queues import commands as c
 from quorumq.node.queues import limits
 from quorumq.node.queues.replies import Again, Received

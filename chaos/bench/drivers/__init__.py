@@ -1,0 +1,1 @@
+"""One lean client for each protocol that the benchmark speaks."""

@@ -1,0 +1,1 @@
+"""Answers that only read this node's copy of the state."""

@@ -1,0 +1,1 @@
+"""What each command does to the state. `machine.py` lists them."""

@@ -1,0 +1,64 @@
+"""Publishing: every copy of a message is stored in one step, so all are there or none is."""
+
+import hashlib
+import struct
+
+from quorumq.node.queues import limits, shares
+from quorumq.node.queues.commands import NewMessage, NewPublication, Publish
+from quorumq.node.queues.handlers import sending
+from quorumq.node.queues.replies import Published, Reply
+from quorumq.node.queues.state.queue import Queue
+from quorumq.node.queues.state.queue_state import QueueState
+from quorumq.node.queues.state.topics import Topic
+
+_FIRST_PUBLISH = struct.Struct("<q16sq")  # its time, id and serial number
+
+
+def publish(state: QueueState, command: Publish) -> Reply:
+    topic = state.topics.by_name[command.topic]
+    state.tracker.change(topic.row)
+    return Published([_publish_once(state, topic, new) for new in command.messages])
+
+
+def _publish_once(state: QueueState, topic: Topic, new: NewPublication) -> tuple[bytes, int]:
+    if not new.deduplication:
+        return new.id, _fan_out(state, topic, new)
+    by_group = topic.row.attributes.get("FifoThroughputScope") == "MessageGroup"
+    named = b"%d publish %b %b" % (topic.row.key, new.group.encode() * by_group, new.deduplication)
+    key, now_ms = hashlib.blake2s(named, digest_size=16).digest(), state.time.now_ms
+    if first := state.fifo_ids.get(key):
+        published_ms, first_id, serial = _FIRST_PUBLISH.unpack(first)
+        if now_ms < published_ms + limits.DEDUPLICATION_WINDOW_MS:
+            return first_id, serial
+    serial = _fan_out(state, topic, new)
+    state.fifo_ids.put(key, _FIRST_PUBLISH.pack(now_ms, new.id, serial))
+    return new.id, serial
+
+
+def _fan_out(state: QueueState, topic: Topic, new: NewPublication) -> int:
+    """Return the message's serial number."""
+    header, totals, stored = state.tracker.header, topic.row.totals, 0
+    header.published += 1
+    totals.published += 1
+    key = shares.key_for(header.published)
+    for_fifo = NewMessage(b"", new.size, None, new.group, new.deduplication)
+    # A FIFO topic's groups are for order, and so not for a standard queue.
+    for_standard = NewMessage(b"", new.size, None, "" if new.deduplication else new.group)
+    for number, target in enumerate(new.targets):
+        if not target.is_barred and (queue := _if_it_takes(state, target.queue, new)):
+            totals.delivered += 1
+        elif queue := _if_it_takes(state, target.dead_letter_queue, new):
+            totals.dead_lettered += 1
+        else:
+            totals.undeliverable += 1
+            state.note_undeliverable(topic.name, target.queue)
+            continue
+        copy = for_fifo if queue.fifo else for_standard
+        stored += sending.store_copy(state, queue, copy, key + number)
+    state.tracker.add_shared_payload(key, new.payload, stored)
+    return header.published
+
+
+def _if_it_takes(state: QueueState, name: str, new: NewPublication) -> Queue | None:
+    queue = state.queues.get(name)
+    return queue if queue and new.size <= queue.message_bytes_max else None

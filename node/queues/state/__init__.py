@@ -1,0 +1,1 @@
+"""The replicated state in memory: queues, their messages, topics, and the indexes over them."""
