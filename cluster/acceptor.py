@@ -23,7 +23,7 @@ from collections.abc import Callable
 from itertools import islice
 
 from quorumq.cluster import open_files
-from quorumq.cluster.tally import Tally
+from quorumq.cluster.shared_count import Tally
 
 HANDSHAKE_S_MAX = 10.0
 BATCH = 16  # how many connections one pass of the loop accepts, or closes to make room

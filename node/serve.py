@@ -27,7 +27,7 @@ from quorumq.node.core.logs.loss_log import EXPIRY, NO_TAKER, LossLog
 from quorumq.node.core.memory import MemoryReserve
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.core.session import Session
-from quorumq.node.front.http.tallies import Tallies
+from quorumq.node.front.http.shared_counts import Tallies
 from quorumq.node.processes.pool import FrontPool
 from quorumq.node.reloading import Reloader
 from quorumq.node.serve_front import Front, collect_garbage_rarely

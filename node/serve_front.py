@@ -14,17 +14,17 @@ from quorumq.node.front import cache
 from quorumq.node.front.access.keys import KnownKeys
 from quorumq.node.front.access.pages import PageAccess
 from quorumq.node.front.access.policy import Evaluator
+from quorumq.node.front.base.caller import Context
 from quorumq.node.front.driver import Driver
 from quorumq.node.front.endpoint import Endpoint, Service
 from quorumq.node.front.http import bodies
 from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.server import HttpServer
-from quorumq.node.front.http.tallies import Tallies
+from quorumq.node.front.http.shared_counts import Tallies
+from quorumq.node.front.settings import FrontSettings
 from quorumq.node.front.sns import topic_attributes
 from quorumq.node.front.sns.service import Sns
-from quorumq.node.front.sqs.caller import Context
 from quorumq.node.front.sqs.service import POLICY_ACTIONS, Sqs
-from quorumq.node.front.sqs.settings import FrontSettings
 from quorumq.node.front.sts import Sts
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from quorumq.node.front.http.tallies import Tallies
-from quorumq.node.keys.sightings import Sightings
+from quorumq.node.front.http.shared_counts import Tallies
+from quorumq.node.keys.usage import Sightings
 
 BOUNDS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25)
 

@@ -23,7 +23,7 @@ from quorumq.node.config import definitions
 from quorumq.node.config.declarations import ACCOUNT_ID, ADDRESS, PATH, PUBLIC_URL, REGION
 from quorumq.node.config.settings import Settings, front_settings, memory_plan
 from quorumq.node.config.sources import Sources
-from quorumq.node.front.access.reach import Development
+from quorumq.node.front.access.addressing import Development
 from quorumq.node.serve import Node
 
 NAME = "dev"

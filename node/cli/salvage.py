@@ -14,8 +14,8 @@ from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.peers.secret import ClusterSecret
 from quorumq.node.cli.options import NodeCommand, file_errors, with_settings
 from quorumq.node.config.sources import Sources
-from quorumq.node.front.sqs import content
-from quorumq.node.front.sqs.batches import without_empty
+from quorumq.node.front.base import content
+from quorumq.node.front.base.batches import without_empty
 from quorumq.node.offline.salvage import Salvage, Salvaged
 
 

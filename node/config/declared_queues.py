@@ -13,8 +13,8 @@ from quorumq.node.config.tables import (
     texts_of,
     written,
 )
+from quorumq.node.front.base.names import QUEUE_NAME, Account
 from quorumq.node.front.sqs import queue_attributes
-from quorumq.node.front.sqs.names import QUEUE_NAME, Account
 from quorumq.node.front.sqs.service import POLICY_ACTIONS
 from quorumq.node.queues.attributes import dead_letter_target, defaults, is_fifo, merge
 from quorumq.node.queues.commands import CreateQueue

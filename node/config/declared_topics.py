@@ -12,9 +12,9 @@ from quorumq.node.config.tables import (
     texts_of,
     written,
 )
+from quorumq.node.front.base.names import Account
 from quorumq.node.front.sns import subscription_attributes, topic_attributes
 from quorumq.node.front.sns.names import TOPIC_NAME
-from quorumq.node.front.sqs.names import Account
 from quorumq.node.queues.attributes import compact, is_fifo
 from quorumq.node.queues.commands import PutSubscription, PutTopic
 from quorumq.node.queues.differences import mean_the_same

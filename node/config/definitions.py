@@ -3,7 +3,7 @@
 from quorumq.node.config import declared_queues, declared_topics
 from quorumq.node.config.sources import Sources
 from quorumq.node.config.tables import Table
-from quorumq.node.front.sqs.names import Account
+from quorumq.node.front.base.names import Account
 from quorumq.node.queues.differences import Definitions
 
 

@@ -27,9 +27,9 @@ from quorumq.node.config.memory_limit import (
     usable_memory_bytes,
 )
 from quorumq.node.config.sources import Sources
-from quorumq.node.front.access.reach import Development, Reach
-from quorumq.node.front.sqs.names import Account
-from quorumq.node.front.sqs.settings import FrontSettings
+from quorumq.node.front.access.addressing import Development, Reach
+from quorumq.node.front.base.names import Account
+from quorumq.node.front.settings import FrontSettings
 from quorumq.node.keys.rights import HOW_TO_MAKE_A_KEY, Key
 from quorumq.node.queues.differences import Definitions
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Container, Sequence
 from typing import Protocol
 
 from quorumq.node.front.access import authentication
+from quorumq.node.front.access.addressing import Reach
 from quorumq.node.front.access.keys import KeysOutdated, KnownKeys
-from quorumq.node.front.access.reach import Reach
 from quorumq.node.front.driver import PAUSE, Steps
 from quorumq.node.front.errors import ApiError, Kind, shown
 from quorumq.node.front.http.bodies import HELD_BYTES_MAX, LARGE_BYTES, Bodies, no_room

@@ -2,11 +2,11 @@
 
 from collections.abc import Container
 
+from quorumq.node.front.base.caller import Caller, Context
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.endpoint import Codec, response_headers
 from quorumq.node.front.http.messages import Request, Response
 from quorumq.node.front.protocols.dialect import Dialect
-from quorumq.node.front.sqs.caller import Caller, Context
 from quorumq.node.keys.rights import Key
 
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from quorumq.client.messages import MESSAGE_BYTES_MAX
+from quorumq.node.front.base import content
 from quorumq.node.front.errors import ApiError
-from quorumq.node.front.sqs import content, parameters
+from quorumq.node.front.sqs import parameters
 
 Wire = dict[str, Any]
 

@@ -10,8 +10,8 @@ import msgspec
 from quorumq.client import BlockingClient, Refused
 from quorumq.client.topics import TOPICS
 from quorumq.node.config.declared_topics import define_subscription, define_topic
+from quorumq.node.front.base.names import Account
 from quorumq.node.front.sns import subscription_attributes, topic_attributes
-from quorumq.node.front.sqs.names import Account
 from quorumq.node.front.sqs.queue_attributes import WRITABLE
 from quorumq.node.keys.rights import Key, Rights
 from quorumq.node.queues.attributes import compact

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from quorumq.cluster.errors import CannotRun
 from quorumq.node.config.declared_topics import queues_of
+from quorumq.node.front.base.names import QUEUE_NAME
 from quorumq.node.front.sns.names import TOPIC_NAME
-from quorumq.node.front.sqs.names import QUEUE_NAME
 from quorumq.node.moving_in import translation
 from quorumq.node.moving_in.destination import Destination, for_each
 from quorumq.node.moving_in.patterns import chosen_by

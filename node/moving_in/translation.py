@@ -9,10 +9,10 @@ from typing import Any
 from quorumq.node.config.declared_topics import define_subscription, define_topic
 from quorumq.node.config.tables import Table
 from quorumq.node.front.access import policy
+from quorumq.node.front.base.names import Account
 from quorumq.node.front.errors import ApiError
 from quorumq.node.front.sns import subscription_attributes, topic_attributes
 from quorumq.node.front.sqs import queue_attributes
-from quorumq.node.front.sqs.names import Account
 from quorumq.node.front.sqs.service import POLICY_ACTIONS
 from quorumq.node.moving_in.destination import only
 from quorumq.node.moving_in.source import SourceQueue, SourceTopic

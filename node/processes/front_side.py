@@ -13,7 +13,7 @@ from quorumq.node.admin import logs
 from quorumq.node.admin.front_figures import RequestCounts
 from quorumq.node.config.certificate import ServedCertificate
 from quorumq.node.front.http import bodies
-from quorumq.node.front.http.tallies import Tallies
+from quorumq.node.front.http.shared_counts import Tallies
 from quorumq.node.processes import link
 from quorumq.node.serve_front import Front, collect_garbage_rarely
 

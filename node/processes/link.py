@@ -13,7 +13,7 @@ import msgspec
 from quorumq.node import seam
 from quorumq.node.admin.front_figures import RequestCounts
 from quorumq.node.config.certificate import Pem
-from quorumq.node.front.sqs.settings import FrontSettings
+from quorumq.node.front.settings import FrontSettings
 
 OTHER_RELEASE_STATUS = 3
 

@@ -15,7 +15,7 @@ from quorumq.cluster.errors import CannotRun
 from quorumq.node import memory_files
 from quorumq.node.admin.front_figures import FrontFigures
 from quorumq.node.config.settings import Settings
-from quorumq.node.front.http.tallies import Tallies
+from quorumq.node.front.http.shared_counts import Tallies
 from quorumq.node.processes import link
 from quorumq.node.processes.core_side import FrontLink, NewSession
 

@@ -17,8 +17,8 @@ from quorumq.node.core.calls import Calls, Unavailable
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.core.sealing_keeper import KeyKeeper
 from quorumq.node.keys.rights import TOPIC_PATTERNS_SINCE, Key, also_on_topics, known_at
-from quorumq.node.keys.sightings import Sightings
 from quorumq.node.keys.table import KeyTable, fingerprint, fingerprint_of_id
+from quorumq.node.keys.usage import Sightings
 from quorumq.node.queues.commands import Call, NoteKeysUsed
 from quorumq.node.sealing.keyring import Keyring
 from quorumq.node.seam import AccessKeys

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import Counter
 
-from quorumq.node.keys.sightings import Sightings
+from quorumq.node.keys.usage import Sightings
 
 LOOK_S = 0.25
 LINE_INTERVAL_S = 10.0

@@ -11,8 +11,8 @@ from functools import lru_cache
 from msgspec import Struct
 
 from quorumq.client import sigv4
+from quorumq.node.front.access.addressing import Reach
 from quorumq.node.front.access.keys import KnownKeys, NotAuthenticated, wrong_secret
-from quorumq.node.front.access.reach import Reach
 from quorumq.node.front.errors import ApiError, Kind, shown
 from quorumq.node.front.http.messages import Request
 from quorumq.node.front.protocols.forms import Query, query_of

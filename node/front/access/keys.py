@@ -5,7 +5,7 @@ import time
 from quorumq.node import seam
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.keys.rights import Key
-from quorumq.node.keys.sightings import Sightings
+from quorumq.node.keys.usage import Sightings
 
 
 class NotAuthenticated(ApiError):

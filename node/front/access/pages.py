@@ -6,8 +6,8 @@ from collections.abc import Callable
 from aiohttp import web
 
 from quorumq.node.front.access import authentication, sessions
+from quorumq.node.front.access.addressing import Reach, is_cross_origin
 from quorumq.node.front.access.keys import KnownKeys
-from quorumq.node.front.access.reach import Reach, is_cross_origin
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.http.messages import Client, Request
 from quorumq.node.keys.rights import Key, Right

@@ -10,7 +10,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from quorumq.node.front.http.messages import Response
-from quorumq.node.front.http.tallies import Tallies
+from quorumq.node.front.http.shared_counts import Tallies
 from quorumq.node.queues.replies import Done
 from quorumq.node.seam import Delivered, Failed
 

@@ -6,7 +6,7 @@ This refuses nothing. Whatever is not exactly of that shape is for aiohttp to re
 import re
 from functools import lru_cache
 
-from quorumq.node.front.access.reach import Reach
+from quorumq.node.front.access.addressing import Reach
 from quorumq.node.front.http.messages import Client, Request
 
 HEAD_BYTES_MAX = 4096

@@ -22,7 +22,7 @@ from quorumq.node.front.http.aiohttp_connection import (
 from quorumq.node.front.http.intake import Intake, Reader
 from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.plain_connection import PlainConnection, Serving
-from quorumq.node.front.http.tallies import Tallies
+from quorumq.node.front.http.shared_counts import Tallies
 from quorumq.node.front.http.tls import TlsReader
 
 CONNECTIONS_MAX = 20_000

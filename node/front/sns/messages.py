@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from quorumq.node.front.base import content
 from quorumq.node.front.errors import ApiError, Kind, shown
 from quorumq.node.front.sns import parameters
 from quorumq.node.front.sns.names import wrong
-from quorumq.node.front.sqs import content
 from quorumq.node.front.sqs.parameters import AttributeValue
 from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.rows import TopicRow

@@ -2,8 +2,8 @@
 
 import re
 
+from quorumq.node.front.base.names import Account
 from quorumq.node.front.errors import ApiError, Kind, shown
-from quorumq.node.front.sqs.names import Account
 
 TOPIC_NAME = re.compile(r"[A-Za-z0-9_-]{1,256}|[A-Za-z0-9_-]{1,251}\.fifo")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from quorumq.node import seam
+from quorumq.node.front.base import content
+from quorumq.node.front.base.batches import Result, checked_entries
+from quorumq.node.front.base.caller import Context, ask
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.sns import messages, parameters
@@ -14,9 +17,6 @@ from quorumq.node.front.sns.names import wrong
 from quorumq.node.front.sns.routing import Route, Routing, route_of
 from quorumq.node.front.sns.topic_attributes import MESSAGE_BYTES_DEFAULT
 from quorumq.node.front.sns.topic_caller import TopicCaller
-from quorumq.node.front.sqs import content
-from quorumq.node.front.sqs.batches import Result, checked_entries
-from quorumq.node.front.sqs.caller import Context, ask
 from quorumq.node.queues import limits
 from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.commands import NewPublication, Publish

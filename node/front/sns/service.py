@@ -4,22 +4,22 @@ from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
 from quorumq.node import seam
+from quorumq.node.front.base.batches import Result
+from quorumq.node.front.base.caller import Caller, Context
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.endpoint import Codec, response_headers, unknown_action
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.http.messages import Request, Response
+from quorumq.node.front.own import topic_dangers
+from quorumq.node.front.own import topic_forms as console
 from quorumq.node.front.protocols.dialect import Dialect
 from quorumq.node.front.protocols.query_protocol import QueryCodec
-from quorumq.node.front.sns import console_actions as console
-from quorumq.node.front.sns import dangers
 from quorumq.node.front.sns import parameters as p
 from quorumq.node.front.sns import publish_actions as publishes
 from quorumq.node.front.sns import subscription_actions as subscriptions
 from quorumq.node.front.sns import topic_actions as topics
 from quorumq.node.front.sns.routing import Routes
 from quorumq.node.front.sns.topic_caller import TopicCaller, TopicOutdated
-from quorumq.node.front.sqs.batches import Result
-from quorumq.node.front.sqs.caller import Caller, Context
 from quorumq.node.keys.rights import Key, Right
 
 
@@ -59,10 +59,12 @@ _WITH_OUR_OWN = ACTIONS | {
     "SaveSubscription": Action(
         p.SaveSubscription, console.save_subscription, Right.CONSUME, "Subscribe"
     ),
-    "PreviewTopic": Action(p.SaveTopic, dangers.preview_topic, Right.MANAGE, "SetTopicAttributes"),
+    "PreviewTopic": Action(
+        p.SaveTopic, topic_dangers.preview_topic, Right.MANAGE, "SetTopicAttributes"
+    ),
     "PreviewSubscription": Action(
         p.PreviewSubscription,
-        dangers.preview_subscription,
+        topic_dangers.preview_subscription,
         Right.CONSUME,
         "GetSubscriptionAttributes",
     ),

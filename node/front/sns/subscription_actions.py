@@ -5,13 +5,14 @@ do both: it takes `consume` on the topic, and `send` on the queue and on its dea
 """
 
 from quorumq.node import seam
+from quorumq.node.front.base import paging
+from quorumq.node.front.base.batches import Result
+from quorumq.node.front.base.caller import ask
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind
-from quorumq.node.front.sns import names, paging, parameters, subscription_attributes
+from quorumq.node.front.sns import names, parameters, subscription_attributes
 from quorumq.node.front.sns.names import wrong
 from quorumq.node.front.sns.topic_caller import TopicCaller
-from quorumq.node.front.sqs.batches import Result
-from quorumq.node.front.sqs.caller import ask
 from quorumq.node.keys.rights import Right
 from quorumq.node.queues.commands import PutSubscription, Unsubscribe
 from quorumq.node.queues.differences import mean_the_same

@@ -3,12 +3,12 @@
 import json
 from typing import cast
 
+from quorumq.node.front.base.content import allowed_bytes
+from quorumq.node.front.base.names import Account
 from quorumq.node.front.errors import ApiError, shown
 from quorumq.node.front.sns.filters import BadFilter, Filter, Scope, compile_filter
 from quorumq.node.front.sns.names import wrong
 from quorumq.node.front.sns.topic_attributes import document, refused_unless_empty
-from quorumq.node.front.sqs.content import allowed_bytes
-from quorumq.node.front.sqs.names import Account
 from quorumq.node.queues.attributes import is_fifo, name_in
 
 _NOT_DELIVERED = (

@@ -5,14 +5,15 @@ import re
 from collections.abc import Iterator
 
 from quorumq.node import seam
+from quorumq.node.front.base import paging
+from quorumq.node.front.base.batches import Result
+from quorumq.node.front.base.caller import ask
+from quorumq.node.front.base.names import SHORT_ID
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind, shown
-from quorumq.node.front.sns import paging, parameters, topic_attributes
+from quorumq.node.front.sns import parameters, topic_attributes
 from quorumq.node.front.sns.names import TOPIC_NAME, wrong
 from quorumq.node.front.sns.topic_caller import TopicCaller
-from quorumq.node.front.sqs.batches import Result
-from quorumq.node.front.sqs.caller import ask
-from quorumq.node.front.sqs.names import SHORT_ID
 from quorumq.node.front.sqs.queue_actions import allowing
 from quorumq.node.queues import attributes, commands
 from quorumq.node.queues.attributes import is_fifo

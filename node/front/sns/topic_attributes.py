@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from quorumq.node.front.access.policy import CannotEvaluate, compile_denials
+from quorumq.node.front.base.content import allowed_bytes
+from quorumq.node.front.base.names import Account
 from quorumq.node.front.errors import ApiError, Kind, shown
 from quorumq.node.front.sns.names import wrong
 from quorumq.node.front.sqs import queue_attributes
-from quorumq.node.front.sqs.content import allowed_bytes
-from quorumq.node.front.sqs.names import Account
 from quorumq.node.queues import limits
 from quorumq.node.queues.attributes import compact, is_fifo
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from quorumq.node import seam
+from quorumq.node.front.base.caller import Caller, ask
+from quorumq.node.front.base.names import Account
 from quorumq.node.front.driver import PAUSE, Steps
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.sns import names
 from quorumq.node.front.sns.filter_work import Work
 from quorumq.node.front.sns.routing import Routes
 from quorumq.node.front.sns.topic_attributes import POLICY_ACTIONS
-from quorumq.node.front.sqs.caller import Caller, ask
-from quorumq.node.front.sqs.names import Account
 from quorumq.node.keys.rights import Right
 from quorumq.node.queues.commands import Command
 from quorumq.node.queues.replies import Done, Published

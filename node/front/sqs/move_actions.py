@@ -4,11 +4,11 @@ import base64
 
 import msgspec
 
+from quorumq.node.front.base.batches import Result, without_empty
+from quorumq.node.front.base.caller import Caller
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind, check_range, from_refusal, invalid, required
 from quorumq.node.front.sqs import parameters
-from quorumq.node.front.sqs.batches import Result, without_empty
-from quorumq.node.front.sqs.caller import Caller
 from quorumq.node.front.sqs.queue_actions import dead_letter_sources
 from quorumq.node.keys.rights import Right
 from quorumq.node.queues import limits

@@ -7,6 +7,10 @@ from typing import Any
 
 from msgspec import structs
 
+from quorumq.node.front.base.batches import Result, without_empty
+from quorumq.node.front.base.caller import Caller, ask
+from quorumq.node.front.base.content import allowed_bytes
+from quorumq.node.front.base.names import QUEUE_NAME, SHORT_ID, name_part
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import (
     ApiError,
@@ -18,10 +22,6 @@ from quorumq.node.front.errors import (
     required,
 )
 from quorumq.node.front.sqs import parameters, queue_attributes
-from quorumq.node.front.sqs.batches import Result, without_empty
-from quorumq.node.front.sqs.caller import Caller, ask
-from quorumq.node.front.sqs.content import allowed_bytes
-from quorumq.node.front.sqs.names import QUEUE_NAME, SHORT_ID, name_part
 from quorumq.node.keys.rights import Right
 from quorumq.node.queues import commands, limits
 from quorumq.node.queues.attributes import conflict, dead_letter_target, is_fifo

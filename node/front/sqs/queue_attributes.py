@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from quorumq.node.front.access.policy import CannotEvaluate, compile_denials
+from quorumq.node.front.base.content import allowed_bytes
+from quorumq.node.front.base.names import Account
 from quorumq.node.front.errors import ApiError, Kind, invalid, shown
-from quorumq.node.front.sqs.content import allowed_bytes
-from quorumq.node.front.sqs.names import Account
 from quorumq.node.queues import limits
 from quorumq.node.queues.attributes import FIFO_DEFAULTS, compact, is_fifo, statements_in
 from quorumq.node.queues.commands import LONG_DELAYS

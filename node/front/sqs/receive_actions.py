@@ -4,6 +4,15 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
+from quorumq.node.front.base import content
+from quorumq.node.front.base.batches import (
+    Result,
+    batch_result,
+    checked_entries,
+    prepare_each,
+    without_empty,
+)
+from quorumq.node.front.base.caller import Caller, ask
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import (
     ApiError,
@@ -14,15 +23,7 @@ from quorumq.node.front.errors import (
     missing,
     shown,
 )
-from quorumq.node.front.sqs import content, parameters
-from quorumq.node.front.sqs.batches import (
-    Result,
-    batch_result,
-    checked_entries,
-    prepare_each,
-    without_empty,
-)
-from quorumq.node.front.sqs.caller import Caller, ask
+from quorumq.node.front.sqs import parameters
 from quorumq.node.queues import limits
 from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.commands import ChangeVisibility, Delete, Receipt, Receive

@@ -3,11 +3,12 @@
 import hashlib
 from collections.abc import Sequence
 
+from quorumq.node.front.base import content
+from quorumq.node.front.base.batches import Result, batch_result, checked_entries, prepare_each
+from quorumq.node.front.base.caller import Caller
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind, check_range, from_refusal, invalid, missing
-from quorumq.node.front.sqs import content, parameters
-from quorumq.node.front.sqs.batches import Result, batch_result, checked_entries, prepare_each
-from quorumq.node.front.sqs.caller import Caller
+from quorumq.node.front.sqs import parameters
 from quorumq.node.queues import limits
 from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.commands import LONG_DELAYS, NewMessage, Send, SendUnlessDuplicate

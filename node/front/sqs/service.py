@@ -5,14 +5,14 @@ from functools import partial
 from types import MappingProxyType
 
 from quorumq.node import seam
+from quorumq.node.front.actions import ACTIONS, SQS_ACTIONS
+from quorumq.node.front.base.caller import Caller, Context
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.endpoint import Codec, response_headers, unknown_action
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.http.messages import Request, Response
 from quorumq.node.front.protocols.dialect import Dialect
 from quorumq.node.front.protocols.query_protocol import QueryCodec
-from quorumq.node.front.sqs.actions import ACTIONS, SQS_ACTIONS
-from quorumq.node.front.sqs.caller import Caller, Context
 from quorumq.node.front.sqs.queue_actions import creating_the_queue
 from quorumq.node.keys.rights import Key
 from quorumq.node.queues.replies import NO_QUEUE

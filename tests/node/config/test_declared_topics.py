@@ -9,7 +9,7 @@ import pytest
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from quorumq.cluster.errors import CannotRun
 from quorumq.node.config import definitions
-from quorumq.node.front.sqs.names import Account
+from quorumq.node.front.base.names import Account
 from support import sdk
 from support.operator import wait_for_log
 

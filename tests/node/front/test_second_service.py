@@ -10,19 +10,19 @@ from botocore.exceptions import ClientError
 from msgspec import Struct
 
 from quorumq.node.front.access import policy
+from quorumq.node.front.access.addressing import Reach
 from quorumq.node.front.access.keys import KnownKeys
 from quorumq.node.front.access.pages import PageAccess
-from quorumq.node.front.access.reach import Reach
 from quorumq.node.front.driver import Driver
 from quorumq.node.front.endpoint import Endpoint, response_headers
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.messages import Response
 from quorumq.node.front.http.server import HttpServer
-from quorumq.node.front.http.tallies import Tallies
+from quorumq.node.front.http.shared_counts import Tallies
 from quorumq.node.front.protocols.dialect import Dialect
 from quorumq.node.keys.rights import Key
-from quorumq.node.keys.sightings import Sightings
+from quorumq.node.keys.usage import Sightings
 from quorumq.node.seam import AccessKeys, ListQueues, QueueNames
 from support.sdk import NO_RETRIES
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from quorumq.chaos.harness.processes import wait_for
-from quorumq.node.front.sqs.actions import SQS_ACTIONS
+from quorumq.node.front.actions import SQS_ACTIONS
 from support.keys import FORMS, key, outcome
 from support.protocols import arn_of, name_of, redrive_to
 from support.sdk import counts, receive, send_all

@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from quorumq.chaos.harness.processes import Cluster, get, wait_for
-from quorumq.node.front.access.reach import Reach
+from quorumq.node.front.access.addressing import Reach
 from quorumq.node.front.http.messages import Client
 from quorumq.node.front.http.plain_request import read_head
 from support.protocols import bodies, client, post_json, raw_request, read_response

@@ -12,12 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from quorumq.chaos.harness.processes import Cluster
+from quorumq.node.front.actions import SQS_ACTIONS
 from quorumq.node.front.errors import ApiError
 from quorumq.node.front.protocols import json_protocol
 from quorumq.node.front.protocols.forms import parse_form, tree_of
 from quorumq.node.front.protocols.json_protocol import JsonCodec
 from quorumq.node.front.protocols.query_protocol import QueryCodec
-from quorumq.node.front.sqs.actions import SQS_ACTIONS
 from quorumq.node.front.sqs.service import Sqs
 from support import keys, protocols, sdk
 from support import sqs_fuzz as fuzz

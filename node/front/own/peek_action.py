@@ -3,13 +3,14 @@
 import re
 
 from quorumq.node import seam
+from quorumq.node.front.base import content
+from quorumq.node.front.base.batches import Result
+from quorumq.node.front.base.caller import Caller, ask
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import check_range, invalid, required
-from quorumq.node.front.sqs import content, parameters
-from quorumq.node.front.sqs.batches import Result
-from quorumq.node.front.sqs.caller import Caller, ask
+from quorumq.node.front.own.search import STATES, Search
+from quorumq.node.front.sqs import parameters
 from quorumq.node.front.sqs.receive_actions import system_attributes
-from quorumq.node.front.sqs.search import STATES, Search
 from quorumq.node.queues import limits
 from quorumq.node.queues.commands import Place
 from quorumq.node.sealing.publications import as_delivered

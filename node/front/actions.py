@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from quorumq.node.front.base.batches import Result
+from quorumq.node.front.base.caller import Caller
 from quorumq.node.front.driver import Steps
-from quorumq.node.front.sqs import inspect_actions as looks
-from quorumq.node.front.sqs import key_actions as keys
+from quorumq.node.front.own import describe_actions as looks
+from quorumq.node.front.own import key_actions as keys
+from quorumq.node.front.own import pick_actions as picks
+from quorumq.node.front.own.peek_action import peek
+from quorumq.node.front.own.queue_dangers import preview_queue
 from quorumq.node.front.sqs import move_actions as moves
 from quorumq.node.front.sqs import parameters as p
-from quorumq.node.front.sqs import pick_actions as picks
 from quorumq.node.front.sqs import queue_actions as queues
 from quorumq.node.front.sqs import receive_actions as receives
 from quorumq.node.front.sqs import send_actions as sends
-from quorumq.node.front.sqs.batches import Result
-from quorumq.node.front.sqs.caller import Caller
-from quorumq.node.front.sqs.dangers import preview_queue
-from quorumq.node.front.sqs.peek_action import peek
 from quorumq.node.keys.rights import Right
 
 

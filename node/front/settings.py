@@ -4,8 +4,8 @@ import sys
 
 from msgspec import Struct
 
-from quorumq.node.front.access.reach import Reach
-from quorumq.node.front.sqs.names import Account
+from quorumq.node.front.access.addressing import Reach
+from quorumq.node.front.base.names import Account
 
 
 class FrontSettings(Struct, frozen=True):

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
+from quorumq.node.front.base.names import SHORT_ID
 from quorumq.node.front.errors import ApiError, Kind, from_refusal, shown
-from quorumq.node.front.sqs.names import SHORT_ID
 from quorumq.node.queues import limits
 from quorumq.node.queues.replies import Refused
 

@@ -2,7 +2,7 @@
 
 import mmap
 
-from quorumq.cluster.tally import INT_BYTES, Tally
+from quorumq.cluster.shared_count import INT_BYTES, Tally
 
 _COUNT = 4
 

@@ -5,12 +5,12 @@ from typing import get_args
 import msgspec
 
 from quorumq.node import seam
+from quorumq.node.front.base.batches import Result
+from quorumq.node.front.base.caller import Caller, ask
+from quorumq.node.front.base.names import name_part
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import check_range, invalid
 from quorumq.node.front.sqs import parameters
-from quorumq.node.front.sqs.batches import Result
-from quorumq.node.front.sqs.caller import Caller, ask
-from quorumq.node.front.sqs.names import name_part
 from quorumq.node.queues import limits
 
 _ORDERS = {order: order for order in get_args(seam.SummaryOrder)}

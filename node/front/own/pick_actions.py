@@ -1,13 +1,13 @@
 """Our own actions that delete or move the messages that a peek has shown."""
 
+from quorumq.node.front.base.batches import Result
+from quorumq.node.front.base.caller import Caller
+from quorumq.node.front.base.names import QUEUE_NAME
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import invalid, missing
+from quorumq.node.front.own.peek_action import place_in
 from quorumq.node.front.sqs import parameters
-from quorumq.node.front.sqs.batches import Result
-from quorumq.node.front.sqs.caller import Caller
 from quorumq.node.front.sqs.move_actions import permitted_destinations
-from quorumq.node.front.sqs.names import QUEUE_NAME
-from quorumq.node.front.sqs.peek_action import place_in
 from quorumq.node.queues import commands
 from quorumq.node.queues.replies import Done, Refused, Results
 

@@ -9,15 +9,15 @@ from msgspec import Struct
 
 from quorumq.node import seam
 from quorumq.node.front.access import policy
+from quorumq.node.front.access.addressing import Reach
 from quorumq.node.front.access.authentication import region_signed_for
 from quorumq.node.front.access.keys import KeysOutdated, KnownKeys
-from quorumq.node.front.access.reach import Reach
+from quorumq.node.front.base.names import Account
 from quorumq.node.front.cache import Cache
 from quorumq.node.front.driver import Driver, Steps
 from quorumq.node.front.errors import ApiError, Kind, from_answer, missing
 from quorumq.node.front.http.large_answers import LargeAnswers, Turn
 from quorumq.node.front.http.messages import Request
-from quorumq.node.front.sqs.names import Account
 from quorumq.node.keys.rights import Key, Right
 from quorumq.node.queues import commands as c
 from quorumq.node.queues import limits

@@ -3,11 +3,11 @@
 import msgspec
 
 from quorumq.node import seam
+from quorumq.node.front.base.batches import Result
+from quorumq.node.front.base.caller import Caller, ask
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind, check_range, invalid, missing, required
 from quorumq.node.front.sqs import parameters
-from quorumq.node.front.sqs.batches import Result
-from quorumq.node.front.sqs.caller import Caller, ask
 from quorumq.node.keys import changes
 from quorumq.node.keys.rights import (
     HOW_TO_MAKE_A_KEY,

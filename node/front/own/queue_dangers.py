@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 
 from quorumq.node import seam
 from quorumq.node.front.access import policy
+from quorumq.node.front.base.batches import Result
+from quorumq.node.front.base.caller import Caller, ask
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import required
 from quorumq.node.front.sqs import parameters, queue_attributes
-from quorumq.node.front.sqs.batches import Result
-from quorumq.node.front.sqs.caller import Caller, ask
 from quorumq.node.queues.attributes import dead_letter_target, is_fifo
 
 RETENTION_MARGIN_S = 3600  # a message that would expire this soon counts as dropped by the change

@@ -3,6 +3,7 @@
 from msgspec import structs
 
 from quorumq.node import seam
+from quorumq.node.front.base.batches import Result
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import check_range
 from quorumq.node.front.sns import parameters as p
@@ -10,7 +11,6 @@ from quorumq.node.front.sns import subscription_actions, topic_actions, topic_at
 from quorumq.node.front.sns.names import wrong
 from quorumq.node.front.sns.subscription_attributes import queue_at
 from quorumq.node.front.sns.topic_caller import TopicCaller
-from quorumq.node.front.sqs.batches import Result
 from quorumq.node.queues import limits
 from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.replies import NO_QUEUE

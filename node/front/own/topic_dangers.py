@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from quorumq.node.front.access import policy
+from quorumq.node.front.base.batches import Result
 from quorumq.node.front.driver import Steps
+from quorumq.node.front.own.queue_dangers import attributes_if_visible
 from quorumq.node.front.sns import parameters, subscription_attributes, topic_actions
 from quorumq.node.front.sns.topic_attributes import MESSAGE_BYTES_DEFAULT
 from quorumq.node.front.sns.topic_caller import TopicCaller
 from quorumq.node.front.sqs import queue_attributes
-from quorumq.node.front.sqs.batches import Result
-from quorumq.node.front.sqs.dangers import attributes_if_visible
 from quorumq.node.queues.attributes import Attributes, defaults
 
 

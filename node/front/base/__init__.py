@@ -1,0 +1,1 @@
+"""What every service builds on: the caller, rights and policies, paging, batches and checks."""
