@@ -23,7 +23,7 @@ from collections.abc import Callable
 from itertools import islice
 
 from quorumq.cluster import open_files
-from quorumq.cluster.shared_count import Tally
+from quorumq.cluster.shared_count import SharedCount
 
 HANDSHAKE_S_MAX = 10.0
 BATCH = 16  # how many connections one pass of the loop accepts, or closes to make room
@@ -64,10 +64,10 @@ class Acceptor:
         trusted_max: int,
         strangers_max: int,
         new_protocol: Callable[[Connection], asyncio.BaseProtocol],
-        tallies: tuple[Tally, Tally] | None = None,
+        counts: tuple[SharedCount, SharedCount] | None = None,
     ) -> None:
-        """`tallies` count the open connections and the trusted ones, if the port is shared."""
-        self._open_tally, self._trusted_tally = tallies or (Tally(), Tally())
+        """`counts` are of the open connections and the trusted ones, if the port is shared."""
+        self._open_count, self._trusted_count = counts or (SharedCount(), SharedCount())
         self._trusted_max, self._new_protocol = trusted_max, new_protocol
         self._open_max = trusted_max + min(strangers_max, open_files.for_strangers())
         self._loop = asyncio.get_running_loop()
@@ -80,7 +80,7 @@ class Acceptor:
 
     @property
     def is_full(self) -> bool:
-        return self._trusted_tally.total >= self._trusted_max
+        return self._trusted_count.total >= self._trusted_max
 
     def has_room_for(self, connection: Connection) -> bool:
         if connection in self._trusted or not self.is_full:
@@ -119,16 +119,16 @@ class Acceptor:
         self._update_tallies()
 
     def _update_tallies(self) -> None:
-        self._open_tally.own, self._trusted_tally.own = len(self._open), len(self._trusted)
+        self._open_count.own, self._trusted_count.own = len(self._open), len(self._trusted)
 
     def _watch(self, listening: socket.socket) -> None:
         if listening in self._listening:
             self._loop.add_reader(listening, self._take_turn, listening)
 
     def _take_turn(self, listening: socket.socket) -> None:
-        if self._open_tally.total >= self._open_max:
+        if self._open_count.total >= self._open_max:
             self._make_room(listening, f"it has {self._open_tally.total} already")
-        elif self._open_tally.own_is_least:
+        elif self._open_count.own_is_least:
             self._accept(listening, 0)
         else:
             self._loop.remove_reader(listening)
@@ -141,8 +141,8 @@ class Acceptor:
             self._accept(listening, LEFTOVERS_MAX)
 
     def _accept(self, listening: socket.socket, out_of_turn_max: int) -> None:
-        for count in range(min(self._open_max - self._open_tally.total, BATCH)):
-            if count >= out_of_turn_max and not self._open_tally.own_is_least:
+        for count in range(min(self._open_max - self._open_count.total, BATCH)):
+            if count >= out_of_turn_max and not self._open_count.own_is_least:
                 return
             try:
                 connection = Connection(self, listening.accept()[0].detach())

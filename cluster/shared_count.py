@@ -3,7 +3,7 @@
 INT_BYTES = 8
 
 
-class Tally:
+class SharedCount:
     def __init__(self, memory: memoryview | None = None, own: int = 0) -> None:
         """The default is for a process that is alone."""
         self._parts = (memory or memoryview(bytearray(INT_BYTES))).cast("q")

@@ -27,7 +27,7 @@ from quorumq.node.core.logs.loss_log import EXPIRY, NO_TAKER, LossLog
 from quorumq.node.core.memory import MemoryReserve
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.core.session import Session
-from quorumq.node.front.http.shared_counts import Tallies
+from quorumq.node.front.http.shared_counts import SharedCounts
 from quorumq.node.processes.pool import FrontPool
 from quorumq.node.reloading import Reloader
 from quorumq.node.serve_front import Front, collect_garbage_rarely
@@ -87,7 +87,7 @@ class Node:
                 settings.front,
                 lambda take: new_session(take).take,
                 figures.requests,
-                Tallies(),
+                SharedCounts(),
                 tls,
             )
 
@@ -104,10 +104,10 @@ class Node:
             loop.add_reader(self._supervisor.line, os._exit, 0)
 
         jobs = [self.host.run(self._peer_listening), self._core.keys.watch()]
-        access, sightings = self._core.access, self._figures.requests.sightings
-        jobs += [access.watch(self._figures.refresh), access.note_uses(sightings)]
+        access, key_usage = self._core.access, self._figures.requests.key_usage
+        jobs += [access.watch(self._figures.refresh), access.note_uses(key_usage)]
         jobs += [LossLog(cause).watch(self.host, self.queues) for cause in (EXPIRY, NO_TAKER)]
-        jobs += [refusal_log.watch(sightings), self._core.memory.watch(self._core.pass_time)]
+        jobs += [refusal_log.watch(key_usage), self._core.memory.watch(self._core.pass_time)]
         jobs += [allocator.keep_trimming()]
         if isinstance(self._fronts, FrontPool):
             jobs += [self._fronts.run()]

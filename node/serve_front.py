@@ -20,7 +20,7 @@ from quorumq.node.front.endpoint import Endpoint, Service
 from quorumq.node.front.http import bodies
 from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.server import HttpServer
-from quorumq.node.front.http.shared_counts import Tallies
+from quorumq.node.front.http.shared_counts import SharedCounts
 from quorumq.node.front.settings import FrontSettings
 from quorumq.node.front.sns import topic_attributes
 from quorumq.node.front.sns.service import Sns
@@ -34,17 +34,17 @@ class Front:
         settings: FrontSettings,
         connect: Callable[[seam.TakeAnswers], seam.TakeAsks],
         requests: RequestCounts,
-        tallies: Tallies,
+        counts: SharedCounts,
         tls: ssl.SSLContext | None,
     ) -> None:
-        keys = KnownKeys(requests.sightings)
-        driver, access = Driver(connect, keys.update), PageAccess(keys, settings.reach)
-        large_answers = LargeAnswers(driver.take_back, tallies, settings.buffer_bytes)
-        cache_bytes = cache.share_of_one_front(tallies.fronts, settings.buffer_bytes)
+        keys = KnownKeys(requests.key_usage)
+        driver, access = Driver(connect, keys.update), PageAccess(keys, settings.addressing)
+        large_answers = LargeAnswers(driver.take_back, counts, settings.buffer_bytes)
+        cache_bytes = cache.share_of_one_front(counts.fronts, settings.buffer_bytes)
         context = Context(
             settings.account,
             settings.public_url,
-            settings.reach,
+            settings.addressing,
             POLICY_ACTIONS,
             topic_attributes.POLICY_ACTIONS,
             driver,
@@ -55,15 +55,15 @@ class Front:
             Evaluator(cache.BYTES_MAX),  # a list of queues evaluates every policy
         )
         services: list[Service] = [Sqs(context), Sns(context), Sts(context)]
-        body_bytes_max = bodies.share_of_one_front(tallies.fronts, settings.buffer_bytes)
-        endpoint = Endpoint(services, keys, settings.reach, requests.observe, body_bytes_max)
+        body_bytes_max = bodies.share_of_one_front(counts.fronts, settings.buffer_bytes)
+        endpoint = Endpoint(services, keys, settings.addressing, requests.observe, body_bytes_max)
         self._server = server = HttpServer(
-            driver, endpoint, large_answers, access, tallies, tls, settings.connection_bytes
+            driver, endpoint, large_answers, access, counts, tls, settings.connection_bytes
         )
         admin, account = AdminPages(driver, access), settings.account
         console = ConsolePages(server.serving, access, admin, account.id, account.region)
         server.pages = admin.by_path | console.by_path
-        if settings.reach.development:
+        if settings.addressing.development:
             server.pages |= admin.of_emulators()
             del server.pages["/admin/add-member"]  # or anyone could have it dial any address
 

@@ -104,7 +104,7 @@ class PageContents:
             "state_bytes": estimate_bytes(self._core.queues.state),
             "state_bytes_max": self._settings.host.state_bytes_max,
         }
-        report["settings_differ"] = self._core.access.cards.differences
+        report["settings_differ"] = self._core.access.peer_settings.differences
         serving = self._fronts.serving.items()
         report["fronts"] = [
             {"pid": pid, "connections": its.connections.own} for pid, its in serving

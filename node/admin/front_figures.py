@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from quorumq.node.front.http.shared_counts import Tallies
-from quorumq.node.keys.usage import Sightings
+from quorumq.node.front.http.shared_counts import SharedCounts
+from quorumq.node.keys.usage import KeyUsage
 
 BOUNDS_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25)
 
@@ -26,7 +26,7 @@ class Histogram(msgspec.Struct, array_like=True):
 class RequestCounts(msgspec.Struct, array_like=True):
     times: dict[str, Histogram] = {}  # by action
     errors: dict[tuple[str, str], int] = {}  # by action and code
-    sightings: Sightings = msgspec.field(default_factory=Sightings)
+    key_usage: KeyUsage = msgspec.field(default_factory=KeyUsage)
 
     def observe(self, action: str, error_code: str, seconds: float) -> None:
         self._times_of(action).observe(seconds)
@@ -40,12 +40,12 @@ class RequestCounts(msgspec.Struct, array_like=True):
             times.sum += more.sum
         for labels, count in other.errors.items():
             self.errors[labels] = self.errors.get(labels, 0) + count
-        self.sightings.add(other.sightings)
+        self.key_usage.add(other.key_usage)
 
     def clear(self) -> None:
         self.times, self.errors = {}, {}
-        self.sightings.used.clear()
-        self.sightings.clear_refused()
+        self.key_usage.used.clear()
+        self.key_usage.clear_refused()
 
     def _times_of(self, action: str) -> Histogram:
         return self.times.get(action) or self.times.setdefault(action, Histogram())
@@ -56,6 +56,6 @@ class FrontFigures:
     """With the front in the core's process, it has only `requests`, which are always current."""
 
     requests: RequestCounts = field(default_factory=RequestCounts)
-    serving: dict[int, Tallies] = field(default_factory=dict)  # by pid
+    serving: dict[int, SharedCounts] = field(default_factory=dict)  # by pid
     restarts: int = 0
     refresh: Callable[[], Awaitable[None]] | None = None

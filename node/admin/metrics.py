@@ -146,7 +146,7 @@ def _gauge(name: str, text: str, value: float) -> Metric:
 def _core_metrics(core: Core) -> Iterator[Metric]:
     health = core.host.health
     text = "Peers whose file keys, account, region or public URL are not this node's."
-    yield _gauge("settings_differing", text, len(core.access.cards.differences))
+    yield _gauge("settings_differing", text, len(core.access.peer_settings.differences))
     text = "Memory that the queues and messages may come to need."
     yield _gauge("state_memory_bytes", text, estimate_bytes(core.queues.state))
     text = "What this node has for them. Beyond it, sends are refused."

@@ -27,7 +27,7 @@ from quorumq.node.config.memory_limit import (
     usable_memory_bytes,
 )
 from quorumq.node.config.sources import Sources
-from quorumq.node.front.access.addressing import Development, Reach
+from quorumq.node.front.access.addressing import Addressing, Development
 from quorumq.node.front.base.names import Account
 from quorumq.node.front.settings import FrontSettings
 from quorumq.node.keys.rights import HOW_TO_MAKE_A_KEY, Key
@@ -120,7 +120,7 @@ def front_settings(
     return FrontSettings(
         account,
         url or None,
-        Reach(urlsplit(url).path, development),
+        Addressing(urlsplit(url).path, development),
         memory.buffer_bytes,
         memory.connection_bytes,
     )

@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Sequence
 from typing import Protocol
 
 from quorumq.node.front.access import authentication
-from quorumq.node.front.access.addressing import Reach
+from quorumq.node.front.access.addressing import Addressing
 from quorumq.node.front.access.keys import KeysOutdated, KnownKeys
 from quorumq.node.front.driver import PAUSE, Steps
 from quorumq.node.front.errors import ApiError, Kind, shown
@@ -57,12 +57,12 @@ class Endpoint:
         self,
         services: Sequence[Service],
         keys: KnownKeys,
-        reach: Reach,
+        addressing: Addressing,
         observe: Callable[[str, str, float], None],
         body_bytes_max: int = HELD_BYTES_MAX,
     ) -> None:
         """The first service is the default. `observe` gets each action, error code and duration."""
-        self.bodies, self.reach = Bodies(body_bytes_max), reach
+        self.bodies, self.addressing = Bodies(body_bytes_max), addressing
         self._services, self._keys, self._observe = services, keys, observe
         self._by_name = {service.name: service for service in services}
         self._names = tuple(self._by_name)
@@ -77,7 +77,7 @@ class Endpoint:
             raise ApiError(Kind.UNKNOWN_ACTION, message)
         query = query_of(request)
         if not self._keys.table.are_required:
-            self.reach.admit_without_key(request, is_to_the_api=True)
+            self.addressing.admit_without_key(request, is_to_the_api=True)
         elif not ("host" in request.headers and _HOST.fullmatch(request.host)):  # it goes into URLs
             raise ApiError(Kind.MALFORMED, "The Host header must be a host name and port.")
         elif not signed_in:
@@ -94,7 +94,9 @@ class Endpoint:
             claim, query = self.check_head(request, signed_in)
             request.body_sha256 = request.body_sha256 or hashlib.sha256(request.body).hexdigest()
             key = (
-                self._keys.let_in(claim.verify(request, query, self.reach)) if claim else signed_in
+                self._keys.let_in(claim.verify(request, query, self.addressing))
+                if claim
+                else signed_in
             )
             on_verified()
             self.bodies.hold(len(request.body))

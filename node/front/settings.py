@@ -4,14 +4,14 @@ import sys
 
 from msgspec import Struct
 
-from quorumq.node.front.access.addressing import Reach
+from quorumq.node.front.access.addressing import Addressing
 from quorumq.node.front.base.names import Account
 
 
 class FrontSettings(Struct, frozen=True):
     account: Account
     public_url: str | None
-    reach: Reach
+    addressing: Addressing
     # Of the node's memory, request bodies, large answers and caches may each take this.
     buffer_bytes: int = sys.maxsize
     connection_bytes: int = sys.maxsize

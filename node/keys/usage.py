@@ -7,7 +7,7 @@ KINDS_OF_REFUSAL_MAX = 100
 Refusal = tuple[str, str, str]  # the client's address, the key's id if it is known, and the reason
 
 
-class Sightings(Struct, array_like=True):
+class KeyUsage(Struct, array_like=True):
     used: set[bytes] = set()  # by fingerprint
     refused: dict[Refusal, int] = {}
     refused_in_all: int = 0  # this also counts those for which `refused` had no room
@@ -17,7 +17,7 @@ class Sightings(Struct, array_like=True):
             self.refused[refusal] = self.refused.get(refusal, 0) + count
         self.refused_in_all += count
 
-    def add(self, other: "Sightings") -> None:
+    def add(self, other: "KeyUsage") -> None:
         self.used |= other.used
         for refusal, count in other.refused.items():
             self.note_refused(refusal, count)

@@ -13,7 +13,7 @@ from quorumq.node.admin import logs
 from quorumq.node.admin.front_figures import RequestCounts
 from quorumq.node.config.certificate import ServedCertificate
 from quorumq.node.front.http import bodies
-from quorumq.node.front.http.shared_counts import Tallies
+from quorumq.node.front.http.shared_counts import SharedCounts
 from quorumq.node.processes import link
 from quorumq.node.serve_front import Front, collect_garbage_rarely
 
@@ -57,13 +57,13 @@ class _CoreLink(link.Link):
 
     def _start(self, order: link.Start) -> None:
         logs.configure(order.node_name, order.logs_json)
-        tallies, tls = Tallies(self._shared, order.number), None
-        share = bodies.share_of_one_front(tallies.fronts, order.settings.buffer_bytes)
+        counts, tls = SharedCounts(self._shared, order.number), None
+        share = bodies.share_of_one_front(counts.fronts, order.settings.buffer_bytes)
         self._unsent_bytes_max = share + UNSENT_SLACK_BYTES
         if order.pem:
             self._certificate = ServedCertificate(order.pem.load())
             tls = self._certificate.context
-        self._front = Front(order.settings, self._connect, self._requests, tallies, tls)
+        self._front = Front(order.settings, self._connect, self._requests, counts, tls)
         collect_garbage_rarely()
         self._front.listen(self._listening)
 

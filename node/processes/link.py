@@ -30,7 +30,7 @@ class Start(Control):
     node_name: str
     logs_json: bool
     settings: FrontSettings
-    number: int  # this front's place in the tallies
+    number: int  # this front's place in the shared counts
     pem: Pem | None
 
 

@@ -15,7 +15,7 @@ from quorumq.cluster.errors import CannotRun
 from quorumq.node import memory_files
 from quorumq.node.admin.front_figures import FrontFigures
 from quorumq.node.config.settings import Settings
-from quorumq.node.front.http.shared_counts import Tallies
+from quorumq.node.front.http.shared_counts import SharedCounts
 from quorumq.node.processes import link
 from quorumq.node.processes.core_side import FrontLink, NewSession
 
@@ -42,8 +42,8 @@ class FrontPool:
         self._settings, self._listening = settings, listening
         self._new_session, self._figures = new_session, figures
         self._release = link.release_on_disk()
-        self._shared_descriptor = memory_files.create("quorumq-tallies")
-        os.ftruncate(self._shared_descriptor, Tallies.size_for(settings.fronts))
+        self._shared_descriptor = memory_files.create("quorumq-counts")
+        os.ftruncate(self._shared_descriptor, SharedCounts.size_for(settings.fronts))
         self._shared = mmap.mmap(self._shared_descriptor, 0)
         self._links: set[FrontLink] = set()
         self._is_closing = False
@@ -107,14 +107,14 @@ class FrontPool:
 
     async def _run_once(self, front: FrontLink, number: int) -> str:
         """It returns once the process is gone, and says how that came about."""
-        tallies = Tallies(self._shared, number)
+        counts = SharedCounts(self._shared, number)
         ours, theirs = socket.socketpair()
         with theirs:
             process = self._spawn(theirs.fileno())
         try:
             await asyncio.get_running_loop().create_unix_connection(lambda: front, sock=ours)
             self._links.add(front)
-            has_hung = await self._watch(front, process.pid, tallies)
+            has_hung = await self._watch(front, process.pid, counts)
             if not has_hung:
                 await _wait_for_exit(process, EXIT_S_MAX)
         finally:
@@ -124,7 +124,7 @@ class FrontPool:
                 front.transport.abort()
             await _wait_for_exit(process, EXIT_S_MAX)
             self._figures.serving.pop(process.pid, None)
-            tallies.clear_own()
+            counts.clear_own()
         if has_hung or process.returncode is None:
             how = "did not answer, and was killed"
         elif process.returncode == link.OTHER_RELEASE_STATUS:
@@ -149,9 +149,9 @@ class FrontPool:
             env={k: v for k, v in os.environ.items() if not k.startswith(("QUORUMQ_", "AWS_"))},
         )
 
-    async def _watch(self, front: FrontLink, pid: int, tallies: Tallies) -> bool:
+    async def _watch(self, front: FrontLink, pid: int, counts: SharedCounts) -> bool:
         """Wait until its link ends, or it hangs. The result is true if it has hung."""
-        front.on_first_answer = lambda: self._figures.serving.update({pid: tallies})
+        front.on_first_answer = lambda: self._figures.serving.update({pid: counts})
         unanswered = 0
         while not front.ended.is_set():
             if unanswered >= (

@@ -191,7 +191,7 @@ class NewPublication(Struct, array_like=True):
 
 class Publish(TopicCommand, tag=25):
     messages: list[NewPublication]
-    ballast: bytes = b""  # see `limits.LOG_BYTES_PER_COPY`
+    padding: bytes = b""  # see `limits.LOG_BYTES_PER_COPY`
 
 
 Place = tuple[int, str]  # a message's number and group

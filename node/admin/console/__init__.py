@@ -37,7 +37,7 @@ class ConsolePages:
     ) -> None:
         self._serving, self._access, self._admin = serving, access, admin
         self._of_arns = {"account": account, "region": region}
-        self._root = f"{serving.endpoint.reach.path_prefix}/console"
+        self._root = f"{serving.endpoint.addressing.path_prefix}/console"
         static = resources.files(__name__) / "static"
         self._files = {f"/console/{file.name}": file for file in static.iterdir()}
         self._files |= dict.fromkeys(("/console", "/console/"), static / "index.html")

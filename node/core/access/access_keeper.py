@@ -12,13 +12,13 @@ from msgspec import structs
 
 from quorumq.cluster.host import Host
 from quorumq.node.core.access.lost_topics import LostTopics
-from quorumq.node.core.access.peer_settings import Card, FileKey, PeerCards
+from quorumq.node.core.access.peer_settings import Announcement, FileKey, PeerSettings
 from quorumq.node.core.calls import Calls, Unavailable
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.core.sealing_keeper import KeyKeeper
 from quorumq.node.keys.rights import TOPIC_PATTERNS_SINCE, Key, also_on_topics, known_at
 from quorumq.node.keys.table import KeyTable, fingerprint, fingerprint_of_id
-from quorumq.node.keys.usage import Sightings
+from quorumq.node.keys.usage import KeyUsage
 from quorumq.node.queues.commands import Call, NoteKeysUsed
 from quorumq.node.sealing.keyring import Keyring
 from quorumq.node.seam import AccessKeys
@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 class AccessKeeper:
     def __init__(self, host: Host, queues: ReplicatedQueues, calls: Calls, keys: KeyKeeper) -> None:
         self.on_change: list[Callable[[], None]] = []
-        self.cards = PeerCards(host)
+        self.peer_settings = PeerSettings(host)
         self.table = KeyTable()
         self.file_keys: Sequence[Key] = ()  # the administrator's comes first; none with --no-auth
         self._host, self._queues, self._calls, self._keys = host, queues, calls, keys
@@ -41,7 +41,7 @@ class AccessKeeper:
         self._current = AccessKeys()
         self._made_from: object = None
         self._current_at: int | None = None  # the entry that was committed as the node got ready
-        self._is_card_due = False
+        self._is_announcement_due = False
         self._without_effect: set[str] = set()
         self._lost_topics = LostTopics()
 
@@ -70,29 +70,29 @@ class AccessKeeper:
     async def watch(self, fronts_have_heard: Callable[[], Awaitable[None]] | None) -> None:
         while True:
             self.current()
-            if self._is_card_due:
-                self._is_card_due, card = False, self._card()
+            if self._is_announcement_due:
+                self._is_announcement_due, announcement = False, self._announcement()
                 await asyncio.sleep(0)  # the fronts are told first
                 if fronts_have_heard:
                     await fronts_have_heard()
-                self.cards.publish(card, self.table.overrides)
+                self.peer_settings.publish(announcement, self.table.overrides)
                 in_force = [key for key in self.file_keys if not self.table.overrides(key.id)]
                 self._lost_topics.warn(in_force, self._queues.state)
-            self.cards.read_news()
+            self.peer_settings.read_news()
             await asyncio.sleep(LOOK_S)
 
-    async def note_uses(self, sightings: Sightings) -> None:
+    async def note_uses(self, key_usage: KeyUsage) -> None:
         noted_at: dict[bytes, float] = {}
         while True:
             await asyncio.sleep(NOTE_USE_S)
             now = time.monotonic()
             noted_at = {used: at for used, at in noted_at.items() if now - at < USE_GRAIN_S}
-            sightings.used -= {b"", *noted_at}
+            key_usage.used -= {b"", *noted_at}
             replica = self._host.replica
             is_possible = replica and replica.applied.machine_version >= NoteKeysUsed.since
-            if sightings.used and is_possible and self._host.ready:
+            if key_usage.used and is_possible and self._host.ready:
                 with contextlib.suppress(Unavailable):
-                    due = set(sightings.used)
+                    due = set(key_usage.used)
                     await self._calls.apply(Call(NoteKeysUsed("", sorted(due | self._ids_of(due)))))
                     noted_at |= dict.fromkeys(due, now)
 
@@ -137,7 +137,7 @@ class AccessKeeper:
             by_id.setdefault(key.id, []).append(key)
         revoked = set(self.table.revoked)
         self._current = AccessKeys(bool(self.file_keys), by_id, revoked, revision)
-        self._is_card_due = True
+        self._is_announcement_due = True
         self._warn_of_overridden()
         self._calls.turn_back_long_polls()
 
@@ -152,11 +152,13 @@ class AccessKeeper:
             )
         self._without_effect = overridden
 
-    def _card(self) -> Card:
+    def _announcement(self) -> Announcement:
         version, revision = self._version, self._current.revision
-        card = Card(self._shared_settings, access_revision=revision, version=version)
+        announcement = Announcement(
+            self._shared_settings, access_revision=revision, version=version
+        )
         if keyring := self._keys.keyring():
-            card.file_keys = {
+            announcement.file_keys = {
                 key.id: FileKey(
                     fingerprint(keyring, key.id, key.secret),
                     known_at(version, key.rights),
@@ -164,4 +166,4 @@ class AccessKeeper:
                 )
                 for place, key in enumerate(self.file_keys)
             }
-        return card
+        return announcement

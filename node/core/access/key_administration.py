@@ -60,7 +60,7 @@ class KeyAdministration:
         if keyring is None or not self._is_by_administrator(ask):
             return seam.KeysOutdated()
         in_files = {key.id for key in access.file_keys}
-        in_files = in_files.union(*access.cards.file_keys_by_node().values())
+        in_files = in_files.union(*access.peer_settings.file_keys_by_node().values())
         table = changes.changed(access.table, change, access.file_keys, in_files, time.time())
         if isinstance(table, Refused):
             return table
@@ -99,7 +99,7 @@ class KeyAdministration:
 
         found: dict[str, seam.KeySummary] = {}
         secrets_of: defaultdict[str, list[bytes]] = defaultdict(list)  # nodes may give several
-        for node, file_keys in access.cards.file_keys_by_node().items():
+        for node, file_keys in access.peer_settings.file_keys_by_node().items():
             for key_id, key in file_keys.items():
                 summary = found.setdefault(key_id, seam.KeySummary(key_id, "file", key.rights))
                 summary.in_settings_of.append(node)
@@ -126,11 +126,11 @@ class KeyAdministration:
 
     async def _wait_for_members(self, revision: int) -> list[str]:
         """Return those that have not said that they use this revision."""
-        cards, health = self._access.cards, self._host.health
+        peer_settings, health = self._access.peer_settings, self._host.health
         deadline = time.monotonic() + CONFIRM_S_MAX
         while True:
-            cards.read_news()
-            known = cards.of_peers | {self._host.name: cards.own}
+            peer_settings.read_news()
+            known = peer_settings.of_peers | {self._host.name: peer_settings.own}
             members = self._host.replica.engine.members if self._host.replica else ()
             behind = [
                 member.name

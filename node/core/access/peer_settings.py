@@ -18,7 +18,7 @@ class FileKey(Struct):
     is_first: bool = False  # `access_key_id`, which is never logged, lest it be a swapped secret
 
 
-class Card(Struct):
+class Announcement(Struct):
     """It rides on every ping. It is a map with defaults, so that any release can read it."""
 
     settings: dict[str, str] = {}  # those that must be the same everywhere, by name
@@ -27,17 +27,17 @@ class Card(Struct):
     version: int = 2  # of the cluster's machine; `file_keys` have only rights that it knows
 
 
-class PeerCards:
+class PeerSettings:
     def __init__(self, host: Host) -> None:
-        self.own = Card()
-        self.of_peers: dict[str, Card] = {}  # by name, of the linked peers that send one
+        self.own = Announcement()
+        self.of_peers: dict[str, Announcement] = {}  # by name, of the linked peers that send one
         self.differences: dict[str, list[str]] = {}  # by peer: what it has otherwise
         self._host = host
         self._seen: dict[str, bytes] = {}
         self._logged: dict[str, list[str]] = {}
         self._is_overridden: Callable[[str], bool] = lambda _: False
 
-    def publish(self, own: Card, is_overridden: Callable[[str], bool]) -> None:
+    def publish(self, own: Announcement, is_overridden: Callable[[str], bool]) -> None:
         """A file key that the cluster overrides has no effect, so it cannot differ."""
         self.own, self._is_overridden = own, is_overridden
         self._host.tell_peers(msgspec.msgpack.encode(own))
@@ -47,19 +47,21 @@ class PeerCards:
         seen = {name: ping.note for name, ping in self._host.health.peers.items() if ping.note}
         if seen != self._seen:
             self._seen = seen
-            self.of_peers = {n: msgspec.msgpack.decode(c, type=Card) for n, c in seen.items()}
+            self.of_peers = {
+                n: msgspec.msgpack.decode(c, type=Announcement) for n, c in seen.items()
+            }
             self._compare()
 
     def file_keys_by_node(self) -> dict[str, dict[str, FileKey]]:
-        cards = {self._host.name: self.own} | self.of_peers
-        return {name: cards[name].file_keys or {} for name in sorted(cards)}
+        by_node = {self._host.name: self.own} | self.of_peers
+        return {name: by_node[name].file_keys or {} for name in sorted(by_node)}
 
     def _compare(self) -> None:
         self.differences = {}
-        for name, card in sorted(self.of_peers.items()):
-            if self.own.file_keys is None or card.file_keys is None:
+        for name, announcement in sorted(self.of_peers.items()):
+            if self.own.file_keys is None or announcement.file_keys is None:
                 continue
-            found = self._differences_from(card)
+            found = self._differences_from(announcement)
             if found:
                 self.differences[name] = found
             if found == self._logged.get(name, []):
@@ -74,15 +76,15 @@ class PeerCards:
             else:
                 logger.info("The settings of %s agree with this node's again.", name)
 
-    def _differences_from(self, card: Card) -> list[str]:
+    def _differences_from(self, announcement: Announcement) -> list[str]:
         here = self._host.name
         found = [
             f"{name} is {theirs or 'not set'}, but on {here} {ours or 'not set'}"
             for name, ours in self.own.settings.items()
-            if (theirs := card.settings.get(name, ours)) != ours
+            if (theirs := announcement.settings.get(name, ours)) != ours
         ]
-        our_keys, their_keys = self.own.file_keys or {}, card.file_keys or {}
-        version = min(self.own.version, card.version)
+        our_keys, their_keys = self.own.file_keys or {}, announcement.file_keys or {}
+        version = min(self.own.version, announcement.version)
         for key_id in sorted(our_keys.keys() | their_keys.keys()):
             if not self._is_overridden(key_id):
                 our_key, their_key = our_keys.get(key_id), their_keys.get(key_id)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import Counter
 
-from quorumq.node.keys.usage import Sightings
+from quorumq.node.keys.usage import KeyUsage
 
 LOOK_S = 0.25
 LINE_INTERVAL_S = 10.0
@@ -13,19 +13,19 @@ NAMED_MAX = 5
 logger = logging.getLogger(__name__)
 
 
-async def watch(sightings: Sightings) -> None:
+async def watch(key_usage: KeyUsage) -> None:
     try:
         while True:
-            await asyncio.sleep(LINE_INTERVAL_S if _report(sightings) else LOOK_S)
+            await asyncio.sleep(LINE_INTERVAL_S if _report(key_usage) else LOOK_S)
     finally:  # the node is stopping, and would take the latest counts with it
-        _report(sightings)
+        _report(key_usage)
 
 
-def _report(sightings: Sightings) -> bool:
-    if not (total := sightings.refused_in_all):
+def _report(key_usage: KeyUsage) -> bool:
+    if not (total := key_usage.refused_in_all):
         return False
-    named = Counter(sightings.refused).most_common(NAMED_MAX)
-    sightings.clear_refused()
+    named = Counter(key_usage.refused).most_common(NAMED_MAX)
+    key_usage.clear_refused()
     parts = [
         f"{count} from {address}{key_id and f' as {key_id}'} ({reason})"
         for (address, key_id, reason), count in named

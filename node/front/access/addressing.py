@@ -37,7 +37,7 @@ class Development(Struct, frozen=True):
     follows_region: bool  # ARNs have the region that the caller has signed for
 
 
-class Reach(Struct, frozen=True, cache_hash=True):
+class Addressing(Struct, frozen=True, cache_hash=True):
     path_prefix: str = ""  # that of --public-url, with no slash at its end
     development: Development | None = None
 

@@ -11,7 +11,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from quorumq.client import sigv4
-from quorumq.node.front.access.addressing import Reach
+from quorumq.node.front.access.addressing import Addressing
 from quorumq.node.front.access.keys import KnownKeys, NotAuthenticated, wrong_secret
 from quorumq.node.front.errors import ApiError, Kind, shown
 from quorumq.node.front.http.messages import Request
@@ -59,10 +59,14 @@ def key_from_basic(request: Request, keys: KnownKeys) -> Key:
     raise wrong_secret(key, f"That is not the secret of the access key {key.id}.")
 
 
-def key_from_signature(request: Request, keys: KnownKeys, service: str, reach: Reach) -> Key:
+def key_from_signature(
+    request: Request, keys: KnownKeys, service: str, addressing: Addressing
+) -> Key:
     """For a request with no body."""
     query, request.body_sha256 = query_of(request), hashlib.sha256().hexdigest()
-    return keys.let_in(claim_of(request, query, keys, (service,)).verify(request, query, reach))
+    return keys.let_in(
+        claim_of(request, query, keys, (service,)).verify(request, query, addressing)
+    )
 
 
 class _Terms(Struct, frozen=True):
@@ -88,13 +92,13 @@ class Claim(Struct):
         if self.terms.service != service:
             raise _wrong_scope(self.terms, service)
 
-    def verify(self, request: Request, query: Query, reach: Reach) -> Key:
+    def verify(self, request: Request, query: Query, addressing: Addressing) -> Key:
         if self.presigned:
             query = [pair for pair in query if pair[0] != "X-Amz-Signature"]
         headers = request.headers
         signed = [(name, headers.get(name.lower(), "")) for name in self.terms.signed_headers]
         scope, method, body_sha256 = self.terms.scope, request.method, request.body_sha256
-        for path in reach.as_signed(request.path):
+        for path in addressing.as_signed(request.path):
             canonical = sigv4.canonical_request(method, path, query, signed, body_sha256)
             for key in self.keys:
                 expected = sigv4.signature(key.secret, scope, self.timestamp, canonical)

@@ -5,7 +5,7 @@ import time
 from quorumq.node import seam
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.keys.rights import Key
-from quorumq.node.keys.usage import Sightings
+from quorumq.node.keys.usage import KeyUsage
 
 
 class NotAuthenticated(ApiError):
@@ -23,9 +23,9 @@ class KeysOutdated(Exception):
 
 
 class KnownKeys:
-    def __init__(self, sightings: Sightings) -> None:
+    def __init__(self, key_usage: KeyUsage) -> None:
         self.table = seam.AccessKeys()  # it lets nobody in, until the core has sent its own
-        self.sightings = sightings
+        self.key_usage = key_usage
 
     def update(self, table: seam.AccessKeys) -> None:
         self.table = table
@@ -46,7 +46,7 @@ class KnownKeys:
             raise _replaced(key)
         if key.is_suspended:
             raise _suspended(key)
-        self.sightings.used.add(key.fingerprint)
+        self.key_usage.used.add(key.fingerprint)
         return key
 
     def let_in_again(self, earlier: Key) -> Key:
@@ -62,7 +62,7 @@ class KnownKeys:
         if isinstance(error, NotAuthenticated):
             if error.may_be_new and not self.table.is_current:
                 return self.behind()
-            self.sightings.note_refused((address, error.key_id, error.reason))
+            self.key_usage.note_refused((address, error.key_id, error.reason))
         return error
 
     def behind(self) -> ApiError:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from aiohttp import web
 
 from quorumq.node.front.access import authentication, sessions
-from quorumq.node.front.access.addressing import Reach, is_cross_origin
+from quorumq.node.front.access.addressing import Addressing, is_cross_origin
 from quorumq.node.front.access.keys import KnownKeys
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.http.messages import Client, Request
@@ -20,8 +20,8 @@ _HOW_TO_GIVE_A_KEY = (
 
 
 class PageAccess:
-    def __init__(self, keys: KnownKeys, reach: Reach) -> None:
-        self._keys, self._reach = keys, reach
+    def __init__(self, keys: KnownKeys, addressing: Addressing) -> None:
+        self._keys, self._addressing = keys, addressing
 
     def monitor(self, request: web.BaseRequest) -> Key | None:
         return self.require_monitor(self.anyone(request))
@@ -111,8 +111,8 @@ class PageAccess:
     def _identify(self, http: web.BaseRequest) -> Key | None:
         request = Request.from_aiohttp(http)
         if not self._keys.table.are_required:
-            self._reach.admit_without_key(request, is_to_the_api=False)
+            self._addressing.admit_without_key(request, is_to_the_api=False)
             return None
         if authentication.has_basic(request):
             return authentication.key_from_basic(request, self._keys)
-        return authentication.key_from_signature(request, self._keys, "sqs", self._reach)
+        return authentication.key_from_signature(request, self._keys, "sqs", self._addressing)

@@ -9,14 +9,14 @@ from msgspec import Struct
 
 from quorumq.node import seam
 from quorumq.node.front.access import policy
-from quorumq.node.front.access.addressing import Reach
+from quorumq.node.front.access.addressing import Addressing
 from quorumq.node.front.access.authentication import region_signed_for
 from quorumq.node.front.access.keys import KeysOutdated, KnownKeys
 from quorumq.node.front.base.names import Account
 from quorumq.node.front.cache import Cache
 from quorumq.node.front.driver import Driver, Steps
 from quorumq.node.front.errors import ApiError, Kind, from_answer, missing
-from quorumq.node.front.http.large_answers import LargeAnswers, Turn
+from quorumq.node.front.http.large_answers import AnswerSlot, LargeAnswers
 from quorumq.node.front.http.messages import Request
 from quorumq.node.keys.rights import Key, Right
 from quorumq.node.queues import commands as c
@@ -52,7 +52,7 @@ class Context:
 
     account: Account
     public_url: str | None
-    reach: Reach
+    addressing: Addressing
     policy_actions: frozenset[str]
     topic_policy_actions: frozenset[str]
     driver: Driver
@@ -63,7 +63,7 @@ class Context:
     evaluator: policy.Evaluator
 
     def as_seen_by(self, request: Request) -> Self:
-        development = self.reach.development
+        development = self.addressing.development
         if development and development.follows_region and (region := region_signed_for(request)):
             return replace(self, account=Account(self.account.id, region))
         return self
@@ -111,7 +111,7 @@ class Caller(Struct):
     keyring: Keyring
     queue_name: str = ""  # the queue that the request is about, once it is known
     leased: seam.Delivered | None = None  # what the answer is to deliver
-    turn: Turn | None = None  # if the answer is large
+    turn: AnswerSlot | None = None  # if the answer is large
     source_arn: str = ""  # for a policy, where an administrator's send counts as coming from
 
     @property
@@ -145,7 +145,7 @@ class Caller(Struct):
         if not queue_url and self.request.path == "/":
             raise missing("QueueUrl")
         url, context = queue_url or unquote(self.request.path), self.context
-        return self.choose(context.account.queue_at(url, context.reach.path_prefix))
+        return self.choose(context.account.queue_at(url, context.addressing.path_prefix))
 
     def choose(self, queue_name: str) -> str:
         if self.key and not self.key.may(self.right, queue_name):
@@ -233,7 +233,7 @@ class Caller(Struct):
 
     def wait_for_turn(self, timeout_s: float, patience_s: float = 0) -> Steps[None]:
         """Before a large answer is made. After `patience_s`, what was leased is taken back."""
-        self.turn = Turn(self.context.large_answers)
+        self.turn = AnswerSlot(self.context.large_answers)
         answer = yield self.turn.wait(timeout_s, patience_s, self.take_back)
         if not isinstance(answer, Done):
             raise from_answer(answer)
@@ -271,7 +271,7 @@ class Caller(Struct):
             return True
         headers = self.request.headers
         asked = f"{headers.get('x-forwarded-proto', 'https')}://{headers.get('host')}"
-        origin = (self.context.public_url or "").removesuffix(self.context.reach.path_prefix)
+        origin = (self.context.public_url or "").removesuffix(self.context.addressing.path_prefix)
         public = origin.lower().removesuffix(":443")
         return public.startswith("https:") and asked.lower().removesuffix(":443") == public
 

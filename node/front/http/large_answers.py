@@ -10,7 +10,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from quorumq.node.front.http.messages import Response
-from quorumq.node.front.http.shared_counts import Tallies
+from quorumq.node.front.http.shared_counts import SharedCounts
 from quorumq.node.queues.replies import Done
 from quorumq.node.seam import Delivered, Failed
 
@@ -52,31 +52,31 @@ class LargeAnswers:
     def __init__(
         self,
         take_back: Callable[[Delivered | None], None],
-        tallies: Tallies,
+        counts: SharedCounts,
         buffer_bytes: int = UNSENT_BYTES_MAX,
     ) -> None:
         self._bytes_max = min(buffer_bytes, UNSENT_BYTES_MAX)
-        self._turn = asyncio.Lock()
+        self._slot = asyncio.Lock()
         self._take_back = take_back
-        self._bytes, self._place = tallies.answer_bytes, tallies.place_in_line
+        self._bytes, self._place = counts.answer_bytes, counts.place_in_line
 
-    async def begin_turn(self) -> None:
+    async def take_slot(self) -> None:
         """Of the fronts that wait for room, the one that has waited longest goes first."""
-        await self._turn.acquire()
+        await self._slot.acquire()
         self._place.own = time.monotonic_ns() - _NOT_IN_LINE
         try:
             while self._bytes.total >= self._bytes_max or not self._place.own_is_least:
                 await asyncio.sleep(_ROOM_CHECK_S)
             self._bytes.own += MAKING_BYTES
         except asyncio.CancelledError:
-            self._turn.release()
+            self._slot.release()
             raise
         finally:
             self._place.own = 0
 
-    def end_turn(self) -> None:
+    def free_slot(self) -> None:
         self._bytes.own -= MAKING_BYTES
-        self._turn.release()
+        self._slot.release()
 
     async def send(
         self,
@@ -111,8 +111,8 @@ class LargeAnswers:
         return self._place.total != 0 and self._bytes.total >= self._bytes_max
 
 
-class Turn:
-    """One request's turn to make a large answer. Call `end`, even if `wait` has failed."""
+class AnswerSlot:
+    """One request's leave to make a large answer. Call `end`, even if `wait` has failed."""
 
     def __init__(self, answers: LargeAnswers) -> None:
         self._answers = answers
@@ -125,7 +125,7 @@ class Turn:
         impatience = asyncio.get_running_loop().call_later(patience_s, lose_patience)
         try:
             async with asyncio.timeout(timeout_s):
-                await self._answers.begin_turn()
+                await self._answers.take_slot()
                 self._is_held = True
         except TimeoutError:
             return Failed("This node has too many large answers under way")
@@ -137,4 +137,4 @@ class Turn:
         if self._is_held:
             self._is_held = False
             rest_s = answer_bytes * _REST_S_PER_BYTE
-            asyncio.get_running_loop().call_later(rest_s, self._answers.end_turn)
+            asyncio.get_running_loop().call_later(rest_s, self._answers.free_slot)

@@ -94,8 +94,8 @@ class PlainConnection(asyncio.Protocol):
             self._hand_over()  # to be refused
             return
         start = buffer.find(b"\r\n\r\n", 0, HEAD_BYTES_MAX) + 4
-        reach = self._serving.endpoint.reach
-        if not (start > 4 and (head := read_head(buffer[: start - 4], self._client, reach))):
+        addressing = self._serving.endpoint.addressing
+        if not (start > 4 and (head := read_head(buffer[: start - 4], self._client, addressing))):
             self._hand_over()
             return
         request, end = head[0], start + head[1]

@@ -6,7 +6,7 @@ This refuses nothing. Whatever is not exactly of that shape is for aiohttp to re
 import re
 from functools import lru_cache
 
-from quorumq.node.front.access.addressing import Reach
+from quorumq.node.front.access.addressing import Addressing
 from quorumq.node.front.http.messages import Client, Request
 
 HEAD_BYTES_MAX = 4096
@@ -23,11 +23,11 @@ class _NotPlain(Exception):
     pass
 
 
-def read_head(head: bytes, client: Client, reach: Reach) -> tuple[Request, int] | None:
+def read_head(head: bytes, client: Client, addressing: Addressing) -> tuple[Request, int] | None:
     """The request and the length of its body. `head` is all that comes before the empty line."""
     first, *lines = head.decode("latin-1").split("\r\n")
     try:
-        path, headers = _path_in(first, reach), dict(map(_header_in, lines))
+        path, headers = _path_in(first, addressing), dict(map(_header_in, lines))
         host, length = headers["host"], int(headers["content-length"])
     except (_NotPlain, KeyError):
         return None
@@ -37,9 +37,9 @@ def read_head(head: bytes, client: Client, reach: Reach) -> tuple[Request, int] 
 
 
 @lru_cache(maxsize=256)
-def _path_in(line: str, reach: Reach) -> str:
+def _path_in(line: str, addressing: Addressing) -> str:
     match = _REQUEST_LINE.fullmatch(line)
-    if not (match and _PATH.fullmatch(path := reach.without_prefix(match[1]))):
+    if not (match and _PATH.fullmatch(path := addressing.without_prefix(match[1]))):
         raise _NotPlain
     return path
 

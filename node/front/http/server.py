@@ -22,7 +22,7 @@ from quorumq.node.front.http.aiohttp_connection import (
 from quorumq.node.front.http.intake import Intake, Reader
 from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.plain_connection import PlainConnection, Serving
-from quorumq.node.front.http.shared_counts import Tallies
+from quorumq.node.front.http.shared_counts import SharedCounts
 from quorumq.node.front.http.tls import TlsReader
 
 CONNECTIONS_MAX = 20_000
@@ -51,7 +51,7 @@ class HttpServer:
         endpoint: Endpoint,
         large_answers: LargeAnswers,
         access: PageAccess,
-        tallies: Tallies,
+        counts: SharedCounts,
         tls: ssl.SSLContext | None,
         connection_bytes: int,
     ) -> None:
@@ -67,7 +67,7 @@ class HttpServer:
             clients_max,
             max(clients_max // 8, STRANGERS_MIN),
             self._new_protocol,
-            (tallies.connections, tallies.trusted),
+            (counts.connections, counts.trusted),
         )
         self.serving = Serving(
             driver,
@@ -111,14 +111,14 @@ class HttpServer:
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         url = request.rel_url
-        if (path := self.serving.endpoint.reach.without_prefix(url.raw_path)) != url.raw_path:
+        if (path := self.serving.endpoint.addressing.without_prefix(url.raw_path)) != url.raw_path:
             request = request.clone(rel_url=url.with_path(path, encoded=True, keep_query=True))
         if page := self.pages.get(request.path) or self.pages.get(_any_id(request.path)):
             if self._access.would_let_in(request):  # it is for the page to refuse a stranger
                 connection_of(request).trust()
             response = await page(request)
         elif _is_a_visit(request):
-            console = f"{self.serving.endpoint.reach.path_prefix}/console"
+            console = f"{self.serving.endpoint.addressing.path_prefix}/console"
             response = web.Response(status=302, headers={"Location": console})
         else:
             response = await answer_api_request(self.serving, request)

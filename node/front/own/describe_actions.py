@@ -18,7 +18,7 @@ _ORDERS = {order: order for order in get_args(seam.SummaryOrder)}
 
 def describe_cluster(caller: Caller, _: parameters.Nothing) -> Steps[Result]:
     yield from caller.refresh()
-    account, development = caller.context.account, caller.context.reach.development
+    account, development = caller.context.account, caller.context.addressing.development
     return {
         "AccountId": account.id,
         "Region": account.region,

@@ -106,7 +106,7 @@ def _publish(
     for message in checked:
         routes = yield from caller.in_turns(_matching(routing.routes, message))
         publications.append((yield from _sealed(caller, routing, routes, message)))
-    command = Publish("", caller.topic, routing.row.revision, publications, _ballast(publications))
+    command = Publish("", caller.topic, routing.row.revision, publications, _padding(publications))
     results = []
     for message_id, serial in (yield from caller.run(command, Published)).items:
         results.append(result := {"MessageId": as_uuid(message_id.hex())})
@@ -124,7 +124,7 @@ def _matching(routes: list[Route], message: messages.Checked) -> Work[list[Route
     return matching
 
 
-def _ballast(publications: list[NewPublication]) -> bytes:
+def _padding(publications: list[NewPublication]) -> bytes:
     """It brings the command up to `limits.LOG_BYTES_PER_COPY`, if it is any shorter."""
     targets = [target for each in publications for target in each.targets]
     size = sum(len(each.payload) for each in publications)

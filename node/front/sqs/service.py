@@ -58,7 +58,7 @@ class Sqs:
     actions: Container[str] = ACTIONS
 
     def __init__(self, context: Context) -> None:
-        self._context, development = context, context.reach.development
+        self._context, development = context, context.addressing.development
         self._creates_queues = bool(development and development.creates_queues)
 
     def carry_out(

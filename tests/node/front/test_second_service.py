@@ -10,7 +10,7 @@ from botocore.exceptions import ClientError
 from msgspec import Struct
 
 from quorumq.node.front.access import policy
-from quorumq.node.front.access.addressing import Reach
+from quorumq.node.front.access.addressing import Addressing
 from quorumq.node.front.access.keys import KnownKeys
 from quorumq.node.front.access.pages import PageAccess
 from quorumq.node.front.driver import Driver
@@ -19,10 +19,10 @@ from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.messages import Response
 from quorumq.node.front.http.server import HttpServer
-from quorumq.node.front.http.shared_counts import Tallies
+from quorumq.node.front.http.shared_counts import SharedCounts
 from quorumq.node.front.protocols.dialect import Dialect
 from quorumq.node.keys.rights import Key
-from quorumq.node.keys.usage import Sightings
+from quorumq.node.keys.usage import KeyUsage
 from quorumq.node.seam import AccessKeys, ListQueues, QueueNames
 from support.sdk import NO_RETRIES
 
@@ -83,13 +83,13 @@ async def test_boto3s_sns_client_is_authenticated_checked_and_understood():
         with pytest.raises(ClientError, match="scoped to the service 'sns'"):
             client("sts", "ann").get_caller_identity()
 
-    keys = KnownKeys(Sightings())
+    keys = KnownKeys(KeyUsage())
     keys.update(AccessKeys(by_id={name: [key] for name, key in KEYS.items()}, is_current=True))
     topics, driver = Topics(), Driver(connect_to_a_core_with_two_names, keys.update)
-    endpoint = Endpoint([topics], keys, Reach(), lambda *_: None)
-    answers = LargeAnswers(driver.take_back, tallies := Tallies())
+    endpoint = Endpoint([topics], keys, Addressing(), lambda *_: None)
+    answers = LargeAnswers(driver.take_back, counts := SharedCounts())
     server = HttpServer(
-        driver, endpoint, answers, PageAccess(keys, Reach()), tallies, None, 1 << 20
+        driver, endpoint, answers, PageAccess(keys, Addressing()), counts, None, 1 << 20
     )
     server.listen(listening := socket.create_server(("127.0.0.1", 0)))
     url = f"http://127.0.0.1:{listening.getsockname()[1]}"

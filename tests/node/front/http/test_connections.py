@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from quorumq.chaos.harness.processes import Cluster, get, wait_for
-from quorumq.node.front.access.addressing import Reach
+from quorumq.node.front.access.addressing import Addressing
 from quorumq.node.front.http.messages import Client
 from quorumq.node.front.http.plain_request import read_head
 from support.protocols import bodies, client, post_json, raw_request, read_response
@@ -26,7 +26,7 @@ def connect(node):
 
 def is_plain(request):
     return (
-        read_head(request.partition(b"\r\n\r\n")[0], Client("127.0.0.1", False), Reach())
+        read_head(request.partition(b"\r\n\r\n")[0], Client("127.0.0.1", False), Addressing())
         is not None
     )
 
