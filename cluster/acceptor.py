@@ -127,7 +127,7 @@ class Acceptor:
 
     def _take_turn(self, listening: socket.socket) -> None:
         if self._open_count.total >= self._open_max:
-            self._make_room(listening, f"it has {self._open_tally.total} already")
+            self._make_room(listening, f"it has {self._open_count.total} already")
         elif self._open_count.own_is_least:
             self._accept(listening, 0)
         else:

@@ -153,7 +153,7 @@ class Freshness(_Tagged):
     is_current: bool  # otherwise this node's copy is sound, but may be old
 
 
-class QueueNames(_Tagged):
+class Names(_Tagged):
     names: list[str]
 
 
@@ -387,7 +387,7 @@ Answer = (
     | KeySummaries
     | Policies
     | Freshness
-    | QueueNames
+    | Names
     | QueueDetails
     | QueueSummaries
     | Published

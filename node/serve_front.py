@@ -10,22 +10,18 @@ from quorumq.node import seam
 from quorumq.node.admin.console import ConsolePages
 from quorumq.node.admin.front_figures import RequestCounts
 from quorumq.node.admin.pages import AdminPages
-from quorumq.node.front import cache
+from quorumq.node.front import actions, cache
 from quorumq.node.front.access.keys import KnownKeys
 from quorumq.node.front.access.pages import PageAccess
 from quorumq.node.front.access.policy import Evaluator
-from quorumq.node.front.base.caller import Context
+from quorumq.node.front.base.context import Context
 from quorumq.node.front.driver import Driver
-from quorumq.node.front.endpoint import Endpoint, Service
+from quorumq.node.front.endpoint import Endpoint
 from quorumq.node.front.http import bodies
 from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.server import HttpServer
 from quorumq.node.front.http.shared_counts import SharedCounts
 from quorumq.node.front.settings import FrontSettings
-from quorumq.node.front.sns import topic_attributes
-from quorumq.node.front.sns.service import Sns
-from quorumq.node.front.sqs.service import POLICY_ACTIONS, Sqs
-from quorumq.node.front.sts import Sts
 
 
 class Front:
@@ -45,8 +41,6 @@ class Front:
             settings.account,
             settings.public_url,
             settings.addressing,
-            POLICY_ACTIONS,
-            topic_attributes.POLICY_ACTIONS,
             driver,
             keys,
             large_answers,
@@ -54,9 +48,10 @@ class Front:
             cache.Cache(cache_bytes // 4),
             Evaluator(cache.BYTES_MAX),  # a list of queues evaluates every policy
         )
-        services: list[Service] = [Sqs(context), Sns(context), Sts(context)]
         body_bytes_max = bodies.share_of_one_front(counts.fronts, settings.buffer_bytes)
-        endpoint = Endpoint(services, keys, settings.addressing, requests.observe, body_bytes_max)
+        endpoint = Endpoint(
+            actions.services(context), keys, settings.addressing, requests.observe, body_bytes_max
+        )
         self._server = server = HttpServer(
             driver, endpoint, large_answers, access, counts, tls, settings.connection_bytes
         )

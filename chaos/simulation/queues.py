@@ -42,7 +42,9 @@ class SimulatedQueues:
             attributes |= {"RedrivePolicy": json.dumps(redrive)} if name == "source" else {}
             await self._call(commands.CreateQueue(name, attributes, {}))
         # A front finds the targets from the subscriptions. Here they are given outright.
-        _, state = await self._call(commands.PutTopic("", TOPIC, 0, {}, {}))
+        _, state = await self._call(
+            commands.PutTopic(topic=TOPIC, revision=0, attributes={}, tags={})
+        )
         self._topic_revision = state.topics.by_name[TOPIC].row.revision
 
     async def publish(self, bodies: list[str]) -> None:
@@ -51,7 +53,9 @@ class SimulatedQueues:
             commands.NewPublication(bytes(16), len(body), payload=body.encode(), targets=targets)
             for body in bodies
         ]
-        await self._call(commands.Publish("", TOPIC, self._topic_revision, messages))
+        await self._call(
+            commands.Publish(topic=TOPIC, revision=self._topic_revision, messages=messages)
+        )
 
     async def move_some(self, source: QueueRole, destination: QueueRole) -> None:
         if (process := self._random.choice(self._servers()).process) is None:

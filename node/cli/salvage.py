@@ -15,7 +15,8 @@ from quorumq.cluster.peers.secret import ClusterSecret
 from quorumq.node.cli.options import NodeCommand, file_errors, with_settings
 from quorumq.node.config.sources import Sources
 from quorumq.node.front.base import content
-from quorumq.node.front.base.batches import without_empty
+from quorumq.node.front.base.results import without_empty
+from quorumq.node.front.sqs import messages
 from quorumq.node.offline.salvage import Salvage, Salvaged
 
 
@@ -75,7 +76,7 @@ def _as_json(message: Salvaged) -> bytes:
             "MessageId": message.id,
             "Body": plain.body,
             "Attributes": without_empty(system),
-            "MessageAttributes": content.as_wire(plain.attributes),
+            "MessageAttributes": messages.as_wire(plain.attributes),
         }
     )
 

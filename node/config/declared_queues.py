@@ -15,7 +15,6 @@ from quorumq.node.config.tables import (
 )
 from quorumq.node.front.base.names import QUEUE_NAME, Account
 from quorumq.node.front.sqs import queue_attributes
-from quorumq.node.front.sqs.service import POLICY_ACTIONS
 from quorumq.node.queues.attributes import dead_letter_target, defaults, is_fifo, merge
 from quorumq.node.queues.commands import CreateQueue
 from quorumq.node.queues.differences import Declared, without_defaults
@@ -77,7 +76,7 @@ def _command(name: str, given: Table, account: Account, must_enforce: bool) -> C
     queue_attributes.check_tags(tags)
     attributes = queue_attributes.checked(name, texts_of(given), account)
     if must_enforce:
-        queue_attributes.check_enforceable(attributes, POLICY_ACTIONS, account)
+        queue_attributes.check_enforceable(attributes, account)
     if isinstance(conflict := merge(defaults(name), attributes), Refused):
         raise WrongTable(conflict.message)
     target, _ = dead_letter_target(attributes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from quorumq.client.dead_letters import dead_letter_queue
 from quorumq.node.config import declared_queues
 from quorumq.node.config.tables import (
     Table,
@@ -12,12 +13,12 @@ from quorumq.node.config.tables import (
     texts_of,
     written,
 )
+from quorumq.node.front.base.documents import mean_the_same
 from quorumq.node.front.base.names import Account
 from quorumq.node.front.sns import subscription_attributes, topic_attributes
 from quorumq.node.front.sns.names import TOPIC_NAME
 from quorumq.node.queues.attributes import compact, is_fifo
 from quorumq.node.queues.commands import PutSubscription, PutTopic
-from quorumq.node.queues.differences import mean_the_same
 
 
 def parse(
@@ -57,7 +58,12 @@ def define_topic(
     if mean_the_same("Policy", checked.get("Policy", ""), default_policy):
         del checked["Policy"]
     attributes = topic_attributes.merged({}, checked)
-    return PutTopic("", name, 0, attributes, topic_attributes.checked_tags(tags.items(), {}))
+    return PutTopic(
+        topic=name,
+        revision=0,
+        attributes=attributes,
+        tags=topic_attributes.checked_tags(tags.items(), {}),
+    )
 
 
 def define_subscription(
@@ -68,10 +74,17 @@ def define_subscription(
     attributes = subscription_attributes.changed({}, given, topic, queue, account)
     if "FilterPolicy" not in attributes:  # SNS would not show the scope, so it would always differ
         attributes.pop("FilterPolicyScope", None)
-    dead_letter_queue = subscription_attributes.dead_letter_queue(attributes)
     principal = f"arn:aws:iam::{account.id}:root"
     return PutSubscription(
-        "", topic, 0, queue, 0, dead_letter_queue, endpoint, attributes, principal, ""
+        topic=topic,
+        revision=0,
+        target=queue,
+        replaces=0,
+        dead_letter_queue=dead_letter_queue(attributes),
+        endpoint=endpoint,
+        attributes=attributes,
+        principal=principal,
+        origin="",
     )
 
 

@@ -11,6 +11,7 @@ from typing import Protocol
 from quorumq.node.front.access import authentication
 from quorumq.node.front.access.addressing import Addressing
 from quorumq.node.front.access.keys import KeysOutdated, KnownKeys
+from quorumq.node.front.access.pages import CONSOLE_HEADER
 from quorumq.node.front.driver import PAUSE, Steps
 from quorumq.node.front.errors import ApiError, Kind, shown
 from quorumq.node.front.http.bodies import HELD_BYTES_MAX, LARGE_BYTES, Bodies, no_room
@@ -45,6 +46,7 @@ class Service(Protocol):
     target_prefix: str  # in the JSON protocol
     dialect: Dialect  # of the Query protocol
     actions: Container[str]
+    address_parameter: str  # it tells apart actions of one name, in a request without a version
 
     def carry_out(
         self, request: Request, key: Key | None, codec: Codec, request_id: str
@@ -139,6 +141,8 @@ class Endpoint:
         service, codec = addressed or self._address(request, None, None)
         request_id = request_id or _new_request_id()
         error = self._keys.turn_away(request.client.ip, _as_error(exception, request_id))
+        if isinstance(codec, JsonCodec):
+            codec.tells_causes = CONSOLE_HEADER in request.headers
         headers = response_headers(codec, request_id)
         headers["x-amzn-query-error"] = f"{error.kind.code};{error.kind.fault}"
         if error.kind is Kind.UNAVAILABLE:
@@ -158,7 +162,7 @@ class Endpoint:
             return service, JsonCodec(target, service.target_prefix, request.body)
         if query is None:
             tree: Tree = {}
-            service = self._by_name.get(authentication.service_signed_for(request), default)
+            service = self._by_name.get(authentication.unchecked_scope(request).service, default)
         else:
             tree = tree_of(query + parse_form(request.body))
             service = self._service_for(tree)
@@ -172,9 +176,9 @@ class Endpoint:
         for service in self._services:
             if service.version == version:
                 return service
-        # Only SQS and SNS have actions of one name, and those of SNS come with a TopicArn.
         offering = [service for service in self._services if action in service.actions]
-        return (offering or self._services)[-1 if offering and "TopicArn" in tree else 0]
+        addressed = [service for service in offering if service.address_parameter in tree]
+        return (addressed or offering or self._services)[0]
 
     def _label(self, service: Service, codec: Codec) -> str:
         if codec.action not in service.actions:

@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum
+from typing import NamedTuple
 
 from quorumq.node.queues import replies
 from quorumq.node.queues.replies import Error, Refused
@@ -11,7 +12,7 @@ _MODELLED, _GENERIC = "com.amazonaws.sqs#", "com.amazon.coral.service#"
 _LEGACY = "AWS.SimpleQueueService."
 _SHOWN_CHARACTERS_MAX = 200
 
-NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 def _modelled(name: str, prefix: str = "", status: int = 400) -> tuple[str, str, int]:
@@ -76,17 +77,26 @@ class Kind(Enum):
         self.fault = "Sender" if status < 500 else "Receiver"
 
 
+class Cause(NamedTuple):
+    """What was wrong, free of AWS's wording, so that a form can name its own field."""
+
+    parameter: str
+    reason: str
+    value: str = ""
+
+
 class ApiError(Exception):
-    def __init__(self, kind: Kind, message: str) -> None:
-        self.kind = kind
-        self.message = NOT_XML.sub("\ufffd", message)  # it may quote the caller
+    def __init__(self, kind: Kind, message: str, cause: Cause | None = None) -> None:
+        self.kind, self.cause = kind, cause
+        self.message = printable(message)
         super().__init__(self.message)
 
 
 def from_refusal(refusal: Refused, in_batch: bool = False) -> ApiError:
     if refusal.error is Error.EXPIRED_RECEIPT:
         return ApiError(Kind.BAD_RECEIPT if in_batch else Kind.PARAMETER_VALUE, refusal.message)
-    return ApiError(Kind[refusal.error.name], refusal.message)
+    parts = replies.parts_of(refusal)
+    return ApiError(Kind[refusal.error.name], refusal.message, Cause(*parts) if parts else None)
 
 
 def from_answer(answer: Answer) -> ApiError:
@@ -99,6 +109,11 @@ def from_answer(answer: Answer) -> ApiError:
     return ApiError(Kind.UNSUPPORTED if answer.cause == "upgrade" else Kind.INTERNAL, answer.reason)
 
 
+def printable(text: str) -> str:
+    """An error may quote the caller, in characters that XML or UTF-8 cannot carry."""
+    return _NOT_XML.sub("\ufffd", text)
+
+
 def shown(value: object) -> str:
     """The caller's value, short enough to quote."""
     text = str(value)
@@ -106,7 +121,8 @@ def shown(value: object) -> str:
 
 
 def invalid(parameter: str, value: object, reason: str) -> ApiError:
-    return from_refusal(replies.invalid(parameter, shown(value), reason))
+    refusal = replies.invalid(parameter, shown(value), reason)
+    return ApiError(Kind.PARAMETER_VALUE, refusal.message, Cause(parameter, reason, shown(value)))
 
 
 def missing(parameter: str) -> ApiError:

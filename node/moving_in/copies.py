@@ -8,8 +8,9 @@ import msgspec
 
 from quorumq.client.messages import MESSAGE_BYTES_MAX
 from quorumq.node.front.base import content
+from quorumq.node.front.base.parameters import AttributeValue
 from quorumq.node.front.errors import ApiError
-from quorumq.node.front.sqs import parameters
+from quorumq.node.front.sqs import messages
 
 Wire = dict[str, Any]
 
@@ -73,6 +74,6 @@ def _entry_for(message: Wire, is_to_fifo: bool) -> Wire:
 
 
 def _checked_size(entry: Wire) -> int:
-    given = msgspec.convert(entry["MessageAttributes"], dict[str, parameters.AttributeValue])
-    body = content.body_bytes(entry["MessageBody"])
-    return len(body) + content.attributes_size(content.checked_attributes(given))
+    given = msgspec.convert(entry["MessageAttributes"], dict[str, AttributeValue])
+    body = messages.body_bytes(entry["MessageBody"])
+    return len(body) + content.attributes_size(messages.checked_attributes(given))

@@ -12,8 +12,7 @@ from typing import Any
 from quorumq.node import wildcards
 from quorumq.node.front.access import policy
 from quorumq.node.front.access.policy import Attempt
-from quorumq.node.front.sns import topic_attributes
-from quorumq.node.front.sqs import service
+from quorumq.node.front.base.resources import QUEUE, TOPIC
 from quorumq.node.keys.rights import Key, Right
 from quorumq.node.moving_in.destination import Destination
 from quorumq.node.queues.attributes import compact
@@ -41,7 +40,7 @@ class Callers:
         if not (self._cluster.enforces_policies and (statements := policy.denials_in(text))):
             return True
         try:
-            denies = self._compile(statements, service.POLICY_ACTIONS)
+            denies = self._compile(statements, QUEUE.policy_actions)
         except policy.CannotEvaluate:
             return False
         arn, is_secure = self._account.arn(queue), self._cluster.is_secure_transport
@@ -62,10 +61,10 @@ class Callers:
         if not self._cluster.enforces_policies:
             return
         if isinstance(definition, CreateQueue):
-            arn, actions = self._account.arn(definition.queue), service.POLICY_ACTIONS
+            arn, actions = self._account.arn(definition.queue), QUEUE.policy_actions
         else:
             arn = self._account.topic_arn(definition.topic)
-            actions = topic_attributes.POLICY_ACTIONS
+            actions = TOPIC.policy_actions
         for name, statement in _named_denials(definition.attributes.get("Policy", "")):
             covered = self._actions_of(statement, actions, arn)
             effects = [self._on_keys(statement, actions, covered, arn)]
@@ -114,7 +113,7 @@ class Callers:
     def _on_topics(self, statement: Statement, queue: str, topics: Sequence[str]) -> Iterator[str]:
         if not topics:
             return
-        account, denies = self._account, self._compile([statement], service.POLICY_ACTIONS)
+        account, denies = self._account, self._compile([statement], QUEUE.policy_actions)
         barred = [
             topic
             for topic in topics

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from quorumq.client import BlockingClient, Refused
+from quorumq.client.dead_letters import dead_letter_queue
 from quorumq.client.topics import TOPICS
 from quorumq.node.config.declared_topics import define_subscription, define_topic
 from quorumq.node.front.base.names import Account
@@ -95,7 +96,7 @@ class Destination:
         subscriptions = []
         for _, queue, its_attributes in sorted(found, key=lambda each: each.queue):
             given = only(subscription_attributes.WRITABLE, its_attributes)
-            if target := subscription_attributes.dead_letter_queue(given):
+            if target := dead_letter_queue(given):
                 # It may have been stored under an earlier account id.
                 given["RedrivePolicy"] = compact({"deadLetterTargetArn": self.account.arn(target)})
             subscriptions.append(define_subscription(name, queue, given, self.account))

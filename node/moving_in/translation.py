@@ -10,10 +10,10 @@ from quorumq.node.config.declared_topics import define_subscription, define_topi
 from quorumq.node.config.tables import Table
 from quorumq.node.front.access import policy
 from quorumq.node.front.base.names import Account
+from quorumq.node.front.base.resources import QUEUE, TOPIC
 from quorumq.node.front.errors import ApiError
 from quorumq.node.front.sns import subscription_attributes, topic_attributes
 from quorumq.node.front.sqs import queue_attributes
-from quorumq.node.front.sqs.service import POLICY_ACTIONS
 from quorumq.node.moving_in.destination import only
 from quorumq.node.moving_in.source import SourceQueue, SourceTopic
 from quorumq.node.queues.attributes import (
@@ -46,7 +46,7 @@ def translate_queue(queue: SourceQueue, account: Account, notes: list[str]) -> C
     skipped |= set() if is_fifo(queue.name) else FIFO_DEFAULTS.keys()
     given = only(queue.attributes.keys() - skipped, queue.attributes)
     arn = queue.attributes.get("QueueArn", "")
-    attributes = _attributes(given, arn, check, POLICY_ACTIONS, account, notes)
+    attributes = _attributes(given, arn, check, QUEUE.policy_actions, account, notes)
     if "KmsMasterKeyId" in attributes:
         attributes.pop("SqsManagedSseEnabled", None)
     return CreateQueue(queue.name, attributes, _tags(queue.tags, notes))
@@ -65,7 +65,7 @@ def translate_topic(topic: SourceTopic, account: Account, notes: list[str]) -> P
         return topic_attributes.checked(topic.name, one, account, has_keys=False)
 
     given = only(topic.attributes.keys() - _ONLY_READ_OF_A_TOPIC, topic.attributes)
-    actions = topic_attributes.POLICY_ACTIONS
+    actions = TOPIC.policy_actions
     attributes = _attributes(given, topic.arn, check, actions, account, notes)
     if all(map(_is_default, statements_in(json.loads(attributes.get("Policy") or "{}")))):
         attributes.pop("Policy", None)

@@ -10,6 +10,7 @@ LONG_DELAYS = "MaximumDelaySeconds"  # our own attribute of a standard queue
 
 class _Command(Struct, array_like=True):
     since: ClassVar[int] = 1  # the first machine version that can decode it
+    is_audited: ClassVar[bool] = False  # whether the node that was asked logs who made it
 
     queue: str
 
@@ -29,32 +30,42 @@ class Refresh(_Command, tag=2):
 
 
 class CreateQueue(_Command, tag=3):
+    is_audited = True
+
     attributes: dict[str, str]
     tags: dict[str, str]
 
 
 class DeleteQueue(_Command, tag=4):
-    pass
+    is_audited = True
 
 
 class PurgeQueue(_Command, tag=5):
-    pass
+    is_audited = True
 
 
 class SetAttributes(_Command, tag=6):
+    is_audited = True
+
     attributes: dict[str, str]  # an empty value removes one
 
 
 class SetTags(_Command, tag=7):
+    is_audited = True
+
     tags: dict[str, str | None]  # None removes one
 
 
 class AddPermission(_Command, tag=8):
+    is_audited = True
+
     policy_id: str
     statement: dict[str, Any]
 
 
 class RemovePermission(_Command, tag=9):
+    is_audited = True
+
     label: str
 
 
@@ -103,17 +114,21 @@ class ChangeVisibility(_Command, tag=14):
 
 
 class StartMove(_Command, tag=15):
+    is_audited = True
+
     destination: str  # or empty, for the queue that each message came from
     rate: int | None
     permitted: list[str] | None  # the only queues that the caller may send to
 
 
 class CancelMove(_Command, tag=16):
+    is_audited = True
+
     task: int
 
 
 class RemoveMessage(_Command, tag=17):
-    """Deletes a message in any state, without a receipt."""
+    """Nothing makes it any more, but an older log may hold it. It is `RemoveMessages` for one."""
 
     number: int
     group: str
@@ -141,25 +156,28 @@ class InstallSigningKey(_Command, tag=20):
     sealed: bytes
 
 
-class TopicCommand(_Command):
-    """Its `queue` is empty."""
-
+class TopicCommand(_Command, kw_only=True):
     since = 2
 
+    queue: str = ""  # on disk, every command begins with a queue's name
     topic: str
     revision: int  # for a publish the topic's, and otherwise that of its settings; 0 if it is new
 
 
-class PutTopic(TopicCommand, tag=21):
+class PutTopic(TopicCommand, tag=21, kw_only=True):
+    is_audited = True
+
     attributes: dict[str, str]
     tags: dict[str, str]
 
 
-class DeleteTopic(TopicCommand, tag=22):
-    pass
+class DeleteTopic(TopicCommand, tag=22, kw_only=True):
+    is_audited = True
 
 
-class PutSubscription(TopicCommand, tag=23):
+class PutSubscription(TopicCommand, tag=23, kw_only=True):
+    is_audited = True
+
     target: str  # the queue
     replaces: int  # the subscription's revision, or 0 if it is new
     dead_letter_queue: str
@@ -169,7 +187,9 @@ class PutSubscription(TopicCommand, tag=23):
     origin: str
 
 
-class Unsubscribe(TopicCommand, tag=24):
+class Unsubscribe(TopicCommand, tag=24, kw_only=True):
+    is_audited = True
+
     target: str
     replaces: int
 
@@ -189,7 +209,7 @@ class NewPublication(Struct, array_like=True):
     targets: list[Target] = []
 
 
-class Publish(TopicCommand, tag=25):
+class Publish(TopicCommand, tag=25, kw_only=True):
     messages: list[NewPublication]
     padding: bytes = b""  # see `limits.LOG_BYTES_PER_COPY`
 
@@ -199,6 +219,7 @@ Place = tuple[int, str]  # a message's number and group
 
 class RemoveMessages(_Command, tag=26):
     since = 2
+    is_audited = True
 
     places: list[Place]
 
@@ -207,6 +228,7 @@ class MoveMessages(_Command, tag=27):
     """Its other fields are those of `StartMove`."""
 
     since = 2
+    is_audited = True
 
     places: list[Place]
     destination: str
@@ -223,6 +245,7 @@ class SaveQueue(_Command, tag=29):
     """Makes all of its changes, or none."""
 
     since = 2
+    is_audited = True
 
     is_new: bool
     attributes: dict[str, str]  # as in `SetAttributes`

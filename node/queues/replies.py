@@ -1,5 +1,6 @@
 """What commands answer. A refusal is a reply like any other, and changes nothing."""
 
+import re
 from enum import StrEnum
 
 from msgspec import Struct
@@ -65,6 +66,10 @@ Reply = Refused | Done | Results | Published | Received | Again
 
 ALREADY_THERE = Done(1)  # for the creation of a queue that exists, from machine version 2 on
 NO_QUEUE = Refused(Error.NO_QUEUE, "The specified queue does not exist.")
+_INVALID = re.compile(
+    r"(?:Value (?P<value>.*) for parameter (?P<parameter>\w+) is|One or more parameters are)"
+    r" invalid\. Reason: (?P<reason>.*)\."
+)
 
 
 def bad_parameter(message: str) -> Refused:
@@ -73,6 +78,16 @@ def bad_parameter(message: str) -> Refused:
 
 def invalid(parameter: str, value: object, reason: str) -> Refused:
     return bad_parameter(f"Value {value} for parameter {parameter} is invalid. Reason: {reason}.")
+
+
+def parts_of(refusal: Refused) -> tuple[str, str, str] | None:
+    """The parameter, reason and value that `invalid` or `too_long` has put in a refusal.
+
+    A refusal is stored, to answer retries, and so it has no fields for them.
+    """
+    if match := _INVALID.fullmatch(refusal.message):
+        return match["parameter"] or "", match["reason"], match["value"] or ""
+    return None
 
 
 def out_of_range(parameter: str, value: object, low: int, high: int) -> Refused:

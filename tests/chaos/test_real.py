@@ -93,7 +93,7 @@ Transaction.add_payloads = add_payloads
 LEAK_AND_FAULTY_ACTIONS = """
 from quorumq.node.core import queries
 from quorumq.node.front.own import search
-from quorumq.node.queues import receiving
+from quorumq.node.queues.handlers import receiving
 leaked = []
 def receive(state, queue, count, until_ms, lease=receiving._lease):
     leaked.append(b"x" * 30_000)

@@ -12,7 +12,7 @@ from support.operator import fetch, quorumq, set_aside, stop, voters, wait_for_l
 
 # A fault in our own apply: it stores one payload wrongly, with a sound checksum.
 MISAPPLYING = """
-from quorumq.node.queues.change_tracker import ChangeTracker
+from quorumq.node.queues.state.change_tracker import ChangeTracker
 add = ChangeTracker.add_payload
 def add_wrongly(tracker, key, payload):
     ChangeTracker.add_payload = add

@@ -140,7 +140,7 @@ def test_expired_messages_are_counted_in_the_metrics(tmp_path):
     (tmp_path / "forgetful_node.py").write_text(
         "from quorumq.node import cli\n"
         "from quorumq.node.front.sqs import queue_attributes\n"
-        "queue_attributes._RANGES['MessageRetentionPeriod'] = (1, 60)\n"
+        "queue_attributes.RANGES['MessageRetentionPeriod'] = (1, 60)\n"
         "cli.main()\n"
     )
     with Cluster(tmp_path, 1, environment={"PYTHONPATH": str(tmp_path)}) as cluster:

@@ -110,18 +110,25 @@ class Commands:
     def _on_a_topic(self, name):
         pick, chance = self.random.choice, self.random.random()
         if (topic := self.state.topics.by_name.get(name)) is None:
-            return c.PutTopic("", name, 0, {}, {})
+            return c.PutTopic(topic=name, revision=0, attributes={}, tags={})
         queues = NAMES if name.endswith(".fifo") else NAMES[:3]
-        about, queue = ("", name, topic.row.settings_revision), pick(queues)
+        about, queue = {"topic": name, "revision": topic.row.settings_revision}, pick(queues)
         replaces = row.revision if (row := topic.subscriptions.get(queue)) else 0
         if chance < 0.02:
-            return c.DeleteTopic(*about)
+            return c.DeleteTopic(**about)
         if chance < 0.07:
-            return c.Unsubscribe(*about, queue, replaces)
+            return c.Unsubscribe(**about, target=queue, replaces=replaces)
         if chance < 0.3:
             attributes = {"FilterPolicy": str(chance)}
             return c.PutSubscription(
-                *about, queue, replaces, pick(["", *queues]), "", attributes, "", ""
+                **about,
+                target=queue,
+                replaces=replaces,
+                dead_letter_queue=pick(["", *queues]),
+                endpoint="",
+                attributes=attributes,
+                principal="",
+                origin="",
             )
         targets = [
             c.Target(row.queue, row.dead_letter_queue, self.random.random() < 0.1)
@@ -131,7 +138,7 @@ class Commands:
         for new in [self._message(name) for _ in range(pick([1, 3]))]:
             fields = new.group, new.deduplication * name.endswith(".fifo"), new.payload, targets
             messages.append(c.NewPublication(self.random.randbytes(16), new.size, *fields))
-        return c.Publish("", name, topic.row.revision, messages)
+        return c.Publish(topic=name, revision=topic.row.revision, messages=messages)
 
     def _message(self, name):
         pick = self.random.choice

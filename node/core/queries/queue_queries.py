@@ -33,11 +33,11 @@ def read_queue(state: QueueState, query: seam.ReadQueue) -> seam.QueueDetails | 
     return seam.QueueDetails(queue.row, _summary(state, queue)) if queue else NO_QUEUE
 
 
-def list_queues(state: QueueState, query: seam.ListQueues) -> seam.QueueNames:
+def list_queues(state: QueueState, query: seam.ListQueues) -> seam.Names:
     target = query.dead_letter_queue
     names = state.index.dead_letter_sources(target) if target else state.index.names
     found = matching(names, query.patterns, query.prefix, query.after)
-    return seam.QueueNames(list(islice(found, query.count)))
+    return seam.Names(list(islice(found, query.count)))
 
 
 def summarize_queues(state: QueueState, query: seam.SummarizeQueues) -> seam.QueueSummaries:

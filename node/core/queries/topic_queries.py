@@ -28,9 +28,9 @@ def read_feeding_topics(state: QueueState, query: seam.ReadFeedingTopics) -> sea
     return seam.TopicPolicies({row.name: row.attributes.get("Policy", "") for row in rows})
 
 
-def list_topics(state: QueueState, query: seam.ListTopics) -> seam.QueueNames:
+def list_topics(state: QueueState, query: seam.ListTopics) -> seam.Names:
     found = matching(state.topics.names, query.patterns, "", query.after)
-    return seam.QueueNames(list(islice(found, query.count)))
+    return seam.Names(list(islice(found, query.count)))
 
 
 def list_subscriptions(state: QueueState, query: seam.ListSubscriptions) -> seam.Subscriptions:

@@ -7,6 +7,7 @@ import hmac
 import re
 import time
 from functools import lru_cache
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -23,8 +24,10 @@ SKEW_S_MAX = 900
 _AUTHORIZATION = re.compile(rf"{sigv4.ALGORITHM} +Credential=([^, ]+), *SignedHeaders=([^, ]+), *")
 _CREDENTIAL = re.compile(r"([^/]+)/(([0-9]{8})/[\w-]{0,64}/([\w-]{1,64})/aws4_request)", re.ASCII)
 _SIGNED_HEADERS = re.compile(r"[!-:<-~]++(?:;[!-:<-~]++)*+")
-_SCOPED_TO = re.compile("(?:/|%2[Ff])([a-z]{1,64})(?:/|%2[Ff])aws4_request")
-_REGION = re.compile("(?:/|%2[Ff])([a-z0-9-]{1,40})(?:/|%2[Ff])[a-z]{1,64}(?:/|%2[Ff])aws4_request")
+_SLASH = "(?:/|%2[Ff])"
+_SCOPE = re.compile(
+    f"(?:{_SLASH}(?P<region>[a-z0-9-]{{1,40}}))?{_SLASH}(?P<service>[a-z]{{1,64}}){_SLASH}aws4_request"
+)
 _TIMESTAMP = re.compile("[0-9]{8}T[0-9]{6}Z")
 
 
@@ -32,16 +35,15 @@ def has_basic(request: Request) -> bool:
     return request.headers.get("authorization", "")[:6].lower() == "basic "
 
 
-def service_signed_for(request: Request) -> str:
-    """Nothing is checked, so this is only good for choosing the form of an error."""
-    match = _SCOPED_TO.search(request.headers.get("authorization") or request.query)
-    return match[1] if match else ""
+class Scope(NamedTuple):
+    region: str = ""
+    service: str = ""
 
 
-def region_signed_for(request: Request) -> str:
-    """Like `service_signed_for`, it checks nothing."""
-    match = _REGION.search(request.headers.get("authorization") or request.query)
-    return match[1] if match else ""
+def unchecked_scope(request: Request) -> Scope:
+    """What the signature says, whether or not it is right. It must not decide what is allowed."""
+    match = _SCOPE.search(request.headers.get("authorization") or request.query)
+    return Scope(**match.groupdict("")) if match else Scope()
 
 
 def key_from_basic(request: Request, keys: KnownKeys) -> Key:

@@ -12,7 +12,7 @@ from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.http.messages import Client, Request
 from quorumq.node.keys.rights import Key, Right
 
-_CONSOLE_HEADER = "X-Quorumq-Console"
+CONSOLE_HEADER = "x-quorumq-console"
 _HOW_TO_GIVE_A_KEY = (
     "Give an access key: as HTTP Basic (id and secret), or as a signature (commands read "
     "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY).\n"
@@ -62,7 +62,7 @@ class PageAccess:
 
     def would_let_in(self, http: web.BaseRequest) -> bool:
         with contextlib.suppress(ApiError):
-            (self._by_cookie if _CONSOLE_HEADER in http.headers else self._identify)(http)
+            (self._by_cookie if CONSOLE_HEADER in http.headers else self._identify)(http)
             return True
         return False
 
@@ -73,7 +73,7 @@ class PageAccess:
 
     def require_own_page(self, http: web.BaseRequest) -> None:
         # No other site can set this header, and a browser says where a request comes from.
-        if _CONSOLE_HEADER not in http.headers or is_cross_origin(Request.from_aiohttp(http)):
+        if CONSOLE_HEADER not in http.headers or is_cross_origin(Request.from_aiohttp(http)):
             raise web.HTTPForbidden(text="Only the console's own page can use this.\n")
 
     def signing_in(self, http: web.BaseRequest) -> Key | None:

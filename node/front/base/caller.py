@@ -1,187 +1,45 @@
-"""One request's way to the queues: it checks the caller's rights, and applies a call only once."""
+"""One request's way to the core. A call applies once, and under the policy that allowed it."""
 
 import re
-from dataclasses import dataclass, replace
-from typing import Self, TypeVar
-from urllib.parse import unquote
-
-from msgspec import Struct
+from typing import TypeVar
 
 from quorumq.node import seam
-from quorumq.node.front.access import policy
-from quorumq.node.front.access.addressing import Addressing
-from quorumq.node.front.access.authentication import region_signed_for
-from quorumq.node.front.access.keys import KeysOutdated, KnownKeys
+from quorumq.node.front.access.keys import KeysOutdated
+from quorumq.node.front.base.context import ask
 from quorumq.node.front.base.names import Account
-from quorumq.node.front.cache import Cache
-from quorumq.node.front.driver import Driver, Steps
-from quorumq.node.front.errors import ApiError, Kind, from_answer, missing
-from quorumq.node.front.http.large_answers import AnswerSlot, LargeAnswers
-from quorumq.node.front.http.messages import Request
-from quorumq.node.keys.rights import Key, Right
-from quorumq.node.queues import commands as c
+from quorumq.node.front.base.principal import Principal
+from quorumq.node.front.base.resources import QUEUE
+from quorumq.node.front.driver import Steps
+from quorumq.node.front.errors import ApiError, Kind, from_answer
+from quorumq.node.front.http.large_answers import AnswerSlot
+from quorumq.node.keys.rights import Right
 from quorumq.node.queues import limits
-from quorumq.node.queues.commands import Call, Command, Refresh
+from quorumq.node.queues.commands import Call, Command, Receive, Refresh
 from quorumq.node.queues.replies import Done
 from quorumq.node.sealing.keyring import Keyring
 
 _ATTEMPT = re.compile(r"attempt=([0-9]{1,4})")
-# No policy can lock the administrator out of repairing it, also by `export` and `apply`.
-_REPAIRS = {
-    "GetQueueUrl",
-    "GetQueueAttributes",
-    "ListQueueTags",
-    "SetQueueAttributes",
-    "RemovePermission",
-}
-_NO_POLICY = seam.Policy()
-_POLICY_BYTES = 300  # an estimate, without its text
-_AUDITED = {
-    *(c.CreateQueue, c.DeleteQueue, c.PurgeQueue, c.SetAttributes, c.SetTags),
-    *(c.AddPermission, c.RemovePermission, c.StartMove, c.CancelMove, c.RemoveMessage),
-    *(c.SaveQueue, c.RemoveMessages, c.MoveMessages),
-    *(c.PutTopic, c.DeleteTopic, c.PutSubscription, c.Unsubscribe),
-}
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Context:
-    """What is the same for every request."""
-
-    account: Account
-    public_url: str | None
-    addressing: Addressing
-    policy_actions: frozenset[str]
-    topic_policy_actions: frozenset[str]
-    driver: Driver
-    keys: KnownKeys
-    large_answers: LargeAnswers
-    cache_bytes: int  # the most that a service may remember
-    policies: Cache[str, seam.Policy]  # by queue; they may be old
-    evaluator: policy.Evaluator
-
-    def as_seen_by(self, request: Request) -> Self:
-        development = self.addressing.development
-        if development and development.follows_region and (region := region_signed_for(request)):
-            return replace(self, account=Account(self.account.id, region))
-        return self
-
-    def keyring(self) -> Steps[Keyring]:
-        while (keyring := self.driver.keyring) is None:
-            yield from ask(seam.ReadKeys(), seam.ClusterKeys)
-        return keyring
-
-    def policy_of(self, queue_name: str) -> seam.Policy:
-        return self.policies.get(queue_name) or _NO_POLICY
-
-    def bars_copies(self, queue_policy: str, queue_name: str, topic: str) -> bool:
-        if not (queue_policy and self.keys.table.are_required):
-            return False
-        account = self.account
-        queue_arn, topic_arn = account.arn(queue_name), account.topic_arn(topic)
-        attempt = policy.Attempt.of_delivery(account.id, queue_arn, topic_arn)
-        return self.evaluator.denies(queue_policy, self.policy_actions, attempt)
-
-    def remember(self, news: seam.Policies) -> None:
-        by_queue = news.by_queue.items()
-        self.policies.add({name: (each, _POLICY_BYTES + len(each.text)) for name, each in by_queue})
-
-
-def ask(query: seam.Query | seam.ChangeKey, expected: type[T]) -> Steps[T]:
-    if not isinstance(answer := (yield query), expected):
-        raise KeysOutdated() if isinstance(answer, seam.KeysOutdated) else from_answer(answer)
-    return answer
-
-
-def _time_limit_s(apply: seam.Apply) -> float:
-    """Only the core knows how long a receive waits by its queue's setting."""
-    is_receive = isinstance(apply.call.command, c.Receive)
-    return seam.time_limit_s(limits.WAIT_S_MAX * 1000) if is_receive else apply.hold_s
-
-
-class Caller(Struct):
-    context: Context
-    request: Request
-    key: Key | None
-    called: str
-    action: str  # the same, or for a policy the SQS action that one of our own amounts to
-    right: Right | None
+class Caller(Principal):
+    action_name: str
+    policy_action: str  # the same, or the action of AWS's that one of our own amounts to
+    right: Right | None  # that the action needs on the queue or topic that it is about
     keyring: Keyring
-    queue_name: str = ""  # the queue that the request is about, once it is known
-    leased: seam.Delivered | None = None  # what the answer is to deliver
-    turn: AnswerSlot | None = None  # if the answer is large
     source_arn: str = ""  # for a policy, where an administrator's send counts as coming from
+    leased: seam.Delivered | None = None  # what the answer is to deliver
+    slot: AnswerSlot | None = None  # if the answer is large
 
     @property
-    def id(self) -> str:
-        return self.key.id if self.key else self.context.account.id
-
-    @property
-    def visible_queues(self) -> list[str] | None:
-        """Patterns for their names, or None for all."""
-        return self.key.queue_patterns() if self.key else None
-
-    @property
-    def visible_topics(self) -> list[str] | None:
-        return self.key.topic_patterns() if self.key else None
-
-    @property
-    def principal_arn(self) -> str:
-        name = f"user/{self.key.id}" if self.key else "root"
-        return f"arn:aws:iam::{self.context.account.id}:{name}"
+    def account(self) -> Account:
+        return self.context.account
 
     @property
     def origin(self) -> str:
         scheme = "https" if self.request.client.uses_tls else "http"
         return self.context.public_url or f"{scheme}://{self.request.host}"
-
-    def url_of(self, queue_name: str) -> str:
-        return f"{self.origin}/{self.context.account.id}/{queue_name}"
-
-    def address(self, queue_url: str | None) -> str:
-        """Settle which queue the request is about: the parameter's, or else the path's."""
-        if not queue_url and self.request.path == "/":
-            raise missing("QueueUrl")
-        url, context = queue_url or unquote(self.request.path), self.context
-        return self.choose(context.account.queue_at(url, context.addressing.path_prefix))
-
-    def choose(self, queue_name: str) -> str:
-        if self.key and not self.key.may(self.right, queue_name):
-            raise self._lacks(self.right, queue_name)
-        self.queue_name = queue_name
-        return queue_name
-
-    def read_policies(self, queue_names: list[str] | None) -> Steps[list[str]]:
-        """Do this just before `may` or `require`. It returns the names, given or found."""
-        policies = yield from ask(seam.ReadPolicies(queue_names), seam.Policies)
-        if queue_names is None:
-            self.context.policies.clear()
-        self.context.remember(policies)
-        return list(policies.by_queue)
-
-    def may(self, right: Right | None, queue_name: str, action: str) -> bool:
-        if self.key is None:
-            return True
-        return self.key.may(right, queue_name) and not self._policy_denies(queue_name, action)
-
-    def may_subscribe(self, topic: str, topic_policy: str) -> bool:
-        if self.key is None:
-            return True
-        context = self.context
-        attempt = self.attempt("sns:Subscribe", context.account.topic_arn(topic))
-        is_denied = context.evaluator.denies(
-            topic_policy or "{}", context.topic_policy_actions, attempt
-        )
-        return self.key.may_on_topic(Right.CONSUME, topic) and not is_denied
-
-    def require(self, right: Right, queue_name: str, action: str, source_arn: str = "") -> None:
-        """For what a request needs beyond the right of its own action on its own queue."""
-        if self.key and not self.key.may(right, queue_name):
-            raise self._lacks(right, queue_name)
-        if self._policy_denies(queue_name, action, source_arn):
-            raise self._denied(queue_name, action)
 
     def run(
         self,
@@ -191,19 +49,19 @@ class Caller(Struct):
         hold_s: float = seam.HOLD_S,
         began_s: float = 0,
     ) -> Steps[T]:
-        """With `once`, an SDK's retry gets the first answer."""
+        """This checks the queue's policy. With `once`, an SDK's retry gets the first answer."""
         call = Call(command, *self.identity()) if once else Call(command)
-        name, key = command.queue, self.key
         apply = seam.Apply(call, began_s or self.context.driver.now(), hold_s)
-        if type(command) in _AUDITED:
+        if command.is_audited:
             apply.actor = self.as_actor()
-        is_policed = key and name and not (key.is_administrator and self.action in _REPAIRS)
+        is_policed = command.queue and self.is_policed(QUEUE, self.policy_action)
         while True:
             if is_policed:
-                if self._policy_denies(name, self.action):
-                    yield from self._confirm_denial(name)
+                policy = self.context.policy_of(command.queue)
+                if policy.text:
+                    policy = yield from self._allowed_by(policy, command.queue)
                 # Our copy of the policy may be old, so the call applies only under its revision.
-                call.policy_revision = self.context.policy_of(name).revision
+                call.policy_revision = policy.revision
             if self.key:
                 call.access_revision = self.key.revision
             if isinstance(answer := (yield apply), expected):
@@ -222,19 +80,36 @@ class Caller(Struct):
         """Afterwards this node's copy is at least as new as any copy was before."""
         return self.run(Refresh(""), Done, once=False)
 
+    def read_policies(self, queue_names: list[str] | None) -> Steps[list[str]]:
+        """Return the names. None asks for every queue that has a policy.
+
+        Do this just before `may_on_queue` or `require_on_queue`, which go by what it has read.
+        """
+        policies = yield from ask(seam.ReadPolicies(queue_names), seam.Policies)
+        if queue_names is None:
+            self.context.policies.clear()
+        self.context.remember(policies)
+        return list(policies.by_queue)
+
+    def may_on_queue(self, right: Right | None, name: str, action: str) -> bool:
+        policy = self.context.policy_of(name).text
+        has_right = self.has_right(QUEUE, name, right)
+        return has_right and not self.is_denied(QUEUE, name, policy, action)
+
+    def require_on_queue(self, right: Right, name: str, action: str, source_arn: str = "") -> None:
+        """For what a request needs beyond the right of its own action."""
+        self.require_right(QUEUE, name, right)
+        self.require_not_denied(QUEUE, name, self.context.policy_of(name).text, action, source_arn)
+
     def confirm_key(self) -> None:
         """For a request that makes no call, once this node's copy is as new as it can be."""
-        if self.key and self.key.revision != self.context.keys.table.revision:
+        if self.key and self.key.revision != self.context.access_keys.table.revision:
             raise KeysOutdated
 
-    def read_queue(self) -> Steps[seam.QueueDetails]:
-        yield from self.run(Refresh(self.queue_name), Done, once=False)
-        return (yield from ask(seam.ReadQueue(self.queue_name), seam.QueueDetails))
-
-    def wait_for_turn(self, timeout_s: float, patience_s: float = 0) -> Steps[None]:
+    def wait_for_slot(self, timeout_s: float, patience_s: float = 0) -> Steps[None]:
         """Before a large answer is made. After `patience_s`, what was leased is taken back."""
-        self.turn = AnswerSlot(self.context.large_answers)
-        answer = yield self.turn.wait(timeout_s, patience_s, self.take_back)
+        self.slot = AnswerSlot(self.context.large_answers)
+        answer = yield self.slot.wait(timeout_s, patience_s, self.take_back)
         if not isinstance(answer, Done):
             raise from_answer(answer)
 
@@ -243,37 +118,8 @@ class Caller(Struct):
         self.leased = None
 
     def as_actor(self) -> seam.Actor:
-        action = self.called.removeprefix("QuorumQ.")
+        action = self.action_name.removeprefix("QuorumQ.")
         return seam.Actor(self.key.id if self.key else "", self.request.client.ip, action)
-
-    def denial(self, message: str) -> ApiError:
-        """For a right that the key lacks, which a node that is behind cannot be sure of."""
-        if self.key and self.key.is_replicated and not self.context.keys.table.is_current:
-            return self.context.keys.behind()
-        return ApiError(Kind.ACCESS_DENIED, message)
-
-    def attempt(self, action: str, resource_arn: str, source_arn: str = "") -> policy.Attempt:
-        assert self.key, "without keys, no policy is enforced"
-        return policy.Attempt(
-            self.context.account.id,
-            self.key.id,
-            self.key.is_administrator,
-            action,
-            resource_arn,
-            self.request.client.ip,
-            self.came_over_tls(),
-            source_arn=source_arn,
-        )
-
-    def came_over_tls(self) -> bool:
-        """Ours, or that of the proxy at an https public URL, for which the request was signed."""
-        if self.request.client.uses_tls:
-            return True
-        headers = self.request.headers
-        asked = f"{headers.get('x-forwarded-proto', 'https')}://{headers.get('host')}"
-        origin = (self.context.public_url or "").removesuffix(self.context.addressing.path_prefix)
-        public = origin.lower().removesuffix(":443")
-        return public.startswith("https:") and asked.lower().removesuffix(":443") == public
 
     def identity(self) -> tuple[bytes, int]:
         """The id that all of an SDK's attempts share, and the number of this one."""
@@ -282,39 +128,32 @@ class Caller(Struct):
         if not invocation:
             return b"", 0
         target = f"{request.path}?{request.query}" if request.query else request.path
-        named = f"{self.id}\n{invocation}\n{self.action}\n{target}\n{request.body_sha256}"
+        named = f"{self.id}\n{invocation}\n{self.policy_action}\n{target}\n{request.body_sha256}"
         attempt = _ATTEMPT.search(headers.get("amz-sdk-request", ""))
         call_id = self.keyring.fingerprint(named.encode(errors="surrogateescape"))
         return call_id, int(attempt[1]) if attempt else 0
 
+    def _allowed_by(self, remembered: seam.Policy, name: str) -> Steps[seam.Policy]:
+        """Return the policy that allows the action. Only a current one may deny it."""
+        if not self.is_denied(QUEUE, name, remembered.text, self.policy_action, self.source_arn):
+            return remembered
+        yield from self.refresh()
+        yield from self.read_policies([name])
+        current = self.context.policy_of(name)
+        self.require_not_denied(QUEUE, name, current.text, self.policy_action, self.source_arn)
+        return current
+
     def _renew_key(self) -> None:
         """Most changes are to other keys, and must not cost a request the work that it has done."""
         assert self.key, "only a call with a key names the keys' revision"
-        renewed = self.context.keys.let_in_again(self.key)
+        renewed = self.context.access_keys.let_in_again(self.key)
         if renewed.rights != self.key.rights:
             raise KeysOutdated
         self.key = renewed
 
-    def _confirm_denial(self, queue_name: str) -> Steps[None]:
-        yield from self.refresh()
-        yield from self.read_policies([queue_name])
-        if self._policy_denies(queue_name, self.action):
-            raise self._denied(queue_name, self.action)
 
-    def _policy_denies(self, queue_name: str, action: str, source_arn: str = "") -> bool:
-        context = self.context
-        if not (self.key and (text := context.policy_of(queue_name).text)):
-            return False
-        source_arn = source_arn or self.source_arn
-        attempt = self.attempt(f"sqs:{action}", context.account.arn(queue_name), source_arn)
-        return context.evaluator.denies(text, context.policy_actions, attempt)
-
-    def _lacks(self, right: Right | None, queue_name: str) -> ApiError:
-        what = f"the right to {right}" if right else "any right"
-        return self.denial(
-            f"The access key {self.id} does not have {what} on the queue {queue_name}."
-        )
-
-    def _denied(self, queue_name: str, action: str) -> ApiError:
-        message = f"The policy of the queue {queue_name} denies sqs:{action} to {self.id}."
-        return ApiError(Kind.ACCESS_DENIED, message)
+def _time_limit_s(apply: seam.Apply) -> float:
+    """Only the core knows how long a receive waits by its queue's setting."""
+    if isinstance(apply.call.command, Receive):
+        return seam.time_limit_s(limits.WAIT_S_MAX * 1000)
+    return apply.hold_s

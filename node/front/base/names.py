@@ -7,11 +7,14 @@ from quorumq.node.front.errors import ApiError, Kind, from_refusal, invalid, sho
 from quorumq.node.queues.replies import NO_QUEUE
 
 QUEUE_NAME = re.compile(r"[A-Za-z0-9_-]{1,80}|[A-Za-z0-9_-]{1,75}\.fifo")
+QUEUE_NAME_RULE = (
+    "Can only include alphanumeric characters, hyphens, or underscores. 1 to 80 in length"
+)
 SHORT_ID = re.compile(r"[A-Za-z0-9_-]{1,80}")  # of a batch entry, or a permission's label
 _ORIGIN = re.compile(r"[a-z]+://[^/]*+")
 # Emulators put "queue" in place of the account, or that and a region before it.
 _QUEUE_PATH = re.compile(r"(?:/?(?:queue|(?:queue/[a-z0-9-]++/)?([^/]++))/)?([^/]++)/?")
-_ARN = re.compile(r"arn:[a-z-]{1,20}:sqs:([a-z0-9-]{1,40}):([0-9]{12}):(.{1,80})")
+_ARN = re.compile(r"arn:[a-z-]{1,20}:sqs:[a-z0-9-]{1,40}:[0-9]{12}:(?P<name>.*)")
 
 
 def name_part(text: str | None) -> str:
@@ -53,10 +56,17 @@ class Account:
 
     def queue_in_arn(self, parameter: str, arn: str) -> str | None:
         """None if the ARN is of another account. Like a signature, it may name any region."""
-        match = _ARN.fullmatch(arn)
-        if not match or not QUEUE_NAME.fullmatch(match[3]):
-            raise invalid(parameter, arn, "Must be a queue's ARN, such as " + self.arn("jobs"))
-        return match[3] if match[2] == self.id else None
+        if reason := self.why_no_queue_arn(arn):
+            raise invalid(parameter, arn, reason)
+        *_, owner, name = arn.split(":")
+        return name if owner == self.id else None
+
+    def why_no_queue_arn(self, arn: str) -> str | None:
+        if not (match := _ARN.fullmatch(arn)):
+            return f"Must be a queue's ARN, such as {self.arn('jobs')}"
+        if not QUEUE_NAME.fullmatch(match["name"]):
+            return f"{shown(match['name'])} is not a queue's name. {QUEUE_NAME_RULE}"
+        return None
 
     def not_ours(self, arn: str) -> str:
         """For an ARN in which `queue_in_arn` found no queue."""

@@ -1,29 +1,31 @@
-"""Pages of topics and of subscriptions. A token says after which of them the next page begins."""
+"""Long lists come in pages. A token is the position of a page's last item, in base64."""
 
 import base64
 import re
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
-from quorumq.node.front.sns.names import TOPIC_NAME, wrong
-
-SIZE = 100
-_PLACE = re.compile(rf"({TOPIC_NAME.pattern}) ([0-9]{{1,19}})")
+T = TypeVar("T")
 
 
-def place_in(token: str | None) -> tuple[str, int]:
-    """A topic's name, and a subscription's key."""
-    if not token:
-        return "", 0
+def position_in(token: str, form: re.Pattern[str]) -> re.Match[str] | None:
+    """None unless the token holds a position of that form."""
     try:
-        match = _PLACE.fullmatch(base64.b64decode(token, validate=True).decode())
+        return form.fullmatch(base64.b64decode(token, validate=True).decode())
     except ValueError:
-        match = None
-    if match is None or int(match[2]) >= 1 << 63:
-        raise wrong("NextToken")
-    return match[1], int(match[2])
+        return None
 
 
-def next_token(places: list[tuple[str, int]]) -> dict[str, str]:
-    """`places` has one more than the page holds, if another page follows."""
-    if len(places) <= SIZE:
-        return {}
-    return {"NextToken": base64.b64encode("{} {}".format(*places[SIZE - 1]).encode()).decode()}
+def count_to_ask_for(page_size: int) -> int:
+    """The item beyond the page shows that another page follows."""
+    return page_size + 1
+
+
+def page_of(
+    found: Sequence[T], page_size: int, position_of: Callable[[T], str]
+) -> tuple[Sequence[T], dict[str, str]]:
+    """The page's items, and the member of the result that leads to the next page, if any."""
+    page = found[:page_size]
+    if len(found) <= page_size:
+        return page, {}
+    return page, {"NextToken": base64.b64encode(position_of(page[-1]).encode()).decode()}

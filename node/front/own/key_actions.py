@@ -3,11 +3,13 @@
 import msgspec
 
 from quorumq.node import seam
-from quorumq.node.front.base.batches import Result
-from quorumq.node.front.base.caller import Caller, ask
+from quorumq.node.front.base.caller import Caller
+from quorumq.node.front.base.context import ask
+from quorumq.node.front.base.parameters import Parameters
+from quorumq.node.front.base.results import Result
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind, check_range, invalid, missing, required
-from quorumq.node.front.sqs import parameters
+from quorumq.node.front.own import parameters
 from quorumq.node.keys import changes
 from quorumq.node.keys.rights import (
     HOW_TO_MAKE_A_KEY,
@@ -55,7 +57,7 @@ def resume_keys(caller: Caller, request: parameters.ResumeKeys) -> Steps[Result]
     return _change(caller, changes.Resume(sorted(set(map(_checked_id, key_ids)))))
 
 
-def list_keys(caller: Caller, _: parameters.Nothing) -> Steps[Result]:
+def list_keys(caller: Caller, _: Parameters) -> Steps[Result]:
     _administrator(caller)
     yield from caller.refresh()
     found = yield from ask(seam.ListKeys(), seam.KeySummaries)

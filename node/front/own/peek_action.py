@@ -3,13 +3,14 @@
 import re
 
 from quorumq.node import seam
-from quorumq.node.front.base import content
-from quorumq.node.front.base.batches import Result
-from quorumq.node.front.base.caller import Caller, ask
+from quorumq.node.front.base.context import ask
+from quorumq.node.front.base.results import Result
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import check_range, invalid, required
+from quorumq.node.front.own import parameters
 from quorumq.node.front.own.search import STATES, Search
-from quorumq.node.front.sqs import parameters
+from quorumq.node.front.sqs import messages
+from quorumq.node.front.sqs.queue_caller import QueueCaller
 from quorumq.node.front.sqs.receive_actions import system_attributes
 from quorumq.node.queues import limits
 from quorumq.node.queues.commands import Place
@@ -22,7 +23,7 @@ OPENED_BYTES_MAX = 12 << 20
 OPENED_AT_ONCE_MAX = 250
 
 
-def peek(caller: Caller, request: parameters.PeekMessages) -> Steps[Result]:
+def peek(caller: QueueCaller, request: parameters.PeekMessages) -> Steps[Result]:
     name = caller.address(request.queue_url)
     check_range("MaxResults", request.max_results, 1, PEEK_MAX)
     check_range("MaxBodyCharacters", request.max_body_characters, 1, limits.MESSAGE_BYTES_MAX)
@@ -52,14 +53,17 @@ def position(parameter: str, text: str) -> int:
     return int(text)
 
 
-def place_in(fields: parameters.Place | parameters.RemoveMessage) -> Place:
+def place_in(fields: parameters.PickedMessage) -> Place:
     number = position("Position", required("Position", fields.position))
-    content.check_fifo_id("MessageGroupId", fields.message_group_id)
+    messages.check_fifo_id("MessageGroupId", fields.message_group_id)
     return number, fields.message_group_id or ""
 
 
 def _open(
-    caller: Caller, request: parameters.PeekMessages, search: Search, wanted: list[seam.Delivery]
+    caller: QueueCaller,
+    request: parameters.PeekMessages,
+    search: Search,
+    wanted: list[seam.Delivery],
 ) -> Steps[tuple[list[Result], int]]:
     """Return those that match, and the key of the last one opened if it stopped short."""
     found: list[Result] = []
@@ -67,8 +71,8 @@ def _open(
     for start in range(0, len(wanted), OPENED_AT_ONCE_MAX):
         some = seam.Messages(wanted[start : start + OPENED_AT_ONCE_MAX])
         if not all(each.payload for each in some.deliveries):
-            if caller.turn is None:
-                yield from caller.wait_for_turn(seam.HOLD_S)
+            if caller.slot is None:
+                yield from caller.wait_for_slot(seam.HOLD_S)
             read = seam.ReadPayloads(caller.queue_name, some.deliveries)
             some = yield from ask(read, seam.Messages)
         for delivery in some.deliveries:
@@ -83,7 +87,7 @@ def _open(
 
 
 def _describe(
-    caller: Caller, delivery: seam.Delivery, search: Search, characters_max: int | None
+    caller: QueueCaller, delivery: seam.Delivery, search: Search, characters_max: int | None
 ) -> Result | None:
     message, keyring = delivery.message, caller.keyring
     plain = as_delivered(keyring.unseal(delivery.payload), message.payload, keyring)
@@ -101,5 +105,5 @@ def _describe(
         "Body": body,
         "BodyIsCut": len(body) < len(plain.body),
         "Attributes": attributes,
-        "MessageAttributes": content.as_wire(plain.attributes),
+        "MessageAttributes": messages.as_wire(plain.attributes),
     } | ({"Excerpt": excerpt} if excerpt else {})

@@ -1,30 +1,25 @@
 """Our own actions that delete or move the messages that a peek has shown."""
 
-from quorumq.node.front.base.batches import Result
-from quorumq.node.front.base.caller import Caller
 from quorumq.node.front.base.names import QUEUE_NAME
+from quorumq.node.front.base.results import Result
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import invalid, missing
+from quorumq.node.front.own import parameters
 from quorumq.node.front.own.peek_action import place_in
-from quorumq.node.front.sqs import parameters
 from quorumq.node.front.sqs.move_actions import permitted_destinations
+from quorumq.node.front.sqs.queue_caller import QueueCaller
 from quorumq.node.queues import commands
-from quorumq.node.queues.replies import Done, Refused, Results
+from quorumq.node.queues.replies import Refused, Results
 
 PICKED_MAX = 100
 
 
-def remove_one(caller: Caller, request: parameters.RemoveMessage) -> Steps[None]:
-    name = caller.address(request.queue_url)
-    yield from caller.run(commands.RemoveMessage(name, *place_in(request)), Done)
-
-
-def remove(caller: Caller, request: parameters.RemoveMessages) -> Steps[Result]:
+def remove(caller: QueueCaller, request: parameters.RemoveMessages) -> Steps[Result]:
     name, places = caller.address(request.queue_url), _places(request)
     return _outcome(places, (yield from caller.run(commands.RemoveMessages(name, places), Results)))
 
 
-def move(caller: Caller, request: parameters.MoveMessages) -> Steps[Result]:
+def move(caller: QueueCaller, request: parameters.MoveMessages) -> Steps[Result]:
     name, places = caller.address(request.queue_url), _places(request)
     if (destination := request.destination or "") and not QUEUE_NAME.fullmatch(destination):
         raise invalid("Destination", destination, "It must be the name of a queue")

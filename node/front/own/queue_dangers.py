@@ -1,34 +1,38 @@
 """Says what a change to a queue would drop or open. The commands and the console ask before it.
 
-`sns/dangers.py` does the same for topics. SQS's own actions ask nobody, as on AWS.
+`topic_dangers.py` does the same for topics. SQS's own actions ask nobody, as on AWS.
 """
 
 from collections.abc import Iterator, Mapping
 
+from quorumq.client.dead_letters import dead_letter_queue
 from quorumq.node import seam
 from quorumq.node.front.access import policy
-from quorumq.node.front.base.batches import Result
-from quorumq.node.front.base.caller import Caller, ask
+from quorumq.node.front.base.caller import Caller
+from quorumq.node.front.base.context import ask
+from quorumq.node.front.base.results import Result
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import required
-from quorumq.node.front.sqs import parameters, queue_attributes
-from quorumq.node.queues.attributes import dead_letter_target, is_fifo
+from quorumq.node.front.own import parameters
+from quorumq.node.front.sqs import queue_attributes
+from quorumq.node.front.sqs.queue_caller import QueueCaller
+from quorumq.node.queues.attributes import is_fifo
 
 RETENTION_MARGIN_S = 3600  # a message that would expire this soon counts as dropped by the change
 
 
-def preview_queue(caller: Caller, request: parameters.PreviewQueue) -> Steps[Result]:
-    account = caller.context.account
+def preview_queue(caller: QueueCaller, request: parameters.PreviewQueue) -> Steps[Result]:
+    account = caller.account
     name = caller.choose(account.queue_named(required("QueueName", request.queue_name), None))
     changes = queue_attributes.checked(name, request.attributes or {}, account)
     if caller.key:
-        queue_attributes.check_enforceable(changes, caller.context.policy_actions, account)
+        queue_attributes.check_enforceable(changes, account)
     queue = yield from caller.read_queue()
     topics = (yield from ask(seam.ReadFeedingTopics(name), seam.TopicPolicies)).by_topic
     before = queue.row.attributes
     after = before | changes
     dangers = list(_of_retention(queue, int(after["MessageRetentionPeriod"])))
-    dangers += yield from _of_link(caller, queue, dead_letter_target(changes)[0])
+    dangers += yield from _of_link(caller, queue, dead_letter_queue(changes))
     if policy.loses_a_deny(before.get("Policy", ""), after.get("Policy", "")):
         dangers.append(f"The policy of {name} loses or changes a Deny.")
     if topics:
@@ -39,7 +43,9 @@ def preview_queue(caller: Caller, request: parameters.PreviewQueue) -> Steps[Res
 def attributes_if_visible(caller: Caller, name: str) -> Steps[dict[str, str] | None]:
     """A warning must not tell of a queue that the key may not see."""
     found = yield seam.ReadQueue(name)
-    if isinstance(found, seam.QueueDetails) and caller.may(None, name, "GetQueueAttributes"):
+    if isinstance(found, seam.QueueDetails) and caller.may_on_queue(
+        None, name, "GetQueueAttributes"
+    ):
         return found.row.attributes
     return None
 
@@ -54,7 +60,7 @@ def _of_retention(queue: seam.QueueDetails, retention_s: int) -> Iterator[str]:
         )
 
 
-def _of_link(caller: Caller, queue: seam.QueueDetails, target: str) -> Steps[list[str]]:
+def _of_link(caller: QueueCaller, queue: seam.QueueDetails, target: str) -> Steps[list[str]]:
     """A dead letter of a standard queue keeps its age."""
     name = queue.row.name
     if target in ("", queue.summary.dead_letter_queue) or is_fifo(name):
@@ -76,7 +82,7 @@ def _would_expire(queue: seam.QueueDetails, retention_s: int) -> bool:
 
 
 def _for_copies(
-    caller: Caller, topics: list[str], before: Mapping[str, str], after: Mapping[str, str]
+    caller: QueueCaller, topics: list[str], before: Mapping[str, str], after: Mapping[str, str]
 ) -> Iterator[str]:
     """A publisher is not told of these. The topics go unnamed, as the key may not see them."""
     name, size_max = caller.queue_name, int(after["MaximumMessageSize"])

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from quorumq.node.front.errors import ApiError, Kind, invalid
-from quorumq.node.front.sqs import parameters
+from quorumq.node.front.own import parameters
 from quorumq.node.queues.rows import Message, State
 from quorumq.node.sealing.keyring import Content, Keyring
 

@@ -1,12 +1,14 @@
-"""Says what a change to a topic or a subscription would drop or open, as `sqs/dangers.py` does."""
+"""Says what a change to a topic or a subscription would drop or open."""
 
 from collections.abc import Iterator
 
+from quorumq.client.dead_letters import LINK, dead_letter_queue
 from quorumq.node.front.access import policy
-from quorumq.node.front.base.batches import Result
+from quorumq.node.front.base.results import Result
 from quorumq.node.front.driver import Steps
+from quorumq.node.front.own import parameters
 from quorumq.node.front.own.queue_dangers import attributes_if_visible
-from quorumq.node.front.sns import parameters, subscription_attributes, topic_actions
+from quorumq.node.front.sns import subscription_attributes, topic_actions
 from quorumq.node.front.sns.topic_attributes import MESSAGE_BYTES_DEFAULT
 from quorumq.node.front.sns.topic_caller import TopicCaller
 from quorumq.node.front.sqs import queue_attributes
@@ -35,8 +37,12 @@ def preview_subscription(
     dangers = []
     if "FilterPolicy" in before and "FilterPolicy" not in after:
         dangers.append(f"Without its filter, {queue} will get every message of topic {name}.")
-    dropped_none = not found.subscriptions or "RedrivePolicy" in before
-    if dropped_none and "RedrivePolicy" not in after:
+    if dead_letter_queue(after) == queue != dead_letter_queue(before):
+        dangers.append(
+            f"{queue} would be its own dead-letter queue, so copies that it refuses are dropped."
+        )
+    could_drop_copies_before = found.subscriptions and LINK not in before
+    if LINK not in after and not could_drop_copies_before:
         of_topic = found.row.attributes if found.row else {}
         of_queue = yield from _queue_attributes(caller, queue, request.queue_attributes or {})
         dangers += _for_copies(caller, queue, of_topic, of_queue)
@@ -44,7 +50,7 @@ def preview_subscription(
 
 
 def _queue_attributes(caller: TopicCaller, queue: str, changes: Attributes) -> Steps[Attributes]:
-    present = (yield from attributes_if_visible(caller.caller, queue)) or defaults(queue)
+    present = (yield from attributes_if_visible(caller, queue)) or defaults(queue)
     return present | queue_attributes.checked(queue, changes, caller.account)
 
 
@@ -53,7 +59,7 @@ def _for_copies(
 ) -> Iterator[str]:
     copies = f"copies from topic {caller.topic}"
     size_max = int(of_queue["MaximumMessageSize"])
-    if caller.caller.context.bars_copies(of_queue.get("Policy", ""), queue, caller.topic):
+    if caller.context.bars_copies(of_queue.get("Policy", ""), queue, caller.topic):
         yield f"The policy of {queue} stops all {copies}. They will be dropped."
     elif size_max < int(of_topic.get("MaximumMessageSize", MESSAGE_BYTES_DEFAULT)):
         yield f"{queue} takes up to {size_max:,} bytes. Larger {copies} will be dropped."

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from quorumq.node.front.errors import ApiError, Kind, shown
+from quorumq.node.front.errors import ApiError, Kind, printable, shown
 from quorumq.node.front.http.messages import Body
 
 # Long strings are cheap, but building a great many values or long numbers would hold up the loop.
@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 class JsonCodec:
     content_type = "application/x-amz-json-1.0"
+    tells_causes = False  # only the console gets more than AWS would say
 
     def __init__(self, target: str, prefix: str, body: Body) -> None:
         self.action = target.removeprefix(prefix) if "." in target else f"({target})"
@@ -43,7 +44,11 @@ class JsonCodec:
         return msgspec.json.encode(result or {})
 
     def failure(self, error: ApiError, request_id: str) -> bytes:
-        return msgspec.json.encode({"__type": error.kind.json_type, "message": error.message})
+        members: dict[str, object] = {"__type": error.kind.json_type, "message": error.message}
+        if self.tells_causes and error.cause:
+            parts = error.cause._asdict().items()
+            members["cause"] = {name: printable(text) for name, text in parts}
+        return msgspec.json.encode(members)
 
 
 def _has_too_much_structure(body: Body) -> bool:

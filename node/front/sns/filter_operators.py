@@ -24,11 +24,14 @@ _BLOCK = re.compile("([^/]+)/([0-9]{1,3})")
 
 
 class BadFilter(Exception):
-    """Its text is what follows "Invalid parameter: "."""
+    def __init__(self, text: str, reason: str) -> None:
+        """`text` is what follows "Invalid parameter: " on AWS, and `reason` is for a form."""
+        super().__init__(text)
+        self.text, self.reason = text, reason
 
 
 def refusal(reason: str) -> BadFilter:
-    return BadFilter(f"FilterPolicy: {reason}")
+    return BadFilter(f"FilterPolicy: {reason}", reason)
 
 
 def compile_alternative(alternative: Any) -> Test:

@@ -74,7 +74,8 @@ class _Reader:
                 complexity *= self.add_object(rule, value, path, left)
             else:
                 raise BadFilter(
-                    "Filter policy scope MessageAttributes does not support nested filter policy"
+                    "Filter policy scope MessageAttributes does not support nested filter policy",
+                    "a nested filter must be matched against the body",
                 )
         return complexity
 

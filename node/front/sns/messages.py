@@ -7,16 +7,15 @@ from typing import NamedTuple
 import msgspec
 
 from quorumq.node.front.base import content
+from quorumq.node.front.base.parameters import AttributeValue
 from quorumq.node.front.errors import ApiError, Kind, shown
 from quorumq.node.front.sns import parameters
-from quorumq.node.front.sns.names import wrong
-from quorumq.node.front.sqs.parameters import AttributeValue
+from quorumq.node.front.sns.errors import InvalidParameter
 from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.rows import TopicRow
 from quorumq.node.sealing.keyring import Attributes
 
 _SUBJECT = re.compile(r"[^\x00-\x1f\x7f-\x9f]{1,100}")  # AWS's reference says "less than 100"
-_ID = re.compile("[!-~]{1,128}")
 _NAME = re.compile(r"(?!(?i:aws|amazon)\.)[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*")
 _DATA_TYPE = re.compile(r"(String|Number|Binary)(\..+)?")
 _NAME_LENGTH_MAX = 256
@@ -39,11 +38,13 @@ class Checked(NamedTuple):
 
 def checked(given: parameters.Message, topic: TopicRow) -> Checked:
     if not given.message:
-        raise wrong("Empty message")
+        raise InvalidParameter("Empty message")
     published = _bytes_of(given.message)
     subject = given.subject
     if subject is not None and not (_SUBJECT.fullmatch(subject) and content.allowed_bytes(subject)):
-        raise wrong("Subject")
+        raise InvalidParameter.because(
+            "Subject", "It has 1 to 100 characters, and no control characters"
+        )
     group, deduplication_id = _ids(given, topic, published)
     is_structured = given.message_structure is not None
     body = _for_queues(given.message, given.message_structure) if is_structured else given.message
@@ -63,39 +64,41 @@ def checked(given: parameters.Message, topic: TopicRow) -> Checked:
 
 
 def _trace_header(given: str | None) -> str:
-    if given:
-        value = AttributeValue(data_type="String", string_value=given)
-        content.checked_system_attributes({content.TRACE_HEADER: value})
+    if given and (len(given) > content.TRACE_BYTES_MAX or not content.allowed_bytes(given)):
+        reason = f"It must be text of at most {content.TRACE_BYTES_MAX} characters"
+        raise InvalidParameter.because("QuorumQTraceHeader", reason)
     return given or ""
 
 
 def _bytes_of(message: str) -> bytes:
-    try:
-        return content.body_bytes(message)
-    except ApiError as error:
-        raise wrong(f"Message Reason: {error.message}") from None
+    if (encoded := content.allowed_bytes(message)) is None:
+        raise InvalidParameter.because("Message", content.why_not_allowed(message))
+    return encoded
 
 
 def _ids(given: parameters.Message, topic: TopicRow, published: bytes) -> tuple[str, str]:
     group, deduplication_id = given.message_group_id, given.message_deduplication_id
     if is_fifo(topic.name):
         if not group:
-            raise wrong("The MessageGroupId parameter is required for FIFO topics")
+            raise InvalidParameter("The MessageGroupId parameter is required for FIFO topics")
         if deduplication_id is None and "ContentBasedDeduplication" not in topic.attributes:
-            raise wrong(
+            raise InvalidParameter(
                 "The topic should either have ContentBasedDeduplication enabled or "
                 "MessageDeduplicationId provided explicitly"
             )
         if deduplication_id is None:
             deduplication_id = hashlib.sha256(published).hexdigest()
     elif deduplication_id is not None:
-        raise wrong(
-            "MessageDeduplicationId Reason: The request includes MessageDeduplicationId parameter "
-            "that is not valid for this topic type"
+        raise InvalidParameter.because(
+            "MessageDeduplicationId",
+            "The request includes MessageDeduplicationId parameter "
+            "that is not valid for this topic type",
         )
     for name, value in ("MessageGroupId", group), ("MessageDeduplicationId", deduplication_id):
-        if value is not None and not _ID.fullmatch(value):
-            raise wrong(f"{name} Reason: It has 1 to 128 ASCII letters, digits and punctuation")
+        if value is not None and not content.FIFO_ID.fullmatch(value):
+            raise InvalidParameter.because(
+                name, "It has 1 to 128 ASCII letters, digits and punctuation"
+            )
     return group or "", deduplication_id or ""
 
 
@@ -105,16 +108,18 @@ def _for_queues(message: str, structure: str | None) -> str:
         return msgspec.json.decode(raw, type=str) if raw.startswith(b'"') else None
 
     if structure != "json":
-        raise wrong(f"MessageStructure Reason: It must be json, not {shown(structure)}")
+        raise InvalidParameter.because(
+            "MessageStructure", f"It must be json, not {shown(structure)}"
+        )
     try:
         members = _decode_object(message)
         default, for_sqs = text_of("default"), text_of("sqs")
     except (msgspec.MsgspecError, RecursionError):
-        raise wrong("Message Structure - JSON message body failed to parse") from None
+        raise InvalidParameter("Message Structure - JSON message body failed to parse") from None
     if default is None:
-        raise wrong("Message Structure - No default entry in JSON message body")
+        raise InvalidParameter("Message Structure - No default entry in JSON message body")
     if not (body := default if for_sqs is None else for_sqs):
-        raise wrong("Empty message")
+        raise InvalidParameter("Empty message")
     return body
 
 

@@ -1,23 +1,21 @@
-"""Topics' names and ARNs, and SNS's way of saying that a parameter is wrong."""
+"""Topics' names and ARNs."""
 
 import re
 
 from quorumq.node.front.base.names import Account
-from quorumq.node.front.errors import ApiError, Kind, shown
+from quorumq.node.front.errors import shown
+from quorumq.node.front.sns.errors import InvalidParameter
 
 TOPIC_NAME = re.compile(r"[A-Za-z0-9_-]{1,256}|[A-Za-z0-9_-]{1,251}\.fifo")
+TOPIC_NAME_RULE = "It has up to 256 letters, digits, hyphens and underscores"
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-
-
-def wrong(text: str) -> ApiError:
-    return ApiError(Kind.SNS_PARAMETER, f"Invalid parameter: {text}")
 
 
 def topic_in(account: Account, parameter: str, arn: str | None) -> str:
     """Like a queue's ARN, it may name any region."""
     parts = _parts(parameter, arn)
     if len(parts) > 6 or not TOPIC_NAME.fullmatch(parts[5]):
-        raise wrong(f"{parameter} Reason: {shown(arn)} is not the ARN of a topic")
+        raise InvalidParameter.because(parameter, f"{shown(arn)} is not the ARN of a topic")
     return _ours(account, parameter, parts)
 
 
@@ -25,24 +23,27 @@ def subscription_in(account: Account, arn: str | None) -> tuple[str, str]:
     """The topic's name, and the subscription's id."""
     parts = _parts("SubscriptionArn", arn)
     if len(parts) != 7 or not TOPIC_NAME.fullmatch(parts[5]) or not _UUID.fullmatch(parts[6]):
-        raise wrong("SubscriptionId")
+        raise InvalidParameter("SubscriptionId")
     return _ours(account, "SubscriptionArn", parts), parts[6]
 
 
 def _parts(parameter: str, arn: str | None) -> list[str]:
     if arn is None:
-        raise wrong(f"{parameter} Reason: no value for required parameter")
+        raise InvalidParameter.because(parameter, "no value for required parameter")
     if len(parts := arn.split(":", 7)) < 6:
-        raise wrong(f"{parameter} Reason: An ARN must have at least 6 elements, not {len(parts)}")
+        raise InvalidParameter.because(
+            parameter, f"An ARN must have at least 6 elements, not {len(parts)}"
+        )
     if parts[0] != "arn" or parts[2] != "sns":
-        raise wrong(f"{parameter} Reason: {shown(arn)} is not an ARN of SNS")
+        raise InvalidParameter.because(parameter, f"{shown(arn)} is not an ARN of SNS")
     return parts
 
 
 def _ours(account: Account, parameter: str, parts: list[str]) -> str:
     if parts[4] != account.id:
-        raise wrong(
-            f"{parameter} Reason: It is of another account, {shown(parts[4])}. This cluster is "
-            f"account {account.id}, where the topic would be {account.topic_arn(parts[5])}"
+        raise InvalidParameter.because(
+            parameter,
+            f"It is of another account, {shown(parts[4])}. This cluster is "
+            f"account {account.id}, where the topic would be {account.topic_arn(parts[5])}",
         )
     return parts[5]

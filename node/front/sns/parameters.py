@@ -1,27 +1,23 @@
 """Each action's parameters. Only their types are checked here."""
 
-from msgspec import Struct, field
+from msgspec import field
 
-from quorumq.node.front.sqs.parameters import AttributeValue
-
-
-class _Parameters(Struct, rename="pascal", kw_only=True):
-    pass
+from quorumq.node.front.base.parameters import AttributeValue, Parameters
 
 
-class Tag(_Parameters):
+class Tag(Parameters):
     key: str | None = None
     value: str | None = None
 
 
-class CreateTopic(_Parameters):
+class CreateTopic(Parameters):
     name: str | None = None
     attributes: dict[str, str] | None = None
     tags: list[Tag] | None = None
     data_protection_policy: str | None = None
 
 
-class OnTopic(_Parameters):
+class OnTopic(Parameters):
     topic_arn: str | None = None
 
 
@@ -40,26 +36,7 @@ class Subscribe(OnTopic):
     attributes: dict[str, str] | None = None
 
 
-class DescribeTopic(OnTopic):
-    offset: int | None = None
-
-
-class SaveTopic(_Parameters):
-    name: str | None = None
-    is_new: bool | None = None
-    attributes: dict[str, str] | None = None
-    tags: dict[str, str | None] | None = None
-
-
-class SaveSubscription(Subscribe):
-    is_new: bool | None = None
-
-
-class PreviewSubscription(Subscribe):
-    queue_attributes: dict[str, str] | None = None  # that are to change along with it
-
-
-class OnSubscription(_Parameters):
+class OnSubscription(Parameters):
     subscription_arn: str | None = None
 
 
@@ -68,7 +45,7 @@ class SetSubscriptionAttributes(OnSubscription):
     attribute_value: str | None = None
 
 
-class Message(_Parameters):
+class Message(Parameters):
     message: str | None = None
     subject: str | None = None
     message_structure: str | None = None
@@ -92,7 +69,7 @@ class PublishBatch(OnTopic):
     entries: list[Entry] | None = field(default=None, name="PublishBatchRequestEntries")
 
 
-class OnResource(_Parameters):
+class OnResource(Parameters):
     resource_arn: str | None = None
     tags: list[Tag] | None = None
     tag_keys: list[str] | None = None

@@ -1,19 +1,19 @@
 """Publish and PublishBatch. Filters are applied here, while the message is not yet sealed."""
 
-import os
+import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from quorumq.node import seam
-from quorumq.node.front.base import content
-from quorumq.node.front.base.batches import Result, checked_entries
-from quorumq.node.front.base.caller import Context, ask
+from quorumq.node.front.base import batches, content
+from quorumq.node.front.base.context import Context, ask
+from quorumq.node.front.base.results import Result
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.sns import messages, parameters
+from quorumq.node.front.sns.errors import InvalidParameter
 from quorumq.node.front.sns.filter_work import Work
 from quorumq.node.front.sns.filters import Subject
-from quorumq.node.front.sns.names import wrong
 from quorumq.node.front.sns.routing import Route, Routing, route_of
 from quorumq.node.front.sns.topic_attributes import MESSAGE_BYTES_DEFAULT
 from quorumq.node.front.sns.topic_caller import TopicCaller
@@ -25,19 +25,14 @@ from quorumq.node.sealing import takers
 from quorumq.node.sealing.keyring import Content, Publication, as_uuid
 from quorumq.node.sealing.publications import Signer, sequence_number
 
-_BATCH_ERRORS = {
-    Kind.EMPTY_BATCH: Kind.SNS_EMPTY_BATCH,
-    Kind.TOO_MANY_ENTRIES: Kind.SNS_TOO_MANY_ENTRIES,
-    Kind.BAD_ENTRY_ID: Kind.SNS_BAD_ENTRY_ID,
-    Kind.IDS_NOT_DISTINCT: Kind.SNS_IDS_NOT_DISTINCT,
-}
-
 
 def publish(caller: TopicCaller, request: parameters.Publish) -> Steps[Result]:
     if request.phone_number:
-        raise wrong("PhoneNumber Reason: quorumq publishes only to topics, and sends no SMS")
+        raise InvalidParameter.because(
+            "PhoneNumber", "quorumq publishes only to topics, and sends no SMS"
+        )
     if request.topic_arn is None and request.target_arn is None:
-        raise wrong("TopicArn or TargetArn Reason: no value for required parameter")
+        raise InvalidParameter.because("TopicArn or TargetArn", "no value for required parameter")
     if request.topic_arn is None:
         caller.address(request.target_arn, "TargetArn")
     else:
@@ -45,7 +40,7 @@ def publish(caller: TopicCaller, request: parameters.Publish) -> Steps[Result]:
     routing = yield from _routing(caller)
     message = messages.checked(request, routing.row)
     if message.size > _bytes_max(routing):
-        raise wrong("Message too long")
+        raise InvalidParameter("Message too long")
     [result] = yield from _publish(caller, routing, [message])
     return result
 
@@ -64,14 +59,12 @@ def publish_batch(caller: TopicCaller, request: parameters.PublishBatch) -> Step
 
 
 def _entries(given: list[parameters.Entry]) -> list[parameters.Entry]:
-    try:
-        return checked_entries("PublishBatch", given)
-    except ApiError as error:
-        # Unlike SQS, SNS reports a repeated id before a malformed one.
-        if error.kind is Kind.BAD_ENTRY_ID and len({entry.id for entry in given}) < len(given):
-            message = "Two or more batch entries in the request have the same Id."
-            raise ApiError(Kind.SNS_IDS_NOT_DISTINCT, message) from None
-        raise ApiError(_BATCH_ERRORS[error.kind], error.message) from None
+    batches.check_count("PublishBatch", given)
+    if batches.repeated_id(given) is not None:  # unlike SQS, SNS says this before a malformed id
+        message = "Two or more batch entries in the request have the same Id."
+        raise ApiError(Kind.SNS_IDS_NOT_DISTINCT, message)
+    batches.check_form_of_ids(given)
+    return given
 
 
 def _bytes_max(routing: Routing) -> int:
@@ -86,7 +79,7 @@ def _routing(caller: TopicCaller) -> Steps[Routing]:
     row, found = yield from caller.read(only_queue=None)
     routing = caller.routes.by_topic.get(caller.topic)
     if routing is None or routing.row.revision != row.revision:
-        routes = yield from caller.in_turns(_routes_in(found, caller.caller.context))
+        routes = yield from caller.in_turns(_routes_in(found, caller.context))
         caller.routes.remember(routing := Routing(row, routes, found.machine_version))
     return routing
 
@@ -106,9 +99,14 @@ def _publish(
     for message in checked:
         routes = yield from caller.in_turns(_matching(routing.routes, message))
         publications.append((yield from _sealed(caller, routing, routes, message)))
-    command = Publish("", caller.topic, routing.row.revision, publications, _padding(publications))
+    command = Publish(
+        topic=caller.topic,
+        revision=routing.row.revision,
+        messages=publications,
+        padding=_padding(publications),
+    )
     results = []
-    for message_id, serial in (yield from caller.run(command, Published)).items:
+    for message_id, serial in (yield from caller.run_unless_outdated(command, Published)).items:
         results.append(result := {"MessageId": as_uuid(message_id.hex())})
         if is_fifo(caller.topic):
             result["SequenceNumber"] = sequence_number(serial)
@@ -135,10 +133,10 @@ def _padding(publications: list[NewPublication]) -> bytes:
 def _sealed(
     caller: TopicCaller, routing: Routing, routes: list[Route], message: messages.Checked
 ) -> Steps[NewPublication]:
-    keyring, request = caller.caller.keyring, caller.caller.request
+    keyring, request = caller.keyring, caller.request
     deduplication = message.deduplication_id.encode()
     new = NewPublication(
-        os.urandom(16),
+        secrets.token_bytes(16),
         message.size,
         message.group,
         deduplication and keyring.fingerprint(deduplication),
@@ -162,7 +160,7 @@ def _sealed(
     plain = Content(
         message.body,
         message.body_md5,
-        caller.caller.id,
+        caller.id,
         attributes,
         message.trace_header or content.trace_in(request.headers),
         message.deduplication_id,
@@ -173,14 +171,14 @@ def _sealed(
 
 
 def _for_takers(caller: TopicCaller, routing: Routing, routes: list[Route]) -> Publication:
-    public_url = caller.caller.context.public_url
+    public_url = caller.context.public_url
     listed = [
         None if route.is_raw else (route.subscription.key, public_url or route.subscription.origin)
         for route in routes
     ]
     if routing.machine_version < takers.PACKED_SINCE:  # some member could not read them packed
         return Publication(listed)
-    return Publication([], packed_takers=takers.pack(listed, caller.caller.origin))
+    return Publication([], packed_takers=takers.pack(listed, caller.origin))
 
 
 def _signer(caller: TopicCaller) -> Steps[Signer]:
@@ -189,5 +187,5 @@ def _signer(caller: TopicCaller) -> Steps[Signer]:
         key = yield from ask(seam.ReadSigningKey(), seam.SigningKey)
         if not key.sealed:
             raise ApiError(Kind.UNAVAILABLE, "This node is catching up. Try again.")
-        caller.routes.signer = Signer.unseal(key.sealed, caller.caller.keyring)
+        caller.routes.signer = Signer.unseal(key.sealed, caller.keyring)
     return caller.routes.signer

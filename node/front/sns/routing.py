@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from quorumq.node import seam
-from quorumq.node.front.base.caller import Context
+from quorumq.node.front.base.context import Context
 from quorumq.node.front.cache import Cache
 from quorumq.node.front.sns.filters import Filter, compiled_bytes
 from quorumq.node.front.sns.subscription_attributes import filter_of

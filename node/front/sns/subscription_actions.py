@@ -4,20 +4,24 @@ A subscription reads a topic and writes to queues. So whoever makes or changes o
 do both: it takes `consume` on the topic, and `send` on the queue and on its dead-letter queue.
 """
 
+from quorumq.client.dead_letters import dead_letter_queue
 from quorumq.node import seam
 from quorumq.node.front.base import paging
-from quorumq.node.front.base.batches import Result
-from quorumq.node.front.base.caller import ask
+from quorumq.node.front.base.context import ask
+from quorumq.node.front.base.documents import mean_the_same
+from quorumq.node.front.base.resources import TOPIC
+from quorumq.node.front.base.results import Result
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind
-from quorumq.node.front.sns import names, parameters, subscription_attributes
-from quorumq.node.front.sns.names import wrong
+from quorumq.node.front.sns import names, parameters, positions, subscription_attributes
+from quorumq.node.front.sns.errors import InvalidParameter
 from quorumq.node.front.sns.topic_caller import TopicCaller
 from quorumq.node.keys.rights import Right
 from quorumq.node.queues.commands import PutSubscription, Unsubscribe
-from quorumq.node.queues.differences import mean_the_same
 from quorumq.node.queues.replies import Done
 from quorumq.node.queues.rows import SubscriptionRow, TopicRow
+
+_COUNT = paging.count_to_ask_for(positions.SIZE)
 
 
 def subscribe(caller: TopicCaller, request: parameters.Subscribe) -> Steps[Result]:
@@ -28,55 +32,67 @@ def subscribe(caller: TopicCaller, request: parameters.Subscribe) -> Steps[Resul
     current = existing.attributes if existing else {}
     try:
         attributes = subscription_attributes.changed(current, given, name, queue, account)
-    except ApiError as error:
-        raise wrong(f"Attributes Reason: {error.message.partition(': ')[2]}") from None
-    dead_letter_queue = yield from _require_sends(caller, queue, attributes)
+    except InvalidParameter as error:
+        raise error.within("Attributes") from None
+    yield from _require_sends(caller, queue, attributes)
     if existing is None:
         command = PutSubscription(
-            *("", name, row.settings_revision, queue, 0),
-            dead_letter_queue,
-            request.endpoint or "",
-            attributes,
-            caller.caller.principal_arn,
-            caller.caller.origin,
+            topic=name,
+            revision=row.settings_revision,
+            target=queue,
+            replaces=0,
+            dead_letter_queue=dead_letter_queue(attributes),
+            endpoint=request.endpoint or "",
+            attributes=attributes,
+            principal=caller.principal_arn,
+            origin=caller.origin,
         )
-        return {
-            "SubscriptionArn": arn_of(caller, name, (yield from caller.run(command, Done)).value)
-        }
+        created = yield from caller.run_unless_outdated(command, Done)
+        return {"SubscriptionArn": caller.subscription_arn(name, created.value)}
     if not all(mean_the_same(n, current.get(n, ""), attributes.get(n, "")) for n in given):
-        raise wrong("Attributes Reason: Subscription already exists with different attributes")
-    return {"SubscriptionArn": arn_of(caller, name, existing.key)}
+        raise InvalidParameter.because(
+            "Attributes", "Subscription already exists with different attributes"
+        )
+    return {"SubscriptionArn": caller.subscription_arn(name, existing.key)}
 
 
 def unsubscribe(caller: TopicCaller, request: parameters.OnSubscription) -> Steps[None]:
     """It is for whoever could have made it, and for the topic's manager."""
     if found := (yield from _find(caller, request)):
         topic, row = found
-        if (key := caller.caller.key) and not key.may_on_topic(Right.MANAGE, topic.name):
-            caller.require(Right.CONSUME)
+        if not caller.has_right(TOPIC, topic.name, Right.MANAGE):
+            caller.require_right(TOPIC, topic.name, Right.CONSUME)
             yield from _require_sends(caller, row.queue, {})
-        command = Unsubscribe("", topic.name, topic.settings_revision, row.queue, row.revision)
-        yield from caller.run(command, Done)
+        command = Unsubscribe(
+            topic=topic.name,
+            revision=topic.settings_revision,
+            target=row.queue,
+            replaces=row.revision,
+        )
+        yield from caller.run_unless_outdated(command, Done)
 
 
 def confirm_subscription(caller: TopicCaller, request: parameters.OnTopic) -> Steps[None]:
     caller.address(request.topic_arn)
-    raise wrong("Token Reason: None has been issued, as a queue's subscription needs no confirming")
+    raise InvalidParameter.because(
+        "Token", "None has been issued, as a queue's subscription needs no confirming"
+    )
 
 
 def list_subscriptions(caller: TopicCaller, request: parameters.Page) -> Steps[Result]:
-    topic, key = paging.place_in(request.next_token)
+    topic, number = positions.position_in(request.next_token)
     if topic:
         caller.choose(topic)  # a token can be made up
-    yield from caller.caller.refresh()
-    query = seam.ListSubscriptions(paging.SIZE + 1, topic, key, caller.caller.visible_topics)
+    yield from caller.refresh()
+    query = seam.ListSubscriptions(_COUNT, topic, number, caller.visible_topics)
     return (yield from _page(caller, query))
 
 
 def list_by_topic(caller: TopicCaller, request: parameters.Page) -> Steps[Result]:
-    name, (_, key) = caller.address(request.topic_arn), paging.place_in(request.next_token)
+    name = caller.address(request.topic_arn)
+    _, number = positions.position_in(request.next_token)
     yield from caller.read()
-    query = seam.ListSubscriptions(paging.SIZE + 1, name, key, is_one_topic=True)
+    query = seam.ListSubscriptions(_COUNT, name, number, is_one_topic=True)
     return (yield from _page(caller, query))
 
 
@@ -103,24 +119,28 @@ def change(
     attributes = subscription_attributes.changed(
         row.attributes, given, topic.name, row.queue, caller.account
     )
-    dead_letter_queue = yield from _require_sends(caller, row.queue, attributes)
+    yield from _require_sends(caller, row.queue, attributes)
     if attributes != row.attributes:
         command = PutSubscription(
-            *("", topic.name, topic.settings_revision, row.queue, row.revision),
-            *(dead_letter_queue, row.endpoint, attributes, row.principal, row.origin),
+            topic=topic.name,
+            revision=topic.settings_revision,
+            target=row.queue,
+            replaces=row.revision,
+            dead_letter_queue=dead_letter_queue(attributes),
+            endpoint=row.endpoint,
+            attributes=attributes,
+            principal=row.principal,
+            origin=row.origin,
         )
-        yield from caller.run(command, Done)
+        yield from caller.run_unless_outdated(command, Done)
 
 
-def _require_sends(caller: TopicCaller, queue: str, attributes: dict[str, str]) -> Steps[str]:
-    """Return the dead-letter queue, if there is one."""
-    dead_letter_queue = subscription_attributes.dead_letter_queue(attributes)
-    if caller.caller.key:
-        queues = list(filter(None, [queue, dead_letter_queue]))
-        for name in (yield from caller.caller.read_policies(queues)):
+def _require_sends(caller: TopicCaller, queue: str, attributes: dict[str, str]) -> Steps[None]:
+    if caller.key:
+        queues = list(filter(None, [queue, dead_letter_queue(attributes)]))
+        for name in (yield from caller.read_policies(queues)):
             # A queue often takes messages from its topic alone, which must not bar subscribing it.
-            caller.caller.require(Right.SEND, name, "SendMessage", source_arn=caller.arn)
-    return dead_letter_queue
+            caller.require_on_queue(Right.SEND, name, "SendMessage", source_arn=caller.arn)
 
 
 def _find(
@@ -128,7 +148,7 @@ def _find(
 ) -> Steps[tuple[TopicRow, SubscriptionRow] | None]:
     topic, wanted = names.subscription_in(caller.account, request.subscription_arn)
     caller.choose(topic)
-    found, uuid = (yield from caller.find(only_queue=None)), caller.caller.keyring.uuid
+    found, uuid = (yield from caller.find(only_queue=None)), caller.keyring.uuid
     row = next((each for each in found.subscriptions if uuid(each.key) == wanted), None)
     return (found.row, row) if found.row and row else None
 
@@ -143,19 +163,17 @@ def _read(
 
 def _page(caller: TopicCaller, query: seam.ListSubscriptions) -> Steps[Result]:
     rows = (yield from ask(query, seam.Subscriptions)).rows
-    page = [_described(caller, row) for row in rows[: paging.SIZE]]
-    return {"Subscriptions": page} | paging.next_token([(row.topic, row.key) for row in rows])
+    page, to_next = paging.page_of(
+        rows, positions.SIZE, lambda row: positions.position(row.topic, row.key)
+    )
+    return {"Subscriptions": [_described(caller, row) for row in page], **to_next}
 
 
 def _described(caller: TopicCaller, row: SubscriptionRow) -> dict[str, str]:
     return {
-        "SubscriptionArn": arn_of(caller, row.topic, row.key),
+        "SubscriptionArn": caller.subscription_arn(row.topic, row.key),
         "Owner": caller.account.id,
         "Protocol": "sqs",
         "Endpoint": row.endpoint,
         "TopicArn": caller.account.topic_arn(row.topic),
     }
-
-
-def arn_of(caller: TopicCaller, topic: str, key: int) -> str:
-    return f"{caller.account.topic_arn(topic)}:{caller.caller.keyring.uuid(key)}"

@@ -1,15 +1,15 @@
 """A subscription's endpoint and attributes: checking what is written, composing what is read."""
 
-import json
 from typing import cast
 
+from quorumq.client.dead_letters import ARN_MEMBER, LINK, DeadLetterLink
 from quorumq.node.front.base.content import allowed_bytes
 from quorumq.node.front.base.names import Account
-from quorumq.node.front.errors import ApiError, shown
+from quorumq.node.front.errors import Cause, shown
+from quorumq.node.front.sns.errors import InvalidParameter
 from quorumq.node.front.sns.filters import BadFilter, Filter, Scope, compile_filter
-from quorumq.node.front.sns.names import wrong
 from quorumq.node.front.sns.topic_attributes import document, refused_unless_empty
-from quorumq.node.queues.attributes import is_fifo, name_in
+from quorumq.node.queues.attributes import is_fifo
 
 _NOT_DELIVERED = (
     "http",
@@ -24,25 +24,32 @@ _NOT_DELIVERED = (
 _SCOPES = ("MessageAttributes", "MessageBody")
 _ROLE_LENGTH_MAX = 2048
 WRITABLE = {
-    *("RawMessageDelivery", "FilterPolicy", "FilterPolicyScope", "RedrivePolicy"),
-    *("DeliveryPolicy", "SubscriptionRoleArn"),
+    "RawMessageDelivery",
+    "FilterPolicy",
+    "FilterPolicyScope",
+    LINK,
+    "DeliveryPolicy",
+    "SubscriptionRoleArn",
 }
 
 
 def queue_at(protocol: str | None, endpoint: str | None, topic: str, account: Account) -> str:
     if protocol in _NOT_DELIVERED:
-        raise wrong(
-            f"Protocol Reason: quorumq delivers only to its own queues, and not by {protocol}. "
-            "Subscribe a queue, and have a program of yours consume it"
+        raise InvalidParameter.because(
+            "Protocol",
+            f"quorumq delivers only to its own queues, and not by {protocol}. "
+            "Subscribe a queue, and have a program of yours consume it",
         )
     if protocol != "sqs":
-        raise wrong(f"Amazon SNS does not support this protocol string: {shown(protocol)}")
-    queue = _queue_in(endpoint or "", "SQS endpoint ARN", account)
-    if is_fifo(queue) and not is_fifo(topic):
-        raise wrong(
-            "Invalid parameter: Endpoint Reason: FIFO SQS Queues can not be subscribed to "
-            "standard SNS topics"
+        raise InvalidParameter(
+            f"Amazon SNS does not support this protocol string: {shown(protocol)}"
         )
+    queue = _queue_in(endpoint or "", "Endpoint", "SQS endpoint ARN", account)
+    if is_fifo(queue) and not is_fifo(topic):
+        reason = "FIFO SQS Queues can not be subscribed to standard SNS topics"
+        # AWS says "Invalid parameter" twice here.
+        text = f"Invalid parameter: Endpoint Reason: {reason}"
+        raise InvalidParameter(text, Cause("Endpoint", reason))
     return queue
 
 
@@ -54,14 +61,16 @@ def changed(
     attributes = {name: value for name, value in (current | normal).items() if value}
     if "FilterPolicy" in attributes and filter_of(attributes) is None:
         del attributes["FilterPolicy"]
-    if policy := normal.get("RedrivePolicy"):
-        arn = json.loads(policy).get("deadLetterTargetArn")
-        what = "RedrivePolicy: deadLetterTargetArn is an invalid arn"
-        target = _queue_in(arn if isinstance(arn, str) else "", what, account)
+    if link := DeadLetterLink.of(normal):
+        target = _queue_in(link.arn, LINK, f"{LINK}: {ARN_MEMBER} is an invalid arn", account)
         if is_fifo(queue) and not is_fifo(target):
-            raise wrong("RedrivePolicy: must use a FIFO queue as DLQ for a FIFO Subscription.")
+            raise InvalidParameter.of_attribute(
+                LINK, "must use a FIFO queue as DLQ for a FIFO Subscription."
+            )
         if is_fifo(target) and not is_fifo(topic):
-            raise wrong("RedrivePolicy: a standard topic cannot have a FIFO queue as DLQ.")
+            raise InvalidParameter.of_attribute(
+                LINK, "a standard topic cannot have a FIFO queue as DLQ."
+            )
     return attributes
 
 
@@ -77,42 +86,45 @@ def filter_of(attributes: dict[str, str]) -> Filter | None:
     try:
         return compile_filter(attributes.get("FilterPolicy", ""), scope)
     except BadFilter as error:
-        raise wrong(str(error)) from None
-
-
-def dead_letter_queue(attributes: dict[str, str]) -> str:
-    policy = attributes.get("RedrivePolicy")
-    return name_in(json.loads(policy)["deadLetterTargetArn"]) if policy else ""
+        raise InvalidParameter(error.text, Cause("FilterPolicy", error.reason)) from None
 
 
 def _normal(name: str, value: str) -> str:
     if name == "ReplayPolicy":
         return refused_unless_empty(name, value)
     if name not in WRITABLE:
-        raise wrong(f"AttributeName Reason: {shown(name)} is not an attribute of a subscription")
+        raise InvalidParameter.because(
+            "AttributeName", f"{shown(name)} is not an attribute of a subscription"
+        )
     if name == "RawMessageDelivery":
         if value.lower() not in ("true", "false"):
-            raise wrong(f"{name}: Invalid value [{shown(value)}]. Must be true or false.")
-        return "true" * (value.lower() == "true")
+            raise InvalidParameter.of_attribute(
+                name, f"Invalid value [{shown(value)}]. Must be true or false."
+            )
+        return "true" if value.lower() == "true" else ""
     if name == "FilterPolicyScope":
         if value not in _SCOPES:
             rule = "Please use either MessageBody or MessageAttributes"
-            raise wrong(f"{name}: Invalid value [{shown(value)}]. {rule}")
-        return value * (value != _SCOPES[0])
+            raise InvalidParameter.of_attribute(name, f"Invalid value [{shown(value)}]. {rule}")
+        return "" if value == _SCOPES[0] else value
     if value and not allowed_bytes(value):
-        raise wrong(f"{name}: failed to parse JSON. It has a character that XML cannot carry")
+        raise InvalidParameter.of_attribute(
+            name, "failed to parse JSON. It has a character that XML cannot carry"
+        )
     if name == "SubscriptionRoleArn" and len(value) > _ROLE_LENGTH_MAX:
-        raise wrong(f"{name}: It must have at most {_ROLE_LENGTH_MAX} characters")
-    if value and name in ("RedrivePolicy", "DeliveryPolicy"):
+        raise InvalidParameter.of_attribute(
+            name, f"It must have at most {_ROLE_LENGTH_MAX} characters"
+        )
+    if value and name in (LINK, "DeliveryPolicy"):
         document(name, value)
     return value
 
 
-def _queue_in(arn: str, what: str, account: Account) -> str:
-    try:
-        name = account.queue_in_arn(what, arn)
-    except ApiError:
-        raise wrong(what) from None
-    if name is None:
-        raise wrong(f"{what}. {account.not_ours(arn)}")
+def _queue_in(arn: str, parameter: str, what: str, account: Account) -> str:
+    """`what` is how SNS's message refers to the parameter."""
+    if reason := account.why_no_queue_arn(arn):
+        raise InvalidParameter(what, Cause(parameter, reason))
+    if (name := account.queue_in_arn(parameter, arn)) is None:
+        reason = account.not_ours(arn)
+        raise InvalidParameter(f"{what}. {reason}", Cause(parameter, reason))
     return name

@@ -5,16 +5,16 @@ import re
 from collections.abc import Iterator
 
 from quorumq.node import seam
-from quorumq.node.front.base import paging
-from quorumq.node.front.base.batches import Result
-from quorumq.node.front.base.caller import ask
+from quorumq.node.front.base import documents, paging
+from quorumq.node.front.base.context import ask
 from quorumq.node.front.base.names import SHORT_ID
+from quorumq.node.front.base.results import Result
 from quorumq.node.front.driver import Steps
-from quorumq.node.front.errors import ApiError, Kind, shown
-from quorumq.node.front.sns import parameters, topic_attributes
-from quorumq.node.front.sns.names import TOPIC_NAME, wrong
+from quorumq.node.front.errors import ApiError, Cause, Kind, shown
+from quorumq.node.front.sns import parameters, positions, topic_attributes
+from quorumq.node.front.sns.errors import InvalidParameter
+from quorumq.node.front.sns.names import TOPIC_NAME, TOPIC_NAME_RULE
 from quorumq.node.front.sns.topic_caller import TopicCaller
-from quorumq.node.front.sqs.queue_actions import allowing
 from quorumq.node.queues import attributes, commands
 from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.replies import Done, Refused
@@ -28,41 +28,49 @@ def create_topic(
 ) -> Steps[Result]:
     name, given = request.name or "", request.attributes or {}
     if not TOPIC_NAME.fullmatch(name):
-        raise wrong("Topic Name")
+        raise InvalidParameter("Topic Name", Cause("Topic Name", TOPIC_NAME_RULE, shown(name)))
     if is_fifo(name) != (given.get("FifoTopic", "").lower() == "true"):
-        raise wrong("Topic Name Reason: It ends with .fifo if, and only if, FifoTopic is true")
+        raise InvalidParameter.because(
+            "Topic Name", "It ends with .fifo if, and only if, FifoTopic is true"
+        )
     caller.choose(name)
     topic_attributes.refused_unless_empty(
         "DataProtectionPolicy", request.data_protection_policy or ""
     )
     wanted, tags = checked(caller, given), topic_attributes.checked_tags(_pairs(request.tags), {})
     if (row := (yield from caller.find()).row) is None:
-        command = commands.PutTopic("", name, 0, topic_attributes.merged({}, wanted), tags)
-        yield from caller.run(command, Done)
+        command = commands.PutTopic(
+            topic=name, revision=0, attributes=topic_attributes.merged({}, wanted), tags=tags
+        )
+        yield from caller.run_unless_outdated(command, Done)
         return {"TopicArn": caller.arn}
     if must_be_new:
-        raise wrong(f"There is already a topic named {name}.")
+        raise InvalidParameter.saying(f"There is already a topic named {name}.")
     present = {"Policy": topic_attributes.default_policy(name, caller.account)} | row.attributes
     if attributes.first_difference(present, wanted):
-        raise wrong("Attributes Reason: Topic already exists with different attributes")
+        raise InvalidParameter.because(
+            "Attributes", "Topic already exists with different attributes"
+        )
     if not tags.items() <= row.tags.items():
-        raise wrong("Tags Reason: Topic already exists with different tags")
+        raise InvalidParameter.because("Tags", "Topic already exists with different tags")
     return {"TopicArn": caller.arn}
 
 
 def delete_topic(caller: TopicCaller, request: parameters.OnTopic) -> Steps[None]:
     name = caller.address(request.topic_arn)
     if row := (yield from caller.find()).row:
-        yield from caller.run(commands.DeleteTopic("", name, row.settings_revision), Done)
+        yield from caller.run_unless_outdated(
+            commands.DeleteTopic(topic=name, revision=row.settings_revision), Done
+        )
 
 
 def list_topics(caller: TopicCaller, request: parameters.Page) -> Steps[Result]:
-    after, _ = paging.place_in(request.next_token)
-    yield from caller.caller.refresh()
-    query = seam.ListTopics(paging.SIZE + 1, after, caller.caller.visible_topics)
-    found = (yield from ask(query, seam.QueueNames)).names
-    page = [{"TopicArn": caller.account.topic_arn(name)} for name in found[: paging.SIZE]]
-    return {"Topics": page} | paging.next_token([(name, 0) for name in found])
+    after, _ = positions.position_in(request.next_token)
+    yield from caller.refresh()
+    query = seam.ListTopics(paging.count_to_ask_for(positions.SIZE), after, caller.visible_topics)
+    found = (yield from ask(query, seam.Names)).names
+    page, to_next = paging.page_of(found, positions.SIZE, positions.position)
+    return {"Topics": [{"TopicArn": caller.account.topic_arn(name)} for name in page], **to_next}
 
 
 def get_attributes(caller: TopicCaller, request: parameters.OnTopic) -> Steps[Result]:
@@ -76,7 +84,7 @@ def set_attributes(caller: TopicCaller, request: parameters.SetTopicAttributes) 
     caller.address(request.topic_arn)
     row, _ = yield from caller.read()
     if request.attribute_name == "FifoTopic":
-        raise wrong("AttributeName Reason: A topic cannot change its type")
+        raise cannot_change_type()
     changes = checked(caller, {request.attribute_name or "": request.attribute_value or ""})
     yield from put(caller, row, changes)
 
@@ -105,20 +113,23 @@ def add_permission(caller: TopicCaller, request: parameters.Permission) -> Steps
     if not 0 < len(accounts) <= _PERMISSION_ACCOUNTS_MAX or not all(
         re.fullmatch("[0-9]{12}", each) for each in accounts
     ):
-        raise wrong(f"AWSAccountId Reason: Give 1 to {_PERMISSION_ACCOUNTS_MAX} ids of 12 digits")
+        raise InvalidParameter.because(
+            "AWSAccountId", f"Give 1 to {_PERMISSION_ACCOUNTS_MAX} ids of 12 digits"
+        )
     if not actions or not set(actions) <= {*topic_attributes.ON_A_TOPIC, "Receive"}:
-        raise wrong("Policy statement action out of service scope!")
+        raise InvalidParameter("Policy statement action out of service scope!")
     label = request.label or ""
-    statement = allowing(label, accounts, [f"SNS:{each}" for each in actions], caller.arn)
+    qualified = [f"SNS:{each}" for each in actions]
+    statement = documents.allow_statement(label, accounts, qualified, caller.arn)
     present = attributes.statements_in(json.loads(policy))
-    call_id, attempt = caller.caller.identity()
+    call_id, attempt = caller.identity()
     if call_id and attempt != 1 and statement in present:
         return  # An SDK's retry has met its own first attempt.
     if any(each.get("Sid") == label for each in present):
-        raise wrong("Statement already exists")
+        raise InvalidParameter("Statement already exists")
     changed = attributes.with_permission(policy, commands.AddPermission("", caller.arn, statement))
     if isinstance(changed, Refused):
-        raise wrong(f"Policy Reason: {changed.message}")
+        raise InvalidParameter.because("Policy", f"{changed.message}")
     yield from put(caller, row, {"Policy": changed})
 
 
@@ -130,8 +141,12 @@ def remove_permission(caller: TopicCaller, request: parameters.Permission) -> St
         yield from put(caller, row, {"Policy": changed or emptied})
 
 
+def cannot_change_type() -> InvalidParameter:
+    return InvalidParameter.because("AttributeName", "A topic cannot change its type")
+
+
 def checked(caller: TopicCaller, given: dict[str, str]) -> dict[str, str]:
-    has_keys = caller.caller.key is not None
+    has_keys = caller.key is not None
     return topic_attributes.checked(caller.topic, given, caller.account, has_keys)
 
 
@@ -144,8 +159,10 @@ def put(
     settings = topic_attributes.merged(row.attributes, changes or {})
     tags = row.tags if tags is None else tags
     if (settings, tags) != (row.attributes, row.tags):
-        command = commands.PutTopic("", row.name, row.settings_revision, settings, tags)
-        yield from caller.run(command, Done)
+        command = commands.PutTopic(
+            topic=row.name, revision=row.settings_revision, attributes=settings, tags=tags
+        )
+        yield from caller.run_unless_outdated(command, Done)
 
 
 def _pairs(tags: list[parameters.Tag] | None) -> Iterator[tuple[str, str]]:
@@ -163,7 +180,8 @@ def _policy(caller: TopicCaller, request: parameters.Permission) -> Steps[tuple[
     name = caller.address(request.topic_arn)
     row, _ = yield from caller.read()
     if not SHORT_ID.fullmatch(label := request.label or ""):
-        raise wrong(f"Label Reason: {shown(label)} is not 1 to 80 letters, digits, - and _")
-    return row, row.attributes.get("Policy") or topic_attributes.default_policy(
-        name, caller.account
-    )
+        raise InvalidParameter.because(
+            "Label", f"{shown(label)} is not 1 to 80 letters, digits, - and _"
+        )
+    default = topic_attributes.default_policy(name, caller.account)
+    return row, row.attributes.get("Policy") or default

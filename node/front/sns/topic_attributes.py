@@ -5,31 +5,26 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from quorumq.node.front.access.policy import CannotEvaluate, compile_denials
+from quorumq.node.front.base import documents, tags
 from quorumq.node.front.base.content import allowed_bytes
 from quorumq.node.front.base.names import Account
-from quorumq.node.front.errors import ApiError, Kind, shown
-from quorumq.node.front.sns.names import wrong
-from quorumq.node.front.sqs import queue_attributes
+from quorumq.node.front.base.resources import TOPIC
+from quorumq.node.front.errors import ApiError, Cause, Kind, shown
+from quorumq.node.front.sns.errors import InvalidParameter
 from quorumq.node.queues import limits
 from quorumq.node.queues.attributes import compact, is_fifo
 
 MESSAGE_BYTES_DEFAULT = 262_144
 TAGS_MAX = 50
 ON_A_TOPIC = (
-    *("GetTopicAttributes", "SetTopicAttributes", "AddPermission", "RemovePermission"),
-    *("DeleteTopic", "Subscribe", "ListSubscriptionsByTopic", "Publish"),
-)
-# Policies that were written for AWS also name the last three, which no request here is.
-POLICY_ACTIONS = frozenset(
-    f"sns:{name}"
-    for name in (
-        *ON_A_TOPIC,
-        *("CreateTopic", "ListTopics", "ListSubscriptions", "PublishBatch", "Unsubscribe"),
-        *("ConfirmSubscription", "GetSubscriptionAttributes", "SetSubscriptionAttributes"),
-        *("TagResource", "UntagResource", "ListTagsForResource"),
-        *("Receive", "GetDataProtectionPolicy", "PutDataProtectionPolicy"),
-    )
+    "GetTopicAttributes",
+    "SetTopicAttributes",
+    "AddPermission",
+    "RemovePermission",
+    "DeleteTopic",
+    "Subscribe",
+    "ListSubscriptionsByTopic",
+    "Publish",
 )
 _CHOICES = {
     "FifoTopic": ("true", "false"),
@@ -68,36 +63,33 @@ _DELIVERY_DEFAULTS = {
 }
 
 
-def checked(name: str, given: dict[str, str], account: Account, has_keys: bool) -> dict[str, str]:
+def checked(topic: str, given: dict[str, str], account: Account, has_keys: bool) -> dict[str, str]:
     """In normal form, where an empty value removes an attribute."""
-    attributes = {}
-    for key, value in given.items():
-        if key == "ArchivePolicy":
-            attributes[key] = refused_unless_empty(key, value)
-            continue
-        if key not in WRITABLE:
-            raise wrong(f"AttributeName Reason: {shown(key)} is not an attribute of a topic")
-        normal = _normal(key, value) if value else ""
-        if key in _ONLY_FIFO and not is_fifo(name) and normal not in ("", "false"):
-            raise wrong(f"Attributes Reason: {key} is only for FIFO topics, named NAME.fifo")
-        # Either says no more than the name does.
-        attributes[key] = (
-            "" if key == "FifoTopic" or (normal == "false" and key in _CHOICES) else normal
-        )
-    if has_keys:
-        try:
-            compile_denials(attributes.get("Policy") or "{}", POLICY_ACTIONS, account.id)
-        except CannotEvaluate as what:
-            raise wrong(
-                f"Policy Reason: quorumq cannot evaluate {what}, so it could not enforce the "
-                "statement"
-            ) from None
+    attributes = {name: _checked_one(topic, name, value) for name, value in given.items()}
+    if has_keys and (reason := TOPIC.why_unenforceable(attributes.get("Policy", ""), account)):
+        raise InvalidParameter.because("Policy", reason)
     return attributes
+
+
+def _checked_one(topic: str, name: str, value: str) -> str:
+    if name == "ArchivePolicy":
+        return refused_unless_empty(name, value)
+    if name not in WRITABLE:
+        reason = f"{shown(name)} is not an attribute of a topic"
+        raise InvalidParameter.because("AttributeName", reason)
+    normal = _normal(name, value) if value else ""
+    if name in _ONLY_FIFO and not is_fifo(topic) and normal not in ("", "false"):
+        reason = f"{name} is only for FIFO topics, named NAME.fifo"
+        raise InvalidParameter.because("Attributes", reason)
+    # The topic's name already says whether it is FIFO, and false is the default of a switch.
+    if name == "FifoTopic" or (name in _CHOICES and normal == "false"):
+        return ""
+    return normal
 
 
 def refused_unless_empty(name: str, value: str) -> str:
     if not is_empty(value):
-        raise wrong(f"{name} Reason: {_WHY_REFUSED[name]}. Leave it out")
+        raise InvalidParameter.because(name, f"{_WHY_REFUSED[name]}. Leave it out")
     return ""
 
 
@@ -141,48 +133,50 @@ def default_policy(name: str, account: Account) -> str:
 
 def checked_tags(given: Iterable[tuple[str, str]], current: dict[str, str]) -> dict[str, str]:
     """Return all of the topic's tags."""
-    if len(tags := dict(pairs := list(given))) < len(pairs):
-        raise wrong("Duplicated keys are not allowed.")
-    if len(current | tags) > TAGS_MAX:
+    pairs = list(given)
+    if len(dict(pairs)) < len(pairs):
+        raise InvalidParameter.saying("Duplicated keys are not allowed.")
+    merged_tags = current | dict(pairs)
+    if len(merged_tags) > TAGS_MAX:
         message = "Could not complete request: tag quota of per resource exceeded"
         raise ApiError(Kind.TAG_LIMIT, f"{message}. A topic can have {TAGS_MAX}.")
-    try:
-        queue_attributes.check_tags(tags)
-    except ApiError as error:
-        raise wrong(f"Tags Reason: {error.message}") from None
-    return current | tags
+    for name, value in pairs:
+        if reason := tags.why_invalid(name, value):
+            text = f"Tags Reason: The tag '{shown(name)}' is invalid. {reason}"
+            raise InvalidParameter(text, Cause("Tags", reason, shown(name)))
+    return merged_tags
 
 
 def document(name: str, text: str) -> dict[str, Any]:
-    try:
-        return queue_attributes.json_object(name, text)
-    except ApiError:
-        raise wrong(
-            f"{name}: failed to parse JSON. It must be an object, of at most "
-            f"{limits.POLICY_BYTES_MAX} bytes"
-        ) from None
+    if (parsed := documents.json_object(text)) is None:
+        raise InvalidParameter.of_attribute(name, f"failed to parse JSON. {documents.JSON_RULE}")
+    return parsed
 
 
 def _normal(name: str, value: str) -> str:
     if name in _CHOICES:
         if found := next((each for each in _CHOICES[name] if each.lower() == value.lower()), None):
             return found
-        raise wrong(f"{name} Reason: It must be {' or '.join(_CHOICES[name])}, not {shown(value)}")
+        raise InvalidParameter.because(
+            name, f"It must be {' or '.join(_CHOICES[name])}, not {shown(value)}"
+        )
     if name == "MaximumMessageSize":
         if re.fullmatch("[0-9]{4,7}", value) and 1024 <= int(value) <= limits.MESSAGE_BYTES_MAX:
             return str(int(value))
-        raise wrong(f"{name} Reason: It must be from 1024 to {limits.MESSAGE_BYTES_MAX}")
+        raise InvalidParameter.because(name, f"It must be from 1024 to {limits.MESSAGE_BYTES_MAX}")
     if name in _TEXTS:
         if len(value) > _TEXT_LENGTH_MAX or not allowed_bytes(value):
-            raise wrong(f"{name} Reason: It must be text of at most {_TEXT_LENGTH_MAX} characters")
+            raise InvalidParameter.because(
+                name, f"It must be text of at most {_TEXT_LENGTH_MAX} characters"
+            )
         return value
     parsed = document(name, value)
-    if name == "Policy" and not queue_attributes.has_statements(parsed):
-        raise wrong("Policy Reason: Each statement must be a JSON object")
+    if name == "Policy" and not documents.has_statements(parsed):
+        raise InvalidParameter.because("Policy", f"{documents.STATEMENT_RULE}")
     if name != "DeliveryPolicy" or "http" not in parsed:
         return value
     if not isinstance(parsed["http"], dict):
-        raise wrong("DeliveryPolicy Reason: http must be a JSON object")
+        raise InvalidParameter.because("DeliveryPolicy", "http must be a JSON object")
     http = _laid_over({}, parsed["http"])
     http.setdefault("disableSubscriptionOverrides", False)
     return compact(parsed | {"http": http})

@@ -4,12 +4,11 @@ import base64
 
 import msgspec
 
-from quorumq.node.front.base.batches import Result, without_empty
-from quorumq.node.front.base.caller import Caller
+from quorumq.node.front.base.results import Result, without_empty
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import ApiError, Kind, check_range, from_refusal, invalid, required
 from quorumq.node.front.sqs import parameters
-from quorumq.node.front.sqs.queue_actions import dead_letter_sources
+from quorumq.node.front.sqs.queue_caller import QueueCaller
 from quorumq.node.keys.rights import Right
 from quorumq.node.queues import limits
 from quorumq.node.queues.commands import CancelMove, StartMove
@@ -23,7 +22,7 @@ class _TaskHandle(msgspec.Struct, rename="camel"):
     source_arn: str
 
 
-def start_move_task(caller: Caller, request: parameters.StartMessageMoveTask) -> Steps[Result]:
+def start_move_task(caller: QueueCaller, request: parameters.StartMessageMoveTask) -> Steps[Result]:
     source = caller.choose(_queue_in(caller, "SourceArn", request.source_arn))
     rate = request.max_number_of_messages_per_second
     check_range("MaxNumberOfMessagesPerSecond", rate, 1, limits.MOVE_RATE_MAX)
@@ -35,14 +34,16 @@ def start_move_task(caller: Caller, request: parameters.StartMessageMoveTask) ->
     return {"TaskHandle": _handle(caller, started.value)}
 
 
-def list_move_tasks(caller: Caller, request: parameters.ListMessageMoveTasks) -> Steps[Result]:
+def list_move_tasks(caller: QueueCaller, request: parameters.ListMessageMoveTasks) -> Steps[Result]:
     caller.choose(_queue_in(caller, "SourceArn", request.source_arn))
     check_range("MaxResults", request.max_results, 1, limits.MOVE_TASKS_KEPT)
     tasks = (yield from _read_source(caller)).row.tasks[: request.max_results or 1]
     return without_empty({"Results": [_describe(caller, task) for task in tasks]})
 
 
-def cancel_move_task(caller: Caller, request: parameters.CancelMessageMoveTask) -> Steps[Result]:
+def cancel_move_task(
+    caller: QueueCaller, request: parameters.CancelMessageMoveTask
+) -> Steps[Result]:
     text = required("TaskHandle", request.task_handle)
     try:
         handle = msgspec.json.decode(base64.b64decode(text, validate=True), type=_TaskHandle)
@@ -55,37 +56,37 @@ def cancel_move_task(caller: Caller, request: parameters.CancelMessageMoveTask) 
     return {"ApproximateNumberOfMessagesMoved": cancelled.value}
 
 
-def permitted_destinations(caller: Caller, destination: str) -> Steps[list[str] | None]:
+def permitted_destinations(caller: QueueCaller, destination: str) -> Steps[list[str] | None]:
     """Check the rights for a move. Return where messages may go back to, or None for anywhere."""
     if caller.key is None:
         return None
     source = caller.queue_name
     yield from caller.refresh()
     yield from caller.read_policies([source, destination])
-    caller.require(Right.CONSUME, source, "ReceiveMessage")
-    caller.require(Right.CONSUME, source, "DeleteMessage")
+    caller.require_on_queue(Right.CONSUME, source, "ReceiveMessage")
+    caller.require_on_queue(Right.CONSUME, source, "DeleteMessage")
     if destination:
-        caller.require(Right.SEND, destination, "SendMessage")
+        caller.require_on_queue(Right.SEND, destination, "SendMessage")
         return None
 
     def may_send_to(name: str) -> bool:
-        return caller.may(Right.SEND, name, "SendMessage")
+        return caller.may_on_queue(Right.SEND, name, "SendMessage")
 
-    sources = yield from dead_letter_sources(caller)
+    sources = yield from caller.dead_letter_sources()
     with_policies = yield from caller.read_policies(None)
     if caller.key.is_administrator and all(map(may_send_to, with_policies)):
         return None
     return list(filter(may_send_to, sources))[: limits.LIST_RESULTS_MAX * 10]
 
 
-def _queue_in(caller: Caller, parameter: str, arn: str | None) -> str:
-    account, arn = caller.context.account, required(parameter, arn)
+def _queue_in(caller: QueueCaller, parameter: str, arn: str | None) -> str:
+    account, arn = caller.account, required(parameter, arn)
     if (name := account.queue_in_arn(parameter, arn)) is None:
         raise ApiError(Kind.NOT_FOUND, f"{not_found(parameter).message} {account.not_ours(arn)}.")
     return name
 
 
-def _read_source(caller: Caller) -> Steps[QueueDetails]:
+def _read_source(caller: QueueCaller) -> Steps[QueueDetails]:
     try:
         return (yield from caller.read_queue())
     except ApiError as error:
@@ -94,15 +95,13 @@ def _read_source(caller: Caller) -> Steps[QueueDetails]:
         raise
 
 
-def _handle(caller: Caller, task_id: int) -> str:
-    handle = _TaskHandle(
-        caller.keyring.uuid(task_id), caller.context.account.arn(caller.queue_name)
-    )
+def _handle(caller: QueueCaller, task_id: int) -> str:
+    handle = _TaskHandle(caller.keyring.uuid(task_id), caller.account.arn(caller.queue_name))
     return base64.b64encode(msgspec.json.encode(handle)).decode()
 
 
-def _describe(caller: Caller, task: MoveTask) -> Result:
-    arn = caller.context.account.arn
+def _describe(caller: QueueCaller, task: MoveTask) -> Result:
+    arn = caller.account.arn
     optional = {
         "TaskHandle": task.status is TaskStatus.RUNNING and _handle(caller, task.id),
         "DestinationArn": task.destination and arn(task.destination),

@@ -1,21 +1,20 @@
 """A queue's attributes and tags: checking what is written, and composing what is read."""
 
-import json
-import math
 import re
 from collections.abc import Callable
 from typing import Any
 
-from quorumq.node.front.access.policy import CannotEvaluate, compile_denials
-from quorumq.node.front.base.content import allowed_bytes
+from quorumq.client.dead_letters import ARN_MEMBER, COUNT_MEMBER, LINK, DeadLetterLink
+from quorumq.node.front.base import documents, tags
 from quorumq.node.front.base.names import Account
-from quorumq.node.front.errors import ApiError, Kind, invalid, shown
+from quorumq.node.front.base.resources import QUEUE
+from quorumq.node.front.errors import ApiError, Cause, Kind, invalid, shown
 from quorumq.node.queues import limits
-from quorumq.node.queues.attributes import FIFO_DEFAULTS, compact, is_fifo, statements_in
+from quorumq.node.queues.attributes import FIFO_DEFAULTS, compact, is_fifo
 from quorumq.node.queues.commands import LONG_DELAYS
 from quorumq.node.seam import QueueDetails
 
-_RANGES = {
+RANGES = {
     "DelaySeconds": (0, limits.DELAY_S_MAX),
     "MaximumMessageSize": (1024, limits.MESSAGE_BYTES_MAX),
     "MessageRetentionPeriod": (60, limits.RETENTION_S_MAX),
@@ -29,12 +28,8 @@ _CHOICES = {
     "DeduplicationScope": ("queue", "messageGroup"),
     "FifoThroughputLimit": ("perQueue", "perMessageGroupId"),
 }
-_DOCUMENT_DEPTH_MAX = 10
-_NUMBER_LENGTH_MAX = 100
 _DIGITS = re.compile("[0-9]{1,10}")
 _KMS_KEY = re.compile("[!-~]{1,2048}")
-_TAG_RULE = "This tag's name and value can hold only letters, digits, white space and _.:/=+-@"
-_TAG_TEXT = re.compile(r"[\w\s.:/=+@-]*")
 
 
 def checked(queue_name: str, given: dict[str, str], account: Account) -> dict[str, str]:
@@ -55,17 +50,10 @@ def checked(queue_name: str, given: dict[str, str], account: Account) -> dict[st
     return attributes
 
 
-def check_enforceable(
-    attributes: dict[str, str], actions: frozenset[str], account: Account
-) -> None:
-    try:
-        compile_denials(attributes.get("Policy") or "{}", actions, account.id)
-    except CannotEvaluate as what:
-        raise ApiError(
-            Kind.ATTRIBUTE_VALUE,
-            f"Invalid value for the parameter Policy. Reason: quorumq cannot evaluate {what}, "
-            "so it could not enforce the statement.",
-        ) from None
+def check_enforceable(attributes: dict[str, str], account: Account) -> None:
+    if reason := QUEUE.why_unenforceable(attributes.get("Policy", ""), account):
+        message = f"Invalid value for the parameter Policy. Reason: {reason}."
+        raise ApiError(Kind.ATTRIBUTE_VALUE, message, Cause("Policy", reason))
 
 
 def check_readable(queue_name: str, names: list[str]) -> None:
@@ -91,28 +79,25 @@ def read(queue: QueueDetails, names: list[str], account: Account) -> dict[str, s
     return {name: attributes[name] for name in names if name in attributes}
 
 
-def check_tags(tags: dict[str, str]) -> None:
-    if len(tags) > limits.TAGS_MAX:
-        raise invalid("Tags", f"of {len(tags)} tags", f"A queue can have {limits.TAGS_MAX}")
-    for key, value in tags.items():
-        if not 0 < len(key) <= 128 or len(value) > 256:
-            raise invalid("Tags", key, "Keys have 1 to 128 characters, and values at most 256")
-        if not _TAG_TEXT.fullmatch(key + value) or allowed_bytes(key + value) is None:
-            raise invalid("Tags", key, _TAG_RULE)
-        if key.lower().startswith("aws:"):
-            raise invalid("Tags", key, "The prefix aws: is reserved")
+def check_tags(given: dict[str, str]) -> None:
+    if len(given) > limits.TAGS_MAX:
+        raise invalid("Tags", f"of {len(given)} tags", f"A queue can have {limits.TAGS_MAX}")
+    for name, value in given.items():
+        if reason := tags.why_invalid(name, value):
+            raise invalid("Tags", name, reason)
 
 
 def _check_name(queue_name: str, name: str, known: set[str]) -> None:
-    if name not in known or name in ((LONG_DELAYS,) if is_fifo(queue_name) else FIFO_DEFAULTS):
+    of_the_other_type = {LONG_DELAYS} if is_fifo(queue_name) else FIFO_DEFAULTS.keys()
+    if name not in known or name in of_the_other_type:
         raise ApiError(Kind.ATTRIBUTE_NAME, f"Unknown Attribute {shown(name)}.")
 
 
 def _normal(name: str, value: str, account: Account) -> str:
     if name == LONG_DELAYS and not value:
         return ""
-    if name in _RANGES:
-        low, high = _RANGES[name]
+    if name in RANGES:
+        low, high = RANGES[name]
         if not _DIGITS.fullmatch(value) or not low <= int(value) <= high:
             raise _bad_value(name, value, f"It must be an integer from {low} to {high}")
         return str(int(value))
@@ -134,33 +119,30 @@ def _kms_key(value: str, _: Account) -> str:
 
 
 def _policy(value: str, _: Account) -> str:
-    if not has_statements(json_object("Policy", value)):
-        raise _bad_value("Policy", value, "Each statement must be a JSON object")
+    if not documents.has_statements(_json_object("Policy", value)):
+        raise _bad_value("Policy", value, documents.STATEMENT_RULE)
     return value
 
 
-def has_statements(policy: dict[str, Any]) -> bool:
-    return all(isinstance(statement, dict) for statement in statements_in(policy))
-
-
 def _redrive_policy(value: str, account: Account) -> str:
-    def refusal(reason: str) -> ApiError:
-        return invalid("RedrivePolicy", value, reason)
-
-    policy = json_object("RedrivePolicy", value)
-    if policy.keys() != {"deadLetterTargetArn", "maxReceiveCount"}:
-        raise refusal("It must have deadLetterTargetArn and maxReceiveCount, and nothing else")
-    arn, count = str(policy["deadLetterTargetArn"]), str(policy["maxReceiveCount"])
+    document = _json_object(LINK, value)
+    if document.keys() != {ARN_MEMBER, COUNT_MEMBER}:
+        raise invalid(
+            LINK, value, f"It must have {ARN_MEMBER} and {COUNT_MEMBER}, and nothing else"
+        )
+    link = DeadLetterLink.from_document(document)
+    count = str(link.max_receives)  # AWS takes a number or a text
     if not _DIGITS.fullmatch(count) or not 1 <= int(count) <= limits.RECEIVE_COUNT_MAX:
-        raise refusal(f"maxReceiveCount must be from 1 to {limits.RECEIVE_COUNT_MAX}")
-    if account.queue_in_arn("RedrivePolicy", arn) is None:
-        raise refusal(f"Dead letter target does not exist. {account.not_ours(arn)}")
-    return compact({"deadLetterTargetArn": arn, "maxReceiveCount": int(count)})
+        raise invalid(LINK, value, f"{COUNT_MEMBER} must be from 1 to {limits.RECEIVE_COUNT_MAX}")
+    if account.queue_in_arn(LINK, link.arn) is None:
+        reason = f"Dead letter target does not exist. {account.not_ours(link.arn)}"
+        raise invalid(LINK, value, reason)
+    return DeadLetterLink(link.arn, int(count)).as_text()
 
 
 def _redrive_allow_policy(value: str, account: Account) -> str:
     name = "RedriveAllowPolicy"
-    policy = {key: each for key, each in json_object(name, value).items() if each is not None}
+    policy = {key: each for key, each in _json_object(name, value).items() if each is not None}
     permission, arns = policy.get("redrivePermission"), policy.get("sourceQueueArns", [])
     known_keys = policy.keys() <= {"redrivePermission", "sourceQueueArns"}
     known_permission = permission in ("allowAll", "denyAll", "byQueue")
@@ -174,45 +156,24 @@ def _redrive_allow_policy(value: str, account: Account) -> str:
     return compact(dict(sorted(policy.items())))
 
 
-def json_object(name: str, text: str) -> dict[str, Any]:
-    if len(text.encode(errors="replace")) > limits.POLICY_BYTES_MAX:
-        raise _bad_value(name, text, f"It must be at most {limits.POLICY_BYTES_MAX} bytes long")
-    try:
-        document = json.loads(text, parse_int=_number, parse_float=_number, parse_constant=_number)
-    except (ValueError, RecursionError):
-        document = None
-    # The state machine parses it again, and must not run out of stack on one node only.
-    if not allowed_bytes(text) or not isinstance(document, dict) or not _is_shallow(document):
-        raise _bad_value(name, text, "It must be a JSON object")
+def _json_object(name: str, text: str) -> dict[str, Any]:
+    if (document := documents.json_object(text)) is None:
+        raise _bad_value(name, text, documents.JSON_RULE)
     return document
-
-
-def _number(text: str) -> int | float:
-    """Python reads NaN and Infinity, which are not JSON, and long integers only on some setups."""
-    if len(text) > _NUMBER_LENGTH_MAX or not math.isfinite(float(text)):
-        raise ValueError
-    return int(text) if text.lstrip("-").isdigit() else float(text)
-
-
-def _is_shallow(value: object, depth: int = _DOCUMENT_DEPTH_MAX) -> bool:
-    members = (
-        value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    )
-    return depth > 0 and all(_is_shallow(member, depth - 1) for member in members)
 
 
 def _bad_value(name: str, value: str, reason: str) -> ApiError:
     message = f"Invalid value for the parameter {name}. Reason: {reason}, not '{shown(value)}'."
-    return ApiError(Kind.ATTRIBUTE_VALUE, message)
+    return ApiError(Kind.ATTRIBUTE_VALUE, message, Cause(name, reason, shown(value)))
 
 
 _REMOVABLE: dict[str, Callable[[str, Account], str]] = {
     "KmsMasterKeyId": _kms_key,
     "Policy": _policy,
-    "RedrivePolicy": _redrive_policy,
+    LINK: _redrive_policy,
     "RedriveAllowPolicy": _redrive_allow_policy,
 }
-WRITABLE = {*_RANGES, *_BOOLEANS, *_CHOICES, *_REMOVABLE}
+WRITABLE = {*RANGES, *_BOOLEANS, *_CHOICES, *_REMOVABLE}
 READABLE = WRITABLE | {
     "All",
     "QueueArn",

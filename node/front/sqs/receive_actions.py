@@ -5,14 +5,8 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from quorumq.node.front.base import content
-from quorumq.node.front.base.batches import (
-    Result,
-    batch_result,
-    checked_entries,
-    prepare_each,
-    without_empty,
-)
-from quorumq.node.front.base.caller import Caller, ask
+from quorumq.node.front.base.context import ask
+from quorumq.node.front.base.results import Result, without_empty
 from quorumq.node.front.driver import Steps
 from quorumq.node.front.errors import (
     ApiError,
@@ -23,7 +17,9 @@ from quorumq.node.front.errors import (
     missing,
     shown,
 )
-from quorumq.node.front.sqs import parameters
+from quorumq.node.front.sqs import messages, parameters
+from quorumq.node.front.sqs.batches import batch_result, checked_entries, prepare_each
+from quorumq.node.front.sqs.queue_caller import QueueCaller
 from quorumq.node.queues import limits
 from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.commands import ChangeVisibility, Delete, Receipt, Receive
@@ -39,20 +35,20 @@ from quorumq.node.seam import (
     time_limit_s,
 )
 
-# How long messages stay leased while their answer waits for its turn.
+# How long messages stay leased while their answer waits for its slot.
 LEASED_WAIT_S_MIN, LEASED_WAIT_S_MAX = 0.1, 2.0
 LEASED_WAIT_SHARE_MAX = 0.1  # of the visibility timeout
 FILTERS_MAX = 1000
 UNSTARTED = "Unstarted"
 
 
-def receive_message(caller: Caller, request: parameters.ReceiveMessage) -> Steps[Result]:
+def receive_message(caller: QueueCaller, request: parameters.ReceiveMessage) -> Steps[Result]:
     name, wait_s = caller.address(request.queue_url), request.wait_time_seconds
     check_range("MaxNumberOfMessages", request.max_number_of_messages, 1, limits.BATCH_ENTRIES_MAX)
     check_range("VisibilityTimeout", request.visibility_timeout, 0, limits.VISIBILITY_S_MAX)
     check_range("WaitTimeSeconds", wait_s, 0, limits.WAIT_S_MAX)
     attempt_id = request.receive_request_attempt_id if is_fifo(name) else None
-    content.check_fifo_id("ReceiveRequestAttemptId", attempt_id)
+    messages.check_fifo_id("ReceiveRequestAttemptId", attempt_id)
     patterns = request.message_attribute_names or []
     if len(patterns) > FILTERS_MAX:
         raise invalid("MessageAttributeNames", patterns[0], f"At most {FILTERS_MAX} can be given")
@@ -81,42 +77,46 @@ def receive_message(caller: Caller, request: parameters.ReceiveMessage) -> Steps
         caller.take_back()  # one failed long poll can end a Celery worker, so it comes back empty
     if not (leased := caller.leased) or not leased.deliveries:
         return {}
-    messages = [
+    rendered = [
         _render(caller, leased.queue_id, delivery, system_names, patterns)
         for delivery in leased.deliveries
     ]
-    return {"Messages": messages}
+    return {"Messages": rendered}
 
 
-def delete_message(caller: Caller, request: parameters.DeleteMessage) -> Steps[None]:
+def delete_message(caller: QueueCaller, request: parameters.DeleteMessage) -> Steps[None]:
     name = caller.address(request.queue_url)
     command = Delete(name, [_receipt(caller, request.receipt_handle)])
     # A delete that is applied twice does no harm, so it needs no memory of its answer.
     _raise_refusal((yield from caller.run(command, Results, once=False)), request.receipt_handle)
 
 
-def delete_message_batch(caller: Caller, request: parameters.DeleteMessageBatch) -> Steps[Result]:
+def delete_message_batch(
+    caller: QueueCaller, request: parameters.DeleteMessageBatch
+) -> Steps[Result]:
     name = caller.address(request.queue_url)
     passed, receipts, failed = prepare_each(
-        checked_entries(caller.action, request.entries),
+        checked_entries(caller.action_name, request.entries),
         lambda entry: _receipt(caller, entry.receipt_handle),
     )
     results = yield from caller.run(Delete(name, receipts), Results, once=False)
     return batch_result(passed, _naming_handles(results, passed), failed)
 
 
-def change_visibility(caller: Caller, request: parameters.ChangeMessageVisibility) -> Steps[None]:
+def change_visibility(
+    caller: QueueCaller, request: parameters.ChangeMessageVisibility
+) -> Steps[None]:
     name = caller.address(request.queue_url)
     command = ChangeVisibility(name, [_change(caller, request)])
     _raise_refusal((yield from caller.run(command, Results)), request.receipt_handle)
 
 
 def change_visibility_batch(
-    caller: Caller, request: parameters.ChangeMessageVisibilityBatch
+    caller: QueueCaller, request: parameters.ChangeMessageVisibilityBatch
 ) -> Steps[Result]:
     name = caller.address(request.queue_url)
     passed, changes, failed = prepare_each(
-        checked_entries(caller.action, request.entries),
+        checked_entries(caller.action_name, request.entries),
         lambda entry: _batched_change(caller, entry),
     )
     unstarted = [
@@ -129,16 +129,16 @@ def change_visibility_batch(
 
 
 def _with_payloads(
-    caller: Caller, command: Receive, leased: Delivered, began: float
+    caller: QueueCaller, command: Receive, leased: Delivered, began: float
 ) -> Steps[None]:
-    """Wait for a large answer's turn, and then read the payloads of `caller.leased`.
+    """Wait for a large answer's slot, and then read the payloads of `caller.leased`.
 
-    If the turn is long in coming, the messages go back uncounted, and are received anew in it.
+    If the slot is long in coming, the messages go back uncounted, and are then received anew.
     """
     left_s = began + time_limit_s(leased.wait_ms) - caller.context.driver.now()
     patience_s = min(leased.lease_ms / 1000 * LEASED_WAIT_SHARE_MAX, LEASED_WAIT_S_MAX)
-    yield from caller.wait_for_turn(left_s, max(patience_s, LEASED_WAIT_S_MIN))
-    at_once = structs.replace(command, wait_ms=0)  # a poll must not be parked while it has the turn
+    yield from caller.wait_for_slot(left_s, max(patience_s, LEASED_WAIT_S_MIN))
+    at_once = structs.replace(command, wait_ms=0)  # a poll must not be parked while it has the slot
     while True:
         if caller.leased is None:
             try:
@@ -156,7 +156,11 @@ def _with_payloads(
 
 
 def _render(
-    caller: Caller, queue_id: int, delivery: Delivery, system_names: set[str], patterns: list[str]
+    caller: QueueCaller,
+    queue_id: int,
+    delivery: Delivery,
+    system_names: set[str],
+    patterns: list[str],
 ) -> Result:
     keyring = caller.keyring
     plain = as_delivered(keyring.unseal(delivery.payload), delivery.message.payload, keyring)
@@ -172,14 +176,14 @@ def _render(
             system = {name: value for name, value in system.items() if name in system_names}
         if system:
             result["Attributes"] = system
-    if patterns and (selected := content.select_attributes(plain.attributes, patterns)):
-        result["MD5OfMessageAttributes"] = content.attributes_md5(selected)
-        result["MessageAttributes"] = content.as_wire(selected)
+    if patterns and (selected := messages.select_attributes(plain.attributes, patterns)):
+        result["MD5OfMessageAttributes"] = messages.attributes_md5(selected)
+        result["MessageAttributes"] = messages.as_wire(selected)
     return result
 
 
 def system_attributes(
-    caller: Caller, delivery: Delivery, plain: Content, message_id: str
+    caller: QueueCaller, delivery: Delivery, plain: Content, message_id: str
 ) -> Result:
     message = delivery.message
     attributes = {
@@ -189,7 +193,7 @@ def system_attributes(
         "ApproximateFirstReceiveTimestamp": str(message.first_received_wall_ms),
         "MessageGroupId": delivery.group,
         content.TRACE_HEADER: plain.trace,
-        "DeadLetterQueueSourceArn": message.source and caller.context.account.arn(message.source),
+        "DeadLetterQueueSourceArn": message.source and caller.account.arn(message.source),
     }
     if is_fifo(caller.queue_name):
         moved = message.source if plain.publication else message.key != message.payload
@@ -198,7 +202,7 @@ def system_attributes(
     return without_empty(attributes)
 
 
-def _receipt(caller: Caller, handle: str | None) -> Receipt:
+def _receipt(caller: QueueCaller, handle: str | None) -> Receipt:
     if not handle:
         raise missing("ReceiptHandle")
     if (receipt := caller.keyring.receipt(handle)) is None:
@@ -208,7 +212,7 @@ def _receipt(caller: Caller, handle: str | None) -> Receipt:
 
 
 def _change(
-    caller: Caller, fields: parameters.ChangeMessageVisibility | parameters.VisibilityEntry
+    caller: QueueCaller, fields: parameters.ChangeMessageVisibility | parameters.VisibilityEntry
 ) -> tuple[Receipt, int]:
     if fields.visibility_timeout is None:
         raise missing("VisibilityTimeout")
@@ -216,7 +220,7 @@ def _change(
     return _receipt(caller, fields.receipt_handle), fields.visibility_timeout
 
 
-def _batched_change(caller: Caller, entry: parameters.VisibilityEntry) -> tuple[Receipt, int]:
+def _batched_change(caller: QueueCaller, entry: parameters.VisibilityEntry) -> tuple[Receipt, int]:
     if entry.reason not in (None, UNSTARTED):
         raise invalid("QuorumQReason", entry.reason, f"The only reason is {UNSTARTED}")
     return _change(caller, entry)

@@ -73,7 +73,6 @@ def test_the_consoles_status_needs_the_right_to_monitor(node):
     ("denied", "own", "parameters"),
     [
         ("ReceiveMessage", "PeekMessages", {"Match": "a"}),
-        ("DeleteMessage", "RemoveMessage", PLACES[0]),
         ("DeleteMessage", "RemoveMessages", {"Messages": PLACES}),
         ("DeleteMessage", "MoveMessages", {"Messages": PLACES}),
         ("ReceiveMessage", "MoveMessages", {"Messages": PLACES}),

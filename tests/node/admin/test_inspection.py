@@ -48,10 +48,13 @@ def test_pages_hold_every_message_once_in_the_order_sent_and_any_can_be_removed(
 
     for each in (removed := [*found[:3], *chance.sample(found[3:], 60)]):
         group = each["Attributes"].get("MessageGroupId")
-        place = {"QueueUrl": url, "Position": each["Position"], "MessageGroupId": group}
-        client.call("QuorumQ.RemoveMessage", **place)
-    with pytest.raises(Refused, match="no longer in the queue"):
-        client.call("QuorumQ.RemoveMessage", **place)
+        one = {
+            "QueueUrl": url,
+            "Messages": [{"Position": each["Position"], "MessageGroupId": group}],
+        }
+        assert client.call("QuorumQ.RemoveMessages", **one) == {"Done": 1, "Failed": []}
+    [failure] = client.call("QuorumQ.RemoveMessages", **one)["Failed"]
+    assert "no longer in the queue" in failure["Message"]
     kept = [each for each in found if each not in removed]
     assert peek_all(client, url, size=7) == kept
 
@@ -81,8 +84,8 @@ def test_a_page_of_large_messages_is_cut_short_and_the_next_goes_on_from_there(c
         ("PeekMessages", {"State": "asleep"}),
         ("RemoveMessages", {"Messages": [{"Position": "1"}] * 101}),
         ("MoveMessages", {"Messages": [{"Position": "1"}], "Destination": "a b"}),
-        ("RemoveMessage", {"Position": "9" * 19}),
-        ("RemoveMessage", {"Position": "1", "MessageGroupId": "a b"}),
+        ("RemoveMessages", {"Messages": [{"Position": "9" * 19}]}),
+        ("RemoveMessages", {"Messages": [{"Position": "1", "MessageGroupId": "a b"}]}),
         ("DescribeQueues", {"Sort": "colour"}),
     ],
 )

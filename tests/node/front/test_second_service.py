@@ -23,7 +23,7 @@ from quorumq.node.front.http.shared_counts import SharedCounts
 from quorumq.node.front.protocols.dialect import Dialect
 from quorumq.node.keys.rights import Key
 from quorumq.node.keys.usage import KeyUsage
-from quorumq.node.seam import AccessKeys, ListQueues, QueueNames
+from quorumq.node.seam import AccessKeys, ListQueues, Names
 from support.sdk import NO_RETRIES
 
 KEYS = {name: Key(name, f"the secret of {name}") for name in ("ann", "bob")}
@@ -44,6 +44,7 @@ class Parameters(Struct, rename="pascal"):
 class Topics:
     name, version, target_prefix = "sns", "2010-03-31", "AmazonSNS."
     dialect = Dialect("http://sns.amazonaws.com/doc/2010-03-31/", {"Attributes"})
+    address_parameter = "TopicArn"
     actions = frozenset({"CreateTopic", "GetTopicAttributes", "ListTopics"})
 
     def carry_out(self, request, key, codec, request_id):
@@ -60,7 +61,7 @@ class Topics:
 
 
 def connect_to_a_core_with_two_names(take_answers):
-    return lambda asks: take_answers([(ticket, QueueNames(["a", "b"])) for ticket, _ in asks])
+    return lambda asks: take_answers([(ticket, Names(["a", "b"])) for ticket, _ in asks])
 
 
 async def test_boto3s_sns_client_is_authenticated_checked_and_understood():

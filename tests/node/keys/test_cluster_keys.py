@@ -285,7 +285,7 @@ import asyncio
 from quorumq.node import seam
 seam.HOLD_S = 1
 from quorumq.node import cli
-from quorumq.node.core.key_administration import KeyAdministration
+from quorumq.node.core.access.key_administration import KeyAdministration
 
 async def change(self, ask):
     self._access.configure(self._access.file_keys, {})

@@ -81,7 +81,7 @@ def test_metrics_are_the_sums_over_all_processes_and_outlive_a_front(start, held
 
 def test_a_front_writes_to_the_nodes_log_in_its_format(start):
     node = start(
-        "from quorumq.node.front.base import content\ncontent.body_bytes = None",
+        "from quorumq.node.front.sqs import messages\nmessages.body_bytes = None",
         ["--log-format", "json"],
     )
     answer = as_json(node.port, "SendMessage", QueueUrl="any", MessageBody="x").send()

@@ -15,7 +15,7 @@ NODE_WITH_SHORT_RETENTION = """
 from quorumq.node import cli
 from quorumq.node.front.sqs import queue_attributes
 
-queue_attributes._RANGES["MessageRetentionPeriod"] = (1, 60)
+queue_attributes.RANGES["MessageRetentionPeriod"] = (1, 60)
 cli.main()
 """
 

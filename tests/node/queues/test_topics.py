@@ -12,26 +12,39 @@ DENY = '{"Statement": [{"Effect": "Deny"}]}'
 
 @pytest.fixture
 def row(machine):
-    machine.run(c.PutTopic("", "t", 0, {}, {}))
+    machine.run(c.PutTopic(topic="t", revision=0, attributes={}, tags={}))
     return machine.state.topics.by_name["t"].row
 
 
 def subscription(row, queue, dead_letter_queue="", replaces=0, **attributes):
-    fields = queue, replaces, dead_letter_queue, "arn", attributes, "principal", "origin"
-    return c.PutSubscription("", "t", row.settings_revision, *fields)
+    return c.PutSubscription(
+        topic="t",
+        revision=row.settings_revision,
+        target=queue,
+        replaces=replaces,
+        dead_letter_queue=dead_letter_queue,
+        endpoint="arn",
+        attributes=attributes,
+        principal="principal",
+        origin="origin",
+    )
 
 
 def publish(row):
-    return c.Publish("", "t", row.revision, [c.NewPublication(b"i" * 16, 1)])
+    return c.Publish(topic="t", revision=row.revision, messages=[c.NewPublication(b"i" * 16, 1)])
 
 
 @pytest.mark.parametrize(
     "change",
     [
         lambda row: subscription(row, "other"),
-        lambda row: c.Unsubscribe("", "t", row.settings_revision, "q", row.revision),
-        lambda row: c.PutTopic("", "t", row.settings_revision, {"Policy": DENY}, {}),
-        lambda row: c.DeleteTopic("", "t", row.settings_revision),
+        lambda row: c.Unsubscribe(
+            topic="t", revision=row.settings_revision, target="q", replaces=row.revision
+        ),
+        lambda row: c.PutTopic(
+            topic="t", revision=row.settings_revision, attributes={"Policy": DENY}, tags={}
+        ),
+        lambda row: c.DeleteTopic(topic="t", revision=row.settings_revision),
         lambda _: c.SetAttributes("q", {"Policy": ""}),
         lambda _: c.DeleteQueue("q"),
         lambda _: c.CreateQueue("dead", {"Policy": DENY}, {}),
@@ -50,7 +63,7 @@ def test_a_publish_applies_only_under_the_routes_that_it_was_made_from(machine, 
 def test_subscribers_to_other_queues_do_not_get_in_each_others_way(machine, row):
     commands = [subscription(row, name) for name in ("a", "b", "a")]
     assert [type(machine.apply(each)) for each in commands] == [Done, Done, Again]
-    assert machine.apply(c.PutTopic("", "t", 0, {}, {})) == Again()
+    assert machine.apply(c.PutTopic(topic="t", revision=0, attributes={}, tags={})) == Again()
 
 
 def test_what_a_subscription_takes_of_the_limits_returns_with_it(machine, row, monkeypatch):
@@ -61,8 +74,8 @@ def test_what_a_subscription_takes_of_the_limits_returns_with_it(machine, row, m
         assert machine.apply(subscription(row, "b", FilterPolicy="x")).error is Error.FILTER_LIMIT
         assert isinstance(machine.apply(subscription(row, "b")), Done)
         assert machine.apply(subscription(row, "c")).error is Error.SUBSCRIPTION_LIMIT
-        machine.run(c.DeleteTopic("", "t", row.settings_revision))
-        machine.run(c.PutTopic("", "t", 0, {}, {}))
+        machine.run(c.DeleteTopic(topic="t", revision=row.settings_revision))
+        machine.run(c.PutTopic(topic="t", revision=0, attributes={}, tags={}))
         row = machine.state.topics.by_name["t"].row
 
 

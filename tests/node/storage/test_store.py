@@ -147,9 +147,15 @@ def test_the_scrub_takes_no_delete_for_a_missing_row(pair):
 
 
 def publish(node, count):
-    node.run(c.PutTopic("", "t", 0, {}, {}))
+    node.run(c.PutTopic(topic="t", revision=0, attributes={}, tags={}))
     message = c.NewPublication(bytes(16), 1, payload=bytes(900), targets=[c.Target("q")] * 2)
-    node.run(c.Publish("", "t", node.state.topics.by_name["t"].row.revision, [message] * count))
+    node.run(
+        c.Publish(
+            topic="t",
+            revision=node.state.topics.by_name["t"].row.revision,
+            messages=[message] * count,
+        )
+    )
 
 
 def edit(node, statement):
@@ -266,7 +272,19 @@ def test_any_missing_row_of_the_state_is_damage(tmp_path):
     node.work(0, sends=8, deletes=1)
     publish(node, 2)
     revision = node.state.topics.by_name["t"].row.revision
-    node.run(c.PutSubscription("", "t", revision, "q", 0, "", "", {}, "", ""))
+    node.run(
+        c.PutSubscription(
+            topic="t",
+            revision=revision,
+            target="q",
+            replaces=0,
+            dead_letter_queue="",
+            endpoint="",
+            attributes={},
+            principal="",
+            origin="",
+        )
+    )
     node.run(c.SetAccessKeys("", b"sealed"), bytes(16))
     node.create("empty")
     node.checkpoint()

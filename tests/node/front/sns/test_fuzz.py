@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from quorumq.node.front.actions import SNS_ACTIONS
 from quorumq.node.front.sns import subscription_attributes, topic_attributes
-from quorumq.node.front.sns.service import ACTIONS
 from support import keys, sdk
 from support import sqs_fuzz as fuzz
 from support.sns_calls import good_requests, of_topic, take
@@ -86,7 +86,7 @@ def test_a_live_node_answers_anything_in_good_form_and_never_fails(tmp_path):
             is_fifo = bool(round_number % 2)
             topic, url = sdk.new_topic(sns, is_fifo), sdk.new_queue(sqs, is_fifo)
             good = good_requests(topic, sdk.subscribe(sns, topic, url), url, fuzz.SECRET)
-            assert good.keys() == ACTIONS.keys()
+            assert good.keys() == SNS_ACTIONS.keys()
             often = [*SETTABLE, "Subscribe", "Publish", "PublishBatch"] * 3
             actions = [each for each in good if each not in LAST] + often
             for action in chance.choices(actions, k=200) + LAST * bool(round_number % 3):
@@ -98,7 +98,7 @@ def test_a_live_node_answers_anything_in_good_form_and_never_fails(tmp_path):
 
         assert set(statuses) <= {200, 400, 403, 404}
         assert min(statuses[200], statuses[400]) > statuses.total() // 10
-        assert succeeded == ACTIONS.keys() - {"ConfirmSubscription"}
+        assert succeeded == SNS_ACTIONS.keys() - {"ConfirmSubscription"}
         before = everything()
         node.kill()
         cluster.start()

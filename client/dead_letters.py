@@ -1,0 +1,42 @@
+"""The link from a queue or a subscription to its dead-letter queue. The nodes use this type too."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+LINK = "RedrivePolicy"  # the attribute that holds it, as JSON
+ARN_MEMBER, COUNT_MEMBER = "deadLetterTargetArn", "maxReceiveCount"
+MAX_RECEIVES_DEFAULT = 5
+
+
+class DeadLetterLink(NamedTuple):
+    arn: str
+    max_receives: int | None = None  # a subscription's link needs none
+
+    @classmethod
+    def of(cls, attributes: Mapping[str, str]) -> Self | None:
+        """For attributes that a server has already accepted."""
+        if text := attributes.get(LINK):
+            return cls.from_document(json.loads(text))
+        return None
+
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any]) -> Self:
+        return cls(str(document.get(ARN_MEMBER, "")), document.get(COUNT_MEMBER))
+
+    @property
+    def queue(self) -> str:
+        return self.arn.rpartition(":")[2]
+
+    def as_text(self) -> str:
+        """Replicas store and compare these bytes, so their form must not change."""
+        document: dict[str, object] = {ARN_MEMBER: self.arn}
+        if self.max_receives is not None:
+            document[COUNT_MEMBER] = self.max_receives
+        return json.dumps(document, separators=(",", ":"))
+
+
+def dead_letter_queue(attributes: Mapping[str, str]) -> str:
+    """The name of the queue that these attributes link to, or an empty one."""
+    link = DeadLetterLink.of(attributes)
+    return link.queue if link else ""
