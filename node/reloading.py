@@ -9,7 +9,7 @@ from quorumq.cluster.errors import CannotRun
 from quorumq.node.config.settings import Settings, load_settings
 from quorumq.node.config.sources import Sources
 from quorumq.node.core.core import Core
-from quorumq.node.core.declared import Declarations
+from quorumq.node.definitions.declared import Declarations
 
 _NEED_A_RESTART: dict[str, Callable[[Settings], object]] = {
     **{name: attrgetter(name) for name in ("data", "listen", "peer_listen", "fronts")},

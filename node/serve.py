@@ -20,13 +20,13 @@ from quorumq.node.admin.metrics import Metrics
 from quorumq.node.config.settings import Settings
 from quorumq.node.config.sources import Sources
 from quorumq.node.core.core import Core
-from quorumq.node.core.declared import Declarations
 from quorumq.node.core.gate import QueueGate
 from quorumq.node.core.logs import refusal_log
 from quorumq.node.core.logs.loss_log import EXPIRY, NO_TAKER, LossLog
 from quorumq.node.core.memory import MemoryReserve
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.core.session import Session
+from quorumq.node.definitions.declared import Declarations
 from quorumq.node.front.http.shared_counts import SharedCounts
 from quorumq.node.processes.pool import FrontPool
 from quorumq.node.reloading import Reloader

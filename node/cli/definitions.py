@@ -13,15 +13,15 @@ from quorumq.client.cli.remote import PATIENCE_S, confirm_at, endpoint_option
 from quorumq.client.terminal import escaped
 from quorumq.cluster.errors import CannotRun
 from quorumq.node.cli.options import NodeCommand
-from quorumq.node.config import definitions
 from quorumq.node.config.declarations import ACCOUNT_ID, REGION
 from quorumq.node.config.sources import read_config
-from quorumq.node.config.tables import Table
-from quorumq.node.moving_in.destination import Destination
+from quorumq.node.definitions import document
+from quorumq.node.definitions.applying.destination import Destination
+from quorumq.node.definitions.applying.plan import Plan
+from quorumq.node.definitions.differences import Declared, Definitions
+from quorumq.node.definitions.tables import Table
 from quorumq.node.moving_in.patterns import chosen_by
-from quorumq.node.moving_in.plan import Plan
 from quorumq.node.moving_in.translation import tables_for_account
-from quorumq.node.queues.differences import Declared, Definitions
 
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
 patterns_argument = click.argument("patterns", metavar="[PATTERN]...", nargs=-1)
@@ -40,10 +40,10 @@ def export(patterns: tuple[str, ...], endpoint: list[str]) -> None:
         queues, topics = chosen_by(patterns, client.list_queues(), client.list_topics())
         declared = list(map(Declared, cluster.read(queues).values()))
         found = Definitions(declared, *cluster.read_topics(topics))
-    document = {ACCOUNT_ID.name: cluster.account.id}
+    tables = {ACCOUNT_ID.name: cluster.account.id}
     if not cluster.follows_region:
-        document[REGION.name] = cluster.account.region
-    click.echo(tomli_w.dumps(document | definitions.as_document(found)).encode(), nl=False)
+        tables[REGION.name] = cluster.account.region
+    click.echo(tomli_w.dumps(tables | document.as_document(found)).encode(), nl=False)
 
 
 @click.command(cls=NodeCommand)
@@ -57,13 +57,13 @@ def apply(file: Path, endpoint: list[str], dry_run: bool, yes: bool) -> None:
     It deletes no queue, topic or subscription. What a table leaves out goes back to its default.
     It asks before a change that would drop messages, or lift a Deny or a filter.
     """
-    if not {"queues", "topics"} & (document := read_config(file)).keys():
+    if not {"queues", "topics"} & (tables := read_config(file)).keys():
         raise CannotRun(
             f"{file} declares no queue or topic. Write each as a table: [queues.NAME] or "
             "[topics.NAME]."
         )
     with opened(endpoint) as cluster:
-        plan = Plan(cluster, _definitions_in(document, cluster))
+        plan = Plan(cluster, _definitions_in(tables, cluster))
         say(plan.in_words())
         say(dangers := [f"Warning: {each}" for each in plan.dangers()])
         if dry_run or not plan:
@@ -73,16 +73,16 @@ def apply(file: Path, endpoint: list[str], dry_run: bool, yes: bool) -> None:
         say(plan.carry_out())
 
 
-def _definitions_in(document: Table, cluster: Destination) -> Definitions:
+def _definitions_in(tables: Table, cluster: Destination) -> Definitions:
     """Under another account's ARNs, a Deny would match nothing."""
     try:
-        account_id = ACCOUNT_ID.type(str(document.get(ACCOUNT_ID.name, cluster.account.id)))
+        account_id = ACCOUNT_ID.type(str(tables.get(ACCOUNT_ID.name, cluster.account.id)))
     except click.BadParameter as error:
         raise CannotRun(f"In the file, {ACCOUNT_ID.name}: {error.message}.") from error
     if account_id != cluster.account.id:
         click.echo(f"In the file's policies, account {account_id} is read as {cluster.account.id}.")
-        document = tables_for_account(document, account_id, cluster.account)
-    return definitions.parse(document, cluster.account, cluster.enforces_policies)
+        tables = tables_for_account(tables, account_id, cluster.account)
+    return document.parse(tables, cluster.account, cluster.enforces_policies)
 
 
 @contextlib.contextmanager

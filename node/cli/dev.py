@@ -19,10 +19,10 @@ from quorumq.cluster.host import HostSettings
 from quorumq.cluster.peers.address import Address
 from quorumq.node.admin import logs
 from quorumq.node.cli.options import NodeCommand, file_errors, with_settings
-from quorumq.node.config import definitions
 from quorumq.node.config.declarations import ACCOUNT_ID, ADDRESS, PATH, PUBLIC_URL, REGION
 from quorumq.node.config.settings import Settings, front_settings, memory_plan
 from quorumq.node.config.sources import Sources
+from quorumq.node.definitions import document
 from quorumq.node.front.access.addressing import Development
 from quorumq.node.serve import Node
 
@@ -65,7 +65,7 @@ def dev(
         frozenset(names), takes_proxies, create_queues, follows_region=not sources.gives(REGION)
     )
     front = front_settings(sources, memory, development)
-    declared = definitions.in_config(sources, front.account)
+    declared = document.in_config(sources.file, front.account)
 
     def announce() -> None:
         kept = f"Its data is in {data}." if data else "Its data goes when it stops."

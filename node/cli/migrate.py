@@ -14,18 +14,18 @@ from quorumq.cluster import open_files
 from quorumq.node.cli.definitions import dry_run_option, opened, patterns_argument, say
 from quorumq.node.cli.migration_progress import Progress, in_words
 from quorumq.node.cli.options import NodeCommand
-from quorumq.node.config.declared_topics import queues_of
+from quorumq.node.definitions.applying.destination import Destination, for_each
+from quorumq.node.definitions.applying.plan import Plan
+from quorumq.node.definitions.differences import name_of
+from quorumq.node.definitions.topic_tables import queues_of
 from quorumq.node.moving_in.admission import Admission, NotAdmitted
 from quorumq.node.moving_in.denials import STOPS_NO_KEY, UNREADABLE, Callers, at_the_source
-from quorumq.node.moving_in.destination import Destination, for_each
 from quorumq.node.moving_in.environment import keep_from_the_source
 from quorumq.node.moving_in.mover import Mover
-from quorumq.node.moving_in.plan import Plan
 from quorumq.node.moving_in.queue_mover import Migration
 from quorumq.node.moving_in.source import Source, SourceError, SourceQueue, counts_in
 from quorumq.node.moving_in.survey import Survey
 from quorumq.node.moving_in.translation import link_of
-from quorumq.node.queues.differences import name_of
 
 _SOURCE = matching(
     "URL",

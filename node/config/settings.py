@@ -10,7 +10,6 @@ from quorumq.client.cores import usable_cores
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.host import HostSettings
 from quorumq.cluster.peers.address import Address
-from quorumq.node.config import definitions
 from quorumq.node.config.access_keys import access_keys
 from quorumq.node.config.certificate import Certificate
 from quorumq.node.config.declarations import (
@@ -27,11 +26,12 @@ from quorumq.node.config.memory_limit import (
     usable_memory_bytes,
 )
 from quorumq.node.config.sources import Sources
+from quorumq.node.definitions import document
+from quorumq.node.definitions.differences import Definitions
 from quorumq.node.front.access.addressing import Addressing, Development
 from quorumq.node.front.base.names import Account
 from quorumq.node.front.settings import FrontSettings
 from quorumq.node.keys.rights import HOW_TO_MAKE_A_KEY, Key
-from quorumq.node.queues.differences import Definitions
 
 _OR_DEV = "For development, in place of an emulator, run `quorumq dev`."
 
@@ -95,7 +95,7 @@ def load_settings(sources: Sources) -> Settings:
         memory.fronts,
         Certificate(given["tls_cert"], given["tls_key"]) if given["tls_cert"] else None,
         sources.cluster_secrets(),
-        definitions.in_config(sources, front.account),
+        document.in_config(sources.file, front.account),
         given["log_format"] == "json",
         memory.limit_bytes,
     )

@@ -5,9 +5,9 @@ import time
 from typing import Any, NamedTuple
 
 from quorumq.client import Refused
+from quorumq.node.definitions.applying.destination import Destination
 from quorumq.node.moving_in.copies import Wire
 from quorumq.node.moving_in.denials import UNREADABLE, Callers, source_arns_in
-from quorumq.node.moving_in.destination import Destination
 
 FRESH_S = 5.0  # for this long, what has been read of the cluster is not read again
 # Without a body, it meets the checks of rights and policy, and stores nothing.

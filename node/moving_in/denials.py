@@ -10,11 +10,11 @@ from functools import partial
 from typing import Any
 
 from quorumq.node import wildcards
+from quorumq.node.definitions.applying.destination import Destination
 from quorumq.node.front.access import policy
 from quorumq.node.front.access.policy import Attempt
 from quorumq.node.front.base.resources import QUEUE, TOPIC
 from quorumq.node.keys.rights import Key, Right
-from quorumq.node.moving_in.destination import Destination
 from quorumq.node.queues.attributes import compact
 from quorumq.node.queues.commands import CreateQueue, PutTopic
 

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 
 from quorumq.client.messages import BATCH_ENTRIES_MAX
-from quorumq.node.moving_in.destination import for_each
+from quorumq.node.definitions.applying.destination import for_each
 from quorumq.node.moving_in.emptiness import HIDDEN_S
 from quorumq.node.moving_in.queue_mover import Migration, QueueMover
 from quorumq.node.moving_in.source import Cause, SourceQueue

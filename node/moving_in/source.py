@@ -20,7 +20,7 @@ from botocore.utils import get_environ_proxies
 from quorumq.client.endpoints import CLUSTER_HEADER
 from quorumq.client.messages import COUNT_NAMES, Counts
 from quorumq.cluster.errors import CannotRun
-from quorumq.node.moving_in.destination import CALLS_AT_ONCE
+from quorumq.node.definitions.applying.destination import CALLS_AT_ONCE
 
 CONNECTIONS_MAX = 1000
 READ_TRIES = 10  # a second apart, each with botocore's own retries

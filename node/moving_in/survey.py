@@ -6,16 +6,16 @@ from functools import partial
 from typing import TypeVar
 
 from quorumq.cluster.errors import CannotRun
-from quorumq.node.config.declared_topics import queues_of
+from quorumq.node.definitions.applying.destination import Destination, for_each
+from quorumq.node.definitions.differences import Declared, Definitions
+from quorumq.node.definitions.topic_tables import queues_of
 from quorumq.node.front.base.names import QUEUE_NAME
 from quorumq.node.front.sns.names import TOPIC_NAME
 from quorumq.node.moving_in import translation
-from quorumq.node.moving_in.destination import Destination, for_each
 from quorumq.node.moving_in.patterns import chosen_by
 from quorumq.node.moving_in.source import Cause, Source, SourceError, SourceQueue, SourceTopic
 from quorumq.node.queues.attributes import dead_letter_target, name_in
 from quorumq.node.queues.commands import CreateQueue, PutSubscription, PutTopic
-from quorumq.node.queues.differences import Declared, Definitions
 
 T = TypeVar("T")
 

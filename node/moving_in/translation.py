@@ -6,15 +6,15 @@ import re
 from collections.abc import Callable, Container, Iterator
 from typing import Any
 
-from quorumq.node.config.declared_topics import define_subscription, define_topic
-from quorumq.node.config.tables import Table
+from quorumq.node.definitions.applying.destination import only
+from quorumq.node.definitions.tables import Table
+from quorumq.node.definitions.topic_tables import define_subscription, define_topic
 from quorumq.node.front.access import policy
 from quorumq.node.front.base.names import Account
 from quorumq.node.front.base.resources import QUEUE, TOPIC
 from quorumq.node.front.errors import ApiError
 from quorumq.node.front.sns import subscription_attributes, topic_attributes
 from quorumq.node.front.sqs import queue_attributes
-from quorumq.node.moving_in.destination import only
 from quorumq.node.moving_in.source import SourceQueue, SourceTopic
 from quorumq.node.queues.attributes import (
     FIFO_DEFAULTS,

@@ -91,7 +91,7 @@ def add_payloads(transaction, payloads, add=Transaction.add_payloads):
 Transaction.add_payloads = add_payloads
 """
 LEAK_AND_FAULTY_ACTIONS = """
-from quorumq.node.core import queries
+from quorumq.node.core.queries import queue_queries
 from quorumq.node.front.own import search
 from quorumq.node.queues.handlers import receiving
 leaked = []
@@ -99,7 +99,7 @@ def receive(state, queue, count, until_ms, lease=receiving._lease):
     leaked.append(b"x" * 30_000)
     return lease(state, queue, count, until_ms)
 receiving._lease = receive
-queries.summarize_queues = lambda state, query: 1 / 0
+queue_queries.summarize_queues = lambda state, query: 1 / 0
 search.Search.excerpt = lambda *_: ""
 """
 

@@ -8,7 +8,7 @@ import pytest
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from quorumq.cluster.errors import CannotRun
-from quorumq.node.config import definitions
+from quorumq.node.definitions import document
 from quorumq.node.front.base.names import Account
 from support import sdk
 from support.operator import wait_for_log
@@ -17,7 +17,7 @@ ORDERS = "arn:aws:sns:us-east-1:000000000000:orders"
 
 
 def parse(text):
-    return definitions.parse(tomllib.loads(text), Account("0" * 12, "us-east-1"), True)
+    return document.parse(tomllib.loads(text), Account("0" * 12, "us-east-1"), True)
 
 
 def test_dotted_fifo_names_need_no_quotes_and_queues_are_implied():

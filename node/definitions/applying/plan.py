@@ -3,10 +3,10 @@
 Each step can be taken again, so a plan that was cut short is finished by making it anew.
 """
 
-from quorumq.node.moving_in.destination import Destination
-from quorumq.node.moving_in.queue_plan import QueuePlan
-from quorumq.node.moving_in.topic_plan import SubscriptionPlan, TopicPlan
-from quorumq.node.queues.differences import Definitions
+from quorumq.node.definitions.applying.destination import Destination
+from quorumq.node.definitions.applying.queue_plan import QueuePlan
+from quorumq.node.definitions.applying.topic_plan import SubscriptionPlan, TopicPlan
+from quorumq.node.definitions.differences import Definitions
 
 
 class Plan:

@@ -4,7 +4,8 @@ import graphlib
 from collections.abc import Iterable
 
 from quorumq.cluster.errors import CannotRun
-from quorumq.node.config.tables import (
+from quorumq.node.definitions.differences import Declared, without_defaults
+from quorumq.node.definitions.tables import (
     Table,
     WrongTable,
     named,
@@ -17,7 +18,6 @@ from quorumq.node.front.base.names import QUEUE_NAME, Account
 from quorumq.node.front.sqs import queue_attributes
 from quorumq.node.queues.attributes import dead_letter_target, defaults, is_fifo, merge
 from quorumq.node.queues.commands import CreateQueue
-from quorumq.node.queues.differences import Declared, without_defaults
 from quorumq.node.queues.replies import Refused
 
 RECEIVE_COUNT_DEFAULT = 5

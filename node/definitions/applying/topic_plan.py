@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from quorumq.node.moving_in.changes import Changes
-from quorumq.node.moving_in.destination import Destination, for_each, only
-from quorumq.node.moving_in.queue_plan import QueuePlan
+from quorumq.node.definitions.applying.changes import Changes
+from quorumq.node.definitions.applying.destination import Destination, for_each, only
+from quorumq.node.definitions.applying.queue_plan import QueuePlan
 from quorumq.node.queues.commands import PutSubscription, PutTopic
 
 _FILTER, _SCOPE = "FilterPolicy", "FilterPolicyScope"

@@ -10,7 +10,7 @@ import msgspec
 from quorumq.client import BlockingClient, Refused
 from quorumq.client.dead_letters import dead_letter_queue
 from quorumq.client.topics import TOPICS
-from quorumq.node.config.declared_topics import define_subscription, define_topic
+from quorumq.node.definitions.topic_tables import define_subscription, define_topic
 from quorumq.node.front.base.names import Account
 from quorumq.node.front.sns import subscription_attributes, topic_attributes
 from quorumq.node.front.sqs.queue_attributes import WRITABLE

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from quorumq.cluster.errors import CannotRun
-from quorumq.node.moving_in.changes import Changes
-from quorumq.node.moving_in.destination import Destination, for_each, only
+from quorumq.node.definitions.applying.changes import Changes
+from quorumq.node.definitions.applying.destination import Destination, for_each, only
+from quorumq.node.definitions.differences import Declared, complete
 from quorumq.node.queues.attributes import accepts_dead_letters, dead_letter_target
 from quorumq.node.queues.commands import CreateQueue
-from quorumq.node.queues.differences import Declared, complete
 
 _LINK, _ALLOWED_SOURCES, _POLICY = "RedrivePolicy", "RedriveAllowPolicy", "Policy"
 # A link needs its target, and either policy could forbid a link or a tag.

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable, Iterator
 from typing import Generic, TypeVar
 
-from quorumq.node.moving_in.destination import for_each
+from quorumq.node.definitions.applying.destination import for_each
+from quorumq.node.definitions.differences import Differences, name_of
 from quorumq.node.queues.commands import CreateQueue, PutSubscription, PutTopic
-from quorumq.node.queues.differences import Differences, name_of
 
 D = TypeVar("D", CreateQueue, PutTopic, PutSubscription)
 

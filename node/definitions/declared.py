@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from quorumq.node import seam
 from quorumq.node.core.calls import Unavailable
 from quorumq.node.core.core import Core
+from quorumq.node.definitions.differences import Definition, Definitions, Differences, name_of
 from quorumq.node.queues.commands import Call, CreateQueue, PutSubscription, PutTopic
-from quorumq.node.queues.differences import Definition, Definitions, Differences, name_of
 from quorumq.node.queues.replies import Refused
 
 LOOK_S = 1.0

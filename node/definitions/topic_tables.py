@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from quorumq.client.dead_letters import dead_letter_queue
-from quorumq.node.config import declared_queues
-from quorumq.node.config.tables import (
+from quorumq.node.definitions import queue_tables
+from quorumq.node.definitions.tables import (
     Table,
     WrongTable,
     named,
@@ -102,7 +102,7 @@ def _topic(name: str, table: Table, account: Account, must_enforce: bool) -> Put
 
 
 def _subscription(topic: str, queue: str, table: Table, account: Account) -> PutSubscription:
-    declared_queues.check_name(queue)
+    queue_tables.check_name(queue)
     if "dead_letter_queue" in table:
         arn = account.arn(table.pop("dead_letter_queue"))
         table["RedrivePolicy"] = compact({"deadLetterTargetArn": arn})
