@@ -7,6 +7,7 @@ from quorumq.client.errors import Misconfigured, QuorumqError, Refused, Unreacha
 from quorumq.client.messages import Counts, Message, Sent, Typed
 
 if TYPE_CHECKING:
+    from quorumq.client.async_client import Client
     from quorumq.client.blocking import (
         BlockingClient,
         BlockingConsumer,
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     )
     from quorumq.client.consumer import Consumer
     from quorumq.client.credentials import Credentials
-    from quorumq.client.queues import Client, Queue
+    from quorumq.client.queues import Queue
     from quorumq.client.topics import Subscription, Topic
 
 __all__ = [
@@ -39,12 +40,23 @@ __all__ = [
     "Unreachable",
 ]
 
+# These load on demand, so that a new worker process does not wait for aiohttp.
+_MODULES = {
+    "BlockingClient": "blocking",
+    "BlockingConsumer": "blocking",
+    "BlockingQueue": "blocking",
+    "BlockingTopic": "blocking",
+    "Client": "async_client",
+    "Consumer": "consumer",
+    "Credentials": "credentials",
+    "Queue": "queues",
+    "Subscription": "topics",
+    "Topic": "topics",
+}
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        # These names load on demand, so that a new worker process does not wait for aiohttp.
-        modules = "credentials", "topics", "queues", "consumer", "blocking"
-        for module in modules if name in __all__ else ():
-            if found := getattr(import_module(f"{__name__}.{module}"), name, None):
-                return found
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

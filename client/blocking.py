@@ -8,9 +8,11 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 
+from quorumq.client.async_client import Client
 from quorumq.client.consumer import Consumer, ConsumerOptions
+from quorumq.client.dead_letters import MAX_RECEIVES_DEFAULT
 from quorumq.client.messages import Handler, Message
-from quorumq.client.queues import Client, Queue
+from quorumq.client.queues import Queue
 from quorumq.client.topics import Filter, Scope, Topic
 from quorumq.client.transport import Transport, arguments_of
 
@@ -144,7 +146,9 @@ class BlockingQueue(_Wrapper[Queue]):
     purge = _blocking(Queue.purge)
     delete_queue = _blocking(Queue.delete_queue)
 
-    def set_dead_letter_queue(self, target: "BlockingQueue", max_receives: int = 5) -> None:
+    def set_dead_letter_queue(
+        self, target: "BlockingQueue", max_receives: int = MAX_RECEIVES_DEFAULT
+    ) -> None:
         self._thread.run(self._inner.set_dead_letter_queue(target._inner, max_receives))
 
     def redrive(self, to: "BlockingQueue | None" = None, *, per_second: int | None = None) -> str:

@@ -28,12 +28,14 @@ class DeadLetterLink(NamedTuple):
     def queue(self) -> str:
         return self.arn.rpartition(":")[2]
 
+    def as_document(self) -> dict[str, object]:
+        if self.max_receives is None:
+            return {ARN_MEMBER: self.arn}
+        return {ARN_MEMBER: self.arn, COUNT_MEMBER: self.max_receives}
+
     def as_text(self) -> str:
-        """Replicas store and compare these bytes, so their form must not change."""
-        document: dict[str, object] = {ARN_MEMBER: self.arn}
-        if self.max_receives is not None:
-            document[COUNT_MEMBER] = self.max_receives
-        return json.dumps(document, separators=(",", ":"))
+        """A repeated CreateQueue is compared with this text, so its form must not change."""
+        return json.dumps(self.as_document(), separators=(",", ":"))
 
 
 def dead_letter_queue(attributes: Mapping[str, str]) -> str:

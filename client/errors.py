@@ -27,8 +27,11 @@ class Refused(QuorumqError):
 class Unreachable(QuorumqError):
     """No endpoint completed the call in time. It may or may not have been applied."""
 
-    def __init__(self, message: str, causes: Iterable[Exception] = ()) -> None:
+    def __init__(
+        self, message: str, causes: Iterable[Exception] = (), is_silence: bool = False
+    ) -> None:
         """`causes` holds the last failure at each endpoint."""
         super().__init__(message)
+        self.is_silence = is_silence  # no endpoint has answered at all
         numbers = {getattr(cause, "errno", None) for cause in causes}
         self.connections_refused = numbers == {errno.ECONNREFUSED}

@@ -1,14 +1,14 @@
-"""The async client: SQS's actions on queues and messages, and the way to topics."""
+"""A queue: SQS's actions on it and on its messages."""
 
-import json
 import math
+import time
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Self, Unpack
+from typing import Any, Unpack
 
 from quorumq.client.batching import Batcher
 from quorumq.client.consumer import Consumer, ConsumerOptions
-from quorumq.client.delays import DELAY_S_MAX, how_to_allow, seconds_until
+from quorumq.client.dead_letters import MAX_RECEIVES_DEFAULT, DeadLetterLink
 from quorumq.client.errors import Refused
 from quorumq.client.messages import (
     COUNT_NAMES,
@@ -22,105 +22,9 @@ from quorumq.client.messages import (
     content_entry,
 )
 from quorumq.client.parameters import as_text, given
-from quorumq.client.topics import TOPICS, Topic, pages
-from quorumq.client.transport import Transport, arguments_of
+from quorumq.client.transport import Transport
 
 _ALL = ["All"]
-
-
-class Client:
-    @arguments_of(Transport.__init__)
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        self._transport = Transport(*arguments, **keywords)
-        self.endpoints = [str(url) for url in self._transport.endpoints]
-        self._queues: dict[str, Queue] = {}  # one for each URL, so that its callers share batches
-        self._topics: dict[str, Topic] = {}  # likewise, by ARN
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
-
-    async def close(self) -> None:
-        """Finish the calls that wait for a batch, and close the connections."""
-        try:
-            for queue in list(self._queues.values()):
-                await queue._flush()
-            for topic in list(self._topics.values()):
-                await topic._flush()
-        finally:
-            await self._transport.close()
-
-    async def call(self, action: str, /, **parameters: Any) -> dict[str, Any]:
-        """Any SQS action, with SQS's own names for its parameters and results."""
-        return await self._transport.call(action, parameters)
-
-    async def create_queue(self, name: str, **attributes: object) -> "Queue":
-        """Create it unless it exists. A name that ends in .fifo makes a FIFO queue."""
-        if name.endswith(".fifo"):
-            attributes.setdefault("FifoQueue", True)
-        answer = await self.call("CreateQueue", QueueName=name, Attributes=as_text(attributes))
-        return self._queue_at(answer["QueueUrl"])
-
-    async def queue(self, name: str) -> "Queue":
-        """An existing queue, by its name or URL."""
-        if "://" in name:
-            return self._queue_at(name)
-        try:
-            return self._queue_at((await self.call("GetQueueUrl", QueueName=name))["QueueUrl"])
-        except Refused as error:
-            if error.code.endswith(("NonExistentQueue", "QueueDoesNotExist")):
-                raise Refused(error.code, f"There is no queue named {name!r}.") from None
-            raise
-
-    async def list_queues(self, prefix: str = "") -> list[str]:
-        """The names of the queues that start with `prefix`."""
-        request: dict[str, Any] = {"QueueNamePrefix": prefix} if prefix else {}
-        names = []
-        while True:
-            page = await self.call("ListQueues", MaxResults=1000, **request)
-            names += [url.rpartition("/")[2] for url in page.get("QueueUrls", ())]
-            if not page.get("NextToken"):
-                return names
-            request["NextToken"] = page["NextToken"]
-
-    async def create_topic(self, name: str, **attributes: object) -> Topic:
-        """Create it unless it exists. A name that ends in .fifo makes a FIFO topic."""
-        if name.endswith(".fifo"):
-            attributes.setdefault("FifoTopic", True)
-        answer = await self.call(f"{TOPICS}CreateTopic", Name=name, Attributes=as_text(attributes))
-        return self._topic_at(answer["TopicArn"])
-
-    async def topic(self, name: str) -> Topic:
-        """An existing topic, by its name or ARN."""
-        arn = name
-        if not name.startswith("arn:"):
-            cluster = await self.call("QuorumQ.DescribeCluster")
-            arn = f"arn:aws:sns:{cluster['Region']}:{cluster['AccountId']}:{name}"
-        try:
-            answer = await self.call(f"{TOPICS}GetTopicAttributes", TopicArn=arn)
-        except Refused as error:
-            if error.code == "NotFound":
-                raise Refused(error.code, f"There is no topic named {name!r}.") from None
-            raise
-        return self._topic_at(answer["Attributes"]["TopicArn"])
-
-    async def list_topics(self, prefix: str = "") -> list[str]:
-        """The names of the topics that start with `prefix`."""
-        found = await pages(self._transport, "ListTopics", "Topics")
-        names = (each["TopicArn"].rpartition(":")[2] for each in found)
-        return [name for name in names if name.startswith(prefix)]
-
-    def _topic_at(self, arn: str) -> Topic:
-        if arn not in self._topics:
-            self._topics[arn] = Topic(self._transport, arn)
-        return self._topics[arn]
-
-    def _queue_at(self, url: str) -> "Queue":
-        if url not in self._queues:
-            self._queues[url] = Queue(self._transport, url)
-        return self._queues[url]
 
 
 class Queue:
@@ -160,13 +64,7 @@ class Queue:
         )
         if trace_header:
             entry["MessageSystemAttributes"] = attributes_to_wire({TRACE_HEADER: trace_header})
-        try:
-            result = await self._sends.submit(entry, size, group_id if self.fifo else None)
-        except Refused as error:
-            if delay_s and delay_s > DELAY_S_MAX and "DelaySeconds" in str(error):
-                reason = f"{error.message} {how_to_allow(self.name, delay_s)}"
-                raise Refused(error.code, reason, error.after_retry) from None
-            raise
+        result = await self._sends.submit(entry, size, group_id if self.fifo else None)
         return Sent(result["MessageId"], result.get("SequenceNumber"))
 
     async def receive(
@@ -222,8 +120,11 @@ class Queue:
     async def arn(self) -> str:
         return (await self.attributes("QueueArn"))["QueueArn"]
 
-    async def set_dead_letter_queue(self, target: "Queue", max_receives: int = 5) -> None:
-        await self.set_attributes(RedrivePolicy=redrive_policy(await target.arn(), max_receives))
+    async def set_dead_letter_queue(
+        self, target: "Queue", max_receives: int = MAX_RECEIVES_DEFAULT
+    ) -> None:
+        link = DeadLetterLink(await target.arn(), max_receives)
+        await self.set_attributes(RedrivePolicy=link.as_text())
 
     async def redrive(self, to: "Queue | None" = None, *, per_second: int | None = None) -> str:
         """Start moving these dead letters back, or to `to`. Returns the move task's handle."""
@@ -253,5 +154,8 @@ class Queue:
             await batcher.flush()
 
 
-def redrive_policy(target_arn: str, max_receives: int) -> str:
-    return json.dumps({"deadLetterTargetArn": target_arn, "maxReceiveCount": max_receives})
+def seconds_until(at: datetime) -> int:
+    """Rounded up, so that a message is never early. A time without a zone is local."""
+    if not isinstance(at, datetime):
+        raise TypeError(f"`at` is a datetime, not {type(at).__name__}.")
+    return max(math.ceil(at.timestamp() - time.time()), 0)

@@ -1,34 +1,29 @@
 """Where to call and as whom: from the arguments, then the variables, then a profile."""
 
 import os
+import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from yarl import URL
 
 from quorumq.client.credentials import Credentials, Login, login_from_variables
-from quorumq.client.endpoints import DEFAULT_ENDPOINT, overlap, parse_endpoints
+from quorumq.client.endpoints import DEFAULT_ENDPOINT, listed, overlap, parse_endpoints
+from quorumq.client.errors import Misconfigured
 from quorumq.client.profiles import Profile, default_login
-from quorumq.client.rivals import Rival
 
 _OURS, _FOR_SQS, _FOR_ALL = "QUORUMQ_ENDPOINT", "AWS_ENDPOINT_URL_SQS", "AWS_ENDPOINT_URL"
+ALIASES = "QUORUMQ_ENDPOINT_ALIASES"  # other ways to the same cluster, such as a balancer
 
 
 @dataclass(frozen=True)
-class Settings:
+class ClientSettings:
+    """A command settles these once, so that all of its clients share one login."""
+
     endpoints: list[URL]
-    rivals: list[Rival]  # to be checked before the first call
     login: Login
     region: str
     ca_bundle: str | None
-
-
-class SettledEndpoints(list[str]):
-    """Endpoints that bring their settings, so that all of a command's clients share one login."""
-
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(map(str, settings.endpoints))
-        self.settings = settings
 
 
 def settle(
@@ -36,48 +31,53 @@ def settle(
     credentials: Credentials | None = None,
     region: str | None = None,
     profile: str | None = None,
-) -> Settings:
+) -> ClientSettings:
     login = Login(credentials) if credentials else None
-    if isinstance(endpoints, SettledEndpoints) and not profile:
-        known = endpoints.settings
-        return replace(known, login=login or known.login, region=region or known.region)
-
     name = profile or os.environ.get("AWS_PROFILE") or os.environ.get("AWS_DEFAULT_PROFILE")
     named = Profile(name) if name else None
 
     def setting(variable: str, key: str) -> str | None:
         return os.environ.get(variable) or (named.setting(key) if named else None)
 
-    rivals: list[Rival] = []
     if endpoints:
         urls = parse_endpoints(endpoints)
     else:
-        urls, rivals = _find_endpoints(named, is_explicit=bool(profile))
+        urls = _find_endpoints(named, is_explicit=bool(profile))
     if not (login or profile):
         login = login_from_variables()
     has_tls = any(url.scheme == "https" for url in urls)
     bundle = setting("AWS_CA_BUNDLE", "ca_bundle") if has_tls else None
-    return Settings(
+    return ClientSettings(
         urls,
-        rivals,
         login or (named.login() if named else default_login()),
         region or setting("AWS_DEFAULT_REGION", "region") or "us-east-1",
         bundle,
     )
 
 
-def _find_endpoints(profile: Profile | None, is_explicit: bool) -> tuple[list[URL], list[Rival]]:
+def _find_endpoints(profile: Profile | None, is_explicit: bool) -> list[URL]:
+    """A variable must not silently overrule a setting that may be for another cluster."""
     texts = {name: os.environ.get(name) for name in (_OURS, _FOR_SQS, _FOR_ALL)}
     if profile and (is_explicit or not any(texts.values())):
         texts[f"The profile {profile.name!r}"] = profile.endpoint_url()
-    given = [(origin, text) for origin, text in texts.items() if text]
-    origin, text = given[0] if given else ("", DEFAULT_ENDPOINT)
-    urls = parse_endpoints(text, origin)
-    rivals = []
-    for origin, text in given[1:]:
-        if origin == _FOR_ALL and not texts[_OURS]:  # AWS's own two may differ on purpose
+    if texts[_FOR_SQS] and not texts[_OURS]:  # AWS's own two may differ on purpose
+        del texts[_FOR_ALL]
+    given = {origin: parse_endpoints(text, origin) for origin, text in texts.items() if text}
+    if not given:
+        return parse_endpoints(DEFAULT_ENDPOINT)
+    (winner, urls), *outranked = given.items()
+    aliases = []
+    if winner == _OURS and (text := os.environ.get(ALIASES)):
+        aliases = parse_endpoints(text, ALIASES)
+    for origin, others in outranked:
+        if overlap(others, [*urls, *aliases]):
             continue
-        if not overlap(others := parse_endpoints(text, origin), urls):
-            as_from_init = text == texts[_FOR_SQS] and others[0].scheme == urls[0].scheme
-            rivals.append(Rival(origin, others[0], given[0][0], as_from_init))
-    return urls, rivals
+        message = (
+            f"{origin} names {others[0]}, which is not known to be the cluster in {winner} "
+            f"({listed(urls)}). Unset one of them, or give the endpoint explicitly."
+        )
+        if winner == _OURS:
+            value = shlex.quote(",".join(map(str, [*aliases, others[0]])))
+            message += f" If it is the same cluster, add to client.env: export {ALIASES}={value}"
+        raise Misconfigured(message)
+    return urls

@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from quorumq.client.batching import Batcher
+from quorumq.client.dead_letters import LINK, DeadLetterLink
 from quorumq.client.errors import Refused
 from quorumq.client.messages import AttributeValue, Sent, content_entry
+from quorumq.client.paging import all_pages
 from quorumq.client.parameters import as_text, given
+from quorumq.client.queues import Queue
 from quorumq.client.transport import Transport
-
-if TYPE_CHECKING:
-    from quorumq.client.queues import Queue
 
 TOPICS = "QuorumQTopics."  # before the name of an SNS action, which quorumq also serves in JSON
 _BATCH_BYTES_MAX = 262_144  # a topic's default limit, which holds for a whole batch too
@@ -68,22 +68,22 @@ class Topic:
 
     async def subscribe(
         self,
-        queue: "Queue",
+        queue: Queue,
         *,
         raw: bool = False,
         filter: Filter | None = None,
         scope: Scope = "MessageAttributes",
-        dead_letter_queue: "Queue | None" = None,
+        dead_letter_queue: Queue | None = None,
     ) -> str:
         """Return the subscription's ARN. If it exists with other settings, this is refused."""
         if isinstance(queue, str) or isinstance(dead_letter_queue, str):
             raise TypeError("Give a queue, such as `await client.queue(name)`, and not its name.")
-        link = {"deadLetterTargetArn": await dead_letter_queue.arn()} if dead_letter_queue else ""
+        link = DeadLetterLink(await dead_letter_queue.arn()).as_text() if dead_letter_queue else ""
         attributes = {
             "RawMessageDelivery": raw,
             "FilterPolicy": filter if isinstance(filter, str) else json.dumps(dict(filter or {})),
             "FilterPolicyScope": scope,
-            "RedrivePolicy": link,
+            LINK: link,
         }
         answer = await self._call(
             "Subscribe", Protocol="sqs", Endpoint=await queue.arn(), Attributes=as_text(attributes)
@@ -101,7 +101,7 @@ class Topic:
                     raise
         return found
 
-    async def unsubscribe(self, queue: "Queue | str") -> None:
+    async def unsubscribe(self, queue: Queue | str) -> None:
         """A name will do, since a subscription outlives its queue. A repeat does nothing."""
         name = queue if isinstance(queue, str) else queue.name
         if arn := (await self._subscription_arns()).get(name):
@@ -121,8 +121,8 @@ class Topic:
 
     async def _subscription_arns(self) -> dict[str, str]:
         """By the queue's name."""
-        action = "ListSubscriptionsByTopic"
-        found = await pages(self._transport, action, "Subscriptions", TopicArn=self.arn)
+        action = f"{TOPICS}ListSubscriptionsByTopic"
+        found = await all_pages(self._transport, action, "Subscriptions", TopicArn=self.arn)
         return {each["Endpoint"].rpartition(":")[2]: each["SubscriptionArn"] for each in found}
 
     async def _call(self, action: str, **parameters: object) -> dict[str, Any]:
@@ -133,19 +133,6 @@ class Topic:
 
     async def _flush(self) -> None:
         await self._publishes.flush()
-
-
-async def pages(
-    transport: Transport, action: str, member: str, **request: str
-) -> list[dict[str, str]]:
-    """The items of all pages together."""
-    items = []
-    while True:
-        page = await transport.call(TOPICS + action, request)
-        items += page[member]
-        if not page.get("NextToken"):
-            return items
-        request["NextToken"] = page["NextToken"]
 
 
 def tag_list(tags: Mapping[str, str]) -> list[dict[str, str]]:

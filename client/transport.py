@@ -19,8 +19,7 @@ from quorumq.client import sigv4
 from quorumq.client.credentials import Credentials as Credentials
 from quorumq.client.endpoints import listed
 from quorumq.client.errors import Misconfigured, Refused, Unreachable
-from quorumq.client.rivals import check_rivals
-from quorumq.client.settings import settle
+from quorumq.client.settings import ClientSettings, settle
 
 ATTEMPT_S = 3.0
 _THROTTLED = ("RequestThrottled", "ThrottlingException")
@@ -38,7 +37,7 @@ def arguments_of(model: _Constructor[P]) -> Callable[[Callable[..., None]], _Con
 class Transport:
     def __init__(
         self,
-        endpoints: str | Sequence[str] | None = None,
+        endpoints: str | Sequence[str] | ClientSettings | None = None,
         credentials: Credentials | None = None,
         region: str | None = None,
         attempt_s: float = ATTEMPT_S,
@@ -46,11 +45,13 @@ class Transport:
         profile: str | None = None,
     ) -> None:
         """An endpoint that is silent for `attempt_s` is left; a call ends after `patience_s`."""
-        settings = settle(endpoints, credentials, region, profile)
+        if isinstance(endpoints, ClientSettings):
+            settings = endpoints
+        else:
+            settings = settle(endpoints, credentials, region, profile)
         self.endpoints, self.login = settings.endpoints, settings.login
         self._credentials, self._region = self.login.credentials, settings.region
         self._ca_bundle = settings.ca_bundle
-        self._unchecked_rivals, self._checking = settings.rivals, asyncio.Lock()
         self._attempt_s, self._patience_s = attempt_s, patience_s
         self._current = random.randrange(len(self.endpoints))
         self._session: aiohttp.ClientSession | None = None
@@ -100,15 +101,6 @@ class Transport:
         except OSError as error:
             raise Misconfigured(f"Cannot read the CA bundle {self._ca_bundle}: {error}") from error
 
-    async def _prepare(self) -> None:
-        if self._unchecked_rivals:
-            async with self._checking:
-                if self._unchecked_rivals:
-                    await check_rivals(self.endpoints, self._unchecked_rivals)
-                    self._unchecked_rivals = []
-        if self.login.renew:  # on a thread, as it may run a program while leases are due
-            self._credentials = await asyncio.to_thread(self.login.renew)
-
     def _signed_headers(self, method: str, url: URL, target: str, body: bytes) -> dict[str, str]:
         timestamp = time.strftime(sigv4.TIME_FORMAT, time.gmtime())
         headers = {"host": url.host_port_subcomponent or "", "x-amz-date": timestamp}
@@ -131,7 +123,8 @@ class Transport:
     async def _retried(
         self, method: str, path: str, target: str, body: bytes, wait_s: float
     ) -> dict[str, Any]:
-        await self._prepare()
+        if self.login.renew:  # on a thread, as it may run a program while leases are due
+            self._credentials = await asyncio.to_thread(self.login.renew)
         deadline = time.monotonic() + self._patience_s + wait_s
         headers = {"amz-sdk-invocation-id": os.urandom(16).hex()}
         failures: dict[URL, Exception] = {}  # the last at each endpoint
@@ -168,7 +161,7 @@ class Transport:
                 reason = failure.message or failure.code
                 raise Unreachable(f"The cluster at {each} answered, but is unavailable: {reason}")
         tried, reason = listed(self.endpoints), str(failures[endpoint]) or "no answer"
-        raise Unreachable(f"No answer from {tried}: {reason}", failures.values())
+        raise Unreachable(f"No answer from {tried}: {reason}", failures.values(), is_silence=True)
 
 
 def _decoded(endpoint: URL, answer: bytes) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from quorumq.cluster.errors import CannotRun
 from quorumq.node.config.settings import Settings, load_settings
 from quorumq.node.config.sources import Sources
 from quorumq.node.core.core import Core
-from quorumq.node.definitions.declared import Declarations
+from quorumq.node.definitions.declared import DeclaredInConfig
 
 _NEED_A_RESTART: dict[str, Callable[[Settings], object]] = {
     **{name: attrgetter(name) for name in ("data", "listen", "peer_listen", "fronts")},
@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 class Reloader:
     def __init__(
-        self, sources: Sources, settings: Settings, core: Core, declared: Declarations
+        self, sources: Sources, settings: Settings, core: Core, declared: DeclaredInConfig
     ) -> None:
         self._sources, self._in_force = sources, settings
         self._core, self._declared = core, declared

@@ -26,7 +26,7 @@ from quorumq.node.core.logs.loss_log import EXPIRY, NO_TAKER, LossLog
 from quorumq.node.core.memory import MemoryReserve
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.core.session import Session
-from quorumq.node.definitions.declared import Declarations
+from quorumq.node.definitions.declared import DeclaredInConfig
 from quorumq.node.front.http.shared_counts import SharedCounts
 from quorumq.node.processes.pool import FrontPool
 from quorumq.node.reloading import Reloader
@@ -73,7 +73,9 @@ class Node:
         )
         self._core = Core(self.host, queues, secrets, memory)
         self._core.access.configure(settings.keys, settings.shared)
-        self._declared = Declarations(self._core, settings.declared, settings.url)
+        self._declared = DeclaredInConfig(
+            self._core, settings.declared, settings.front.account, settings.url
+        )
         self._reloader = sources and Reloader(sources, settings, self._core, self._declared)
         self._pages = PageContents(self._core, settings, metrics, figures)
 

@@ -118,7 +118,7 @@ async def administration(scratch: Scratch, _: Surroundings) -> None:
 
 async def redrive(scratch: Scratch, _: Surroundings) -> None:
     dead, destination = await scratch.new_queue(), await scratch.new_queue()
-    source = await scratch.new_queue(RedrivePolicy=dead_letters_to(dead, maxReceiveCount=1))
+    source = await scratch.new_queue(RedrivePolicy=dead_letters_to(dead, max_receives=1))
     for body in BODIES:
         await scratch.send(source, body)
     while await scratch.size(source):

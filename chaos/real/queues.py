@@ -10,6 +10,7 @@ from typing import Any
 from quorumq.chaos.harness.workload import RECEIVE_COUNT_MAX, VISIBILITY_S, Received
 from quorumq.chaos.judge.history import SUBSCRIBERS, QueueRole
 from quorumq.chaos.real.clients import Clients
+from quorumq.client.dead_letters import DeadLetterLink
 from quorumq.client.errors import QuorumqError, Refused
 from quorumq.client.messages import COUNT_NAMES
 
@@ -32,8 +33,8 @@ class HttpQueues:
         await self._create("dead", {})
         dead = await self._call("GetQueueAttributes", "dead", AttributeNames=["QueueArn"])
         arn = dead["Attributes"]["QueueArn"]
-        redrive = {"deadLetterTargetArn": arn, "maxReceiveCount": RECEIVE_COUNT_MAX}
-        await self._create("source", {"RedrivePolicy": json.dumps(redrive)})
+        redrive = DeadLetterLink(arn, RECEIVE_COUNT_MAX)
+        await self._create("source", {"RedrivePolicy": redrive.as_text()})
         for queue in SUBSCRIBERS:
             await self._create(queue, {})
         try:

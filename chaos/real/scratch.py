@@ -1,11 +1,11 @@
 """Queues and topics that are made for one purpose, and the calls that the errands share."""
 
 import contextlib
-import json
 import secrets
 from collections.abc import AsyncIterator
 from typing import Any
 
+from quorumq.client.dead_letters import DeadLetterLink
 from quorumq.client.errors import QuorumqError
 from quorumq.client.messages import COUNT_NAMES
 from quorumq.client.transport import Transport
@@ -17,8 +17,8 @@ def arn_of(name: str, service: str = "sqs") -> str:
     return f"arn:aws:{service}:us-east-1:000000000000:{name}"
 
 
-def dead_letters_to(queue: str, **more: int) -> str:
-    return json.dumps({"deadLetterTargetArn": arn_of(queue), **more})
+def dead_letters_to(queue: str, max_receives: int | None = None) -> str:
+    return DeadLetterLink(arn_of(queue), max_receives).as_text()
 
 
 class Scratch:

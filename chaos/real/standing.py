@@ -70,7 +70,7 @@ class StandingBacklog:
             await scratch.receive(in_flight, limits.VISIBILITY_S_MAX)
 
         dead = await scratch.new_queue()
-        source = await scratch.new_queue(RedrivePolicy=dead_letters_to(dead, maxReceiveCount=1))
+        source = await scratch.new_queue(RedrivePolicy=dead_letters_to(dead, max_receives=1))
         self._bodies[dead] = self._bodies.pop(await fill(source, "dead"))
         while await scratch.size(source):
             await scratch.receive(source, visibility_s=0)

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import json
 from collections.abc import Callable
 from random import Random
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from quorumq.chaos.harness.workload import RECEIVE_COUNT_MAX, VISIBILITY_S, Received
 from quorumq.chaos.judge.history import SUBSCRIBERS, QueueRole
 from quorumq.chaos.simulation.node import Process, Server
+from quorumq.client.dead_letters import DeadLetterLink
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.node.core.calls import Unavailable
 from quorumq.node.queues import commands, replies
@@ -36,10 +36,10 @@ class SimulatedQueues:
         self._servers, self._random = servers, random
 
     async def create(self) -> None:
-        redrive = {"deadLetterTargetArn": "arn:dead", "maxReceiveCount": RECEIVE_COUNT_MAX}
+        redrive = DeadLetterLink("arn:dead", RECEIVE_COUNT_MAX)
         for name in "parked", "standard", "q.fifo", "dead", "source", *SUBSCRIBERS:
             attributes = {"VisibilityTimeout": str(VISIBILITY_S)}
-            attributes |= {"RedrivePolicy": json.dumps(redrive)} if name == "source" else {}
+            attributes |= {"RedrivePolicy": redrive.as_text()} if name == "source" else {}
             await self._call(commands.CreateQueue(name, attributes, {}))
         # A front finds the targets from the subscriptions. Here they are given outright.
         _, state = await self._call(

@@ -55,8 +55,11 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except Unreachable as error:
-            is_silent = str(error).startswith("No answer")
-            hint = _HINT if error.connections_refused else _HINT_FOR_SILENCE * is_silent
+            hint = ""
+            if error.connections_refused:
+                hint = _HINT
+            elif error.is_silence:
+                hint = _HINT_FOR_SILENCE
             raise click.ClickException(escaped(f"{str(error).rstrip('.')}.{hint}")) from error
         except UnicodeEncodeError as error:
             raise click.ClickException(f"{ascii(error.object)[:200]} is not UTF-8 text.") from error

@@ -1,7 +1,6 @@
 """`quorumq key`."""
 
 import json
-import re
 import secrets
 import time
 from collections.abc import Iterator
@@ -11,9 +10,11 @@ from typing import Any
 import click
 
 from quorumq.client.blocking import BlockingClient
+from quorumq.client.cli.durations import UNITS_S, seconds_in
 from quorumq.client.cli.options import Parsed, matching, yes_option
 from quorumq.client.cli.remote import PATIENCE_S, Command, confirm_at, endpoint_option, json_option
 from quorumq.client.errors import Unreachable
+from quorumq.client.settings import ClientSettings
 from quorumq.client.terminal import table
 
 ATTEMPT_S = 3.5  # a node waits up to 2.5 s for the others to confirm a change
@@ -24,16 +25,16 @@ _RIGHTS = {
     "manage": "create, change, purge and delete",
     "monitor": "see in /metrics",
 }
-_UNITS_S = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 _NAME = matching("NAME", r"[A-Za-z0-9_.-]{1,128}", "a name of letters, digits and _.-")
 _name_argument = click.argument("name", type=_NAME)
 
 
 def _seconds(text: str) -> int:
-    if not (parts := re.fullmatch(r"0|([0-9]{1,9}) ?([dhms])", text.strip().lower())):
+    seconds = 0 if text.strip() == "0" else seconds_in(text)
+    if seconds is None:
         raise ValueError(f"{text!r} is not a time such as 30s, 15m, 12h, 7d or 0")
-    return int(parts[1]) * _UNITS_S[parts[2]] if parts[1] else 0
+    return seconds
 
 
 def _rights_options(command: Command) -> Command:
@@ -54,7 +55,7 @@ def key() -> None:
 @_rights_options
 @endpoint_option
 @json_option
-def create(name: str, endpoint: list[str], as_json: bool, **given: Any) -> None:
+def create(name: str, settings: ClientSettings, as_json: bool, **given: Any) -> None:
     """Make a key whose id is NAME, and show its secret once.
 
     A PATTERN is a queue's name or topic:NAME, with * for any characters. * alone covers every
@@ -62,16 +63,16 @@ def create(name: str, endpoint: list[str], as_json: bool, **given: Any) -> None:
 
     quorumq key create shop --send 'topic:orders,mail-*' --consume replies
     """
-    _give_secret(endpoint, "CreateKey", name, as_json, **_rights_in(given))
+    _give_secret(settings, "CreateKey", name, as_json, **_rights_in(given))
     click.echo(f"Created {name}. Its secret cannot be shown again.", err=True)
 
 
 @key.command("list")
 @endpoint_option
 @json_option
-def list_keys(endpoint: list[str], as_json: bool) -> None:
+def list_keys(settings: ClientSettings, as_json: bool) -> None:
     """Show each key's rights and origin, and roughly when it was last used."""
-    keys = list(_fetch(endpoint).values())
+    keys = list(_fetch(settings).values())
     if as_json:
         click.echo(json.dumps(list(map(_as_json, keys)), indent=2))
         return
@@ -82,10 +83,10 @@ def list_keys(endpoint: list[str], as_json: bool) -> None:
 @_name_argument
 @_rights_options
 @endpoint_option
-def set_key(name: str, endpoint: list[str], **given: Any) -> None:
+def set_key(name: str, settings: ClientSettings, **given: Any) -> None:
     """Replace all of a key's rights with those given. Its secret stays."""
-    rights, before = _rights_in(given), _fetch(endpoint).get(name)
-    _change(endpoint, "SetKey", KeyId=name, **rights)
+    rights, before = _rights_in(given), _fetch(settings).get(name)
+    _change(settings, "SetKey", KeyId=name, **rights)
     click.echo(f"{name} now has: {_in_words(rights['Rights'] or None)}")
     if before:
         click.echo(f"Before, it had: {_in_words(before['Rights'])}")
@@ -101,11 +102,11 @@ def set_key(name: str, endpoint: list[str], **given: Any) -> None:
 )
 @endpoint_option
 @json_option
-def rotate(name: str, overlap: int, endpoint: list[str], as_json: bool) -> None:
+def rotate(name: str, overlap: int, settings: ClientSettings, as_json: bool) -> None:
     """Give a key a new secret, and show that once."""
-    if _fetch(endpoint).get(name, {}).get("IsSuspended"):  # the cluster keeps it no old secret
+    if _fetch(settings).get(name, {}).get("IsSuspended"):  # the cluster keeps it no old secret
         overlap = 0
-    _give_secret(endpoint, "RotateKey", name, as_json, OverlapSeconds=overlap)
+    _give_secret(settings, "RotateKey", name, as_json, OverlapSeconds=overlap)
     end = f"works until {_at(time.time() + overlap)}" if overlap else "no longer works"
     click.echo(f"The old secret of {name} {end}. The new one cannot be shown again.", err=True)
 
@@ -117,16 +118,16 @@ def rotate(name: str, overlap: int, endpoint: list[str], as_json: bool) -> None:
 )
 @yes_option
 @endpoint_option
-def revoke(name: str, old_secrets: bool, yes: bool, endpoint: list[str]) -> None:
+def revoke(name: str, old_secrets: bool, yes: bool, settings: ClientSettings) -> None:
     """End a key on every node, even one that a config file gives."""
     what = f"the old secrets of {name}" if old_secrets else name
-    if not yes and (found := _fetch(endpoint).get(name)):
+    if not yes and (found := _fetch(settings).get(name)):
         uses = [each["LastUsed"] for each in (found["OldSecrets"] if old_secrets else [found])]
         last_use = _ago(max(filter(None, uses), default=None))
-        confirm_at(endpoint, f"Revoke {what} (last used: {last_use})?")
+        confirm_at(settings.endpoints, f"Revoke {what} (last used: {last_use})?")
     elif not yes:  # a key that appears just now must not be revoked unasked
         raise click.ClickException(f"There is no key {name}. See `quorumq key list`.")
-    _change(endpoint, "RevokeKey", KeyId=name, OnlyOldSecrets=old_secrets)
+    _change(settings, "RevokeKey", KeyId=name, OnlyOldSecrets=old_secrets)
     click.echo(f"Revoked {what}.")
 
 
@@ -134,9 +135,9 @@ def revoke(name: str, old_secrets: bool, yes: bool, endpoint: list[str]) -> None
 @click.argument("names", metavar="[NAME]...", nargs=-1, type=_NAME)
 @yes_option
 @endpoint_option
-def resume(names: tuple[str, ...], yes: bool, endpoint: list[str]) -> None:
+def resume(names: tuple[str, ...], yes: bool, settings: ClientSettings) -> None:
     """Let keys work again that a restore or a recovery has suspended: all, or those named."""
-    keys = _fetch(endpoint)
+    keys = _fetch(settings)
     if unknown := [name for name in names if name not in keys]:
         raise click.ClickException(f"There is no key {unknown[0]}. See `quorumq key list`.")
     chosen = [keys[name] for name in dict.fromkeys(names or keys) if keys[name].get("IsSuspended")]
@@ -150,9 +151,9 @@ def resume(names: tuple[str, ...], yes: bool, endpoint: list[str]) -> None:
             "any that was changed since.",
             err=True,
         )
-        confirm_at(endpoint, "Resume these keys?")
+        confirm_at(settings.endpoints, "Resume these keys?")
     key_ids = [each["Id"] for each in chosen]
-    _change(endpoint, "ResumeKeys", KeyIds=key_ids)
+    _change(settings, "ResumeKeys", KeyIds=key_ids)
     click.echo(f"Resumed {', '.join(key_ids)}.")
 
 
@@ -169,23 +170,25 @@ def _rights_in(given: dict[str, Any]) -> dict[str, Any]:
     return {"Administrator": given["administrator"], "Rights": rights}
 
 
-def _call(endpoint: list[str], action: str, **parameters: object) -> dict[str, Any]:
-    with BlockingClient(endpoint, attempt_s=ATTEMPT_S, patience_s=PATIENCE_S) as client:
+def _call(settings: ClientSettings, action: str, **parameters: object) -> dict[str, Any]:
+    with BlockingClient(settings, attempt_s=ATTEMPT_S, patience_s=PATIENCE_S) as client:
         return client.call(f"QuorumQ.{action}", **parameters)
 
 
-def _fetch(endpoint: list[str]) -> dict[str, dict[str, Any]]:
-    return {each["Id"]: each for each in _call(endpoint, "ListKeys")["Keys"]}
+def _fetch(settings: ClientSettings) -> dict[str, dict[str, Any]]:
+    return {each["Id"]: each for each in _call(settings, "ListKeys")["Keys"]}
 
 
-def _change(endpoint: list[str], action: str, **parameters: object) -> None:
+def _change(settings: ClientSettings, action: str, **parameters: object) -> None:
     try:
-        unconfirmed = _call(endpoint, action, **parameters)["Unconfirmed"]
+        unconfirmed = _call(settings, action, **parameters)["Unconfirmed"]
     except Unreachable as error:
         if error.connections_refused:
             raise
         advice = "The change may still have been made: check with `quorumq key list`."
-        raise Unreachable(f"{str(error).rstrip('.')}. {advice}") from error
+        raise Unreachable(
+            f"{str(error).rstrip('.')}. {advice}", is_silence=error.is_silence
+        ) from error
     if unconfirmed:
         click.echo(
             f"Warning: {' and '.join(unconfirmed)} did not confirm this. A node takes no call "
@@ -195,10 +198,10 @@ def _change(endpoint: list[str], action: str, **parameters: object) -> None:
 
 
 def _give_secret(
-    endpoint: list[str], action: str, name: str, as_json: bool, **parameters: object
+    settings: ClientSettings, action: str, name: str, as_json: bool, **parameters: object
 ) -> None:
     secret = secrets.token_hex(SECRET_BYTES)
-    _change(endpoint, action, KeyId=name, Secret=secret, **parameters)
+    _change(settings, action, KeyId=name, Secret=secret, **parameters)
     text = f"AWS_ACCESS_KEY_ID={name}\nAWS_SECRET_ACCESS_KEY={secret}"
     text = json.dumps({"id": name, "secret": secret}) if as_json else text
     try:  # with the buffer of sys.stdout, Python would repeat a failed write at exit
@@ -266,6 +269,6 @@ def _ago(seconds: int | None) -> str:
         return "never"
     age_s = time.time() - seconds
     for unit, word in ("d", "days"), ("h", "hours"), ("m", "minutes"):
-        if age_s >= 2 * _UNITS_S[unit]:
-            return f"{age_s // _UNITS_S[unit]:.0f} {word} ago"
+        if age_s >= 2 * UNITS_S[unit]:
+            return f"{age_s // UNITS_S[unit]:.0f} {word} ago"
     return "just now"

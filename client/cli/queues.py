@@ -10,11 +10,10 @@ from quorumq.client.blocking import BlockingQueue
 from quorumq.client.cli.dangers import confirm_dangers
 from quorumq.client.cli.options import attributes_argument, tag_option, untag_option, yes_option
 from quorumq.client.cli.remote import Command, confirm_at, json_option, with_client
-from quorumq.client.queues import redrive_policy
+from quorumq.client.dead_letters import LINK, MAX_RECEIVES_DEFAULT, DeadLetterLink
 from quorumq.client.terminal import settings_rows, table
 
 _PAGE_SIZE = 1000
-_MAX_RECEIVES = 5
 _COLUMNS = ("QUEUE", "VISIBLE", "IN FLIGHT", "DELAYED", "OLDEST", "DEAD LETTERS")
 
 
@@ -28,8 +27,8 @@ def _attribute_options(command: Command) -> Command:
         ),
         click.option(
             "--max-receives",
-            type=click.IntRange(1, 1000),
-            help=f"Before a message goes there.  [default: as it is, or {_MAX_RECEIVES}]",
+            type=int,
+            help=f"Before a message goes there.  [default: as it is, or {MAX_RECEIVES_DEFAULT}]",
         ),
         with_client,
         json_option,
@@ -76,7 +75,7 @@ def create(client: BlockingClient, name: str, as_json: bool, **given: Any) -> No
     quorumq queue create jobs VisibilityTimeout=120 --dead-letter-queue jobs-dead
     """
     fifo = {"FifoQueue": "true"} if name.endswith(".fifo") else {}
-    attributes, tags = fifo | _attributes(client, name, given), dict(given["tags"])
+    attributes, tags = fifo | _attributes(client, given), dict(given["tags"])
     created = client.call("CreateQueue", QueueName=name, Attributes=attributes, tags=tags)
     click.echo(json.dumps(created) if as_json else created["QueueUrl"])
 
@@ -97,53 +96,55 @@ def show(client: BlockingClient, name: str, as_json: bool) -> None:
 def set_queue(client: BlockingClient, name: str, yes: bool, as_json: bool, **given: Any) -> None:
     """Change a queue's attributes or tags. It asks before messages are dropped or a Deny goes."""
     found = client.queue(name)
-    url, attributes = found.url, _attributes(client, found.name, given, found)
-    tags, untagged = dict(given["tags"]), given["untag"]
+    attributes = _attributes(client, given, found)
+    tags = dict(given["tags"]) | dict.fromkeys(given["untag"])
+    if not (attributes or tags):
+        raise click.ClickException("Say what to change, such as VisibilityTimeout=120.")
+    change = {"QueueName": found.name, "Attributes": attributes}
     if attributes and not yes:
-        confirm_dangers(client, "QuorumQ.PreviewQueue", QueueName=found.name, Attributes=attributes)
-    changes = {
-        ("SetQueueAttributes", "Attributes"): attributes,
-        ("TagQueue", "Tags"): tags,
-        ("UntagQueue", "TagKeys"): untagged,
-    }
-    match [(call, value) for call, value in changes.items() if value]:
-        case []:
-            raise click.ClickException("Say what to change, such as VisibilityTimeout=120.")
-        case [((action, parameter), value)]:
-            client.call(action, QueueUrl=url, **{parameter: value})
-        case _:  # all are saved, or none
-            request = {"Attributes": attributes, "Tags": tags | dict.fromkeys(untagged)}
-            client.call("QuorumQ.SaveQueue", QueueName=found.name, **request)
-    _show(client, url, as_json)
+        confirm_dangers(client, "QuorumQ.PreviewQueue", **change)
+    client.call("QuorumQ.SaveQueue", Tags=tags, **change)
+    _show(client, found.url, as_json)
 
 
-def _destructive(verb: str, done: str, action: str, text: str) -> None:
-    @queue.command(verb, help=text)
-    @click.argument("name")
-    @yes_option
-    @with_client
-    @json_option
-    def command(client: BlockingClient, name: str, yes: bool, as_json: bool) -> None:
-        target = client.queue(name)
-        size = sum(target.counts())
-        if not yes:
-            question = f"{verb.title()} {target.name}, and lose its {size:,} messages for good?"
-            uses = _uses_of(client, target.name) if action == "DeleteQueue" else ""
-            confirm_at(client.endpoints, uses + question)
-        client.call(action, QueueUrl=target.url)
-        click.echo(json.dumps({"QueueUrl": target.url}) if as_json else f"{done} {target.name}.")
+@queue.command()
+@click.argument("name")
+@yes_option
+@with_client
+@json_option
+def purge(client: BlockingClient, name: str, yes: bool, as_json: bool) -> None:
+    """Delete every message in a queue."""
+    target = client.queue(name)
+    if not yes:
+        confirm_at(client.endpoints, _question("Purge", target))
+    target.purge()
+    click.echo(json.dumps({"QueueUrl": target.url}) if as_json else f"Purged {target.name}.")
 
 
-_destructive("purge", "Purged", "PurgeQueue", "Delete every message in a queue.")
-_destructive("delete", "Deleted", "DeleteQueue", "Delete a queue, with its messages.")
+@queue.command()
+@click.argument("name")
+@yes_option
+@with_client
+@json_option
+def delete(client: BlockingClient, name: str, yes: bool, as_json: bool) -> None:
+    """Delete a queue, with its messages."""
+    target = client.queue(name)
+    if not yes:
+        confirm_at(client.endpoints, _uses_of(client, target.name) + _question("Delete", target))
+    target.delete_queue()
+    click.echo(json.dumps({"QueueUrl": target.url}) if as_json else f"Deleted {target.name}.")
+
+
+def _question(verb: str, target: BlockingQueue) -> str:
+    return f"{verb} {target.name}, and lose its {sum(target.counts()):,} messages for good?"
 
 
 def _uses_of(client: BlockingClient, name: str) -> str:
     warning = ""
     for found in client.call("QuorumQ.DescribeQueues", QueueName=name)["Queues"]:
-        if count := found.get("DeadLetterSources"):
+        if count := found["DeadLetterSources"]:
             warning += f"It takes the dead letters of {count:,} queues. "
-        if count := found.get("Topics"):
+        if count := found["Topics"]:
             warning += f"Subscriptions to {count:,} topics deliver to it. "
     return warning
 
@@ -151,34 +152,34 @@ def _uses_of(client: BlockingClient, name: str) -> str:
 def _row(found: dict[str, Any]) -> tuple[str, ...]:
     counts = [f"{found[count]:,}" for count in ("Visible", "InFlight", "Delayed")]
     age = "-" if found["OldestAgeSeconds"] is None else f"{found['OldestAgeSeconds']:,} s"
-    missing = " (does not exist)" * found.get("IsDeadLetterQueueMissing", False)
-    return found["Name"], *counts, age, (found["DeadLetterQueue"] or "-") + missing
+    dead_letters = found["DeadLetterQueue"] or "-"
+    if found["IsDeadLetterQueueMissing"]:
+        dead_letters += " (does not exist)"
+    return found["Name"], *counts, age, dead_letters
 
 
 def _attributes(
-    client: BlockingClient, name: str, given: dict[str, Any], existing: BlockingQueue | None = None
+    client: BlockingClient, given: dict[str, Any], existing: BlockingQueue | None = None
 ) -> dict[str, str]:
+    """With the link that the two flags make. What they leave out stays as it is."""
     attributes = dict(given["attributes"])
     target, max_receives = given["dead_letter_queue"], given["max_receives"]
     if target is None and max_receives is None:
         return attributes
-    if "RedrivePolicy" in attributes:
-        raise click.UsageError("Give RedrivePolicy or the flags for a dead-letter queue, not both.")
-    if target == name:
-        raise click.UsageError("A queue cannot be its own dead-letter queue.")
-    present = existing.attributes("RedrivePolicy") if existing else {}
-    present_link = json.loads(present.get("RedrivePolicy", "{}"))
-    if target is None:
-        arn = present_link.get("deadLetterTargetArn")
-    else:
-        arn = client.queue(target).arn() if target else None
-    if max_receives and not arn:
-        raise click.UsageError(
-            "--max-receives needs a --dead-letter-queue. Without one, a failing message comes back "
-            "until it expires."
-        )
-    count = max_receives or present_link.get("maxReceiveCount", _MAX_RECEIVES)
-    return attributes | {"RedrivePolicy": redrive_policy(arn, count) if arn else ""}
+    if LINK in attributes:
+        raise click.UsageError(f"Give {LINK} or the flags for a dead-letter queue, not both.")
+    present = DeadLetterLink.of(existing.attributes(LINK)) if existing else None
+    link = present or DeadLetterLink("", MAX_RECEIVES_DEFAULT)
+    if target is not None:
+        link = link._replace(arn=client.queue(target).arn() if target else "")
+    if max_receives is not None:
+        if not link.arn:
+            raise click.UsageError(
+                "--max-receives needs a --dead-letter-queue. Without one, a failing message comes "
+                "back until it expires."
+            )
+        link = link._replace(max_receives=max_receives)
+    return attributes | {LINK: link.as_text() if link.arn else ""}
 
 
 def _show(client: BlockingClient, url: str, as_json: bool) -> None:

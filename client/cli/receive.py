@@ -9,12 +9,13 @@ from collections.abc import Callable
 
 import click
 
+from quorumq.client.async_client import Client
 from quorumq.client.cli.json_lines import as_json_line
 from quorumq.client.cli.output import GaveUp, Output
 from quorumq.client.cli.remote import create_option, endpoint_option, find_queue, queue_argument
 from quorumq.client.consumer import Consumer
 from quorumq.client.messages import Message
-from quorumq.client.queues import Client
+from quorumq.client.settings import ClientSettings
 from quorumq.client.terminal import escaped, log_to_stderr
 
 _MESSAGES_PER_SYNC_MAX = 50
@@ -28,7 +29,12 @@ _MESSAGES_PER_SYNC_MAX = 50
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each message.")
 @click.option("--count", type=click.IntRange(1), help="Stop after this many messages.")
 def receive(
-    queue: str, endpoint: list[str], create: bool, follow: bool, as_json: bool, count: int | None
+    queue: str,
+    settings: ClientSettings,
+    create: bool,
+    follow: bool,
+    as_json: bool,
+    count: int | None,
 ) -> None:
     """Print messages until the queue is empty, deleting each once it has arrived.
 
@@ -43,8 +49,8 @@ def receive(
         return f"{escaped(text) if output.is_terminal else text}\n".encode()
 
     async def run() -> None:
-        async with Client(endpoint) as client:
-            source = await client.queue(await find_queue(endpoint, queue, create))
+        async with Client(settings) as client:
+            source = await client.queue(await find_queue(settings, queue, create))
             async with source.consumer(until_empty=not follow, prefetch=count and 0) as consumer:
                 _stop_when_signalled(consumer, output)
                 await _print(consumer, output, as_line, count, source.fifo)

@@ -29,7 +29,7 @@ _OBSTACLES = {
 @click.argument("queue")
 @with_selection
 @click.option("--to", metavar="QUEUE", help="[default: where each message came from]")
-@click.option("--per-second", type=click.IntRange(1, 500), help="[default: no limit]")
+@click.option("--per-second", type=click.IntRange(1), help="[default: no limit]")
 @yes_option
 @with_client
 @json_option

@@ -5,18 +5,16 @@ import functools
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import click
 
+from quorumq.client.async_client import Client
 from quorumq.client.blocking import BlockingClient
 from quorumq.client.cli.options import Parsed, matching
 from quorumq.client.endpoints import DEFAULT_ENDPOINT, listed, parse_endpoints
 from quorumq.client.errors import Misconfigured, Refused
-from quorumq.client.queues import Client
-from quorumq.client.rivals import check_rivals
-from quorumq.client.settings import SettledEndpoints, settle
+from quorumq.client.settings import ClientSettings, settle
 from quorumq.client.terminal import escaped
 from quorumq.client.transport import Transport
 
@@ -49,18 +47,12 @@ create_option = click.option("--create", is_flag=True, help="Create the queue if
 
 
 def endpoint_option(command: Command) -> Command:
-    """Add --endpoint and --profile. The command gets only `endpoint`, which carries the profile.
-
-    It must pass that list to its clients as it is, since a copy would be plain URLs.
-    """
+    """Add --endpoint and --profile. The command gets the `settings` that follow from them."""
 
     @functools.wraps(command)
     def run(*arguments: Any, endpoint: list[str] | None, profile: str | None, **given: Any) -> None:
         try:
-            settings = settle(endpoint, profile=profile)
-            if settings.rivals:
-                asyncio.run(check_rivals(settings.endpoints, settings.rivals))
-            command(*arguments, endpoint=SettledEndpoints(replace(settings, rivals=[])), **given)
+            command(*arguments, settings=settle(endpoint, profile=profile), **given)
         except Misconfigured as error:
             raise click.ClickException(escaped(str(error))) from error
 
@@ -71,7 +63,7 @@ def endpoint_option(command: Command) -> Command:
     return make_endpoint_option(help=text)(profile_option(run))
 
 
-def confirm_at(endpoints: Sequence[str], question: str) -> None:
+def confirm_at(endpoints: Sequence[object], question: str) -> None:
     """Ask before something is destroyed, saying where. Any answer but yes ends the command."""
     try:
         click.confirm(escaped(f"At {listed(endpoints)}: {question}"), abort=True, err=True)
@@ -85,17 +77,17 @@ def with_client(command: Command) -> Command:
     """Add --endpoint, and pass the command a client of that endpoint as its first argument."""
 
     @functools.wraps(command)
-    def run(endpoint: list[str], **given: Any) -> None:
-        with BlockingClient(endpoint, patience_s=PATIENCE_S) as client:
+    def run(settings: ClientSettings, **given: Any) -> None:
+        with BlockingClient(settings, patience_s=PATIENCE_S) as client:
             command(client, **given)
 
     return endpoint_option(run)
 
 
-async def find_queue(endpoint: list[str], name: str, create: bool) -> str:
+async def find_queue(settings: ClientSettings, name: str, create: bool) -> str:
     """The queue's URL. The command's later calls are more patient than this first one."""
     name = name.rpartition("/")[2]
-    async with Client(endpoint, patience_s=PATIENCE_S) as client:
+    async with Client(settings, patience_s=PATIENCE_S) as client:
         try:
             return (await client.queue(name)).url
         except Refused as error:

@@ -12,6 +12,7 @@ import click
 
 from quorumq.client import BlockingClient
 from quorumq.client.blocking import BlockingQueue
+from quorumq.client.cli.durations import seconds_in
 from quorumq.client.cli.options import Parsed, matching
 from quorumq.client.cli.remote import Command
 from quorumq.client.terminal import escaped, table
@@ -22,12 +23,12 @@ Found = dict[str, Any]
 SHOWN_CHARACTERS = 100
 _PAGE_SIZE = 500
 _ESCAPE = re.compile(r"\\{1,4}u([0-9a-fA-F]{4})")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def _epoch_ms(text: str) -> int:
-    if ago := re.fullmatch("([0-9]{1,6})([smhd])", text := text.strip()):
-        return int((time.time() - int(ago[1]) * _SECONDS[ago[2]]) * 1000)
+    text = text.strip()
+    if (age_s := seconds_in(text)) is not None:
+        return int((time.time() - age_s) * 1000)
     try:
         return int(datetime.fromisoformat(text).timestamp() * 1000)
     except (ValueError, OverflowError):
@@ -88,9 +89,7 @@ def search(
     ) as bar:
         while after:
             page = client.call("QuorumQ.PeekMessages", QueueUrl=source.url, After=after, **request)
-            if selection and "Scanned" not in page:  # it has ignored the selection
-                raise click.ClickException("This node cannot search. Upgrade it first.")
-            bar.update(page.get("Scanned", 0))
+            bar.update(page["Scanned"])
             yield from page["Messages"]
             after = page.get("Next", "")
 
@@ -106,9 +105,15 @@ def as_table(messages: list[Found]) -> str:
 def _row(message: Found) -> tuple[str, ...]:
     attributes = message["Attributes"]
     sent = datetime.fromtimestamp(int(attributes["SentTimestamp"]) / 1000)
-    body = message["Body"] + "..." * message["BodyIsCut"]
+    body = f"{message['Body']}..." if message["BodyIsCut"] else message["Body"]
     body = message.get("Excerpt", "")[:SHOWN_CHARACTERS] or body
     receives = attributes["ApproximateReceiveCount"]
     source = attributes.get("DeadLetterQueueSourceArn", "-").rpartition(":")[2]
-    body = _ESCAPE.sub(lambda m: c if (c := chr(int(m[1], 16))).isalpha() else m[0], body)
+    body = _ESCAPE.sub(_letter_for, body)
     return message["MessageId"], f"{sent:%F %T}", message["State"], receives, source, body
+
+
+def _letter_for(escape: re.Match[str]) -> str:
+    """JSON's writers often escape the letters that a person is looking for."""
+    character = chr(int(escape[1], 16))
+    return character if character.isalpha() else escape[0]

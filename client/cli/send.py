@@ -1,17 +1,21 @@
 """`quorumq send`."""
 
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import click
 
+from quorumq.client.async_client import Client
 from quorumq.client.cli.json_lines import Content
 from quorumq.client.cli.options import Parsed
 from quorumq.client.cli.remote import create_option, endpoint_option, find_queue, queue_argument
 from quorumq.client.cli.sending import Target, message_options, send_all
-from quorumq.client.delays import DELAY_S_MAX, LONG_DELAYS, how_to_allow, seconds_until
-from quorumq.client.messages import Sent
-from quorumq.client.queues import Client, Queue
+from quorumq.client.errors import Refused
+from quorumq.client.messages import Sent, attributes_to_wire
+from quorumq.client.parameters import given
+from quorumq.client.queues import Queue, seconds_until
+from quorumq.client.settings import ClientSettings
 
 
 def _time(text: str) -> datetime:
@@ -29,7 +33,7 @@ def _time(text: str) -> datetime:
 @click.option(
     "--delay-seconds",
     type=click.IntRange(0),
-    help=f"Hide it for this long first. Over {DELAY_S_MAX}, the queue needs {LONG_DELAYS}.",
+    help="Hide it for this long first. Over 900, the queue needs MaximumDelaySeconds.",
 )
 @click.option(
     "--at",
@@ -39,7 +43,7 @@ def _time(text: str) -> datetime:
 @message_options
 def send(
     queue: str,
-    endpoint: list[str],
+    settings: ClientSettings,
     create: bool,
     delay_seconds: int | None,
     at: datetime | None,
@@ -57,7 +61,7 @@ def send(
         raise click.UsageError(f"A FIFO queue takes no {flag}. Set its DelaySeconds.")
 
     async def find_target(client: Client) -> Target:
-        found = await client.queue(await find_queue(endpoint, queue, create))
+        found = await client.queue(await find_queue(settings, queue, create))
 
         async def send_one(content: Content, deduplication_id: str | None) -> Sent:
             return await found.send(
@@ -70,15 +74,23 @@ def send(
                 trace_header=content.trace_header,
             )
 
-        delay_s = seconds_until(at) if at else delay_seconds or 0
-        return Target(found.name, found.fifo, send_one, lambda: _check(client, found, delay_s))
+        delay_s = seconds_until(at) if at else delay_seconds
+        return Target(
+            found.name, found.fifo, send_one, partial(_check, client, found, delay_s=delay_s)
+        )
 
-    send_all(endpoint, find_target, **message)
+    send_all(settings, find_target, **message)
 
 
-async def _check(client: Client, queue: Queue, delay_s: int) -> None:
-    """An entry with no body meets the checks of rights, policy and space, and stores nothing."""
-    entry = {"Id": "check", "MessageGroupId": "check"}
-    await client.call("SendMessageBatch", QueueUrl=queue.url, Entries=[entry])
-    if delay_s > DELAY_S_MAX and delay_s > int((await queue.attributes()).get(LONG_DELAYS, 0)):
-        raise click.ClickException(how_to_allow(queue.name, delay_s))
+async def _check(client: Client, queue: Queue, content: Content, delay_s: int | None) -> None:
+    """An entry with no body meets all other checks, and stores nothing."""
+    entry = given(
+        Id="check",
+        MessageAttributes=attributes_to_wire(content.attributes),
+        MessageGroupId=content.group_id,
+        DelaySeconds=delay_s,
+    )
+    answer = await client.call("SendMessageBatch", QueueUrl=queue.url, Entries=[entry])
+    for failure in answer.get("Failed", ()):
+        if failure["Code"] != "MissingParameter":
+            raise Refused(failure["Code"], failure["Message"])

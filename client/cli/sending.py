@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import click
 
+from quorumq.client.async_client import Client
 from quorumq.client.batching import CAUSED_BY_AN_ENTRY
 from quorumq.client.cli.attributes import attribute_option
 from quorumq.client.cli.json_lines import JSON_LINE_BYTES_MAX, Content, parse_json_line
@@ -18,11 +19,11 @@ from quorumq.client.cli.options import matching
 from quorumq.client.cli.remote import Command
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.client.messages import BATCH_ENTRIES_MAX, Sent, Typed
-from quorumq.client.queues import Client
+from quorumq.client.settings import ClientSettings
 from quorumq.client.terminal import escaped
 
 _CHUNK_BYTES = 65_536
-_FIFO_ID = matching("ID", "[!-~]{1,128}", "1 to 128 ASCII letters, digits or punctuation marks")
+_FIFO_ID = matching("ID", r"(?s).+", "an id, as it is empty")
 
 _Send = Callable[[str], Awaitable[Sent]]
 
@@ -31,8 +32,8 @@ class Target(NamedTuple):
     queue_name: str | None  # a topic has none
     fifo: bool
     send: Callable[[Content, str | None], Awaitable[Sent]]  # with its deduplication id
-    # A line that has been read is gone from its source, so a refusal must come before the first.
-    check: Callable[[], Coroutine[Any, Any, None]]
+    # It has the server check the caller's rights and this content, and stores nothing.
+    check: Callable[[Content], Coroutine[Any, Any, None]]
 
 
 def message_options(command: Command) -> Command:
@@ -59,7 +60,7 @@ def message_options(command: Command) -> Command:
 
 
 def send_all(
-    endpoint: list[str],
+    settings: ClientSettings,
     find_target: Callable[[Client], Coroutine[Any, Any, Target]],
     body: str | None,
     group: str | None,
@@ -70,25 +71,28 @@ def send_all(
     if deduplication_id and body is None:
         raise click.UsageError("--deduplication-id needs BODY: it would drop all lines but one.")
 
-    async def send_one(text: str) -> Sent:
-        line = parse_json_line(text, target.queue_name) if as_json else Content(text, {})
-        content = line._replace(
+    def with_flags(line: Content) -> Content:
+        return line._replace(
             attributes={**attributes, **line.attributes},
             group_id=line.group_id or group or ("default" if target.fifo else None),
         )
+
+    async def send_one(text: str) -> Sent:
+        line = parse_json_line(text, target.queue_name) if as_json else Content(text, {})
         # Without a random id, content-based deduplication would drop a log's repeated lines.
         # A replayed message's own id would drop it too, for five minutes after its first send.
         random_id = uuid.uuid4().hex if target.fifo else None
-        return await target.send(content, deduplication_id or random_id)
+        return await target.send(with_flags(line), deduplication_id or random_id)
 
     with asyncio.Runner() as runner:
-        client = Client(endpoint)
+        client = Client(settings)
         try:
             target = runner.run(find_target(client))
             if body is not None:
                 click.echo(runner.run(send_one(body)).id)
                 return
-            runner.run(target.check())
+            # A line that has been read is gone from its source, so a refusal must come first.
+            runner.run(target.check(with_flags(Content("", {}))))
             splitter = LineSplitter(JSON_LINE_BYTES_MAX) if as_json else LineSplitter()
             if _send_input(runner, splitter, send_one, as_json):
                 raise SystemExit(1)

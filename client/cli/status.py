@@ -10,6 +10,7 @@ import click
 
 from quorumq.client.cli.remote import ask_node, endpoint_option, json_option, polled
 from quorumq.client.errors import Unreachable
+from quorumq.client.settings import ClientSettings
 from quorumq.client.terminal import escaped, table
 from quorumq.client.transport import Transport
 
@@ -20,26 +21,26 @@ WATCH_S = 0.5
 @endpoint_option
 @json_option
 @click.option("--watch", is_flag=True, help="Keep it up to date until Ctrl-C.")
-def status(endpoint: list[str], as_json: bool, watch: bool) -> None:
+def status(settings: ClientSettings, as_json: bool, watch: bool) -> None:
     """Show who leads. Exits with 1 if the node is not ready."""
     if watch:
         with contextlib.suppress(KeyboardInterrupt):
-            _watch(endpoint, as_json)
+            _watch(settings, as_json)
         return
-    report = fetch_status(endpoint)
+    report = fetch_status(settings)
     click.echo(json.dumps(report, indent=2) if as_json else _summary(report))
     if not report["ready"]:
         raise SystemExit(1)
 
 
-def fetch_status(endpoint: list[str], patience_s: float = 0) -> dict[str, Any]:
-    return ask_node(Transport(endpoint, patience_s=patience_s), "GET", "/status")
+def fetch_status(settings: ClientSettings, patience_s: float = 0) -> dict[str, Any]:
+    return ask_node(Transport(settings, patience_s=patience_s), "GET", "/status")
 
 
-def _watch(endpoint: list[str], as_json: bool) -> None:
+def _watch(settings: ClientSettings, as_json: bool) -> None:
     def describe() -> str:
         try:
-            report = fetch_status(endpoint)
+            report = fetch_status(settings)
         except Unreachable as error:
             return json.dumps({"error": str(error)}) if as_json else escaped(str(error))
         return json.dumps(report) if as_json else _summary(report)
@@ -54,7 +55,7 @@ def members_table(report: dict[str, Any]) -> str:
     def state(member: dict[str, Any]) -> str:
         if not member["voter"]:
             return "catching up" if member["connected"] else "awaited"
-        if member.get("why_not_ready") and member["name"] != report["leader"]:
+        if member["why_not_ready"] and member["name"] != report["leader"]:
             return "not ready"
         if not member["connected"]:
             return "down"
@@ -77,20 +78,20 @@ def _summary(report: dict[str, Any]) -> str:
 
 
 def _remarks(report: dict[str, Any]) -> Iterator[str]:
-    """A node of an older release leaves the newer keys out of its report."""
+    """A node that has not joined compares no state, and one not yet upgraded reports no memory."""
     for member in report["members"]:
-        if member["name"] != report["name"] and (reason := member.get("why_not_ready")):
+        if member["name"] != report["name"] and (reason := member["why_not_ready"]):
             yield f"{member['name']} is not ready. {reason}"
     for name in report.get("differs_from", ()):
         yield f"Warning: The state of {name} differs from that of {report['name']}."
-    for name, differences in report.get("settings_differ", {}).items():
+    for name, differences in report["settings_differ"].items():
         found = "; ".join(differences)
         yield f"Warning: The settings of {name} are not those of {report['name']}: {found}."
-    for folder, reason in report.get("set_aside", {}).items():
+    for folder, reason in report["set_aside"].items():
         yield f"Warning: {report['name']} has set files aside in {folder}. {reason}"
     if short := report["short_of_space"]:
         yield f"Warning: Sends are refused, as the disk of {' and '.join(short)} is nearly full."
     if short := report.get("short_of_memory"):
         yield f"Warning: Sends are refused, as the memory of {' and '.join(short)} is nearly full."
-    if warning := (report.get("certificate") or {}).get("warning"):
+    if warning := (report["certificate"] or {}).get("warning"):
         yield f"Warning: {warning}"

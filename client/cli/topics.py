@@ -5,11 +5,13 @@ from typing import Any, get_args
 
 import click
 
+from quorumq.client import dead_letters
 from quorumq.client.blocking import BlockingClient, BlockingTopic
 from quorumq.client.cli.dangers import confirm_dangers
 from quorumq.client.cli.options import attributes_argument, tag_option, untag_option, yes_option
 from quorumq.client.cli.publish import publish
 from quorumq.client.cli.remote import confirm_at, json_option, queue_argument, with_client
+from quorumq.client.dead_letters import LINK, DeadLetterLink
 from quorumq.client.terminal import settings_rows, table
 from quorumq.client.topics import TOPICS, Scope, Subscription, tag_list
 
@@ -103,11 +105,10 @@ def set_topic(
     settings = dict(attributes)
     if subscription:
         arn_prefix = found.arn.replace(":sns:", ":sqs:", 1).removesuffix(found.name)
-        if dead_letter_queue is not None:
-            link = dead_letter_queue and {
-                "deadLetterTargetArn": client.queue(dead_letter_queue).arn()
-            }
-            settings["RedrivePolicy"] = json.dumps(link) if link else ""
+        if dead_letter_queue:
+            settings[LINK] = DeadLetterLink(client.queue(dead_letter_queue).arn()).as_text()
+        elif dead_letter_queue is not None:
+            settings[LINK] = ""
         queue_arn = arn_prefix + _subscription_of(found, subscription).queue
         address = {"TopicArn": found.arn, "Endpoint": queue_arn}
         if not yes:
@@ -158,21 +159,20 @@ def subscribe(
     dead_letter_queue: str | None,
     yes: bool,
     as_json: bool,
-    **settings: Any,
+    **options: Any,
 ) -> None:
     """Give an existing QUEUE a copy of what is published to the topic from now on.
 
     It asks if QUEUE would refuse some copies. To change a subscription that exists, use
     `topic set --subscription`.
     """
-    if dead_letter_queue == queue:
-        raise click.UsageError("A queue cannot be its own dead-letter queue.")
     target = client.queue(dead_letter_queue) if dead_letter_queue else None
     found, subscriber = client.topic(name), client.queue(queue)
-    if not (yes or target):
+    if not yes:
+        link = {LINK: DeadLetterLink(target.arn()).as_text()} if target else {}
         address = {"TopicArn": found.arn, "Endpoint": subscriber.arn()}
-        confirm_dangers(client, f"{TOPICS}PreviewSubscription", **address)
-    arn = found.subscribe(subscriber, dead_letter_queue=target, **settings)
+        confirm_dangers(client, f"{TOPICS}PreviewSubscription", **address, Attributes=link)
+    arn = found.subscribe(subscriber, dead_letter_queue=target, **options)
     click.echo(json.dumps({"SubscriptionArn": arn}) if as_json else arn)
 
 
@@ -215,7 +215,6 @@ def _show(found: BlockingTopic, as_json: bool) -> None:
 def _row(subscription: Subscription) -> tuple[str, ...]:
     attributes = subscription.attributes
     delivery = "raw" if attributes["RawMessageDelivery"] == "true" else "envelope"
-    link = json.loads(attributes.get("RedrivePolicy", "{}")).get("deadLetterTargetArn", "-")
     policy = attributes.get("FilterPolicy")
     chosen = f"{attributes['FilterPolicyScope']} {policy}" if policy else "-"
-    return subscription.queue, delivery, link.rpartition(":")[2], chosen
+    return subscription.queue, delivery, dead_letters.dead_letter_queue(attributes) or "-", chosen

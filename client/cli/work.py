@@ -8,10 +8,11 @@ from typing import Any
 
 import click
 
+from quorumq.client.async_client import Client
 from quorumq.client.cli.remote import create_option, endpoint_option, find_queue, queues_argument
 from quorumq.client.cores import usable_cores
 from quorumq.client.messages import VISIBILITY_S_MAX
-from quorumq.client.queues import Client
+from quorumq.client.settings import ClientSettings
 from quorumq.client.terminal import escaped, log_to_stderr
 from quorumq.client.work.pool import Pool, logger
 from quorumq.client.work.priorities import Priorities
@@ -76,7 +77,7 @@ def work(
     context: click.Context,
     queues: list[str],
     words: tuple[str, ...],
-    endpoint: list[str],
+    settings: ClientSettings,
     create: bool,
     minimum: int,
     maximum: int | None,
@@ -99,8 +100,8 @@ def work(
     scaler = Scaler(minimum, maximum, target_wait_seconds, idle_seconds)
 
     async def run() -> None:
-        async with Client(endpoint) as client:
-            urls = [await find_queue(endpoint, name, create) for name in queues]
+        async with Client(settings) as client:
+            urls = [await find_queue(settings, name, create) for name in queues]
             sources = [await client.queue(url) for url in urls]
             consumer = (
                 Priorities(sources, visibility_seconds)

@@ -10,6 +10,7 @@ import tomli_w
 from quorumq.client import BlockingClient
 from quorumq.client.cli.options import yes_option
 from quorumq.client.cli.remote import PATIENCE_S, confirm_at, endpoint_option
+from quorumq.client.settings import ClientSettings
 from quorumq.client.terminal import escaped
 from quorumq.cluster.errors import CannotRun
 from quorumq.node.cli.options import NodeCommand
@@ -18,7 +19,7 @@ from quorumq.node.config.sources import read_config
 from quorumq.node.definitions import document
 from quorumq.node.definitions.applying.destination import Destination
 from quorumq.node.definitions.applying.plan import Plan
-from quorumq.node.definitions.differences import Declared, Definitions
+from quorumq.node.definitions.model import Definitions
 from quorumq.node.definitions.tables import Table
 from quorumq.node.moving_in.patterns import chosen_by
 from quorumq.node.moving_in.translation import tables_for_account
@@ -30,16 +31,15 @@ patterns_argument = click.argument("patterns", metavar="[PATTERN]...", nargs=-1)
 @click.command(cls=NodeCommand)
 @patterns_argument
 @endpoint_option
-def export(patterns: tuple[str, ...], endpoint: list[str]) -> None:
+def export(patterns: tuple[str, ...], settings: ClientSettings) -> None:
     """Print the definitions of queues and topics as TOML, for `apply` or `dev --config`.
 
     A PATTERN is the name of a queue or topic, with * for any characters. Defaults are left out.
     """
-    with opened(endpoint) as cluster:
+    with opened(settings) as cluster:
         client = cluster.client
         queues, topics = chosen_by(patterns, client.list_queues(), client.list_topics())
-        declared = list(map(Declared, cluster.read(queues).values()))
-        found = Definitions(declared, *cluster.read_topics(topics))
+        found = Definitions(list(cluster.read(queues).values()), *cluster.read_topics(topics))
     tables = {ACCOUNT_ID.name: cluster.account.id}
     if not cluster.follows_region:
         tables[REGION.name] = cluster.account.region
@@ -51,7 +51,7 @@ def export(patterns: tuple[str, ...], endpoint: list[str]) -> None:
 @endpoint_option
 @dry_run_option
 @yes_option
-def apply(file: Path, endpoint: list[str], dry_run: bool, yes: bool) -> None:
+def apply(file: Path, settings: ClientSettings, dry_run: bool, yes: bool) -> None:
     """Make the cluster match the [queues] and [topics] tables of FILE.
 
     It deletes no queue, topic or subscription. What a table leaves out goes back to its default.
@@ -62,14 +62,14 @@ def apply(file: Path, endpoint: list[str], dry_run: bool, yes: bool) -> None:
             f"{file} declares no queue or topic. Write each as a table: [queues.NAME] or "
             "[topics.NAME]."
         )
-    with opened(endpoint) as cluster:
+    with opened(settings) as cluster:
         plan = Plan(cluster, _definitions_in(tables, cluster))
         say(plan.in_words())
         say(dangers := [f"Warning: {each}" for each in plan.dangers()])
         if dry_run or not plan:
             return
         if dangers and not yes:
-            confirm_at(endpoint, "Go on?")
+            confirm_at(settings.endpoints, "Go on?")
         say(plan.carry_out())
 
 
@@ -86,11 +86,11 @@ def _definitions_in(tables: Table, cluster: Destination) -> Definitions:
 
 
 @contextlib.contextmanager
-def opened(endpoint: list[str]) -> Iterator[Destination]:
+def opened(settings: ClientSettings) -> Iterator[Destination]:
     """A wrong endpoint shows at once, and the calls after that outlast a failover."""
-    with BlockingClient(endpoint, patience_s=PATIENCE_S) as client:
+    with BlockingClient(settings, patience_s=PATIENCE_S) as client:
         cluster = Destination(client)
-    with BlockingClient(endpoint) as cluster.client:
+    with BlockingClient(settings) as cluster.client:
         yield cluster
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import click
 
 from quorumq.client.cli.options import Parsed
+from quorumq.client.settings import ALIASES
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.peers.address import Address
 from quorumq.node.cli.authority import Authority
@@ -166,7 +167,11 @@ def _plan(
         "AWS_DEFAULT_REGION": common["region"],
         "AWS_ACCESS_KEY_ID": common["access_key_id"],
         "AWS_SECRET_ACCESS_KEY": common["secret_access_key"],
-    } | ({"AWS_CA_BUNDLE": str(out.resolve() / "ca.crt")} if tls else {})
+    }
+    if balancers:
+        variables[ALIASES] = ",".join(urls[: len(balancers)])
+    if tls:
+        variables["AWS_CA_BUNDLE"] = str(out.resolve() / "ca.crt")
     lines = [f"export {key}={shlex.quote(value)}\n" for key, value in variables.items()]
     return files | {out / "client.env": "".join(lines)}
 

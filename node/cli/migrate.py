@@ -9,15 +9,14 @@ import click
 
 from quorumq.client.cli.options import matching, yes_option
 from quorumq.client.cli.remote import confirm_at, endpoint_option
-from quorumq.client.settings import settle
+from quorumq.client.settings import ClientSettings
 from quorumq.cluster import open_files
 from quorumq.node.cli.definitions import dry_run_option, opened, patterns_argument, say
 from quorumq.node.cli.migration_progress import Progress, in_words
 from quorumq.node.cli.options import NodeCommand
 from quorumq.node.definitions.applying.destination import Destination, for_each
 from quorumq.node.definitions.applying.plan import Plan
-from quorumq.node.definitions.differences import name_of
-from quorumq.node.definitions.topic_tables import queues_of
+from quorumq.node.definitions.model import queues_of
 from quorumq.node.moving_in.admission import Admission, NotAdmitted
 from quorumq.node.moving_in.denials import STOPS_NO_KEY, UNREADABLE, Callers, at_the_source
 from quorumq.node.moving_in.environment import keep_from_the_source
@@ -58,7 +57,7 @@ def migrate(
     url: str,
     from_profile: str | None,
     from_region: str | None,
-    endpoint: list[str],
+    settings: ClientSettings,
     no_topics: bool,
     messages: bool,
     only_messages: bool,
@@ -77,9 +76,9 @@ def migrate(
         raise click.UsageError(
             "--follow moves messages, so it needs --only-messages or --messages."
         )
-    with opened(endpoint) as cluster:
-        key_id = settle(endpoint).login.credentials.key_id if cluster.enforces_policies else None
-        keep_from_the_source(url, bool(from_profile), endpoint, key_id)
+    with opened(settings) as cluster:
+        key_id = settings.login.credentials.key_id if cluster.enforces_policies else None
+        keep_from_the_source(url, bool(from_profile), cluster.client.endpoints, key_id)
         source = Source(url, from_profile, from_region)
         survey = Survey(source, cluster, patterns, only_messages, no_topics)
         plan, admission = Plan(cluster, survey.definitions), Admission(cluster)
@@ -93,7 +92,7 @@ def migrate(
         if dry_run or not (plan or to_empty):
             return
         if not yes:
-            confirm_at(endpoint, f"Bring all this in from {url}?")
+            confirm_at(settings.endpoints, f"Bring all this in from {url}?")
         say(plan.carry_out())
         if to_empty:
             _move(Migration(source, admission, counter_lag), survey, follow)
@@ -105,15 +104,15 @@ def _on_policies(cluster: Destination, survey: Survey) -> Iterator[str]:
     for subscription in wanted.subscriptions:
         for name in queues_of([subscription]):
             topics_by_queue[name].append(subscription.topic)
-    for definition, _ in wanted.queues:
-        name = definition.queue
+    for definition in wanted.queues:
+        name = definition.name
         yield from (
             f"{name}: {each}" for each in callers.effects(definition, topics_by_queue[name])
         )
         if not callers.can_read(name, definition.attributes.get("Policy", "")):
             yield f"{name}: {UNREADABLE}"
     for topic in wanted.topics:
-        yield from (f"{name_of(topic)}: {each}" for each in callers.effects(topic))
+        yield from (f"{topic.title}: {each}" for each in callers.effects(topic))
     for queue in survey.chosen_queues:
         policy = queue.attributes.get("Policy", "")
         yield from (f"{queue.name}: {each}" for each in at_the_source(policy))
@@ -139,11 +138,11 @@ def _moves_in_words(queues: Sequence[SourceQueue]) -> Iterator[str]:
     yield "Move these messages, and delete them at the source:"
     for queue in queues:
         yield f"  {queue.name}: {in_words(counts_in(queue.attributes))}"
-        target, count = link_of(queue)
-        if target:
+        if link := link_of(queue):
             yield (
-                f"    Each receive of ours counts toward its limit of {count}, so an interruption "
-                f"could send a message to the source's dead-letter queue, {target}."
+                f"    Each receive of ours counts toward its limit of {link.max_receives}, so an "
+                "interruption could send a message to the source's dead-letter queue, "
+                f"{link.queue}."
             )
     yield "A moved message gets a new id and send time, no receives, and no source queue."
 

@@ -10,7 +10,9 @@ import aiohttp
 import click
 
 from quorumq.client.cli.remote import endpoint_option
+from quorumq.client.endpoints import listed
 from quorumq.client.errors import Refused, Unreachable
+from quorumq.client.settings import ClientSettings
 from quorumq.client.transport import Transport
 from quorumq.cluster.disk.files import DiskFile, DiskFolder
 from quorumq.cluster.entries import Position
@@ -22,7 +24,7 @@ from quorumq.node.config.sources import Sources
 from quorumq.node.offline import backup_file, rescue
 from quorumq.node.queues.state.queue_state import QueueState
 
-SILENCE_S_MAX = 1800  # a node of release 0.1.0 is silent until it has made its whole copy
+SILENCE_S_MAX = 300  # a node sends as it reads, so only a disk that hangs is silent for long
 _SUSPENDED = (
     "The access keys that the cluster stores are suspended, as some may have been revoked since.\n"
     "Once it runs, check them with `quorumq key resume`, as the administrator of its config file.\n"
@@ -36,7 +38,7 @@ _OF_KEYS_IN_FILES = (
 @click.command(cls=NodeCommand)
 @endpoint_option
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
-def backup(endpoint: list[str], file: Path) -> None:
+def backup(settings: ClientSettings, file: Path) -> None:
     """Copy a running cluster's queues, messages and keys to FILE. Needs an administrator.
 
     Messages stay sealed: restoring them takes the cluster secret as it is now.
@@ -45,7 +47,7 @@ def backup(endpoint: list[str], file: Path) -> None:
     try:
         with file_errors("Cannot write"):
             with closing(DiskFile(draft)) as target:
-                asyncio.run(_download(endpoint, target))
+                asyncio.run(_download(settings, target))
                 target.sync()
             backup_file.verify(draft)
             draft.replace(file)
@@ -110,9 +112,9 @@ def recover(sources: Sources, yes: bool) -> None:
     )
 
 
-async def _download(endpoint: list[str], target: DiskFile) -> None:
+async def _download(settings: ClientSettings, target: DiskFile) -> None:
     failures: list[Exception] = []
-    async with Transport(endpoint) as transport:
+    async with Transport(settings) as transport:
         for url in transport.endpoints:
             target.truncate(0)
             try:
@@ -134,7 +136,7 @@ async def _download(endpoint: list[str], target: DiskFile) -> None:
             except (aiohttp.ClientError, TimeoutError) as error:
                 failures.append(error)
     problem = str(failures[-1]) or "no answer"
-    raise Unreachable(f"No backup from {', '.join(endpoint)}: {problem}", failures)
+    raise Unreachable(f"No backup from {listed(settings.endpoints)}: {problem}", failures)
 
 
 def _secrets(sources: Sources) -> list[ClusterSecret]:

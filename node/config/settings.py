@@ -27,7 +27,7 @@ from quorumq.node.config.memory_limit import (
 )
 from quorumq.node.config.sources import Sources
 from quorumq.node.definitions import document
-from quorumq.node.definitions.differences import Definitions
+from quorumq.node.definitions.model import Definitions
 from quorumq.node.front.access.addressing import Addressing, Development
 from quorumq.node.front.base.names import Account
 from quorumq.node.front.settings import FrontSettings

@@ -1,35 +1,52 @@
-"""Creates the queues, topics and subscriptions of the config file, and says when one differs."""
+"""Creates the queues, topics and subscriptions of the config file, and says when one differs.
+
+It runs beside the core, as a node has no access key with which it could call its own front.
+"""
 
 import asyncio
 import logging
-
-from msgspec.structs import replace
+from dataclasses import replace
 
 from quorumq.node import seam
 from quorumq.node.core.calls import Unavailable
 from quorumq.node.core.core import Core
-from quorumq.node.definitions.differences import Definition, Definitions, Differences, name_of
-from quorumq.node.queues.commands import Call, CreateQueue, PutSubscription, PutTopic
+from quorumq.node.definitions.differences import Differences
+from quorumq.node.definitions.model import (
+    Definition,
+    Definitions,
+    QueueDefinition,
+    SubscriptionDefinition,
+    TopicDefinition,
+)
+from quorumq.node.front.base.names import Account
+from quorumq.node.queues.commands import Call, Command, CreateQueue, PutSubscription, PutTopic
 from quorumq.node.queues.replies import Refused
 
 LOOK_S = 1.0
 _CATCH_UP_S = 0.05
-_ACTIONS = {CreateQueue: "CreateQueue", PutTopic: "CreateTopic", PutSubscription: "Subscribe"}
+_ACTIONS = {
+    QueueDefinition: "CreateQueue",
+    TopicDefinition: "CreateTopic",
+    SubscriptionDefinition: "Subscribe",
+}
 
 logger = logging.getLogger(__name__)
 
 
-class Declarations:
-    def __init__(self, core: Core, declared: Definitions, origin: str) -> None:
+class DeclaredInConfig:
+    def __init__(self, core: Core, declared: Definitions, account: Account, origin: str) -> None:
         """The links in a declared subscription's envelopes start with `origin`."""
-        self._core, self._origin = core, origin
+        self._core, self._account, self._origin = core, account, origin
         self.declare(declared)
 
     def declare(self, declared: Definitions) -> None:
         """Dead-letter queues come before their sources."""
-        queues, topics, subscriptions = declared
-        self._wanted: list[Definition] = [*(each for each, _ in queues), *topics, *subscriptions]
-        self._only_named = {each.queue for each, has_table in queues if not has_table}
+        self._wanted: list[Definition] = [
+            *declared.queues,
+            *declared.topics,
+            *declared.subscriptions,
+        ]
+        self._only_named = {each.title for each in declared.queues if each.is_only_named}
         self._compared: dict[str, Definition] = {}
         self._is_creation_due = True
 
@@ -51,11 +68,8 @@ class Declarations:
         """Unless it exists. Return the reason if it cannot be created."""
         core = self._core
         while self._present(wanted) is None:
-            command = wanted
-            if isinstance(wanted, PutSubscription):
-                if (topic := core.queues.state.topics.by_name.get(wanted.topic)) is None:
-                    return "The topic does not exist."
-                command = replace(wanted, revision=topic.row.settings_revision, origin=self._origin)
+            if (command := self._command_for(wanted)) is None:
+                return "The topic does not exist."
             try:
                 await core.prepare_for(command)
                 answer = await core.calls.apply(call := Call(command))
@@ -71,25 +85,43 @@ class Declarations:
                 await asyncio.sleep(_CATCH_UP_S)
         return None
 
+    def _command_for(self, wanted: Definition) -> Command | None:
+        """None for a subscription whose topic is missing."""
+        if isinstance(wanted, QueueDefinition):
+            return CreateQueue(wanted.name, wanted.attributes, wanted.tags)
+        if isinstance(wanted, TopicDefinition):
+            return PutTopic(
+                topic=wanted.name, revision=0, attributes=wanted.attributes, tags=wanted.tags
+            )
+        if (topic := self._core.queues.state.topics.by_name.get(wanted.topic)) is None:
+            return None
+        return PutSubscription(
+            topic=wanted.topic,
+            revision=topic.row.settings_revision,
+            target=wanted.queue,
+            replaces=0,
+            dead_letter_queue=wanted.dead_letter_queue,
+            endpoint=self._account.arn(wanted.queue),
+            attributes=wanted.attributes,
+            principal=f"arn:aws:iam::{self._account.id}:root",
+            origin=self._origin,
+        )
+
     def _present(self, wanted: Definition) -> Definition | None:
         """The same definition, with the settings that it has now."""
         state = self._core.queues.state
-        if isinstance(wanted, PutSubscription):
+        if isinstance(wanted, SubscriptionDefinition):
             topic = state.topics.by_name.get(wanted.topic)
-            row = topic.subscriptions.get(wanted.target) if topic else None
+            row = topic.subscriptions.get(wanted.queue) if topic else None
             return replace(wanted, attributes=row.attributes) if row else None
-        found = (
-            state.topics.by_name.get(wanted.topic)
-            if isinstance(wanted, PutTopic)
-            else state.queues.get(wanted.queue)
-        )
-        if found is None:
+        by_name = state.topics.by_name if isinstance(wanted, TopicDefinition) else state.queues
+        if (found := by_name.get(wanted.name)) is None:
             return None
         return replace(wanted, attributes=found.row.attributes, tags=found.row.tags)
 
     def _compare(self) -> None:
         for wanted in self._wanted:
-            name, present = name_of(wanted), self._present(wanted)
+            name, present = wanted.title, self._present(wanted)
             if name in self._only_named or present is None or present == self._compared.get(name):
                 continue
             self._compared[name] = present
@@ -103,4 +135,6 @@ class Declarations:
 
 
 def _title(definition: Definition) -> str:
-    return "queue " * isinstance(definition, CreateQueue) + name_of(definition)
+    return (
+        f"queue {definition.name}" if isinstance(definition, QueueDefinition) else definition.title
+    )

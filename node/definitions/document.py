@@ -1,7 +1,7 @@
 """All that a file declares. A node and `quorumq apply` read it, and `quorumq export` writes it."""
 
 from quorumq.node.definitions import queue_tables, topic_tables
-from quorumq.node.definitions.differences import Definitions
+from quorumq.node.definitions.model import Definitions, queues_of
 from quorumq.node.definitions.tables import Table
 from quorumq.node.front.base.names import Account
 
@@ -13,13 +13,13 @@ def in_config(config: Table, account: Account) -> Definitions:
 
 def parse(document: Table, account: Account, must_enforce: bool = False) -> Definitions:
     topics, subscriptions = topic_tables.parse(document.get("topics", {}), account, must_enforce)
-    subscribed = topic_tables.queues_of(subscriptions)
+    subscribed = queues_of(subscriptions)
     queues = queue_tables.parse(document.get("queues", {}), account, must_enforce, subscribed)
     return Definitions(queues, topics, subscriptions)
 
 
 def as_document(found: Definitions) -> Table:
-    """An empty [topics] is left out, since a release without topics would refuse it."""
-    queues = {each.queue: queue_tables.as_table(each) for each, _ in found.queues}
-    topics = topic_tables.as_tables(found.topics, found.subscriptions)
-    return {"queues": queues} | ({"topics": topics} if topics else {})
+    queues = {each.name: queue_tables.as_table(each) for each in found.queues}
+    if not found.topics:
+        return {"queues": queues}
+    return {"queues": queues, "topics": topic_tables.as_tables(found.topics, found.subscriptions)}

@@ -1,10 +1,12 @@
-"""The [queues] tables of a config file."""
+"""The [queues] tables of a file."""
 
 import graphlib
 from collections.abc import Iterable
 
+from quorumq.client.dead_letters import LINK, MAX_RECEIVES_DEFAULT, DeadLetterLink
 from quorumq.cluster.errors import CannotRun
-from quorumq.node.definitions.differences import Declared, without_defaults
+from quorumq.node.definitions.checking import define_queue
+from quorumq.node.definitions.model import QueueDefinition
 from quorumq.node.definitions.tables import (
     Table,
     WrongTable,
@@ -15,31 +17,26 @@ from quorumq.node.definitions.tables import (
     written,
 )
 from quorumq.node.front.base.names import QUEUE_NAME, Account
-from quorumq.node.front.sqs import queue_attributes
-from quorumq.node.queues.attributes import dead_letter_target, defaults, is_fifo, merge
-from quorumq.node.queues.commands import CreateQueue
-from quorumq.node.queues.replies import Refused
-
-RECEIVE_COUNT_DEFAULT = 5
+from quorumq.node.queues.attributes import defaults
 
 
 def parse(
     tables: object, account: Account, must_enforce: bool, named_elsewhere: Iterable[str]
-) -> list[Declared]:
+) -> list[QueueDefinition]:
     """A dead-letter queue needs no table of its own, and nor does a subscribed one."""
-    commands = {}
+    queues = {}
     for name, table in named(tables, "queue", "queues.NAME"):
         with reading(f"queues.{name}"):
-            commands[name] = _command(name, table, account, must_enforce)
-    only_named = set(named_elsewhere).union(*map(_targets_of, commands.values())) - commands.keys()
-    implied = [Declared(CreateQueue(name, {}, {}), has_table=False) for name in sorted(only_named)]
-    return [*map(Declared, commands.values()), *implied]
+            queues[name] = _queue(name, table, account, must_enforce)
+    only_named = set(named_elsewhere).union(*map(_targets_of, queues.values())) - queues.keys()
+    implied = [QueueDefinition(name, is_only_named=True) for name in sorted(only_named)]
+    return [*queues.values(), *implied]
 
 
-def in_order_of_creation(queues: Iterable[Declared]) -> list[Declared]:
+def in_order_of_creation(queues: Iterable[QueueDefinition]) -> list[QueueDefinition]:
     """A node creates each queue in one step, so dead-letter queues come before their sources."""
-    by_name = {each.definition.queue: each for each in queues}
-    graph = {name: _targets_of(each.definition) for name, each in by_name.items()}
+    by_name = {each.name: each for each in queues}
+    graph = {name: _targets_of(each) for name, each in by_name.items()}
     try:
         return [by_name[name] for name in graphlib.TopologicalSorter(graph).static_order()]
     except graphlib.CycleError as error:
@@ -49,9 +46,11 @@ def in_order_of_creation(queues: Iterable[Declared]) -> list[Declared]:
         ) from None
 
 
-def as_table(definition: CreateQueue) -> Table:
-    """What `parse` reads back as the same definition."""
-    return written(without_defaults(definition), definition.tags)
+def as_table(queue: QueueDefinition) -> Table:
+    """What `parse` reads back as the same definition. Defaults are left out."""
+    usual = defaults(queue.name)
+    unusual = {name: to for name, to in queue.attributes_in_force.items() if to != usual.get(name)}
+    return written(unusual, queue.tags)
 
 
 def check_name(name: str) -> None:
@@ -59,27 +58,18 @@ def check_name(name: str) -> None:
         raise WrongTable("a name has up to 80 letters, digits, hyphens and underscores.")
 
 
-def _targets_of(definition: CreateQueue) -> set[str]:
-    return {dead_letter_target(definition.attributes)[0]} - {"", definition.queue}
+def _targets_of(queue: QueueDefinition) -> set[str]:
+    return {queue.dead_letter_queue} - {"", queue.name}
 
 
-def _command(name: str, given: Table, account: Account, must_enforce: bool) -> CreateQueue:
+def _queue(name: str, table: Table, account: Account, must_enforce: bool) -> QueueDefinition:
     check_name(name)
-    tags = pop_tags(given)
-    if "dead_letter_queue" in given:
-        given["RedrivePolicy"] = {
-            "deadLetterTargetArn": account.arn(given.pop("dead_letter_queue")),
-            "maxReceiveCount": given.pop("max_receive_count", RECEIVE_COUNT_DEFAULT),
-        }
-    elif "max_receive_count" in given:
+    tags = pop_tags(table)
+    if "dead_letter_queue" in table:
+        arn = account.arn(table.pop("dead_letter_queue"))
+        table[LINK] = DeadLetterLink(
+            arn, table.pop("max_receive_count", MAX_RECEIVES_DEFAULT)
+        ).as_document()
+    elif "max_receive_count" in table:
         raise WrongTable("max_receive_count needs a dead_letter_queue.")
-    queue_attributes.check_tags(tags)
-    attributes = queue_attributes.checked(name, texts_of(given), account)
-    if must_enforce:
-        queue_attributes.check_enforceable(attributes, account)
-    if isinstance(conflict := merge(defaults(name), attributes), Refused):
-        raise WrongTable(conflict.message)
-    target, _ = dead_letter_target(attributes)
-    if target and is_fifo(target) != is_fifo(name):
-        raise WrongTable(f"it and its dead-letter queue, {target}, must both be FIFO or neither.")
-    return CreateQueue(name, attributes, tags)
+    return define_queue(name, texts_of(table), tags, account, must_enforce)

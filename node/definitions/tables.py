@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from quorumq.client.dead_letters import LINK, DeadLetterLink
 from quorumq.client.parameters import as_text
 from quorumq.cluster.errors import CannotRun
 from quorumq.node.front.errors import ApiError
@@ -59,13 +60,15 @@ def written(attributes: dict[str, str], tags: dict[str, str]) -> Table:
     """A link to a dead-letter queue is written by that queue's name."""
     table: Table = {}
     for name, text in attributes.items():
-        if name == "RedrivePolicy":
-            link = json.loads(text)
-            table["dead_letter_queue"] = link["deadLetterTargetArn"].rpartition(":")[2]
-            if "maxReceiveCount" in link:
-                table["max_receive_count"] = link["maxReceiveCount"]
+        if name == LINK:
+            link = DeadLetterLink.from_document(json.loads(text))
+            table["dead_letter_queue"] = link.queue
+            if link.max_receives is not None:
+                table["max_receive_count"] = link.max_receives
         elif name not in _ALWAYS_TEXT and _NUMBER_OR_BOOLEAN.fullmatch(text):
             table[name] = json.loads(text)
         else:
             table[name] = text
-    return table | ({"tags": tags} if tags else {})
+    if tags:
+        table["tags"] = tags
+    return table

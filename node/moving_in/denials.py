@@ -11,12 +11,12 @@ from typing import Any
 
 from quorumq.node import wildcards
 from quorumq.node.definitions.applying.destination import Destination
+from quorumq.node.definitions.model import QueueDefinition, TopicDefinition
 from quorumq.node.front.access import policy
 from quorumq.node.front.access.policy import Attempt
 from quorumq.node.front.base.resources import QUEUE, TOPIC
 from quorumq.node.keys.rights import Key, Right
 from quorumq.node.queues.attributes import compact
-from quorumq.node.queues.commands import CreateQueue, PutTopic
 
 UNREADABLE = (
     "No key could receive and delete its messages, so they stay at the source. Change its policy, "
@@ -55,20 +55,17 @@ class Callers:
         )
 
     def effects(
-        self, definition: CreateQueue | PutTopic, topics: Sequence[str] = ()
+        self, definition: QueueDefinition | TopicDefinition, topics: Sequence[str] = ()
     ) -> Iterator[str]:
         """A line for each Deny, all of which can be evaluated. `topics` are those that feed it."""
         if not self._cluster.enforces_policies:
             return
-        if isinstance(definition, CreateQueue):
-            arn, actions = self._account.arn(definition.queue), QUEUE.policy_actions
-        else:
-            arn = self._account.topic_arn(definition.topic)
-            actions = TOPIC.policy_actions
+        kind = QUEUE if isinstance(definition, QueueDefinition) else TOPIC
+        arn, actions = kind.arn(self._account, definition.name), kind.policy_actions
         for name, statement in _named_denials(definition.attributes.get("Policy", "")):
             covered = self._actions_of(statement, actions, arn)
             effects = [self._on_keys(statement, actions, covered, arn)]
-            effects += self._on_topics(statement, definition.queue, topics)
+            effects += self._on_topics(statement, definition.name, topics)
             if ":role/" in compact(statement):
                 effects.append("No key is a role: put user/KEY_NAME in place of role/ROLE_NAME.")
             yield f"The Deny {name} {' '.join(effects)}"

@@ -63,7 +63,8 @@ class QueueMover:
         self._queue, self._migration, self._source = queue, migration, migration.source
         self._began_ms = migration.source.now_ms()
         self._terms: Terms | None = None
-        self._dead_letter_queue, _ = link_of(queue)
+        link = link_of(queue)
+        self._dead_letter_queue = link.queue if link else ""
         self._refusing_size: int | None = None  # the queue's limit, while a FIFO message blocks it
         self._lock = threading.Lock()
 

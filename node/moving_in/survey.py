@@ -5,17 +5,22 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TypeVar
 
+from quorumq.client.dead_letters import LINK
 from quorumq.cluster.errors import CannotRun
 from quorumq.node.definitions.applying.destination import Destination, for_each
-from quorumq.node.definitions.differences import Declared, Definitions
-from quorumq.node.definitions.topic_tables import queues_of
+from quorumq.node.definitions.model import (
+    Definitions,
+    QueueDefinition,
+    SubscriptionDefinition,
+    TopicDefinition,
+    queues_of,
+)
 from quorumq.node.front.base.names import QUEUE_NAME
 from quorumq.node.front.sns.names import TOPIC_NAME
 from quorumq.node.moving_in import translation
 from quorumq.node.moving_in.patterns import chosen_by
 from quorumq.node.moving_in.source import Cause, Source, SourceError, SourceQueue, SourceTopic
-from quorumq.node.queues.attributes import dead_letter_target, name_in
-from quorumq.node.queues.commands import CreateQueue, PutSubscription, PutTopic
+from quorumq.node.queues.attributes import name_in
 
 T = TypeVar("T")
 
@@ -32,9 +37,9 @@ class Survey:
         """For `only_messages` it reads no more than the chosen queues' attributes."""
         self._source, self._cluster, self._only_messages = source, cluster, only_messages
         self.notes: list[str] = []  # on what cannot come as it is
-        self._queues: dict[str, CreateQueue] = {}
-        self._topics: list[PutTopic] = []
-        self._subscriptions: list[PutSubscription] = []
+        self._queues: dict[str, QueueDefinition] = {}
+        self._topics: list[TopicDefinition] = []
+        self._subscriptions: list[SubscriptionDefinition] = []
 
         self._urls = source.queue_urls()
         # The patterns that copied the definitions must do for the messages too.
@@ -57,8 +62,7 @@ class Survey:
 
     @property
     def definitions(self) -> Definitions:
-        queues = list(map(Declared, self._queues.values()))
-        return Definitions(queues, self._topics, self._subscriptions)
+        return Definitions(list(self._queues.values()), self._topics, self._subscriptions)
 
     def _list_topics(self) -> dict[str, str]:
         arns: dict[str, str] = {}
@@ -122,7 +126,10 @@ class Survey:
         for topic in self._unless_deleted(self._source.describe_topic, arns).values():
             self._add_topic(topic)
         self._add_queues()
-        definitions: list[CreateQueue | PutTopic] = [*self._queues.values(), *self._topics]
+        definitions: list[QueueDefinition | TopicDefinition] = [
+            *self._queues.values(),
+            *self._topics,
+        ]
         has_policies = any(each.attributes.get("Policy") for each in definitions)
         if has_policies and not self._cluster.enforces_policies:
             self.notes.append(
@@ -156,12 +163,12 @@ class Survey:
                 definition = translation.translate_queue(queue, self._cluster.account, notes)
                 self._queues[queue.name] = definition
                 self.notes += [f"{queue.name}: {note}" for note in notes]
-            targets = {dead_letter_target(each.attributes)[0] for each in self._queues.values()}
+            targets = {each.dead_letter_queue for each in self._queues.values()}
             due = self._bring(targets - self._queues.keys(), "as a dead-letter queue")
         for name, definition in self._queues.items():
-            target, _ = dead_letter_target(definition.attributes)
+            target = definition.dead_letter_queue
             if target and target not in self._queues:
-                del definition.attributes["RedrivePolicy"]
+                del definition.attributes[LINK]
                 note = f"Its link is left out, as the source has no queue {target}."
                 self.notes.append(f"{name}: {note}")
 

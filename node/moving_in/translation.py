@@ -6,9 +6,11 @@ import re
 from collections.abc import Callable, Container, Iterator
 from typing import Any
 
+from quorumq.client.dead_letters import LINK, DeadLetterLink
 from quorumq.node.definitions.applying.destination import only
+from quorumq.node.definitions.checking import define_subscription, define_topic
+from quorumq.node.definitions.model import QueueDefinition, SubscriptionDefinition, TopicDefinition
 from quorumq.node.definitions.tables import Table
-from quorumq.node.definitions.topic_tables import define_subscription, define_topic
 from quorumq.node.front.access import policy
 from quorumq.node.front.base.names import Account
 from quorumq.node.front.base.resources import QUEUE, TOPIC
@@ -16,15 +18,7 @@ from quorumq.node.front.errors import ApiError
 from quorumq.node.front.sns import subscription_attributes, topic_attributes
 from quorumq.node.front.sqs import queue_attributes
 from quorumq.node.moving_in.source import SourceQueue, SourceTopic
-from quorumq.node.queues.attributes import (
-    FIFO_DEFAULTS,
-    compact,
-    dead_letter_target,
-    is_fifo,
-    name_in,
-    statements_in,
-)
-from quorumq.node.queues.commands import CreateQueue, PutSubscription, PutTopic
+from quorumq.node.queues.attributes import FIFO_DEFAULTS, compact, is_fifo, name_in, statements_in
 
 _ONLY_READ_OF_A_TOPIC = {
     *("TopicArn", "Owner", "EffectiveDeliveryPolicy", "BeginningArchiveTime"),
@@ -38,29 +32,31 @@ _SERVICE = re.compile(r"[a-z0-9.-]+\.amazonaws\.com")
 Attributes = dict[str, str]
 
 
-def translate_queue(queue: SourceQueue, account: Account, notes: list[str]) -> CreateQueue:
+def translate_queue(queue: SourceQueue, account: Account, notes: list[str]) -> QueueDefinition:
     def check(one: Attributes) -> Attributes:
         return queue_attributes.checked(queue.name, one, account)
 
     skipped = queue_attributes.READABLE - queue_attributes.WRITABLE
-    skipped |= set() if is_fifo(queue.name) else FIFO_DEFAULTS.keys()
+    if not is_fifo(queue.name):
+        skipped |= FIFO_DEFAULTS.keys()
     given = only(queue.attributes.keys() - skipped, queue.attributes)
     arn = queue.attributes.get("QueueArn", "")
     attributes = _attributes(given, arn, check, QUEUE.policy_actions, account, notes)
     if "KmsMasterKeyId" in attributes:
         attributes.pop("SqsManagedSseEnabled", None)
-    return CreateQueue(queue.name, attributes, _tags(queue.tags, notes))
+    return QueueDefinition(queue.name, attributes, _tags(queue.tags, notes))
 
 
-def link_of(queue: SourceQueue) -> tuple[str, int]:
-    """Its dead-letter queue at the source and the limit of receives, or ("", 0)."""
+def link_of(queue: SourceQueue) -> DeadLetterLink | None:
+    """As it is at the source."""
     try:
-        return dead_letter_target(queue.attributes)
-    except (ValueError, KeyError, TypeError, AttributeError):  # an emulator may hold anything
-        return "", 0
+        link = DeadLetterLink.of(queue.attributes)
+    except (ValueError, TypeError, AttributeError):  # an emulator may hold anything
+        return None
+    return link if link and link.queue and link.max_receives else None
 
 
-def translate_topic(topic: SourceTopic, account: Account, notes: list[str]) -> PutTopic:
+def translate_topic(topic: SourceTopic, account: Account, notes: list[str]) -> TopicDefinition:
     def check(one: Attributes) -> Attributes:
         return topic_attributes.checked(topic.name, one, account, has_keys=False)
 
@@ -88,19 +84,19 @@ def translate_subscription(
     queues: Container[str],
     account: Account,
     notes: list[str],
-) -> PutSubscription | None:
+) -> SubscriptionDefinition | None:
     """If its filter cannot come, neither does it, since its queue would then get everything."""
     if not topic_attributes.is_empty(attributes.get("ReplayPolicy", "")):
         notes.append(f"The ReplayPolicy for {queue} is left out, as quorumq keeps no archive.")
     given = {name: value for name, value in attributes.items() if value}
     given = only(subscription_attributes.WRITABLE, given)
     try:
-        if link := given.pop("RedrivePolicy", None):
-            arn = str(topic_attributes.document("RedrivePolicy", link).get("deadLetterTargetArn"))
-            if reason := _why_not_among(queues, arn, topic):
+        if text := given.pop(LINK, None):
+            link = DeadLetterLink.from_document(topic_attributes.document(LINK, text))
+            if reason := _why_not_among(queues, link.arn, topic):
                 notes.append(f"The dead-letter queue for {queue} is left out, as {reason}.")
             else:
-                given["RedrivePolicy"] = compact({"deadLetterTargetArn": account.arn(name_in(arn))})
+                given[LINK] = DeadLetterLink(account.arn(link.queue)).as_text()
         return define_subscription(topic.name, queue, given, account)
     except ApiError as error:
         notes.append(f"The subscription of {queue} is left out. {error.message}")
@@ -170,7 +166,7 @@ def tables_for_account(document: Table, old_account: str, account: Account) -> T
     topics = _tables_in(rewritten, "topics")
     subscriptions = [each for topic in topics for each in _tables_in(topic, "subscriptions")]
     for table in *_tables_in(rewritten, "queues"), *topics, *subscriptions:
-        for name in table.keys() & {"Policy", "RedrivePolicy", "RedriveAllowPolicy"}:
+        for name in table.keys() & {"Policy", LINK, "RedriveAllowPolicy"}:
             value = table[name]
             text = value if isinstance(value, str) else json.dumps(value, default=str)
             table[name] = for_account(text, old_account, account)

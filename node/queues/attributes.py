@@ -1,7 +1,6 @@
 """Rules about a queue's attributes that depend on the state. Their syntax is checked earlier."""
 
 import json
-from collections.abc import Mapping
 from typing import Any
 
 from quorumq.node.queues import limits
@@ -73,14 +72,6 @@ def conflict(current: Attributes, requested: Attributes) -> Refused | None:
         Error.NAME_EXISTS,
         f"A queue already exists with the same name and a different value for attribute {name}",
     )
-
-
-def dead_letter_target(attributes: Mapping[str, str]) -> tuple[str, int]:
-    """The queue's name and the receive count after which messages go there, or ("", 0)."""
-    if not (text := attributes.get("RedrivePolicy")):
-        return "", 0
-    policy = json.loads(text)
-    return name_in(policy["deadLetterTargetArn"]), policy["maxReceiveCount"]
 
 
 def accepts_dead_letters(attributes: Attributes, source: str) -> bool:

@@ -16,7 +16,7 @@ from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials as BotoCredentials
 
-from quorumq.chaos.harness.processes import HOST, reserved_ports
+from quorumq.chaos.harness.processes import HOST
 from quorumq.client import Client, Credentials, Misconfigured, Refused
 from quorumq.client.settings import settle
 from support import keys
@@ -25,13 +25,10 @@ from support.up import quorumq
 
 @pytest.fixture
 async def serve():
-    """Starts mocks that note their requests. `health` is the status of their /healthz."""
+    """Starts mocks that note their requests."""
 
-    async def serve(cluster=None, health=200):
+    async def serve():
         async def answer(request):
-            if request.path == "/healthz":
-                headers = {"X-Quorumq-Cluster": cluster} if cluster else {}
-                return web.Response(text="ok\n", status=health, headers=headers)
             calls.append((request, await request.read()))
             return web.json_response({"leader": "n1", "term": 1, "ready": True})
 
@@ -198,53 +195,53 @@ async def test_a_server_that_needs_a_key_is_not_blamed_for_the_lack_of_one(aws, 
         assert asked.startswith(f"At {node.url}: Revoke app")
 
 
-@pytest.mark.parametrize(
-    ("variable", "ours", "theirs", "outcome"),
-    [
-        ("AWS_ENDPOINT_URL", "a", {"cluster": "a"}, "goes on"),
-        ("AWS_ENDPOINT_URL", "a", {"cluster": "b"}, "refused"),
-        ("AWS_ENDPOINT_URL", None, {}, "refused"),
-        ("AWS_ENDPOINT_URL", "a", None, "refused"),
-        ("AWS_ENDPOINT_URL_SQS", "a", {"cluster": "a"}, "goes on"),
-        ("AWS_ENDPOINT_URL_SQS", "a", {"cluster": "b"}, "refused"),
-        ("AWS_ENDPOINT_URL_SQS", "a", {"health": 404}, "refused"),
-        ("AWS_ENDPOINT_URL_SQS", None, {}, "goes on"),
-        ("AWS_ENDPOINT_URL_SQS", "a", {}, "warns"),
-        ("AWS_ENDPOINT_URL_SQS", "a", {"health": 503}, "warns"),
-        ("AWS_ENDPOINT_URL_SQS", "a", None, "warns"),
-    ],
-)
-async def test_a_variable_that_names_another_endpoint(
-    serve, aws, caplog, variable, ours, theirs, outcome
+@pytest.mark.parametrize("variable", ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_SQS"])
+async def test_another_endpoint_in_a_variable_is_refused_until_it_is_named_as_an_alias(
+    serve, aws, variable
 ):
-    node = await serve(ours)
-    with reserved_ports() as dead:
-        other = f"http://{HOST}:{dead}" if theirs is None else (await serve(**theirs)).url
-        nodes = f"{node.url},http://{HOST}:{dead + 1}"
-        aws(QUORUMQ_ENDPOINT=nodes, **{"AWS_ENDPOINT_URL_SQS": f"{node.url}/", variable: other})
-        async with Client() as client:
-            calls = [client.list_queues() for _ in range(2)]
-            results = await asyncio.gather(*calls, return_exceptions=True)
-    if outcome == "refused":
-        assert (list(map(type, results)), node.calls) == ([Misconfigured] * 2, [])
-        assert str(results[0]).startswith(f"{variable} names {other}, which is not")
-    else:
-        assert (results, caplog.text.count("not known to be")) == ([[], []], outcome == "warns")
+    node, other, known = await serve(), await serve(), f"http://{HOST}:1"
+    aws(QUORUMQ_ENDPOINT=node.url, QUORUMQ_ENDPOINT_ALIASES=known)
+    aws(**{"AWS_ENDPOINT_URL_SQS": f"{node.url}/", variable: other.url})
+    with pytest.raises(
+        Misconfigured, match=f"^{variable} names {other.url}, which is not"
+    ) as raised:
+        Client()
+
+    line = str(raised.value).partition("add to client.env: ")[2]
+    aliases = subprocess.check_output(["sh", "-c", f"{line}; printenv QUORUMQ_ENDPOINT_ALIASES"])
+    assert aliases.decode() == f"{known},{other.url}\n"
+    aws(QUORUMQ_ENDPOINT_ALIASES=aliases.decode())
+    async with Client() as client:
+        assert await client.list_queues() == []
+    assert (len(node.calls), other.calls) == (1, [])
+
+
+def test_an_alias_says_nothing_of_an_endpoint_that_is_not_from_client_env(aws):
+    balancer, dev = f"http://{HOST}:1", f"http://{HOST}:2"
+    aws(
+        f"[profile p]\nendpoint_url={balancer}",
+        AWS_ENDPOINT_URL_SQS=dev,
+        QUORUMQ_ENDPOINT_ALIASES=balancer,
+    )
+    with pytest.raises(Misconfigured, match="the cluster in AWS_ENDPOINT_URL_SQS"):
+        settle(profile="p")
 
 
 async def test_a_command_refuses_two_clusters_unless_it_is_given_an_endpoint(serve, aws):
-    production, dev = await serve("production"), await serve("dev")
+    production, dev = await serve(), await serve()
     aws(f"[profile dev]\nendpoint_url={dev.url}", QUORUMQ_ENDPOINT=production.url)
     by_variable = {"env": os.environ | {"AWS_ENDPOINT_URL": dev.url}}
     for flags, options in ([], by_variable), (["--profile", "dev"], {}):
         purge = ["queue", "purge", "jobs", "--yes", *flags]
         result = await asyncio.to_thread(quorumq, *purge, **options)
         assert (result.returncode, result.stderr.count("\n")) == (1, 1)
-        assert f"{dev.url}, which is not the cluster in QUORUMQ_ENDPOINT" in result.stderr
+        assert (
+            f"{dev.url}, which is not known to be the cluster in QUORUMQ_ENDPOINT" in result.stderr
+        )
 
     by_aws = os.environ | {"QUORUMQ_ENDPOINT": "", "AWS_ENDPOINT_URL": production.url}
     result = await asyncio.to_thread(quorumq, *purge, env=by_aws)
-    assert "which is not the cluster in AWS_ENDPOINT_URL" in result.stderr
+    assert "which is not known to be the cluster in AWS_ENDPOINT_URL" in result.stderr
 
     await asyncio.to_thread(quorumq, "status", "--json", "--endpoint", dev.url, **by_variable)
     assert (len(production.calls), len(dev.calls)) == (0, 1)

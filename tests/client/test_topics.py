@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from quorumq.client import Client, Refused, Sent, Typed
-from quorumq.client.delays import seconds_until
+from quorumq.client.queues import seconds_until
 from quorumq.client.transport import Transport
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import itertools
-import json
 import shutil
 import signal
 from collections.abc import AsyncIterator, Callable
@@ -20,6 +19,7 @@ from quorumq.chaos.bench.run import Figures, Run, now
 from quorumq.chaos.bench.slow_disk import slow_disk
 from quorumq.chaos.harness.processes import Cluster, NodeProcess
 from quorumq.chaos.harness.waiting import poll, wait_for
+from quorumq.client.dead_letters import DeadLetterLink
 
 Scenario = Callable[[Cluster, float], AsyncIterator[Figures]]
 
@@ -182,7 +182,7 @@ async def bulk(cluster: Cluster, scale: float) -> AsyncIterator[Figures]:
         filled_at = now()
         await bench.use_queue("dead")
         await bench.fill(count)
-        redrive = json.dumps({"deadLetterTargetArn": f"{arn}dead", "maxReceiveCount": 5})
+        redrive = DeadLetterLink(f"{arn}dead", max_receives=5).as_text()
         await bench.ask("CreateQueue", QueueName="jobs", Attributes={"RedrivePolicy": redrive})
         move = {"SourceArn": f"{arn}dead", "DestinationArn": f"{arn}jobs"}
         yield await timed("redrive", "StartMessageMoveTask", **move)

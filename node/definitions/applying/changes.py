@@ -5,10 +5,10 @@ from collections.abc import Container, Iterable, Iterator
 from typing import Generic, TypeVar
 
 from quorumq.node.definitions.applying.destination import for_each
-from quorumq.node.definitions.differences import Differences, name_of
-from quorumq.node.queues.commands import CreateQueue, PutSubscription, PutTopic
+from quorumq.node.definitions.differences import Differences
+from quorumq.node.definitions.model import QueueDefinition, SubscriptionDefinition, TopicDefinition
 
-D = TypeVar("D", CreateQueue, PutTopic, PutSubscription)
+D = TypeVar("D", QueueDefinition, TopicDefinition, SubscriptionDefinition)
 
 
 class Changes(ABC, Generic[D]):
@@ -17,8 +17,8 @@ class Changes(ABC, Generic[D]):
     ) -> None:
         """One that is only named must exist, with any settings."""
         self.kind = kind
-        self._wanted: dict[str, D] = {name_of(each): each for each in wanted}
-        self._present: dict[str, D] = {name_of(each): each for each in present}
+        self._wanted: dict[str, D] = {each.title: each for each in wanted}
+        self._present: dict[str, D] = {each.title: each for each in present}
         self._changes: dict[str, Differences] = {}
         for name in sorted(self._wanted):
             found = Differences.between(self._present.get(name), self._wanted[name])
@@ -43,8 +43,8 @@ class Changes(ABC, Generic[D]):
     def _preview(self, name: str) -> list[str]: ...
 
     def _new_attributes(self, name: str) -> dict[str, str]:
-        return {key: to for key, (_, to) in self._changes[name].attributes.items()}
+        return {each: to for each, (_, to) in self._changes[name].attributes.items()}
 
     def _new_tags(self, name: str) -> dict[str, str | None]:
         """None removes one."""
-        return {key: to for key, (_, to) in self._changes[name].tags.items()}
+        return {each: to for each, (_, to) in self._changes[name].tags.items()}

@@ -8,15 +8,14 @@ from typing import Any, TypeVar
 import msgspec
 
 from quorumq.client import BlockingClient, Refused
-from quorumq.client.dead_letters import dead_letter_queue
+from quorumq.client.dead_letters import LINK, DeadLetterLink, dead_letter_queue
 from quorumq.client.topics import TOPICS
-from quorumq.node.definitions.topic_tables import define_subscription, define_topic
+from quorumq.node.definitions.checking import define_subscription, define_topic
+from quorumq.node.definitions.model import QueueDefinition, SubscriptionDefinition, TopicDefinition
 from quorumq.node.front.base.names import Account
 from quorumq.node.front.sns import subscription_attributes, topic_attributes
 from quorumq.node.front.sqs.queue_attributes import WRITABLE
 from quorumq.node.keys.rights import Key, Rights
-from quorumq.node.queues.attributes import compact
-from quorumq.node.queues.commands import CreateQueue, PutSubscription, PutTopic
 
 CALLS_AT_ONCE = 16
 _BY_NAME = ("CreateQueue", "QuorumQ.SaveQueue", "QuorumQ.PreviewQueue")
@@ -41,6 +40,7 @@ class Destination:
         self.account = Account(described["AccountId"], described["Region"])
         self.cluster_id: str = described["ClusterId"]
         self.enforces_policies: bool = described["HasKeys"]
+        # During an upgrade, the node that answers may not know these two yet.
         self.follows_region: bool = described.get("FollowsRegion", False)
         self.is_secure_transport: bool = described.get("IsSecureTransport", False)
 
@@ -65,16 +65,18 @@ class Destination:
             if not (each["IsRevoked"] or each.get("IsSuspended"))
         ]
 
-    def read_topics(self, names: Iterable[str]) -> tuple[list[PutTopic], list[PutSubscription]]:
+    def read_topics(
+        self, names: Iterable[str]
+    ) -> tuple[list[TopicDefinition], list[SubscriptionDefinition]]:
         """The definitions of those that exist, and of all their subscriptions."""
         found = list(filter(None, for_each(self._read_topic, names)))
         return [topic for topic, _ in found], [each for _, its in found for each in its]
 
-    def read(self, names: Iterable[str]) -> dict[str, CreateQueue]:
+    def read(self, names: Iterable[str]) -> dict[str, QueueDefinition]:
         """The definitions of those that exist."""
-        return {found.queue: found for found in for_each(self._read_one, names) if found}
+        return {found.name: found for found in for_each(self._read_one, names) if found}
 
-    def _read_one(self, name: str) -> CreateQueue | None:
+    def _read_one(self, name: str) -> QueueDefinition | None:
         try:
             found = self.call("GetQueueAttributes", name, AttributeNames=["All"])["Attributes"]
             tags = self.call("ListQueueTags", name).get("Tags", {})
@@ -82,9 +84,9 @@ class Destination:
             if error.code.endswith("NonExistentQueue"):
                 return None
             raise
-        return CreateQueue(name, only(WRITABLE, found), tags)
+        return QueueDefinition(name, only(WRITABLE, found), tags)
 
-    def _read_topic(self, name: str) -> tuple[PutTopic, list[PutSubscription]] | None:
+    def _read_topic(self, name: str) -> tuple[TopicDefinition, list[SubscriptionDefinition]] | None:
         try:
             with _refusals_saying(f"Reading the topic {name}"):
                 topic = self.client.topic(self.account.topic_arn(name))
@@ -98,7 +100,7 @@ class Destination:
             given = only(subscription_attributes.WRITABLE, its_attributes)
             if target := dead_letter_queue(given):
                 # It may have been stored under an earlier account id.
-                given["RedrivePolicy"] = compact({"deadLetterTargetArn": self.account.arn(target)})
+                given[LINK] = DeadLetterLink(self.account.arn(target)).as_text()
             subscriptions.append(define_subscription(name, queue, given, self.account))
         given = only(topic_attributes.WRITABLE, attributes)
         return define_topic(name, given, tags, self.account), subscriptions

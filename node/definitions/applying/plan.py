@@ -6,12 +6,12 @@ Each step can be taken again, so a plan that was cut short is finished by making
 from quorumq.node.definitions.applying.destination import Destination
 from quorumq.node.definitions.applying.queue_plan import QueuePlan
 from quorumq.node.definitions.applying.topic_plan import SubscriptionPlan, TopicPlan
-from quorumq.node.definitions.differences import Definitions
+from quorumq.node.definitions.model import Definitions
 
 
 class Plan:
     def __init__(self, destination: Destination, wanted: Definitions) -> None:
-        topics, subscriptions = destination.read_topics(each.topic for each in wanted.topics)
+        topics, subscriptions = destination.read_topics(each.name for each in wanted.topics)
         queues = QueuePlan(destination, wanted.queues)
         self._parts = (
             queues,

@@ -6,16 +6,19 @@ from typing import Any
 from quorumq.node.definitions.applying.changes import Changes
 from quorumq.node.definitions.applying.destination import Destination, for_each, only
 from quorumq.node.definitions.applying.queue_plan import QueuePlan
-from quorumq.node.queues.commands import PutSubscription, PutTopic
+from quorumq.node.definitions.model import SubscriptionDefinition, TopicDefinition
 
 _FILTER, _SCOPE = "FilterPolicy", "FilterPolicyScope"
 # These cannot be emptied, as the others can.
 _DEFAULTS = {"RawMessageDelivery": "false", _SCOPE: "MessageAttributes"}
 
 
-class TopicPlan(Changes[PutTopic]):
+class TopicPlan(Changes[TopicDefinition]):
     def __init__(
-        self, destination: Destination, wanted: Iterable[PutTopic], present: Iterable[PutTopic]
+        self,
+        destination: Destination,
+        wanted: Iterable[TopicDefinition],
+        present: Iterable[TopicDefinition],
     ) -> None:
         super().__init__("Topics", wanted, present)
         self._destination = destination
@@ -37,21 +40,23 @@ class TopicPlan(Changes[PutTopic]):
         return list(answer["Dangers"])
 
     def _set_up(self, name: str) -> None:
-        attributes = {key: to for key, to in self._new_attributes(name).items() if key != "Policy"}
+        attributes = {
+            each: to for each, to in self._new_attributes(name).items() if each != "Policy"
+        }
         tags, is_new = self._new_tags(name), name not in self._present
         if attributes or tags or is_new:
             self._call("SaveTopic", name, IsNew=is_new, Attributes=attributes, Tags=tags)
 
     def _call(self, action: str, name: str, **parameters: object) -> dict[str, Any]:
-        return self._destination.call_sns(action, name, Name=self._wanted[name].topic, **parameters)
+        return self._destination.call_sns(action, name, Name=self._wanted[name].name, **parameters)
 
 
-class SubscriptionPlan(Changes[PutSubscription]):
+class SubscriptionPlan(Changes[SubscriptionDefinition]):
     def __init__(
         self,
         destination: Destination,
-        wanted: Iterable[PutSubscription],
-        present: Iterable[PutSubscription],
+        wanted: Iterable[SubscriptionDefinition],
+        present: Iterable[SubscriptionDefinition],
         queues: QueuePlan,
     ) -> None:
         super().__init__("Subscriptions", wanted, present)
@@ -61,7 +66,7 @@ class SubscriptionPlan(Changes[PutSubscription]):
         for_each(self._set_up, self._changes)
 
     def _preview(self, name: str) -> list[str]:
-        of_queue = self._queues.changes_of(self._wanted[name].target)
+        of_queue = self._queues.changes_of(self._wanted[name].queue)
         return list(self._call("PreviewSubscription", name, QueueAttributes=of_queue)["Dangers"])
 
     def _set_up(self, name: str) -> None:
@@ -75,7 +80,7 @@ class SubscriptionPlan(Changes[PutSubscription]):
             action,
             name,
             TopicArn=self._destination.account.topic_arn(wanted.topic),
-            Endpoint=wanted.endpoint,
-            Attributes={key: value or _DEFAULTS.get(key, "") for key, value in changes.items()},
+            Endpoint=self._destination.account.arn(wanted.queue),
+            Attributes={each: value or _DEFAULTS.get(each, "") for each, value in changes.items()},
             **parameters,
         )

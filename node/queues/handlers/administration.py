@@ -1,5 +1,6 @@
 """Commands that create, configure, purge and delete queues."""
 
+from quorumq.client.dead_letters import LINK, dead_letter_queue
 from quorumq.node.queues import attributes, limits
 from quorumq.node.queues import commands as c
 from quorumq.node.queues.attributes import Attributes
@@ -78,7 +79,7 @@ def save_queue(state: QueueState, queue: Queue | None, command: c.SaveQueue) -> 
     if len(state.queues) + command.is_new + (new_target is not None) > limits.QUEUES_MAX:
         return _too_many()
     if new_target is not None:
-        target, _ = attributes.dead_letter_target(command.attributes)
+        target = dead_letter_queue(command.attributes)
         if target in state.queues:
             return _exists(target)
         create_queue(state, c.CreateQueue(target, new_target, {}))
@@ -154,7 +155,7 @@ def _merge_tags(
 def _merge(
     state: QueueState, name: str, current: Attributes, changes: Attributes
 ) -> Attributes | Refused:
-    target_name, _ = attributes.dead_letter_target(changes)
+    target_name = dead_letter_queue(changes)
     if target_name and target_name != name:
         target = state.queues.get(target_name)
         reason = ""
@@ -165,5 +166,5 @@ def _merge(
         elif not attributes.accepts_dead_letters(target.row.attributes, name):
             reason = f"The RedriveAllowPolicy of {target_name} does not allow this queue"
         if reason:
-            return invalid("RedrivePolicy", changes["RedrivePolicy"], reason)
+            return invalid(LINK, changes[LINK], reason)
     return attributes.merge(current, changes)

@@ -1,6 +1,7 @@
 """One queue: its settings in usable form, and its messages."""
 
-from quorumq.node.queues.attributes import dead_letter_target, is_fifo
+from quorumq.client.dead_letters import DeadLetterLink
+from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.commands import LONG_DELAYS
 from quorumq.node.queues.rows import MoveTask, QueueRow, TaskStatus, Time
 from quorumq.node.queues.state.backlog import Backlog
@@ -22,7 +23,8 @@ class Queue:
         self.wait_ms = int(attributes["ReceiveMessageWaitTimeSeconds"]) * 1000
         self.visibility_ms = int(attributes["VisibilityTimeout"]) * 1000
         self.deduplicates_by_content = attributes.get("ContentBasedDeduplication") == "true"
-        self.dead_letter_queue, self.receive_count_max = dead_letter_target(attributes)
+        link = DeadLetterLink.of(attributes) or DeadLetterLink(arn="")
+        self.dead_letter_queue, self.receive_count_max = link.queue, link.max_receives or 0
 
     @property
     def running_task(self) -> MoveTask | None:

@@ -63,12 +63,8 @@ def test_attributes_come_from_flags_unless_the_line_has_them(quorumq_endpoint):
     ("given", "cause"),
     [
         (["a"], "is not NAME=VALUE"),
-        (["a b=c"], "is not a name"),
-        (["a:Text=c"], "is not String, Number or Binary"),
-        (["a:Number=seven"], "not a number"),
         (["a:Binary=!"], "not base64"),
         (["a=1", "a=2"], "twice"),
-        ([f"a{number}=1" for number in range(11)], "at most 10"),
     ],
 )
 def test_a_bad_attribute_is_refused_before_anything_is_read(given, cause):

@@ -81,7 +81,48 @@ def test_lines_are_published_in_order_and_a_bad_one_is_named(run, client, name, 
     envelopes = [json.loads(message.body) for message in queue.receive(10)]
     assert [each["Message"] for each in envelopes] == ["same", "same", "last"]
     assert {(e["Subject"], *e["MessageAttributes"]) for e in envelopes} == {(" Log ", "host")}
-    assert "1 to 100 characters" in run(*publish, "--subject", "", status=2)
+    said, read = piped(tmp_path, "a\n", *publish, "--subject", "", "--endpoint", url)
+    assert ("1 to 100 characters" in said, read) == (True, 0)
+
+
+@pytest.mark.parametrize(
+    ("command", "attributes", "cause"),
+    [
+        ("send", ["a b=c"], "must be named with"),
+        ("send", ["山=c"], "must be named with"),
+        ("send", ["a:Text=c"], "must have String, Number or Binary"),
+        ("send", ["a:Number=seven"], "must be a number"),
+        ("send", [f"a{number}=1" for number in range(11)], "exceeds the allowed maximum [10]"),
+        ("topic publish", ["é=c"], "must be named with"),
+    ],
+)
+def test_the_node_refuses_a_bad_attribute_before_anything_is_read(
+    client, name, url, tmp_path, command, attributes, cause
+):
+    queue = client.create_queue(name)
+    client.create_topic(name).subscribe(queue)
+    flags = [f"--attribute={each}" for each in attributes]
+    said, read = piped(tmp_path, "a\n", *command.split(), name, *flags, "--endpoint", url)
+    assert (cause in said, read, queue.counts()) == (True, 0, (0, 0, 0))
+
+
+def test_a_publish_may_have_more_attributes_than_a_send(run, client, name):
+    client.create_topic(name).subscribe(queue := client.create_queue(name))
+    run("topic", "publish", name, "m", *(f"--attribute=a{number}=1" for number in range(11)))
+    [message] = queue.receive()
+    assert len(json.loads(message.body)["MessageAttributes"]) == 11
+
+
+def test_a_queue_is_not_made_its_own_dead_letter_queue_unasked(run, client, name):
+    topic, own = client.create_topic(name), ["--dead-letter-queue", name]
+    client.create_queue(name)
+    warning = "its own dead-letter queue"
+    assert warning in run("queue", "set", name, *own, status=1)
+    assert warning in run("topic", "subscribe", name, name, *own, status=1, typed="n\n")
+    run("topic", "subscribe", name, name)
+    assert warning in run("topic", "set", name, "--subscription", name, *own, status=1, typed="n\n")
+    [subscription] = topic.subscriptions()
+    assert "RedrivePolicy" not in subscription.attributes | client.queue(name).attributes()
 
 
 def test_a_key_needs_only_its_right_and_no_input_is_read_without_it(tmp_path, monkeypatch):

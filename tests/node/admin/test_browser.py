@@ -88,7 +88,7 @@ def test_a_queue_from_creation_to_deletion(visit, node, sqs):
     click(page, "Create queue")
     page.get_by_label("Name").first.fill("no spaces")
     page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_contain_text("Name: use up to 80 letters")
+    expect(page.get_by_role("alert")).to_contain_text("”: Can only include alphanumeric characters")
     page.get_by_label("Name").first.fill(name)
     page.get_by_label("Tags").fill("team=a\n\nold = b\n")
     submit(page, "Create")

@@ -35,7 +35,7 @@ def test_an_edit_warns_of_dropped_messages_and_a_bad_tag_saves_nothing(visit, no
     fill(page, "Dead-letter queue", name_of(url))
     refused(page, "Save", "cannot be its own dead-letter queue")
     fill(page, "Dead-letter queue", "nowhere")
-    refused(page, "Save", "Dead-letter queue: That queue does not exist.")
+    refused(page, "Save", "Dead-letter queue: Dead letter target does not exist.")
     assert "Tags" not in sqs.list_queue_tags(QueueUrl=url)
 
 

@@ -113,3 +113,22 @@ def test_creating_a_dead_letter_queue_takes_the_right_to_manage_it(node, sqs):
             node, "SaveQueue", key, **form, Attributes={"RedrivePolicy": redrive_to("theirs")}
         )
     assert "QueueUrls" not in sqs.list_queues(QueueNamePrefix="mine")
+
+
+def test_saving_tags_alone_is_not_setting_attributes(node, sqs):
+    denial = {"Effect": "Deny", "Principal": "*", "Action": "sqs:SetQueueAttributes"}
+    name = name_of(url := sdk.new_queue(sqs, Policy=json.dumps({"Statement": [denial]})))
+    key = create_key(node, "tagger", manage=[name])
+    key_action(node, "SaveQueue", key, QueueName=name, Tags={"a": "b"})
+    both = {"Tags": {"a": "c"}, "Attributes": {"DelaySeconds": "1"}}
+    with pytest.raises(Refused, match="denies sqs:SetQueueAttributes"):
+        key_action(node, "SaveQueue", key, QueueName=name, **both)
+    assert sqs.list_queue_tags(QueueUrl=url)["Tags"] == {"a": "b"}
+
+
+def test_no_policy_hides_a_queue_from_the_administrator_who_must_repair_it(node, sqs):
+    denial = {"Effect": "Deny", "Principal": "*", "Action": "sqs:*"}
+    name = name_of(sdk.new_queue(sqs, Policy=json.dumps({"Statement": [denial]})))
+    key = create_key(node, "watcher", monitor=[name])
+    assert key_action(node, "DescribeQueues", key, QueueName=name)["Total"] == 0
+    assert key_action(node, "DescribeQueues", QueueName=name)["Total"] == 1

@@ -1,12 +1,14 @@
 """Config files: as `init` writes them, as people save them, and the queues that they declare."""
 
 import json
+import shlex
 import tomllib
 
 import pytest
 from click.testing import CliRunner
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
+from quorumq.client.settings import settle
 from quorumq.node.cli import main
 from quorumq.node.cli.serve import serve
 from quorumq.node.cli.up import up
@@ -216,3 +218,10 @@ def test_declared_queues_are_created_if_missing_and_never_changed_or_deleted(tmp
         sdk.send_all(sqs, url, ["quietly"] * 50)
         assert node.log_path.read_text() == logged
         assert {json.loads(line)["node"] for line in logged.splitlines()} == {"n1"}
+
+
+def test_client_env_names_its_balancer_as_an_alias(tmp_path, monkeypatch):
+    assert invoke("init", "a", "b", "c", "--balancer", "lb", "--out", tmp_path)[0] == 0
+    for line in (tmp_path / "client.env").read_text().splitlines():
+        monkeypatch.setenv(*shlex.split(line)[1].split("=", 1))
+    assert [url.host for url in settle().endpoints] == ["a", "b", "c"]

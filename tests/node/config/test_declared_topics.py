@@ -24,9 +24,9 @@ def test_dotted_fifo_names_need_no_quotes_and_queues_are_implied():
     text = "[topics.{}.subscriptions.{}]\ndead_letter_queue = 'dead.fifo'"
     found = parse(text.format("a.fifo", "b.fifo"))
     assert found == parse(text.format('"a.fifo"', '"b.fifo"'))
-    assert [(each.topic, each.target) for each in found.subscriptions] == [("a.fifo", "b.fifo")]
-    implied = [(each.queue, has_table) for each, has_table in found.queues]
-    assert implied == [("b.fifo", False), ("dead.fifo", False)]
+    assert [(each.topic, each.queue) for each in found.subscriptions] == [("a.fifo", "b.fifo")]
+    implied = [(each.name, each.is_only_named) for each in found.queues]
+    assert implied == [("b.fifo", True), ("dead.fifo", True)]
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ const TIMEOUT_MS = 15000;
 const BASE = location.origin + new URL(import.meta.url).pathname.replace(/\/console\/api\.js$/, "");
 
 export class Failure extends Error {
-  // The status is 0 if no answer came.
-  constructor(message, status = 400, code = "") {
-    super(message);
+  // The status is 0 if no answer came. A cause has the parameter, value and reason of a refusal.
+  constructor(message, status = 400, code = "", cause = undefined) {
+    super(message, { cause });
     Object.assign(this, { status, code, isUncertain: status === 0 || status >= 500 });
   }
 }
@@ -30,7 +30,8 @@ export async function ask(path, { timeoutMs = TIMEOUT_MS, headers, ...options } 
   const isJson = response.headers.get("Content-Type")?.includes("json");
   if (response.ok) return isJson ? JSON.parse(text || "{}") : text;
   const code = response.headers.get("x-amzn-query-error")?.split(";")[0];
-  throw new Failure(isJson ? JSON.parse(text).message : text.slice(0, 400), response.status, code);
+  const { message, cause } = isJson ? JSON.parse(text) : { message: text.slice(0, 400) };
+  throw new Failure(message, response.status, code, cause);
 }
 
 // Calls with the same `invocation` and parameters apply once, as an SDK's retries do.

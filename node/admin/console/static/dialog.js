@@ -77,7 +77,7 @@ export function openDialog(title, content, action, submit, tone = "primary") {
       dialog.close();
     } catch (error) {
       const isUncertain = error.isUncertain && hasChanges;
-      const text = error instanceof Failure ? inFormWords(error.message) : error.message;
+      const text = error instanceof Failure ? inFormWords(error) : error.message;
       say(isUncertain ? `${text} ${UNCERTAIN}` : text, error instanceof Warning ? "problem warn" : "problem");
       if (!dialog.isConnected) notify(`${title}: ${error instanceof Warning ? "Nothing was changed." : text}`);
       if (error instanceof Warning) {

@@ -5,9 +5,8 @@ import { field, openDialog, parsePairs } from "./dialog.js";
 import { h, patch } from "./dom.js";
 import { placeOf } from "./message.js";
 import { counted, number } from "./parts.js";
-import { checkedName } from "./queue_forms.js";
 import { searchFor } from "./search.js";
-import { queueArn } from "./session.js";
+import { queueArn, session } from "./session.js";
 
 const PICKED_MAX = 100; // in one call
 const SHOWN_MAX = 10;
@@ -18,9 +17,8 @@ const destinationField = (required) =>
   field("To the queue", "to", { required, placeholder: !required && "where it came from" });
 
 function destinationIn(values, source) {
-  const name = values.to.trim() && checkedName(values.to, "To the queue");
+  const name = values.to.trim();
   if (name === source) throw new Error("To the queue: name another queue than this one.");
-  if (name && isFifo(name) !== isFifo(source)) throw new Error("To the queue: either both queues are FIFO, or neither.");
   return name || null;
 }
 
@@ -32,15 +30,13 @@ export function sendMessage(QueueUrl, attributes) {
       field("Group id", "group", { required: fifo, placeholder: !fifo && "none" }),
       fifo
         ? field("Deduplication id", "deduplication", { placeholder: "a random one" })
-        : field("Delay, seconds", "delay", { type: "number", min: 0, max: attributes.MaximumDelaySeconds ?? 900, placeholder: "the queue's" })),
+        : field("Delay, seconds", "delay", { type: "number", min: 0, max: attributes.MaximumDelaySeconds ?? session.ranges.DelaySeconds.max, placeholder: "the queue's" })),
     field("Attributes", "attributes", { rows: 2 }, "One name=value on each line."),
   ];
   const deduplicationId = randomId();
   openDialog(`Send to ${QueueUrl}`, fields, "Send", async (values, { change }) => {
     const typed = Object.entries(parsePairs(values.attributes, "Attributes"))
       .map(([name, StringValue]) => [name, { DataType: "String", StringValue }]);
-    const blank = typed.find(([, { StringValue }]) => !StringValue);
-    if (blank) throw new Error(`Attributes: “${blank[0]}” needs a value.`);
     const sent = await change("QuorumQ.SendMessage", {
       QueueUrl,
       MessageBody: values.body,
@@ -111,7 +107,7 @@ export function redrive(name, count) {
     h("p", {}, `All that is visible in the queue moves, now ${counted(count, "message")}. ${ANEW}`),
     h("div", { class: "columns" },
       destinationField(false),
-      field("Messages a second", "rate", { type: "number", min: 1, max: 500, placeholder: "no limit" })),
+      field("Messages a second", "rate", { type: "number", min: 1, placeholder: "no limit" })),
   ];
   openDialog(`Redrive all of ${name}`, fields, "Start", async (values, { change }) => {
     const destination = destinationIn(values, name);
@@ -119,6 +115,8 @@ export function redrive(name, count) {
       SourceArn: queueArn(name),
       DestinationArn: destination && queueArn(destination),
       MaxNumberOfMessagesPerSecond: values.rate ? Number(values.rate) : null,
+    }).catch((error) => {
+      throw destination && error.code === "ResourceNotFoundException" ? new Error("There is no such queue to redrive to.") : error;
     });
     return "The redrive has started.";
   });

@@ -3,11 +3,12 @@
 import { address } from "./address.js";
 import { call, Failure, lastPart, unlessDenied } from "./api.js";
 import { chart, record } from "./charts.js";
+import { linkIn } from "./dead_letters.js";
 import { h } from "./dom.js";
 import { cancelRedrive, redrive, redriveFound, redriveTheOthers, sendMessage } from "./message_forms.js";
 import { messageList } from "./messages.js";
 import { badge, button, card, duration, empty, facts, number, queueLink, tagsCard, tile, time } from "./parts.js";
-import { deleteQueue, editQueue, purgeQueue, redriveOf, sizeOf } from "./queue_forms.js";
+import { deleteQueue, editQueue, purgeQueue, sizeOf } from "./queue_forms.js";
 import { rates } from "./queues.js";
 import { isNarrow } from "./search.js";
 import { may, mayOnSomeQueue, queueArn } from "./session.js";
@@ -47,7 +48,7 @@ function progress({ summary, task }) {
 }
 
 function destination({ summary, attributes }) {
-  const target = redriveOf(attributes);
+  const target = linkIn(attributes);
   if (!target) {
     return !summary.DeadLetterSources && h("p", { class: "dim" }, "It has no dead-letter queue, so a failing message comes back until it expires.");
   }

@@ -1,10 +1,11 @@
 // The forms that change a topic or a subscription.
 
 import { isFifo } from "./api.js";
+import { linkAsText } from "./dead_letters.js";
 import { changesSince, choice, confirmByName, field, openDialog, tagsField, tagsIn, tick } from "./dialog.js";
 import { h } from "./dom.js";
 import { counted } from "./parts.js";
-import { checkedName, missingQueue } from "./queue_forms.js";
+import { missingQueue } from "./queue_forms.js";
 import { queueArn, topicArn } from "./session.js";
 
 const SCOPES = { MessageAttributes: "the attributes", MessageBody: "the body" };
@@ -15,28 +16,27 @@ const topicFields = (attributes, tags, mayBeFifo) => [
   tagsField(tags),
 ];
 
-const settingsIn = (values, name) => ({
+const settingsIn = (values) => ({
   DisplayName: values.display,
-  ContentBasedDeduplication: values.byContent && isFifo(name) ? "true" : "",
+  ContentBasedDeduplication: values.byContent ? "true" : "",
 });
 
 export function createTopic() {
-  const name = field("Name", "name", { required: true, maxlength: 256 }, "End it with .fifo for a FIFO topic.");
+  const name = field("Name", "name", { required: true }, "End it with .fifo for a FIFO topic.");
   openDialog("Create a topic", [name, topicFields({}, {}, true)], "Create", async (values, { change }) => {
-    const Name = checkedName(values.name, "Name", 256);
-    if (values.byContent && !isFifo(Name)) throw new Error("Name: only a FIFO topic finds duplicates, and its name ends in .fifo.");
-    await change("QuorumQTopics.SaveTopic", { Name, IsNew: true, Attributes: settingsIn(values, Name), Tags: tagsIn(values.tags, {}) });
+    const Name = values.name.trim();
+    await change("QuorumQTopics.SaveTopic", { Name, IsNew: true, Attributes: settingsIn(values), Tags: tagsIn(values.tags, {}) });
     location.hash = `#/topic/${Name}`;
     return `Created ${Name}.`;
   });
 }
 
 export function editTopic(Name, attributes, tags) {
-  const before = settingsIn({ display: attributes.DisplayName ?? "", byContent: attributes.ContentBasedDeduplication }, Name);
+  const before = settingsIn({ display: attributes.DisplayName ?? "", byContent: attributes.ContentBasedDeduplication });
   const [changedSettings, changedTags] = [changesSince(before, ""), changesSince(tags, null)];
   openDialog(`Edit ${Name}`, topicFields(attributes, tags, isFifo(Name)), "Save", async (values, { change }) => {
     const Tags = changedTags(tagsIn(values.tags, tags));
-    await change("QuorumQTopics.SaveTopic", { Name, Attributes: changedSettings(settingsIn(values, Name)), Tags });
+    await change("QuorumQTopics.SaveTopic", { Name, Attributes: changedSettings(settingsIn(values)), Tags });
     return "Saved.";
   });
 }
@@ -54,7 +54,7 @@ const subscriptionIn = ({ raw, filter, scope, dead }) => ({
   RawMessageDelivery: String(Boolean(raw)),
   FilterPolicy: filter.trim(),
   FilterPolicyScope: scope,
-  RedrivePolicy: dead.trim() && JSON.stringify({ deadLetterTargetArn: queueArn(checkedName(dead, "Dead-letter queue")) }),
+  RedrivePolicy: dead.trim() && linkAsText({ queue: dead.trim() }),
 });
 
 // Without `existing`, it makes a new one.
@@ -77,10 +77,9 @@ export function editSubscription(topic, existing) {
   const changed = changesSince(subscriptionIn(before), "");
   const title = existing ? `Edit the subscription of ${existing.Queue}` : `Subscribe to ${topic}`;
   openDialog(title, fields, existing ? "Save" : "Subscribe", async (values, { change, warn, warnOfDangers }) => {
-    const queue = existing?.Queue ?? checkedName(values.queue, "Queue");
+    const queue = existing?.Queue ?? values.queue.trim();
     const wanted = subscriptionIn(values);
     const dead = values.dead.trim();
-    if (dead === queue) throw new Error("Dead-letter queue: name another queue than the one that subscribes.");
     const missing = (await missingQueue("Queue", queue)) ?? (dead && (await missingQueue("Dead-letter queue", dead)));
     if (missing) warn(`${missing} Copies for a queue that does not exist are lost.`);
     const request = { TopicArn: topicArn(topic), Endpoint: queueArn(queue), Attributes: changed(wanted) };

@@ -1,11 +1,9 @@
-// The server's errors speak of the API's parameters. A form shows them in its own words.
+// The server's errors speak of the API's parameters. A form shows them under its own labels.
 
 const LABELS = {
   QueueName: "Name",
   "Topic Name": "Name",
   RedrivePolicy: "Dead-letter queue",
-  RedriveAllowPolicy: "list of allowed sources",
-  "Dead letter target": "That queue",
   MessageBody: "Body",
   MessageGroupId: "Group id",
   MessageDeduplicationId: "Deduplication id",
@@ -16,22 +14,17 @@ const LABELS = {
   DisplayName: "Display name",
   FilterPolicy: "Filter",
   Endpoint: "Queue",
-  "SQS endpoint ARN": "Queue",
 };
-const NAMES = new RegExp(`\\b(?:${Object.keys(LABELS).join("|")})\\b`, "g");
+// Nobody has typed the values of these, which the form has made from a name.
+const MADE_BY_THE_FORM = ["RedrivePolicy", "DestinationArn"];
 
-export function inFormWords(message) {
-  return message
-    .replace(/^The resource that you specified for the DestinationArn.*/s, "There is no such queue to redrive to.")
-    .replace(/.*Filter policy scope \w+ does not support nested.*/s, "Filter: a nested filter must be matched against the body.")
-    .replace(/^Value \{.*\} for parameter (\w+) is invalid\. Reason:/s, "$1:")
-    .replace(/^Value (.*) for parameter (\w+) is invalid\. Reason:/s, "$2, “$1”:")
-    .replace(/^Invalid value for the parameter (\w+)\. Reason:/, "$1:")
-    .replace(/^One or more parameters are invalid\. Reason: /, "")
-    .replace(/^(?:Invalid parameter: )+(?:Attributes Reason: )?/, "")
-    .replace(/^Tags Reason: Value (.*) for parameter Tags is invalid\. Reason:/s, "Tags, “$1”:")
-    .replace(" Reason:", ":")
-    .replace(/“.*”|[^“]+/gs, (part) => (part.startsWith("“") ? part : part.replace(NAMES, (name) => LABELS[name])));
+export function inFormWords({ message, cause }) {
+  if (!cause) return message;
+  const { parameter, value, reason } = cause;
+  const sentence = reason.endsWith(".") ? reason : `${reason}.`;
+  if (!parameter) return sentence;
+  const quoted = value && !MADE_BY_THE_FORM.includes(parameter) ? `, “${value}”` : "";
+  return `${LABELS[parameter] ?? parameter}${quoted}: ${sentence}`;
 }
 
 // Why a redrive has stopped, by the code that SQS gives.
