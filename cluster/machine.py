@@ -94,9 +94,6 @@ class Machine(Protocol):
     def load_state(self, chunks: list[bytes]) -> Snapshot:
         """Off the loop: load what another node has exported."""
 
-    def load_file(self, name: str) -> Snapshot:
-        """Off the loop: load another node's whole checkpoint from the folder of this one."""
-
     def read_payloads(
         self, keys: list[int], bytes_max: int
     ) -> Callable[[], tuple[int, dict[int, bytes]]]:

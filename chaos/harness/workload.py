@@ -46,8 +46,6 @@ class Received:
 class Queues(Protocol):
     """Calls retry as an SDK does, and then raise `Refused` or `Unreachable`."""
 
-    is_of_this_release: bool  # the last one can neither publish nor move chosen messages
-
     async def publish(self, bodies: list[str]) -> None: ...
 
     async def move_some(self, source: QueueRole, destination: QueueRole) -> None:
@@ -93,9 +91,8 @@ class Workload:
         producers += map(self._produce_in_order, GROUPS)
         consumed = [queue for queue in ROLES if queue != "parked"]
         consumers = list(map(self._consume, (*consumed, "standard", "fifo")))
-        if self._queues.is_of_this_release:
-            producers += [self._publish(), self._park()]
-            consumers += [self._unpark(), self._unpark()]  # they race for the same messages
+        producers += [self._publish(), self._park()]
+        consumers += [self._unpark(), self._unpark()]  # they race for the same messages
         self._producers = list(map(asyncio.create_task, producers))
         self._consumers = list(map(asyncio.create_task, consumers))
         if keys:

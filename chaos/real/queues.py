@@ -23,7 +23,7 @@ class HttpQueues:
         self._transports = [clients.new(attempt_s=1.5) for _ in range(8)]
         self._random = random
         self._prefix = f"quorumq-chaos-{secrets.token_hex(4)}"
-        self.is_of_this_release, self._topic = False, ""
+        self._topic = ""
         self._urls: dict[QueueRole, str] = {}
 
     async def create(self) -> None:
@@ -37,17 +37,11 @@ class HttpQueues:
         await self._create("source", {"RedrivePolicy": redrive.as_text()})
         for queue in SUBSCRIBERS:
             await self._create(queue, {})
-        try:
-            self._topic = (await self._on_topic("CreateTopic", Name=self._prefix))["TopicArn"]
-        except Refused as error:
-            if error.code not in ("InvalidAction", "UnsupportedOperation"):  # as 0.1.0 answers
-                raise
-            return
+        self._topic = (await self._on_topic("CreateTopic", Name=self._prefix))["TopicArn"]
         for queue in SUBSCRIBERS:
             raw = {"RawMessageDelivery": str(queue != _TAKES_ENVELOPES)}
             endpoint = arn.removesuffix("dead") + queue
             await self._on_topic("Subscribe", Protocol="sqs", Endpoint=endpoint, Attributes=raw)
-        self.is_of_this_release = True
 
     async def remove(self) -> None:
         with contextlib.suppress(QuorumqError):

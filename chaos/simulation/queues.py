@@ -30,8 +30,6 @@ def _name(queue: QueueRole) -> str:
 
 
 class SimulatedQueues:
-    is_of_this_release = True
-
     def __init__(self, servers: Callable[[], list[Server]], random: Random) -> None:
         self._servers, self._random = servers, random
 

@@ -100,9 +100,6 @@ class SimulatedStore:
     def load_state(self, chunks: list[bytes]) -> "_Snapshot":
         return _Snapshot(msgspec.msgpack.decode(b"".join(chunks), type=_Checkpoint), self)
 
-    def load_file(self, name: str) -> "_Snapshot":
-        raise NotImplementedError("Every simulated node speaks the current protocol.")
-
     def lacking_keys(self, after: int, count: int) -> list[int]:
         return sorted(key for key in self._read().lacking if key > after)[:count]
 

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from quorumq.cluster.entries import Members, Point, Proposal
 
 WIRE_VERSION = 2
-WIRE_VERSION_MIN = 1  # the oldest that this release can also speak
+WIRE_VERSION_MIN = 2  # the oldest that this release can also speak
 
 Body = dict[str, Any]  # a message in pysyncobj's form, with a `type` and a `term`
 
@@ -38,11 +38,8 @@ class Hello(Struct):
 class _Tagged(Struct, array_like=True, tag=True, frozen=True):
     """A peer skips unknown fields at the end of a message, but cannot skip an unknown message."""
 
-    since: ClassVar[int] = 1  # the first wire version that has it; older peers are not sent it
-
-
-class _SinceVersion2(_Tagged, frozen=True):
-    since: ClassVar[int] = 2
+    # The first wire version that has it. Older peers are not sent it.
+    since: ClassVar[int] = WIRE_VERSION_MIN
 
 
 class Ping(_Tagged, frozen=True):
@@ -78,61 +75,47 @@ class Dropped(_Tagged, frozen=True):
     tickets: list[int]
 
 
-class Fetch(_Tagged, frozen=True):
-    """Asks a leader of wire version 1 for part of its checkpoint. An empty digest starts anew."""
-
-    digest: bytes
-    offset: int
-
-
-class Chunk(_Tagged, frozen=True):
-    digest: bytes  # SHA-256 of the whole snapshot
-    size: int
-    offset: int
-    data: bytes
-
-
-class FetchState(_SinceVersion2, frozen=True):
+class FetchState(_Tagged, frozen=True):
     """Asks for a chunk of a snapshot. If the transfer is unknown, the answer is a first chunk."""
 
     transfer: int
     number: int
 
 
-class StateChunk(_SinceVersion2, frozen=True):
+class StateChunk(_Tagged, frozen=True):
     transfer: int
     number: int
     count: int
     data: bytes
 
 
-class FetchPayloads(_SinceVersion2, frozen=True):
+class FetchPayloads(_Tagged, frozen=True):
     ticket: int
     keys: list[int]
     bytes_max: int  # the first payload is sent even if it is larger
 
 
-class Payloads(_SinceVersion2, frozen=True):
+class Payloads(_Tagged, frozen=True):
     ticket: int
     covered: int  # how many of the keys, from the first on, this answers for
     found: dict[int, bytes]
 
 
-class Introduction(_SinceVersion2, frozen=True):
+class Introduction(_Tagged, frozen=True):
     """Where the sender's log stands as a link opens."""
 
     last: int
     committed: Point
 
 
-class WentBack(_SinceVersion2, frozen=True):
+class WentBack(_Tagged, frozen=True):
     """The receiver once held a committed entry that its introduction lacks."""
 
     held: int
     introduced: Introduction
 
 
-class Digests(_SinceVersion2, frozen=True):
+class Digests(_Tagged, frozen=True):
     """The digests of the sender's latest checkpoints. They replace those that it sent before."""
 
     by_index: dict[int, int]
@@ -158,8 +141,6 @@ Message = (
     | Forward
     | Withdraw
     | Dropped
-    | Fetch
-    | Chunk
     | FetchState
     | StateChunk
     | FetchPayloads

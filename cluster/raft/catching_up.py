@@ -9,11 +9,9 @@ it had acknowledged (`Engine.vouched_for`), since no leader has counted on the r
 import logging
 from collections.abc import Callable
 
-from quorumq.cluster.disk.interfaces import Folder
 from quorumq.cluster.disk.notes import NotesFile
 from quorumq.cluster.entries import Position
 from quorumq.cluster.machine import Machine, World
-from quorumq.cluster.peers.messages import FetchPayloads
 from quorumq.cluster.raft.applying import require_known_version
 from quorumq.cluster.raft.backfill import Backfill
 from quorumq.cluster.raft.checkpoints import Checkpoints
@@ -32,11 +30,10 @@ class CatchingUp:
         machine: Machine,
         checkpoints: Checkpoints,
         peers: dict[int, Peer],
-        folder: Folder,
         notes_file: NotesFile,
         world: World,
     ) -> None:
-        self.receiver = SnapshotReceiver(machine, folder, world)
+        self.receiver = SnapshotReceiver(machine, world)
         self.backfill = Backfill(machine, checkpoints, world)
         self._engine, self._machine, self._peers, self._world = engine, machine, peers, world
         self._notes_file = notes_file
@@ -105,6 +102,5 @@ class CatchingUp:
         leader = self._engine.leader
         if leader is None or not self._engine.follows_log:
             return []
-        able = [peer for peer in self._peers.values() if peer.wire_version >= FetchPayloads.since]
-        followers = [peer.id for peer in able if peer.ready and peer.id != leader]
-        return followers + [peer.id for peer in able if peer.id == leader]
+        followers = [peer.id for peer in self._peers.values() if peer.ready and peer.id != leader]
+        return [*followers, leader] if leader in self._peers else followers

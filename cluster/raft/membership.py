@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from quorumq.cluster.disk.log import Log
 from quorumq.cluster.entries import VACANT, Member, member_named, voters_in
 from quorumq.cluster.machine import World
-from quorumq.cluster.peers.messages import WIRE_VERSION, Change, Hello
+from quorumq.cluster.peers.messages import Change, Hello
 from quorumq.cluster.raft.engine import Engine
 
 MEMBERS_MAX = 7
@@ -27,16 +27,19 @@ class Peer:
     name: str
     machine_version: int
     ready: bool = False
-    wire_version: int = WIRE_VERSION
     sync_s: float = 0
     address: str = ""  # as its own --cluster gives it
     lists_only_itself: bool = False
 
     @classmethod
     def from_hello(cls, hello: Hello) -> "Peer":
-        peer = cls(hello.node_id, hello.name, hello.machine_version, address=hello.address)
-        peer.wire_version, peer.lists_only_itself = hello.wire_version, len(hello.listed) == 1
-        return peer
+        return cls(
+            hello.node_id,
+            hello.name,
+            hello.machine_version,
+            address=hello.address,
+            lists_only_itself=len(hello.listed) == 1,
+        )
 
 
 @dataclass

@@ -82,7 +82,7 @@ class Replica:
         self.checkpoints = Checkpoints(machine, engine.history, checkpoint, checkpoint_bytes, world)
         self.membership = Membership(engine, log, self.peers, world)
         self.catching_up = CatchingUp(
-            engine, machine, self.checkpoints, self.peers, folder, notes_file, world
+            engine, machine, self.checkpoints, self.peers, notes_file, world
         )
         self.audit = Audit(engine, machine, self.peers, world)
         self.pace = Pace(self.membership, world.monotonic)
@@ -204,9 +204,7 @@ class Replica:
                 self._forwarder.dropped(tickets)
             case messages.FetchState() if self.engine.leads and not self.audit.is_outvoted:
                 self._sender.answer(peer, message, self.checkpoints.saved_index)
-            case messages.Fetch():
-                self._sender.refuse(self.peers[peer])
-            case messages.StateChunk() | messages.Chunk():
+            case messages.StateChunk():
                 self.catching_up.receiver.take(peer, message)
             case messages.FetchPayloads() if self._may_give_payloads():
                 answer_fetch(self._machine, self._world, peer, message)

@@ -6,21 +6,17 @@ Installing first frees the payloads that the new state does not name, and then s
 Each step leaves a sound checkpoint that knows which payloads it lacks; `backfill.py` gets those.
 """
 
-import logging
 from collections.abc import Callable
 from enum import Enum, auto
 
-from quorumq.cluster.disk.interfaces import Folder
 from quorumq.cluster.entries import Position
 from quorumq.cluster.machine import NEVER, Machine, Snapshot, World
-from quorumq.cluster.peers.messages import FetchState, Message
-from quorumq.cluster.raft.downloads import FileDownload, StateDownload
+from quorumq.cluster.peers.messages import StateChunk
+from quorumq.cluster.raft.downloads import StateDownload
 from quorumq.cluster.raft.membership import Peer
 
 ASK_AGAIN_S = 0.5
 REST_S = 5.0  # after a snapshot that was of no use, since the next may be no better
-
-logger = logging.getLogger(__name__)
 
 
 class _Step(Enum):
@@ -32,12 +28,12 @@ class _Step(Enum):
 
 
 class SnapshotReceiver:
-    def __init__(self, machine: Machine, folder: Folder, world: World) -> None:
+    def __init__(self, machine: Machine, world: World) -> None:
         self.loaded: Snapshot | None = None  # waits for `install` or `reject`
         self.short_bytes = 0  # how much more disk space the last attempt needed
-        self._machine, self._folder, self._world = machine, folder, world
+        self._machine, self._world = machine, world
         self._step = _Step.IDLE
-        self._download: StateDownload | FileDownload | None = None
+        self._download: StateDownload | None = None
         self._source = 0
         self._ask_at = NEVER
 
@@ -52,10 +48,7 @@ class SnapshotReceiver:
             return
         if self._step is _Step.IDLE:
             self._step, self._source = _Step.DOWNLOADING, source.id
-            if source.wire_version >= FetchState.since:
-                self._download = StateDownload(self._machine)
-            else:
-                self._download = FileDownload(self._machine, self._folder)
+            self._download = StateDownload(self._machine)
         if self._step is _Step.DOWNLOADING:
             self._ask()
 
@@ -64,21 +57,16 @@ class SnapshotReceiver:
         if self._step is _Step.DOWNLOADING:
             self.reset()
 
-    def take(self, peer: int, chunk: Message) -> None:
+    def take(self, peer: int, chunk: StateChunk) -> None:
         download = self._download
         if peer != self._source or self._step is not _Step.DOWNLOADING:
             return
         if not (download and download.take(chunk)):
             return
-        if isinstance(download, FileDownload) and not self._has_room(download.needed_bytes):
-            return
-        if not download.is_complete:
-            self._ask()
-            return
-        if isinstance(download, StateDownload):
-            self._ask()  # tells the leader that it can let go of its copy
-        self._step = _Step.LOADING
-        self._world.background(download.load, self._loaded)
+        self._ask()  # after the last chunk, this tells the leader that it can let go of its copy
+        if download.is_complete:
+            self._step = _Step.LOADING
+            self._world.background(download.load, self._loaded)
 
     def reject(self) -> None:
         self.reset()
@@ -111,13 +99,8 @@ class SnapshotReceiver:
         self._ask_at = self._world.monotonic() + ASK_AGAIN_S
         self._world.network.send(self._source, self._download.request())
 
-    def _loaded(self, snapshot: Snapshot | None) -> None:
+    def _loaded(self, snapshot: Snapshot) -> None:
         self._step, self.loaded = _Step.LOADED, snapshot
-        if not snapshot:
-            logger.warning("A snapshot arrived damaged. Fetching it again.")
-            self.reset()
 
     def reset(self) -> None:
-        if self._download:
-            self._download.discard()
         self._step, self._download, self.loaded = _Step.IDLE, None, None

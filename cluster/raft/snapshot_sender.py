@@ -5,19 +5,15 @@ broken link only delays the transfer. It then needs the log that follows the sna
 kept for it for a limited time. Only a chunk that it has not had before extends that time.
 """
 
-import logging
 from dataclasses import dataclass, field
 
 from quorumq.cluster.machine import Machine, World
 from quorumq.cluster.peers.messages import FetchState, StateChunk
 from quorumq.cluster.raft.engine import Engine
-from quorumq.cluster.raft.membership import Peer
 
 CHUNK_BYTES = 1 << 20
 KEEP_S = 20
 INSTALL_S_PER_CHUNK = 0.5
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -33,7 +29,6 @@ class SnapshotSender:
     def __init__(self, engine: Engine, machine: Machine, world: World) -> None:
         self._engine, self._machine, self._world = engine, machine, world
         self._transfers: dict[int, _Transfer] = {}
-        self._refused: set[int] = set()
 
     def answer(self, peer: int, fetch: FetchState, saved_index: int) -> None:
         transfer = self._transfers.get(peer)
@@ -41,16 +36,6 @@ class SnapshotSender:
             self._send(peer, transfer, fetch.number if fetch.transfer == transfer.id else 0)
         elif not transfer or transfer.sent:
             self._begin(peer, saved_index)
-
-    def refuse(self, peer: Peer) -> None:
-        """A peer of wire version 1 asks for the whole checkpoint, which is never sent."""
-        if peer.id not in self._refused:
-            self._refused.add(peer.id)
-            logger.error(
-                "%s has fallen behind, and its release cannot catch up from this one. Upgrade "
-                "quorumq on it.",
-                peer.name,
-            )
 
     def oldest_needed(self, saved_index: int) -> int:
         """The entry from which the log must be kept."""

@@ -18,7 +18,8 @@ def share_of_one_front(fronts: int, buffer_bytes: int) -> int:
 class Cache(Generic[Key, Value]):
     """Nobody tells a front what has been deleted, so it forgets what has gone unused for a while.
 
-    It forgets only when it is given something, and always keeps all that it was last given.
+    It forgets only when it is given something, and always keeps all that it was last given. A
+    check of rights relies on that. The caches of cachetools do not promise it, and are slower.
     """
 
     def __init__(self, bytes_max: int) -> None:

@@ -127,7 +127,7 @@ def _unpack(backup: Path, draft: Path) -> None:
             for part in backup_file.content_of(backup):
                 file.write(file.size(), part)
             file.sync()
-        store.load_file(_SNAPSHOT).adopt()
+        store.replace_by_file(_SNAPSHOT)
 
 
 def _apply_all(log: Log, queues: ReplicatedQueues, position: Position) -> Position:

@@ -287,11 +287,10 @@ Command = (
 
 
 def version_needed(command: Command) -> int:
-    """An older release could decode this attribute, but would let long delays expire unseen."""
-    is_long = isinstance(command, CreateQueue | SetAttributes) and command.attributes.get(
-        LONG_DELAYS
-    )
-    return 2 if is_long else command.since
+    """Machine version 1 would store the attribute for long delays, and let those expire unseen."""
+    if isinstance(command, CreateQueue | SetAttributes) and command.attributes.get(LONG_DELAYS):
+        return 2
+    return command.since
 
 
 class Call(Struct, array_like=True):

@@ -34,27 +34,6 @@ def _state_from(parts: Iterable[Values]) -> QueueState:
         raise Damaged(f"a row of its state refers to one that is missing ({error})") from error
 
 
-class FileSnapshot:
-    """A whole checkpoint in a file of its own, which takes the place of the store's."""
-
-    def __init__(self, path: Path, replace_by: Callable[[Path], None]) -> None:
-        with read_transaction(path) as connection:
-            self.position = reading.summary(connection).position
-            self.state = _state_from(reading.whole_table(connection, "state"))
-        self._path, self._replace_by = path, replace_by
-        with database.explained(path), closing(database.connect(path, "rw")) as connection:
-            connection.executescript("PRAGMA journal_mode = OFF; PRAGMA journal_mode = WAL;")
-
-    def make_room(self, reuse_payloads: bool) -> int:
-        return 0
-
-    def store(self) -> None:
-        """The loop has a connection to the old file, so it is for `adopt` to swap them."""
-
-    def adopt(self) -> None:
-        self._replace_by(self._path)
-
-
 class Store:
     def __init__(self, folder: Path, sync_folder: Callable[[], None]) -> None:
         database.require_suitable_sqlite()
@@ -160,8 +139,22 @@ class Store:
     def load_state(self, chunks: list[bytes]) -> StateSnapshot:
         return StateSnapshot(chunks, self.writer(), self._read_state, self._shrink_if_tight)
 
-    def load_file(self, name: str) -> FileSnapshot:
-        return FileSnapshot(self._folder / name, self._replace_by)
+    def replace_by_file(self, name: str) -> None:
+        """For a backup of format 1, which is a whole checkpoint. It must be in this folder."""
+        path = self._folder / name
+        with read_transaction(path) as connection:
+            _state_from(reading.whole_table(connection, "state"))  # this raises if it is damaged
+        with database.explained(path), closing(database.connect(path, "rw")) as connection:
+            connection.executescript("PRAGMA journal_mode = OFF; PRAGMA journal_mode = WAL;")
+        # The old write-ahead log must never meet the new file, whenever the power fails.
+        self.writer().empty_write_ahead_log()
+        self.close()
+        for suffix in "-wal", "-shm":
+            (self._folder / (FILE_NAME + suffix)).unlink(missing_ok=True)
+        self._sync_folder()
+        path.replace(self.path)
+        self._sync_folder()
+        self.writer()  # opening it reads the new summary
 
     def lacking_keys(self, after: int, count: int) -> list[int]:
         with read_transaction(self.path) as connection:
@@ -273,14 +266,3 @@ class Store:
         """This needs no pauses, because nobody waits for the log of a node that is catching up."""
         while self.is_tight and self._shrink():
             pass
-
-    def _replace_by(self, path: Path) -> None:
-        # The old write-ahead log must never meet the new file, whenever the power fails.
-        self.writer().empty_write_ahead_log()
-        self.close()
-        for suffix in "-wal", "-shm":
-            (self._folder / (FILE_NAME + suffix)).unlink(missing_ok=True)
-        self._sync_folder()
-        path.replace(self.path)
-        self._sync_folder()
-        self.writer()  # opening it reads the new summary

@@ -11,14 +11,20 @@ from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
 from support.load import Load
 from support.operator import quorumq, run, stop, voters, wait_for_log
-from support.release import FIRST_RELEASE, RELEASED, Release, install_working_tree_on
+from support.release import (
+    FIRST_RELEASE,
+    RELEASED,
+    SECOND_RELEASE,
+    Release,
+    install_working_tree_on,
+)
 
 from_the_first_release = pytest.mark.parametrize("release", [FIRST_RELEASE], indirect=True)
 
 
-@pytest.fixture(scope="session", params=[FIRST_RELEASE, RELEASED])
+@pytest.fixture(scope="session")
 def release(request, tmp_path_factory):
-    return Release(tmp_path_factory.mktemp("release"), request.param)
+    return Release(tmp_path_factory.mktemp("release"), getattr(request, "param", RELEASED))
 
 
 @pytest.fixture
@@ -118,6 +124,7 @@ def test_a_busy_cluster_is_upgraded_node_by_node_and_loses_nothing(old_cluster):
     assert sdk.counts(sqs, stock.unfinished) == (0, 0, 1)
 
 
+@pytest.mark.parametrize("release", [FIRST_RELEASE, RELEASED], indirect=True)
 def test_a_backup_of_the_release_is_restored(release, tmp_path):
     file = tmp_path / "backup"
     with Cluster(tmp_path / "old", 1) as old:
@@ -132,9 +139,10 @@ def test_a_backup_of_the_release_is_restored(release, tmp_path):
         stock.check(client_of_all(new.start()))
 
 
-@from_the_first_release
 @pytest.mark.parametrize("upgraded", ["follower", "leader"])
-def test_a_node_that_falls_behind_catches_up_once_it_is_upgraded(old_cluster, upgraded):
+def test_a_node_that_falls_behind_catches_up_from_a_leader_of_the_other_release(
+    old_cluster, upgraded
+):
     sqs = client_of_all(old_cluster)
     stock = Stock(sqs)
     behind, other = old_cluster.followers()
@@ -154,11 +162,6 @@ def test_a_node_that_falls_behind_catches_up_once_it_is_upgraded(old_cluster, up
         return all(node.status()["log"]["first"] > left_at + 1 for node in running)
 
     wait_for(trimmed, "the logs to be trimmed")
-    if upgraded == "leader":
-        behind.start()
-        wait_for_log(leader, f"{behind.name} has fallen behind, and its release cannot catch up")
-        behind.kill()
-        install_working_tree_on(behind)
     old_cluster.start()
     wait_for(lambda: behind.status().get("snapshots_installed"), "a snapshot")
     stock.check(sdk.client(behind.url))
@@ -197,7 +200,6 @@ main()
 """
 
 
-@from_the_first_release
 def test_a_new_command_is_held_back_until_every_member_has_it(old_cluster, tmp_path):
     def install(node):
         node.module, node.environment["PYTHONPATH"] = "with_a_new_command", str(tmp_path)
@@ -210,21 +212,51 @@ def test_a_new_command_is_held_back_until_every_member_has_it(old_cluster, tmp_p
     with pytest.raises(ClientError, match=r"UnsupportedOperation.*Upgrade or start n3\."):
         sqs.tag_queue(QueueUrl=url, Tags={"too": "soon"})
 
-    with pytest.raises(ClientError, match="Upgrade or start n3"):
-        sdk.new_queue(sqs, MaximumDelaySeconds=1000)
-    sns = sdk.client(n1.url, service="sns")
-    with pytest.raises(ClientError, match="Upgrade or start n3"):
-        sdk.new_topic(sns)
-
     restart(old_cluster, n3, install)
     sqs.tag_queue(QueueUrl=url, Tags={"now": "fine"})
     assert sqs.list_queue_tags(QueueUrl=url)["Tags"] == {"now": "fine"}
+
+
+@from_the_first_release
+def test_the_first_release_is_upgraded_all_at_once_and_a_node_that_is_left_says_so(old_cluster):
+    stock, members = Stock(client_of_all(old_cluster)), voters(old_cluster.leader().status())
+    n1, n2, n3 = old_cluster.nodes
+    for node in old_cluster.nodes:
+        stop(node.process)
+    install_working_tree_on(n1, n2)
+    for node in old_cluster.nodes:
+        node.start()
+    wait_for_log(n1, "Upgrade quorumq on n3")
+    wait_for(lambda: n1.status().get("ready"), "the upgraded majority")
+
+    sqs, sns = sdk.client(n1.url), sdk.client(n1.url, service="sns")
+    url = sdk.new_queue(sqs)
+    with pytest.raises(ClientError, match="Upgrade or start n3"):
+        sdk.new_queue(sqs, MaximumDelaySeconds=1000)
+    with pytest.raises(ClientError, match="Upgrade or start n3"):
+        sdk.new_topic(sns)
+
+    n3.kill()
+    install_working_tree_on(n3)
+    assert voters(old_cluster.start().leader().status()) == members
     sdk.subscribe(sns, topic := sdk.new_topic(sns), url, RawMessageDelivery="true")
-    sns.publish(TopicArn=topic, Message="to a queue of the old release")
-    assert sdk.drain(sdk.client(n3.url), url) == ["to a queue of the old release"]
+    sns.publish(TopicArn=topic, Message="to a queue of the old version")
+    assert sdk.drain(sdk.client(n3.url), url) == ["to a queue of the old version"]
+    stock.check(sdk.client(n3.url))
 
 
-@pytest.mark.parametrize("release", [RELEASED], indirect=True)
+@from_the_first_release
+def test_the_first_release_is_upgraded_node_by_node_through_the_next(old_cluster, tmp_path):
+    (folder := tmp_path / "next").mkdir()
+    stock = Stock(sqs := client_of_all(old_cluster))
+    with Load(sqs) as load:
+        for install in Release(folder, SECOND_RELEASE).install_on, install_working_tree_on:
+            for node in old_cluster.nodes:
+                restart(old_cluster, node, install)
+                load.carries_on()
+    stock.check(sqs)
+
+
 def test_every_member_can_read_what_is_published_before_and_after_an_upgrade(old_cluster):
     upgraded, *others = old_cluster.nodes
     sns, sqs = (sdk.client(upgraded.url, service=name) for name in ("sns", "sqs"))
@@ -246,7 +278,6 @@ def test_every_member_can_read_what_is_published_before_and_after_an_upgrade(old
     assert received_from(others[0]) == ["by the release", "later"]
 
 
-@pytest.mark.parametrize("release", [RELEASED], indirect=True)
 def test_settings_that_are_now_refused_still_load_and_are_not_passed_on(release, tmp_path):
     archive, replay = (
         {"ArchivePolicy": '{"MessageRetentionPeriod":"3"}'},

@@ -8,7 +8,8 @@ from quorumq.chaos.harness.processes import clean_environment
 from support.system import require_tools, unavailable
 
 FIRST_RELEASE = "659bdd5"  # 0.1.0
-RELEASED = "98c69c4"  # 0.2.0
+SECOND_RELEASE = "98c69c4"  # 0.2.0
+RELEASED = SECOND_RELEASE
 
 # The working tree is installed under the same names, so each process checks what it has imported.
 _LAUNCHER = """\

@@ -1,4 +1,7 @@
-"""A sorted list in short chunks, so that no change to it takes long however large it is."""
+"""A sorted list in short chunks, so that no change to it takes long however large it is.
+
+That of sortedcontainers takes up to twice as long to add and remove, which every receive does.
+"""
 
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator
