@@ -109,7 +109,7 @@ def run(
     if "small-disk" in kinds:
         backlog_mb = max(backlog_mb, disk_faults.SMALL_DISK_BACKLOG_MB)
     out = _make_folder(out or Path(f"chaos-{seed}"))
-    own = f"{nodes} real nodes" + f" with --fronts {fronts}" * bool(fronts)
+    own = f"{nodes} real nodes with --fronts {fronts}" if fronts else f"{nodes} real nodes"
     start = history.Start(f"{', '.join(endpoint) if endpoint else own}, seed {seed}")
     click.echo(start.description)
     if endpoint:

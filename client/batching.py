@@ -21,8 +21,13 @@ LINGER_S_MAX = 0.01
 Fields = dict[str, Any]
 
 CAUSED_BY_AN_ENTRY = (
-    *("InvalidParameterValue", "InvalidMessageContents", "MissingParameter", "BatchRequestTooLong"),
-    *("InvalidParameter", "ParameterValueInvalid", "ValidationError"),  # SNS has its own codes
+    "InvalidParameterValue",
+    "InvalidMessageContents",
+    "MissingParameter",
+    "BatchRequestTooLong",
+    "InvalidParameter",
+    "ParameterValueInvalid",
+    "ValidationError",  # SNS has its own codes
     "MalformedInput",  # a field of the wrong type
 )
 

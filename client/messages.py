@@ -56,7 +56,15 @@ class Message:
     @classmethod
     def from_wire(cls, wire: dict[str, Any], queue: str = "") -> Self:
         system = wire.get("Attributes", {})
-        message = cls(wire["Body"], wire["MessageId"], wire["ReceiptHandle"], {}, system, {}, queue)
+        message = cls(
+            body=wire["Body"],
+            id=wire["MessageId"],
+            receipt_handle=wire["ReceiptHandle"],
+            attributes={},
+            system_attributes=system,
+            typed_attributes={},
+            queue=queue,
+        )
         for name, value in (wire.get("MessageAttributes") or {}).items():
             typed = message.typed_attributes[name] = _from_wire(value)
             is_number = typed.data_type.startswith("Number")

@@ -54,8 +54,9 @@ class Health:
         """Return whether the peers should be told at once."""
         before, self.own = self.own, self._ping(replica, ready, "" if ready else why_not())
         if self.own.low_on_space != before.low_on_space:
-            state = "low" + ", so sends are refused" * _stops_sends(self.own)
-            state = state if self.own.low_on_space else "enough again"
+            state = "enough again"
+            if self.own.low_on_space:
+                state = "low, so sends are refused" if _stops_sends(self.own) else "low"
             logger.warning("Free disk space is %s: %d MiB.", state, self.space.free_bytes >> 20)
         if replica:
             self._watch_space(replica)
@@ -83,7 +84,8 @@ class Health:
     def lag_of(self, name: str) -> int | None:
         """A node that is frozen or cut off does not know how far behind it is. The leader does."""
         reports = [ping.follower_lags.get(name) for ping in (self.own, *self.peers.values())]
-        reports += [ping.lag_entries] if (ping := self.of(name)) else []
+        if ping := self.of(name):
+            reports.append(ping.lag_entries)
         return max((lag for lag in reports if lag is not None), default=None)
 
     def _ping(self, replica: Replica | None, ready: bool, why_not: str) -> Ping:

@@ -20,7 +20,8 @@ class Scrub:
 
     def step(self, replica: Replica) -> None:
         def done(was_last: bool) -> None:
-            self.passes += was_last
+            if was_last:
+                self.passes += 1
             self._due_at = time.monotonic() + (REST_S if was_last else STEP_S)
 
         if replica is not self._replica:

@@ -67,8 +67,11 @@ class Reloader:
             self._declared.declare(new.declared)
             self._in_force = replace(self._in_force, declared=new.declared)
             has_topics = new.declared.topics or old.declared.topics
-            changed.append("the declared queues" + " and topics" * bool(has_topics))
+            changed.append(
+                "the declared queues and topics" if has_topics else "the declared queues"
+            )
         if old.certificate and new.certificate:
-            changed += ["the certificate"] * (new.certificate.pem != old.certificate.pem)
+            if new.certificate.pem != old.certificate.pem:
+                changed.append("the certificate")
             old.certificate.switch_to(new.certificate)
         return changed

@@ -4,10 +4,10 @@ A front has three verbs: make a call, ask a query, and cancel. It numbers each a
 and the core answers that ticket once, or perhaps never if it was cancelled. Both sides hand over
 lists of all that is ready.
 
-A front caches keys, policies and topics. The core sends new `ClusterKeys` and `AccessKeys` unasked,
-ahead of any answer that needs them. Each call names the revisions of the access keys, and of the
-policy or topic, that allowed it. If one is out of date, it gets `KeysOutdated`, `Policies` or
-`TopicOutdated` in place of its result.
+A front caches sealing keys, access keys, policies and topics. The core sends `CurrentSealingKeys`
+and `AccessKeys` unasked, ahead of any answer that needs them. Each call names the revisions of the
+access keys, and of the policy or topic, that allowed it. If one is out of date, it gets
+`KeysOutdated`, `Policies` or `TopicOutdated` in place of its result.
 """
 
 from collections.abc import Callable
@@ -17,17 +17,17 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from quorumq.node.keys.changes import KeyChange
-from quorumq.node.keys.rights import Key, Rights
+from quorumq.node.keys.rights import AccessKey, Rights
 from quorumq.node.queues.commands import Call, Receipt, Unreceive
 from quorumq.node.queues.replies import Done, Published, Refused, Results
 from quorumq.node.queues.rows import Message, QueueRow, SubscriptionRow, TopicRow
-from quorumq.node.sealing.keyring import Keys
+from quorumq.node.sealing.keyring import SealingKeys
 
 HOLD_S = 10.0  # SDKs spend their retries in a fraction of a second, so a call waits out an election
 # Of small answers that wait for the link or the driver. Further ones are treated as large.
 WAITING_PAYLOAD_BYTES_MAX = 4 << 20
 LONG_POLL_GRACE_S = 5.0  # added to the longest wait, this stays inside Celery's limit of 30 s
-UNAWAITED = 0  # the ticket of new keys, and of an ask that needs no answer and has no deadline
+UNAWAITED = 0  # the ticket of what is sent unasked, and of an ask that needs no answer
 DAMAGED = "This node's data is damaged, so it serves nothing until the others have rebuilt it"
 
 _tags = count(100)  # above those of the state machine's replies
@@ -60,7 +60,7 @@ class Delivery(Struct, array_like=True, gc=False):
 
     def receipt(self, queue_id: int) -> Receipt:
         message = self.message
-        return Receipt(queue_id, message.key, message.receive_count, message.received_ms)
+        return Receipt(queue_id, message.number, message.receive_count, message.received_ms)
 
 
 class Delivered(_Tagged):
@@ -97,14 +97,14 @@ class Messages(_Tagged):
     has_more: bool = False
 
 
-class ClusterKeys(_Tagged):
-    keys: Keys
+class CurrentSealingKeys(_Tagged):
+    keys: SealingKeys
     cluster_id: str
 
 
 class AccessKeys(_Tagged):
     are_required: bool = True  # false with --no-auth
-    by_id: dict[str, list[Key]] = {}
+    by_id: dict[str, list[AccessKey]] = {}
     revoked: set[str] = set()
     revision: int = 0
     is_current: bool = False  # otherwise the cluster may have keys that this node does not know
@@ -253,7 +253,7 @@ class RefreshIfReady(_Tagged):
     """Unlike a `Refresh`, it does not wait for a leader."""
 
 
-class ReadKeys(_Tagged):
+class ReadSealingKeys(_Tagged):
     pass
 
 
@@ -310,7 +310,7 @@ class ListTopics(_Tagged):
 class ListSubscriptions(_Tagged):
     count: int
     after_topic: str
-    after_key: int
+    after_number: int
     patterns: list[str] | None = None  # of the later topics that the caller may see
     is_one_topic: bool = False
 
@@ -356,7 +356,7 @@ class ClosePage(_Tagged):
 
 Query = (
     RefreshIfReady
-    | ReadKeys
+    | ReadSealingKeys
     | ListKeys
     | ReadPolicies
     | ReadQueue
@@ -380,7 +380,7 @@ Answer = (
     | Results
     | Delivered
     | Messages
-    | ClusterKeys
+    | CurrentSealingKeys
     | AccessKeys
     | KeysOutdated
     | KeyChanged

@@ -105,7 +105,7 @@ class Node:
         if self._supervisor:
             loop.add_reader(self._supervisor.line, os._exit, 0)
 
-        jobs = [self.host.run(self._peer_listening), self._core.keys.watch()]
+        jobs = [self.host.run(self._peer_listening), self._core.sealing.watch()]
         access, key_usage = self._core.access, self._figures.requests.key_usage
         jobs += [access.watch(self._figures.refresh), access.note_uses(key_usage)]
         jobs += [LossLog(cause).watch(self.host, self.queues) for cause in (EXPIRY, NO_TAKER)]
@@ -115,7 +115,8 @@ class Node:
             jobs += [self._fronts.run()]
         else:
             self._fronts.listen(self._listening)
-        jobs += [self._settings.certificate.keep_current()] if self._settings.certificate else []
+        if self._settings.certificate:
+            jobs.append(self._settings.certificate.keep_current())
         try:
             async with asyncio.TaskGroup() as group:
                 tasks = [group.create_task(job) for job in (*jobs, self._announce_when_ready())]

@@ -111,14 +111,19 @@ class LocalCluster:
 
     def _command(self, name: str) -> list[str]:
         cluster = [f"{each}={self._address_of(each, PEER_PORT_OFFSET)}" for each in self._names]
-        return [
-            *(sys.executable, "-P", "-m", "quorumq.node", "serve", *self._flags),
-            *("--name", name, "--data", str(self._data / name), "--cluster", ",".join(cluster)),
-            *("--founding-wait", "0"),  # the members never change, so there is no older cluster
-            *("--fronts", "0"),  # the nodes share this machine's cores already
-            *("--listen", str(self._address_of(name))),
-            *("--peer-listen", str(self._address_of(name, PEER_PORT_OFFSET))),
-        ]
+        flags = {
+            "--name": name,
+            "--data": self._data / name,
+            "--cluster": ",".join(cluster),
+            "--founding-wait": 0,  # the members never change, so there is no older cluster
+            "--fronts": 0,  # the nodes share this machine's cores already
+            "--listen": self._address_of(name),
+            "--peer-listen": self._address_of(name, PEER_PORT_OFFSET),
+        }
+        command = [sys.executable, "-P", "-m", "quorumq.node", "serve", *self._flags]
+        for flag, value in flags.items():
+            command += [flag, str(value)]
+        return command
 
 
 async def _relay_log(process: asyncio.subprocess.Process) -> int:

@@ -17,7 +17,7 @@ from typing import Any
 
 from quorumq.chaos.bench import usage
 from quorumq.chaos.bench.drivers.clients import RetryingClient
-from quorumq.chaos.bench.drivers.driver import POLL_S, SEQ_DIGITS, Driver, Load, Refused
+from quorumq.chaos.bench.drivers.driver import POLL_S, SEQ_DIGITS, BrokerDriver, Load, Refused
 from quorumq.chaos.harness.waiting import poll
 
 WARM_UP_S = 1
@@ -44,7 +44,7 @@ def body(number: int, size: int) -> bytes:
 
 @contextlib.asynccontextmanager
 async def own_queue(load: Load) -> AsyncIterator[None]:
-    async def administer(step: Callable[[Driver], Awaitable[None]], seconds: float) -> None:
+    async def administer(step: Callable[[BrokerDriver], Awaitable[None]], seconds: float) -> None:
         with contextlib.closing(RetryingClient(load, errors, 0, 1, 5)) as client:
             await asyncio.wait_for(client.retry(step), seconds)
 
@@ -132,7 +132,7 @@ class Run:
         while True:
             await client.retry(self._receive_and_delete)
 
-    async def _receive_and_delete(self, driver: Driver) -> None:
+    async def _receive_and_delete(self, driver: BrokerDriver) -> None:
         messages, fresh = await driver.receive(), 0
         copy = driver.queue_number % self._copies
         for received, _ in messages:
@@ -186,7 +186,9 @@ class Run:
         elif self._paced:
             for name, spans in ("ack", self._acks), ("delivery", self._arrivals):
                 took_ms = sorted((b - a) * 1e3 for a, b in spans if start <= a < end)
-                for percent in (50, 99) if took_ms else ():
+                if not took_ms:
+                    continue
+                for percent in 50, 99:
                     percentile = took_ms[len(took_ms) * percent // 100]
                     figures[f"{name}_p{percent}_ms"] = round(percentile, 2)
         doubtful = [

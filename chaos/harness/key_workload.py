@@ -12,7 +12,7 @@ from quorumq.client.errors import Refused, Unreachable
 PAUSE_S_MAX = 1.0
 
 
-class Keys(Protocol):
+class KeyCalls(Protocol):
     """Calls retry as an SDK does, and then raise `Refused` or `Unreachable`."""
 
     async def create_key(self, name: str) -> bool:
@@ -23,7 +23,7 @@ class Keys(Protocol):
 
 
 async def cycle_keys(
-    keys: Keys, random: Random, now: Callable[[], float], events: list[Event]
+    keys: KeyCalls, random: Random, now: Callable[[], float], events: list[Event]
 ) -> None:
     async def record(action: KeyAction, method: Callable[[str], Awaitable[bool | None]]) -> bool:
         events.append(call := KeyCall(action, name, now(), now(), "unknown"))

@@ -15,10 +15,20 @@ _Aim = Callable[[list[str]], None]
 
 # Not all of AWS_* is cleared, as an application's own settings often begin so too.
 _CLEARED = (
-    *("AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN"),
-    *("AWS_CREDENTIAL_EXPIRATION", "AWS_ACCOUNT_ID", "AWS_CA_BUNDLE", "AWS_DEFAULTS_MODE"),
-    *("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "AWS_USE_FIPS_ENDPOINT", "AWS_USE_DUALSTACK_ENDPOINT"),
-    *("AWS_CSM_ENABLED", "QUORUMQ_ACCESS_KEY_ID", "QUORUMQ_SECRET_ACCESS_KEY"),
+    "AWS_PROFILE",
+    "AWS_DEFAULT_PROFILE",
+    "AWS_SESSION_TOKEN",
+    "AWS_SECURITY_TOKEN",
+    "AWS_CREDENTIAL_EXPIRATION",
+    "AWS_ACCOUNT_ID",
+    "AWS_CA_BUNDLE",
+    "AWS_DEFAULTS_MODE",
+    "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS",
+    "AWS_USE_FIPS_ENDPOINT",
+    "AWS_USE_DUALSTACK_ENDPOINT",
+    "AWS_CSM_ENABLED",
+    "QUORUMQ_ACCESS_KEY_ID",
+    "QUORUMQ_SECRET_ACCESS_KEY",
 )
 _SET = {
     "AWS_ACCESS_KEY_ID": "test",
@@ -68,8 +78,9 @@ def _quorumq_aim(monkeypatch: pytest.MonkeyPatch) -> Iterator[_Aim]:
     for name, value in _SET.items():
         monkeypatch.setenv(name, value)
     direct = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
-    for name in ("no_proxy", "NO_PROXY") if direct != "*" else ():
-        monkeypatch.setenv(name, f"{direct},127.0.0.1".lstrip(","))
+    if direct != "*":
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.setenv(name, f"{direct},127.0.0.1".lstrip(","))
 
     def aim(endpoints: list[str]) -> None:
         monkeypatch.setenv("QUORUMQ_ENDPOINT", ",".join(endpoints))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any, Protocol, TypeVar, get_args
 
-from quorumq.chaos.harness.key_workload import Keys, cycle_keys
+from quorumq.chaos.harness.key_workload import KeyCalls, cycle_keys
 from quorumq.chaos.harness.pace import Pace
 from quorumq.chaos.judge.history import (
     COPY_MARK,
@@ -66,7 +66,8 @@ def item_for(body: str, group: str = "", message_id: str = "", receive_count: in
 
 
 def _in_queue(item: Item, queue: QueueRole) -> Item:
-    item.token += f"{COPY_MARK}{queue}" * (queue in SUBSCRIBERS)
+    if queue in SUBSCRIBERS:
+        item.token += f"{COPY_MARK}{queue}"
     return item
 
 
@@ -86,7 +87,7 @@ class Workload:
     def now(self) -> float:
         return round(self._loop.time() - self._began, 6)
 
-    def start(self, keys: Keys | None = None) -> None:
+    def start(self, keys: KeyCalls | None = None) -> None:
         producers = [self._produce("standard"), self._produce("source")]
         producers += map(self._produce_in_order, GROUPS)
         consumed = [queue for queue in ROLES if queue != "parked"]

@@ -78,7 +78,8 @@ def check(events: Sequence[Event]) -> list[Violation]:
             found += _check_deliveries(story.of_message(message_id), jumps)
         # One of each kind says enough about a message.
         violations += [Violation(kind, token, detail) for kind, detail in dict(found).items()]
-    violations += _check_fan_out(stories) if drained else ()
+    if drained:
+        violations += _check_fan_out(stories)
     return violations + list(_check_fifo_order(calls, stories))
 
 

@@ -166,7 +166,8 @@ def read(path: Path) -> list[Event]:
     with path.open(encoding="utf-8-sig", errors="replace") as lines:
         for number, line in enumerate(lines, 1):
             try:
-                events += [decode(line)] if line.strip() else []
+                if line.strip():
+                    events.append(decode(line))
             except ValueError as error:
                 raise BadHistory(f"Line {number} of {path} is not an event: {error}.") from None
     if not any(isinstance(event, End) for event in events):

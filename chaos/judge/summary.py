@@ -35,7 +35,11 @@ class Summary:
     @property
     def verdict(self) -> str:
         count = len(self.violations)
-        return f"FAIL: {count:,} violation{'s' * (count > 1)}" if count else "PASS: no violation"
+        return (
+            f"FAIL: {count:,} violation{'s' if count > 1 else ''}"
+            if count
+            else "PASS: no violation"
+        )
 
     def by_kind(self) -> dict[Kind, list[Violation]]:
         found = {kind: [each for each in self.violations if each.kind is kind] for kind in Kind}
@@ -45,7 +49,9 @@ class Summary:
         """The longest time without an acknowledged send that the fault overlaps."""
         times = self._acknowledged_at
         first, last = bisect_left(times, fault.began), bisect_right(times, fault.ended)
-        around = [fault.began, *times[first : last + 1], *[self.seconds] * (last == len(times))]
+        around = [fault.began, *times[first : last + 1]]
+        if last == len(times):  # no send was acknowledged after it
+            around.append(self.seconds)
         return max((later - earlier for earlier, later in pairwise(around)), default=0)
 
     def _figures(self) -> list[str]:

@@ -22,7 +22,9 @@ def enter_own_namespace(_node_count: int) -> str:
     """Restart this program in a mount namespace, unless it is in one. Return any obstacle."""
     if os.environ.get(_ENTERED) == str(os.getpid()):
         return ""
-    for unshare in (["unshare", "-m"], ["unshare", "-rm"]) if shutil.which("unshare") else ():
+    if not shutil.which("unshare"):
+        return "it mounts disks, which takes the program `unshare`"
+    for unshare in ["unshare", "-m"], ["unshare", "-rm"]:
         with tempfile.TemporaryDirectory() as folder:
             trial = [*unshare, "mount", "-t", "tmpfs", "tmpfs", folder]
             may_mount = subprocess.run(trial, capture_output=True).returncode == 0

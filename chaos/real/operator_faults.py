@@ -30,4 +30,4 @@ async def membership(cluster: RiggedCluster) -> str:
     if wiped:
         cluster.wipe(node)
     await cluster.administer("add-member", name=node.name, address=f"{HOST}:{node.peer_port}")
-    return f"{node.name} removed, and added again{' empty' * wiped}"
+    return f"{node.name} removed, and added again{' empty' if wiped else ''}"

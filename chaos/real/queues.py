@@ -55,9 +55,10 @@ class HttpQueues:
 
     async def send(self, queue: QueueRole, bodies: list[str], group: str) -> list[str]:
         entries = [{"MessageBody": body} for body in bodies]
-        for entry in entries if group else ():
-            digest = hashlib.sha256(entry["MessageBody"].encode()).hexdigest()
-            entry |= {"MessageGroupId": group, "MessageDeduplicationId": digest}
+        if group:
+            for entry in entries:
+                digest = hashlib.sha256(entry["MessageBody"].encode()).hexdigest()
+                entry |= {"MessageGroupId": group, "MessageDeduplicationId": digest}
         results = await self._batch("SendMessageBatch", queue, entries)
         if not all(results):
             raise Refused("Failed", "Not every message was taken.", after_retry=True)

@@ -37,7 +37,8 @@ class SimulatedQueues:
         redrive = DeadLetterLink("arn:dead", RECEIVE_COUNT_MAX)
         for name in "parked", "standard", "q.fifo", "dead", "source", *SUBSCRIBERS:
             attributes = {"VisibilityTimeout": str(VISIBILITY_S)}
-            attributes |= {"RedrivePolicy": redrive.as_text()} if name == "source" else {}
+            if name == "source":
+                attributes["RedrivePolicy"] = redrive.as_text()
             await self._call(commands.CreateQueue(name, attributes, {}))
         # A front finds the targets from the subscriptions. Here they are given outright.
         _, state = await self._call(
@@ -65,8 +66,9 @@ class SimulatedQueues:
 
     async def send(self, queue: QueueRole, bodies: list[str], group: str) -> list[str]:
         messages = [commands.NewMessage(body.encode(), len(body), group=group) for body in bodies]
-        for message in messages if group else ():
-            message.deduplication = hashlib.sha256(message.payload).digest()
+        if group:
+            for message in messages:
+                message.deduplication = hashlib.sha256(message.payload).digest()
         results, _ = await self._call(commands.Send(_name(queue), messages))
         return list(map(str, results.items))
 

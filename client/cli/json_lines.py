@@ -16,14 +16,22 @@ from quorumq.client.messages import (
 
 JSON_LINE_BYTES_MAX = 8 * MESSAGE_BYTES_MAX  # escaping can make a message six times as long
 _FIELDS = (
-    *("id", "body", "attributes", "sent_at", "first_received_at", "receive_count"),
-    *("group_id", "deduplication_id", "sequence_number", "trace_header"),
+    "id",
+    "body",
+    "attributes",
+    "sent_at",
+    "first_received_at",
+    "receive_count",
+    "group_id",
+    "deduplication_id",
+    "sequence_number",
+    "trace_header",
 )
 
 _Body = Annotated[str, msgspec.Meta(min_length=1)]
 
 
-class Content(NamedTuple):
+class Outgoing(NamedTuple):
     """What of a message is sent again."""
 
     body: str
@@ -62,7 +70,7 @@ def as_json_line(message: Message) -> str:
     return msgspec.json.encode(fields).decode()
 
 
-def parse_json_line(text: str, queue_name: str | None) -> Content:
+def parse_json_line(text: str, queue_name: str | None) -> Outgoing:
     try:
         fields = msgspec.json.decode(text, type=dict[str, object])
         if "body" in fields:
@@ -73,24 +81,22 @@ def parse_json_line(text: str, queue_name: str | None) -> Content:
         raise _bad_line(f"It is not a message as {writers} print them: {error}.") from None
 
 
-def _from_received(line: _Received) -> Content:
+def _from_received(line: _Received) -> Outgoing:
     exact = line.message_attributes
     attributes = line.attributes if exact is None else _typed(exact)
-    return Content(line.body, dict(attributes), line.group_id, line.trace_header)
+    return Outgoing(line.body, dict(attributes), line.group_id, line.trace_header)
 
 
-def _from_peeked(line: _Peeked, queue_name: str | None) -> Content:
-    if queue_name and line.queue not in (
-        None,
-        queue_name,
-    ):  # a salvaged folder may hold many queues
+def _from_peeked(line: _Peeked, queue_name: str | None) -> Outgoing:
+    # A salvaged folder may hold many queues.
+    if queue_name and line.queue not in (None, queue_name):
         raise _bad_line(
             f"It belongs to the queue {line.queue[:100]}. Use `salvage --queue {queue_name}`."
         )
     if line.body_is_cut:
         raise _bad_line("It has only the start of its body.")
     group_id, trace_header = map(line.attributes.get, ("MessageGroupId", TRACE_HEADER))
-    return Content(line.body, _typed(line.message_attributes), group_id, trace_header)
+    return Outgoing(line.body, _typed(line.message_attributes), group_id, trace_header)
 
 
 def _typed(attributes: dict[str, _Attribute]) -> dict[str, AttributeValue]:

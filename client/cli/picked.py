@@ -24,14 +24,14 @@ from quorumq.client.cli.selection import (
 )
 from quorumq.client.terminal import escaped
 
-Place = dict[str, str | None]
+MessageAddress = dict[str, str | None]
 
 _PICKED_MAX = 100  # in one call
 _SHOWN_MAX = 20
 
 
 class Picked(NamedTuple):
-    places: list[Place]
+    addresses: list[MessageAddress]
     first: list[Found]
 
 
@@ -56,8 +56,8 @@ def remove(
     source = client.queue(queue)
     picked = pick(client, source, selection)
     if not yes:
-        confirm(client, picked, f"Delete {len(picked.places):,} messages from {queue} for good?")
-    outcome = act(client, "QuorumQ.RemoveMessages", picked.places, QueueUrl=source.url)
+        confirm(client, picked, f"Delete {len(picked.addresses):,} messages from {queue} for good?")
+    outcome = act(client, "QuorumQ.RemoveMessages", picked.addresses, QueueUrl=source.url)
     report("Deleted", outcome, as_json)
 
 
@@ -67,11 +67,11 @@ def pick(client: BlockingClient, source: BlockingQueue, selection: Selection) ->
     unseen = {each.lower() for each in selection.get("MessageIds", ())}
     for message in search(client, source, selection, SHOWN_CHARACTERS, sys.maxsize):
         group = message["Attributes"].get("MessageGroupId")
-        picked.places.append({"Position": message["Position"], "MessageGroupId": group})
+        picked.addresses.append({"Position": message["Position"], "MessageGroupId": group})
         if len(picked.first) < _SHOWN_MAX:
             picked.first.append(message)
         unseen.discard(message["MessageId"])
-    if unseen or not picked.places:
+    if unseen or not picked.addresses:
         what = f"with the id {min(unseen)} " if unseen else ""
         raise click.ClickException(f"No message {what}matches, so nothing was changed.")
     return picked
@@ -79,7 +79,7 @@ def pick(client: BlockingClient, source: BlockingQueue, selection: Selection) ->
 
 def confirm(client: BlockingClient, picked: Picked, question: str) -> None:
     click.echo(as_table(picked.first), err=True)
-    if more := len(picked.places) - len(picked.first):
+    if more := len(picked.addresses) - len(picked.first):
         click.echo(f"And {more:,} more, which `quorumq peek` shows with --count.", err=True)
     confirm_at(client.endpoints, question)
 
@@ -94,7 +94,7 @@ def stop_as_on_ctrl_c() -> None:
 def act(
     client: BlockingClient,
     action: str,
-    places: list[Place],
+    addresses: list[MessageAddress],
     per_second: int | None = None,
     **parameters: str | None,
 ) -> Outcome:
@@ -102,17 +102,17 @@ def act(
     step = min(per_second or _PICKED_MAX, _PICKED_MAX)
     stop_as_on_ctrl_c()
     try:
-        for start in range(0, len(places), step):
+        for start in range(0, len(addresses), step):
             if per_second:
                 time.sleep(max(began + start / per_second - time.monotonic(), 0))
-            answer = client.call(action, Messages=places[start : start + step], **parameters)
+            answer = client.call(action, Messages=addresses[start : start + step], **parameters)
             outcome.done += answer["Done"]
             outcome.left.update(each["Message"] for each in answer["Failed"])
     except (KeyboardInterrupt, Refused, Unreachable) as error:
         reason = f"{str(error).rstrip('.') or 'It was stopped'}."
         if not isinstance(error, Refused) or error.after_retry:
             reason += f" Up to {step} of these may have been under way."
-        outcome.left[reason] = len(places) - outcome.done - outcome.left.total()
+        outcome.left[reason] = len(addresses) - outcome.done - outcome.left.total()
     return outcome
 
 

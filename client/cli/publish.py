@@ -5,9 +5,9 @@ from typing import Any
 import click
 
 from quorumq.client.async_client import Client
-from quorumq.client.cli.json_lines import Content
+from quorumq.client.cli.json_lines import Outgoing
 from quorumq.client.cli.remote import PATIENCE_S, endpoint_option
-from quorumq.client.cli.sending import Target, message_options, send_all
+from quorumq.client.cli.sending import Recipient, message_options, send_all
 from quorumq.client.messages import Sent, attributes_to_wire
 from quorumq.client.parameters import given
 from quorumq.client.settings import ClientSettings
@@ -26,12 +26,12 @@ def publish(name: str, settings: ClientSettings, subject: str | None, **message:
     published, and the exit status is 1.
     """
 
-    async def find_target(client: Client) -> Target:
+    async def find_target(client: Client) -> Recipient:
         async with Client(settings, patience_s=PATIENCE_S) as impatient:
             arn = (await impatient.topic(name)).arn
         found = await client.topic(arn)
 
-        async def publish_one(content: Content, deduplication_id: str | None) -> Sent:
+        async def publish_one(content: Outgoing, deduplication_id: str | None) -> Sent:
             return await found.publish(
                 content.body,
                 attributes=content.attributes,
@@ -41,7 +41,7 @@ def publish(name: str, settings: ClientSettings, subject: str | None, **message:
                 trace_header=content.trace_header,
             )
 
-        async def check(content: Content) -> None:
+        async def check(content: Outgoing) -> None:
             request = given(
                 Subject=subject,
                 MessageAttributes=attributes_to_wire(content.attributes),
@@ -50,6 +50,6 @@ def publish(name: str, settings: ClientSettings, subject: str | None, **message:
             )
             await client.call(f"{TOPICS}CheckMessage", TopicArn=arn, Message="check", **request)
 
-        return Target(None, found.fifo, publish_one, check)
+        return Recipient(None, found.fifo, publish_one, check)
 
     send_all(settings, find_target, **message)

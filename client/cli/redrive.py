@@ -57,9 +57,9 @@ def redrive(
     found = picked.pick(client, source, selection)
     if not (yes or "MessageIds" in selection):
         where = f"to {destination}" if destination else "back to where they came from"
-        picked.confirm(client, found, f"Move {len(found.places):,} messages {where}?")
+        picked.confirm(client, found, f"Move {len(found.addresses):,} messages {where}?")
     outcome = picked.act(
-        client, _MOVE, found.places, per_second, QueueUrl=source.url, Destination=destination
+        client, _MOVE, found.addresses, per_second, QueueUrl=source.url, Destination=destination
     )
     picked.report("Moved", outcome, as_json)
 
@@ -83,8 +83,8 @@ def _move_all(
             click.echo(f"{stopped} Going on with the others.", err=True)
             # If the search for them is cut short, the task's outcome stands.
             with contextlib.suppress(KeyboardInterrupt, Refused, Unreachable, click.ClickException):
-                places, _ = picked.pick(client, source, {"State": "visible"})
-                outcome = picked.act(client, _MOVE, places, per_second, QueueUrl=source.url)
+                addresses, _ = picked.pick(client, source, {"State": "visible"})
+                outcome = picked.act(client, _MOVE, addresses, per_second, QueueUrl=source.url)
                 outcome.done += task[_MOVED]
     return task, outcome
 

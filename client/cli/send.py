@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from quorumq.client.async_client import Client
-from quorumq.client.cli.json_lines import Content
+from quorumq.client.cli.json_lines import Outgoing
 from quorumq.client.cli.options import Parsed
 from quorumq.client.cli.remote import create_option, endpoint_option, find_queue, queue_argument
-from quorumq.client.cli.sending import Target, message_options, send_all
+from quorumq.client.cli.sending import Recipient, message_options, send_all
 from quorumq.client.errors import Refused
 from quorumq.client.messages import Sent, attributes_to_wire
 from quorumq.client.parameters import given
@@ -60,10 +60,10 @@ def send(
         flag = "--at" if at else "--delay-seconds"
         raise click.UsageError(f"A FIFO queue takes no {flag}. Set its DelaySeconds.")
 
-    async def find_target(client: Client) -> Target:
+    async def find_target(client: Client) -> Recipient:
         found = await client.queue(await find_queue(settings, queue, create))
 
-        async def send_one(content: Content, deduplication_id: str | None) -> Sent:
+        async def send_one(content: Outgoing, deduplication_id: str | None) -> Sent:
             return await found.send(
                 content.body,
                 attributes=content.attributes,
@@ -75,14 +75,14 @@ def send(
             )
 
         delay_s = seconds_until(at) if at else delay_seconds
-        return Target(
+        return Recipient(
             found.name, found.fifo, send_one, partial(_check, client, found, delay_s=delay_s)
         )
 
     send_all(settings, find_target, **message)
 
 
-async def _check(client: Client, queue: Queue, content: Content, delay_s: int | None) -> None:
+async def _check(client: Client, queue: Queue, content: Outgoing, delay_s: int | None) -> None:
     """An entry with no body meets all other checks, and stores nothing."""
     entry = given(
         Id="check",

@@ -13,7 +13,7 @@ import click
 from quorumq.client.async_client import Client
 from quorumq.client.batching import CAUSED_BY_AN_ENTRY
 from quorumq.client.cli.attributes import attribute_option
-from quorumq.client.cli.json_lines import JSON_LINE_BYTES_MAX, Content, parse_json_line
+from quorumq.client.cli.json_lines import JSON_LINE_BYTES_MAX, Outgoing, parse_json_line
 from quorumq.client.cli.lines import Line, LineSplitter
 from quorumq.client.cli.options import matching
 from quorumq.client.cli.remote import Command
@@ -28,12 +28,12 @@ _FIFO_ID = matching("ID", r"(?s).+", "an id, as it is empty")
 _Send = Callable[[str], Awaitable[Sent]]
 
 
-class Target(NamedTuple):
+class Recipient(NamedTuple):
     queue_name: str | None  # a topic has none
     fifo: bool
-    send: Callable[[Content, str | None], Awaitable[Sent]]  # with its deduplication id
+    send: Callable[[Outgoing, str | None], Awaitable[Sent]]  # with its deduplication id
     # It has the server check the caller's rights and this content, and stores nothing.
-    check: Callable[[Content], Coroutine[Any, Any, None]]
+    check: Callable[[Outgoing], Coroutine[Any, Any, None]]
 
 
 def message_options(command: Command) -> Command:
@@ -61,7 +61,7 @@ def message_options(command: Command) -> Command:
 
 def send_all(
     settings: ClientSettings,
-    find_target: Callable[[Client], Coroutine[Any, Any, Target]],
+    find_target: Callable[[Client], Coroutine[Any, Any, Recipient]],
     body: str | None,
     group: str | None,
     deduplication_id: str | None,
@@ -71,14 +71,14 @@ def send_all(
     if deduplication_id and body is None:
         raise click.UsageError("--deduplication-id needs BODY: it would drop all lines but one.")
 
-    def with_flags(line: Content) -> Content:
+    def with_flags(line: Outgoing) -> Outgoing:
         return line._replace(
             attributes={**attributes, **line.attributes},
             group_id=line.group_id or group or ("default" if target.fifo else None),
         )
 
     async def send_one(text: str) -> Sent:
-        line = parse_json_line(text, target.queue_name) if as_json else Content(text, {})
+        line = parse_json_line(text, target.queue_name) if as_json else Outgoing(text, {})
         # Without a random id, content-based deduplication would drop a log's repeated lines.
         # A replayed message's own id would drop it too, for five minutes after its first send.
         random_id = uuid.uuid4().hex if target.fifo else None
@@ -92,7 +92,7 @@ def send_all(
                 click.echo(runner.run(send_one(body)).id)
                 return
             # A line that has been read is gone from its source, so a refusal must come first.
-            runner.run(target.check(with_flags(Content("", {}))))
+            runner.run(target.check(with_flags(Outgoing("", {}))))
             splitter = LineSplitter(JSON_LINE_BYTES_MAX) if as_json else LineSplitter()
             if _send_input(runner, splitter, send_one, as_json):
                 raise SystemExit(1)
@@ -128,8 +128,9 @@ def _send_input(
         try:
             runner.run(_send_lines(unsent, send_one, stops=is_only_copy and as_json))
         finally:
-            for line in unsent.values() if is_only_copy else ():
-                click.echo(escaped(line.text) if os.isatty(1) else line.text.encode())
+            if is_only_copy:
+                for line in unsent.values():
+                    click.echo(escaped(line.text) if os.isatty(1) else line.text.encode())
         refused += len(unsent)
         if not chunk:
             return refused

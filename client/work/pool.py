@@ -128,7 +128,9 @@ class Pool:
                     self._consumer.fail(message)
                     logger.warning(
                         "Message %s failed on receive %d: %s",
-                        *(message.id, message.receive_count, problem),
+                        message.id,
+                        message.receive_count,
+                        problem,
                     )
             self.stop()  # the consumer may have ended by itself, with an error
         finally:

@@ -46,9 +46,11 @@ class Worker:
                 ours, theirs = map(unless_started.enter_context, socket.socketpair())
                 # With asyncio's own pipe, `wait` would also wait for the job's forks to end.
                 lifeline, their_lifeline = map(unless_started.enter_context, socket.socketpair())
+                python = [sys.executable, "-P", "-u", "-m", child.__name__]
+                arguments = [str(theirs.fileno()), job.kind, *job.words]
                 process = await asyncio.create_subprocess_exec(
-                    *(sys.executable, "-P", "-u", "-m", child.__name__, str(theirs.fileno())),
-                    *(job.kind, *job.words),
+                    *python,
+                    *arguments,
                     stdin=their_lifeline.fileno(),
                     pass_fds=[theirs.fileno()],
                     start_new_session=True,  # so that Ctrl-C reaches only the pool

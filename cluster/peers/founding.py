@@ -82,14 +82,16 @@ def is_foreign(ours: Hello, theirs: Hello) -> bool:
 def reason_to_stop(ours: Hello, foreigners: Collection[Hello]) -> str | None:
     """Say so if it is this node that is in the wrong cluster, since it must take no messages."""
     own_id = cluster_id(ours.founders)
-    rivals = [peer for peer in foreigners if cluster_id(peer.founders) not in ours.supersedes]
-    for peer in rivals:
+    of_other_clusters = [
+        peer for peer in foreigners if cluster_id(peer.founders) not in ours.supersedes
+    ]
+    for peer in of_other_clusters:
         if own_id in peer.supersedes:
             return (
                 f"This node's cluster was given up when {peer.name!r} was recovered from it. To "
                 "join the new one, start this node on an empty --data and add it as a member."
             )
-        outvoted = 2 * len(rivals) > len(ours.members or ours.listed)
+        outvoted = 2 * len(of_other_clusters) > len(ours.members or ours.listed)
         if ours.name in peer.members and (outvoted or len(peer.members) > len(ours.members)):
             return (
                 f"This node's data belongs to cluster {own_id}, but {peer.name!r} expects it in "

@@ -27,7 +27,7 @@ REDIAL_SECOND_S = 0.3  # the node whose name sorts second waits longer, so that 
 REDIAL_REFUSED_S = 2.0
 PING_S = 1.0
 SILENT_PINGS_MAX = 5
-RIVALS_TO_REPORT = 10  # a rival calls under the name of a linked peer, but with another id
+NAMESAKES_TO_REPORT = 10  # calls under the name of a linked peer, but with another id
 
 logger = logging.getLogger(__name__)
 _encode = msgspec.msgpack.Encoder().encode
@@ -50,7 +50,7 @@ class _Link(asyncio.Protocol):
         self.peer: Hello | None = None
         self.has_room = True
         self.refused = False
-        self.silent_pings = self.rivals = 0
+        self.silent_pings = self.namesakes = 0
         self.ended = asyncio.Event()
         self._links, self._accepted = links, accepted
         self._buffer = bytearray()
@@ -164,8 +164,8 @@ class Links:
             elif other.peer.name != hello.name:
                 continue
             elif other.silent_pings <= 2:
-                other.rivals += 1
-                if other.rivals < RIVALS_TO_REPORT:  # the old link may be about to close
+                other.namesakes += 1
+                if other.namesakes < NAMESAKES_TO_REPORT:  # the old link may be about to close
                     link.close()
                     return
                 objection = objection or f"Two nodes answer to the name {hello.name!r}."

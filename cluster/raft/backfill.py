@@ -83,8 +83,9 @@ class Backfill:
             self._source_number += 1
             due += self._requests.values()
         # When enough has arrived, only a request that the storing is waiting for may go.
-        is_full = self._arrived_bytes >= ANSWERS_AHEAD * self._answer_bytes
-        requests_max = REQUESTS_AT_ONCE if not is_full else 0 if self._busy else 1
+        requests_max = REQUESTS_AT_ONCE
+        if self._arrived_bytes >= ANSWERS_AHEAD * self._answer_bytes:
+            requests_max = 0 if self._busy else 1
         while self._keys and len(self._requests) < requests_max:
             keys = self._keys[: self._request_size]
             del self._keys[: self._request_size]

@@ -356,7 +356,10 @@ class Engine:
             library.committed = body["committed"]
         counted = body["next_node_idx"] - 1
         self._reached[peer] = reached = min(body.get("reached", counted), self._log.last)
-        (self._uncounted.discard if body["success"] and counted else self._uncounted.add)(peer)
+        if body["success"] and counted:
+            self._uncounted.discard(peer)
+        else:
+            self._uncounted.add(peer)
         move = max if body["success"] else min  # acks only move it forward, refusals back [14]
         library.next_index[peer] = next_index = move(before, reached + 1)
         self._follower_lags |= self._log.first < next_index <= self._log.last
@@ -380,7 +383,8 @@ class Engine:
         members = members_in(entry)
         if members or self._member_changes[-1].index >= index:
             self._member_changes = [each for each in self._member_changes if each.index < index]
-            self._member_changes += [_MemberChange(index, members)] if members else []
+            if members:
+                self._member_changes.append(_MemberChange(index, members))
             self._load_members()
 
     def _start_from(self, checkpoint: Position) -> None:

@@ -62,7 +62,9 @@ class Membership:
 
     def fit_to_lead(self) -> Iterator[Peer]:
         engine = self._engine
-        for peer in self._peers.values() if engine.leads else ():
+        if not engine.leads:
+            return
+        for peer in self._peers.values():
             if peer.id in engine.voters and peer.ready and engine.is_responsive(peer.id):
                 yield peer
 
@@ -96,7 +98,8 @@ class Membership:
             return f"{member.address} is the address of {owner.name}."
         if member not in self._engine.members:
             loners = {peer.name for peer in self._peers.values() if peer.lists_only_itself}
-            loners |= set(self.listed) if len(self.listed) == 1 else set()
+            if len(self.listed) == 1:
+                loners.update(self.listed)
             if loner := next((each.name for each in others if each.name in loners), None):
                 return (
                     f"{loner} lists only itself in --cluster, so if it lost its disk it would "

@@ -32,11 +32,9 @@ class Pace:
 
     def hand_over_if_slow(self, followers: Iterable[Peer]) -> None:
         """Call it regularly, with no followers when this node does not lead."""
-        faster = [
-            peer
-            for peer in (followers if self.sync_s >= SLOW_SYNC_S else ())
-            if 0 < peer.sync_s * FASTER_BY <= self.sync_s
-        ]
+        faster = []
+        if self.sync_s >= SLOW_SYNC_S:
+            faster = [peer for peer in followers if 0 < peer.sync_s * FASTER_BY <= self.sync_s]
         if not faster:
             self._outpaced_since = None
         elif self._outpaced_since is None:

@@ -129,8 +129,10 @@ class Replica:
     def follower_lags(self) -> dict[str, int]:
         """On the leader: the committed entries that each follower has not vouched for, if known."""
         engine, lags = self.engine, {}
+        if not engine.leads:
+            return {}
         ids = {peer.name: peer.id for peer in self.peers.values()}
-        for member in engine.members if engine.leads else ():
+        for member in engine.members:
             node_id = ids.get(member.name, member.id)
             held = max(engine.matched(node_id), self._witness.last_held_by(node_id))
             if (held or engine.reached(node_id)) and node_id != self.id:

@@ -39,7 +39,7 @@ class PageContents:
             if ask.path != "/admin/backup":
                 yield await self._whole_page(ask)
                 return
-            await self._core.keys.read()  # without keys, a restore could not check the secret
+            await self._core.sealing.read()  # without keys, a restore could not check the secret
             dump = backup_file.parts(self._core.queues.store.dump())
             async with aclosing(operations.read_out(self._host, dump)) as parts:
                 first = await anext(parts)
@@ -83,7 +83,7 @@ class PageContents:
     def _signing_certificate(self, path: str) -> PagePart:
         sealed, keyring = (
             self._core.queues.state.tracker.header.signing_key,
-            self._core.keys.keyring(),
+            self._core.sealing.keyring(),
         )
         signer = Signer.unseal(sealed, keyring) if sealed and keyring else None
         if signer and path == CERTIFICATE_PATH.format(signer.id):

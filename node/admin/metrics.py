@@ -185,9 +185,10 @@ def _cluster_metrics(host: Host) -> Iterator[Metric]:
         "quorumq_follower_lag_entries", "On the leader: log entries behind.", labels=["follower"]
     )
     known = replica.follower_lags()
-    for member in engine.members if engine.leads else ():
-        if member.id != replica.id:
-            lag.add_metric([member.name], known.get(member.name, engine.committed))
+    if engine.leads:
+        for member in engine.members:
+            if member.id != replica.id:
+                lag.add_metric([member.name], known.get(member.name, engine.committed))
     yield lag
 
 

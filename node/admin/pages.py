@@ -13,7 +13,7 @@ from quorumq.node.front.access.pages import PageAccess
 from quorumq.node.front.driver import Driver
 from quorumq.node.front.http.aiohttp_connection import Handler
 from quorumq.node.front.http.messages import Client
-from quorumq.node.keys.rights import Key, Right
+from quorumq.node.keys.rights import AccessKey, Right
 from quorumq.node.queues.commands import Call, Refresh
 from quorumq.node.sealing.publications import CERTIFICATE_PATH
 
@@ -96,7 +96,7 @@ class AdminPages:
         request: web.BaseRequest,
         arguments: dict[str, str] | None = None,
         actor: seam.Actor | None = None,
-        monitor: Key | None = None,
+        monitor: AccessKey | None = None,
         path: str = "",
     ) -> web.StreamResponse:
         number = next(self._numbers)

@@ -23,9 +23,11 @@ def check(file: str) -> None:
         checked = load_settings(Sources(Path(file), flags={}))
     except BadSetting as error:
         raise CannotRun(f"In {file}, {error}") from error
+    declared = f"{len(checked.declared.queues)} declared queues"
+    if checked.declared.topics:
+        declared += f" and {len(checked.declared.topics)} topics"
     click.echo(
         f"{file} is sound: node {checked.name} of {len(checked.host.listed)}, "
         f"{'HTTPS' if checked.certificate else 'HTTP'} on {checked.listen}, "
-        f"{len(checked.keys)} access keys, {len(checked.declared.queues)} declared queues"
-        f"{f' and {len(topics)} topics' if (topics := checked.declared.topics) else ''}."
+        f"{len(checked.keys)} access keys, {declared}."
     )

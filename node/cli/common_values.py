@@ -26,7 +26,9 @@ def common_values(out: Path, old: Path | None, flags: Mapping[str, str | None]) 
             raise CannotRun(f"{config} exists, but not {path}. Put it back, or change --out.")
         new = {name: secrets.token_hex(size) for name, size in _SECRET_BYTES.items()}
         return new | _DEFAULTS | wanted
-    kept = _DEFAULTS | (_values_in(config, []) if config else {})
+    kept = dict(_DEFAULTS)
+    if config:
+        kept |= _values_in(config, [])
     kept |= _values_in(path, required=list(_SECRET_BYTES))
     for name, value in wanted.items():
         if kept[name] != value:

@@ -58,7 +58,8 @@ def dev(
     Of a config file it reads only [queues], [topics], account_id, region and public_url.
     """
     names = {host.partition(":")[0].lower() for host in hosts}
-    names |= {urlsplit(url).hostname} if (url := sources[PUBLIC_URL]) else set()
+    if url := sources[PUBLIC_URL]:
+        names.add(urlsplit(url).hostname)
     takes_proxies = bool(names) or not listen.is_loopback
     memory = memory_plan(sources, fronts=0)
     development = Development(
@@ -80,22 +81,26 @@ def dev(
     async def run(folder: Path, secret: str) -> None:
         nowhere = Address("127.0.0.1", 0)  # it has no peers
         host = HostSettings(
-            {NAME: Address("127.0.0.1", 1)}, CHECKPOINT_BYTES, RESERVE_BYTES, 0, memory.state_bytes
+            listed={NAME: Address("127.0.0.1", 1)},
+            checkpoint_bytes=CHECKPOINT_BYTES,
+            reserve_bytes=RESERVE_BYTES,
+            founding_wait_s=0,
+            state_bytes_max=memory.state_bytes,
         )
         settings = Settings(
-            NAME,
-            folder / NAME,
-            listen,
-            nowhere,
-            host,
-            front,
-            (),
-            0,
-            None,
-            [secret],
-            declared,
-            False,
-            memory.limit_bytes,
+            name=NAME,
+            data=folder / NAME,
+            listen=listen,
+            peer_listen=nowhere,
+            host=host,
+            front=front,
+            keys=(),
+            fronts=0,
+            certificate=None,
+            cluster_secrets=[secret],
+            declared=declared,
+            logs_json=False,
+            memory_limit_bytes=memory.limit_bytes,
         )
         await Node(settings, on_ready=announce).run()
 

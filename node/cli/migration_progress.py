@@ -12,7 +12,7 @@ from quorumq.cluster.errors import CannotRun
 from quorumq.node.cli.definitions import say
 from quorumq.node.moving_in.denials import listed
 from quorumq.node.moving_in.queue_mover import Migration, QueueMover
-from quorumq.node.moving_in.source import Cause, SourceError
+from quorumq.node.moving_in.source import SourceError, Trouble
 
 SHOW_S = 5.0
 REMIND_S = 60.0  # a problem is shown again, or it would scroll away
@@ -129,12 +129,12 @@ def _problem_of(queue: QueueMover) -> str:
     if (problem := queue.problem) is None:
         since_s = queue.in_hand_since_s
         return _HELD_UP if since_s and time.monotonic() - since_s > SHOW_S else ""
-    is_hiccup = problem.cause is Cause.PASSING and time.monotonic() - problem.since_s < _HICCUP_S
+    is_hiccup = problem.cause is Trouble.PASSING and time.monotonic() - problem.since_s < _HICCUP_S
     return "" if is_hiccup else problem.text
 
 
 def _is_deleted(queue: QueueMover) -> bool:
-    return (problem := queue.problem) is not None and problem.cause is Cause.GONE
+    return (problem := queue.problem) is not None and problem.cause is Trouble.GONE
 
 
 def _grouped(states: Iterable[tuple[str, str]]) -> list[str]:

@@ -23,12 +23,13 @@ def up(sources: Sources) -> None:
         share = max(usable_memory_bytes() // int(nodes), MEMORY_LIMIT_BYTES_MIN)
         flags += [MEMORY_LIMIT.flag, str(share)]
     cluster = LocalCluster(int(nodes), port, data, secret, flags if keys else [*flags, "--no-auth"])
+    counted = "1 node" if nodes == "1" else f"{nodes} nodes"
     endpoint = f"{'https' if sources[TLS_CERT] else 'http'}://{HOST}:{port}"
 
     def announce() -> None:
         signing = ' --aws-sigv4 aws:amz:us-east-1:sqs --user "$KEY_ID:$SECRET"' if keys else ""
         click.echo(
-            f"quorumq is ready at {endpoint}, with {nodes} node{'s' * (nodes != '1')} and its "
+            f"quorumq is ready at {endpoint}, with {counted} and its "
             f"data in {data}. Try:\n\n"
             f"  curl{signing} {endpoint} -d Action=CreateQueue -d QueueName=jobs\n\n"
             f"The console is at {endpoint}/console. Ctrl-C stops the cluster."

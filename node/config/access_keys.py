@@ -12,7 +12,7 @@ from quorumq.node.keys.rights import (
     KEY_SECRET_LENGTH_MIN,
     PATTERN,
     PATTERN_RULE,
-    Key,
+    AccessKey,
     Right,
     is_fit_secret,
 )
@@ -28,7 +28,7 @@ _KeyTable = msgspec.defstruct(
 )
 
 
-def access_keys(sources: Sources) -> dict[str, Key]:
+def access_keys(sources: Sources) -> dict[str, AccessKey]:
     key_id, key_secret = sources.secret("access_key_id"), sources.secret("secret_access_key")
     tables = sources.file.get("keys", {})
     if not isinstance(tables, dict) or not all(isinstance(each, dict) for each in tables.values()):
@@ -36,12 +36,13 @@ def access_keys(sources: Sources) -> dict[str, Key]:
     if not (key_id or key_secret or tables):
         return {}
     if not (key_id and key_secret):
-        lacking = "secret" if key_id else "id" if key_secret else "id and secret"
+        parts = {"id": key_id, "secret": key_secret}
+        lacking = " and ".join(name for name, value in parts.items() if not value)
         raise CannotRun(f"The administrator's access key lacks its {lacking}. {HOW_TO_MAKE_A_KEY}")
     if key_id in tables:
         raise CannotRun(f"[keys.{key_id}] has the id of the administrator's key. Rename it.")
     # The administrator's id is never quoted, in case it was swapped with the secret.
-    keys = {"the administrator's access key": Key(key_id, key_secret)}
+    keys = {"the administrator's access key": AccessKey(key_id, key_secret)}
     keys |= {f"[keys.{name}]": _named_key(name, table) for name, table in tables.items()}
     owners = {sources.secret("cluster_secret"): "the cluster"}
     for label, key in keys.items():
@@ -54,7 +55,7 @@ def access_keys(sources: Sources) -> dict[str, Key]:
     return {key.id: key for key in keys.values()}
 
 
-def _check_key(label: str, key: Key) -> None:
+def _check_key(label: str, key: AccessKey) -> None:
     if not KEY_ID.fullmatch(key.id):
         raise CannotRun(f"The id of {label} must be 1 to 128 letters, digits and _.- only.")
     if not is_fit_secret(key.secret):
@@ -64,7 +65,7 @@ def _check_key(label: str, key: Key) -> None:
         )
 
 
-def _named_key(name: str, given: object) -> Key:
+def _named_key(name: str, given: object) -> AccessKey:
     try:
         table: Any = msgspec.convert(given, _KeyTable)
     except msgspec.ValidationError as error:
@@ -81,4 +82,4 @@ def _named_key(name: str, given: object) -> Key:
             raise CannotRun(
                 f"[keys.{name}] in the config file has the pattern {pattern!r}. {PATTERN_RULE}."
             )
-    return Key(name, table.secret.strip(), None if table.administrator else patterns)
+    return AccessKey(name, table.secret.strip(), None if table.administrator else patterns)

@@ -31,7 +31,7 @@ from quorumq.node.definitions.model import Definitions
 from quorumq.node.front.access.addressing import Addressing, Development
 from quorumq.node.front.base.names import Account
 from quorumq.node.front.settings import FrontSettings
-from quorumq.node.keys.rights import HOW_TO_MAKE_A_KEY, Key
+from quorumq.node.keys.rights import HOW_TO_MAKE_A_KEY, AccessKey
 
 _OR_DEV = "For development, in place of an emulator, run `quorumq dev`."
 
@@ -44,7 +44,7 @@ class Settings:
     peer_listen: Address
     host: HostSettings
     front: FrontSettings
-    keys: Sequence[Key]  # the administrator's comes first; empty with --no-auth
+    keys: Sequence[AccessKey]  # the administrator's comes first; empty with --no-auth
     fronts: int  # with 0, the one front runs in the core's process
     certificate: Certificate | None
     cluster_secrets: Sequence[str]  # the current one and, during a rotation, the previous one
@@ -78,26 +78,27 @@ def load_settings(sources: Sources) -> Settings:
     _check_exposure(keys, given["no_auth"], given["listen"], public_url)
     memory = memory_plan(sources, given["fronts"])
     front = front_settings(sources, memory)
+    host = HostSettings(
+        listed=cluster,
+        checkpoint_bytes=given["checkpoint_bytes"],
+        reserve_bytes=given["disk_reserve_bytes"],
+        founding_wait_s=given["founding_wait"],
+        state_bytes_max=memory.state_bytes,
+    )
     return Settings(
-        name,
-        given["data"],
-        given["listen"],
-        given["peer_listen"] or cluster[name],
-        HostSettings(
-            cluster,
-            given["checkpoint_bytes"],
-            given["disk_reserve_bytes"],
-            given["founding_wait"],
-            memory.state_bytes,
-        ),
-        front,
-        list(keys.values()),
-        memory.fronts,
-        Certificate(given["tls_cert"], given["tls_key"]) if given["tls_cert"] else None,
-        sources.cluster_secrets(),
-        document.in_config(sources.file, front.account),
-        given["log_format"] == "json",
-        memory.limit_bytes,
+        name=name,
+        data=given["data"],
+        listen=given["listen"],
+        peer_listen=given["peer_listen"] or cluster[name],
+        host=host,
+        front=front,
+        keys=list(keys.values()),
+        fronts=memory.fronts,
+        certificate=Certificate(given["tls_cert"], given["tls_key"]) if given["tls_cert"] else None,
+        cluster_secrets=sources.cluster_secrets(),
+        declared=document.in_config(sources.file, front.account),
+        logs_json=given["log_format"] == "json",
+        memory_limit_bytes=memory.limit_bytes,
     )
 
 
@@ -138,7 +139,7 @@ def _fronts(given: int | None, memory_bytes: int) -> int:
 
 
 def _check_exposure(
-    keys: Mapping[str, Key], no_auth: bool, listen: Address, public_url: str | None
+    keys: Mapping[str, AccessKey], no_auth: bool, listen: Address, public_url: str | None
 ) -> None:
     if keys and no_auth:
         raise CannotRun("An access key is set, and so is --no-auth. Remove one of them.")

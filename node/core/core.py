@@ -1,4 +1,4 @@
-"""What a node has once, however many fronts it has: its calls, keys and payloads."""
+"""What a node has once, however many fronts it has: its calls, payloads and keepers of keys."""
 
 import asyncio
 
@@ -13,7 +13,7 @@ from quorumq.node.core.memory import MemoryReserve
 from quorumq.node.core.payloads import PayloadReader
 from quorumq.node.core.queries.peeking import Peeker
 from quorumq.node.core.replicated import ReplicatedQueues
-from quorumq.node.core.sealing_keeper import KeyKeeper
+from quorumq.node.core.sealing_keeper import SealingKeeper
 from quorumq.node.keys import changes
 from quorumq.node.queues.commands import (
     Call,
@@ -33,11 +33,11 @@ class Core:
     ) -> None:
         self.host, self.queues, self.memory = host, queues, memory
         self.calls = Calls(host, queues, lambda: host.health.short_of_space, memory.short_members)
-        self.keys = KeyKeeper(host, queues, self.calls, secrets)
+        self.sealing = SealingKeeper(host, queues, self.calls, secrets)
         self.audit = AuditLog()
-        self.access = AccessKeeper(host, queues, self.calls, self.keys)
+        self.access = AccessKeeper(host, queues, self.calls, self.sealing)
         self._key_administration = KeyAdministration(
-            host, queues, self.calls, self.keys, self.access, self.audit
+            host, queues, self.calls, self.sealing, self.access, self.audit
         )
         self._making_a_signer = asyncio.Lock()
         self._payloads = PayloadReader(host, queues)
@@ -68,8 +68,8 @@ class Core:
 
     async def _install_signing_key(self) -> None:
         signer = await asyncio.to_thread(Signer.generate)
-        await self.keys.read()
-        keyring = self.keys.keyring()
+        await self.sealing.read()
+        keyring = self.sealing.keyring()
         assert keyring
         await self.calls.apply(Call(InstallSigningKey("", signer.seal(keyring))))
 
@@ -101,8 +101,8 @@ class Core:
                 return self._key_administration.summarize()
             case seam.RefreshIfReady():
                 return await self._refresh_if_ready()
-            case seam.ReadKeys():
-                return await self.keys.read()
+            case seam.ReadSealingKeys():
+                return await self.sealing.read()
             case seam.Peek():
                 return await self._peeker.peek(ask)
             case seam.LookAt():

@@ -146,7 +146,8 @@ class QueueGate:
             for target in new.targets:
                 queue = state.queues.get(target.queue)
                 if queue and not (target.is_barred or queue.delay_ms):
-                    arriving[queue.name] += not (queue.fifo and queue.backlog.has_group(new.group))
+                    waits_behind_its_group = queue.fifo and queue.backlog.has_group(new.group)
+                    arriving[queue.name] += 0 if waits_behind_its_group else 1
                     self._touched[queue.name] = None
 
     def _park(self, proposal: Proposal, command: Receive, stamp: Stamp, wait_ms: int) -> None:

@@ -20,9 +20,9 @@ class PayloadReader:
     def __init__(self, host: Host, queues: ReplicatedQueues) -> None:
         self._host, self._queues = host, queues
 
-    def small(self, keys: list[int]) -> list[bytes] | None:
+    def small(self, payload_keys: list[int]) -> list[bytes] | None:
         with self._whole_replica():
-            return self._queues.small_payloads(keys)
+            return self._queues.small_payloads(payload_keys)
 
     async def fill_in(self, queue_name: str, deliveries: list[Delivery]) -> Messages:
         """Read the payloads in order, until all are read or the answer is full."""
@@ -66,8 +66,8 @@ class PayloadReader:
             if not job.cancelled():
                 job.set_result(result[1])
 
-        keys = [each.message.payload_key for each in unread]
-        replica.in_background(self._queues.read_payloads(keys, BYTES_PER_READ), finish)
+        payload_keys = [each.message.payload_key for each in unread]
+        replica.in_background(self._queues.read_payloads(payload_keys, BYTES_PER_READ), finish)
         return job
 
     def _is_queued(self, queue_name: str, delivery: Delivery) -> bool:

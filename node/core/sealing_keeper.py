@@ -1,4 +1,4 @@
-"""Gives the cluster its keys, and carries them through a rotation of the cluster secret."""
+"""Gives the cluster its sealing keys, and carries them through a rotation of the cluster secret."""
 
 import asyncio
 import contextlib
@@ -13,31 +13,31 @@ from quorumq.node.core.calls import Calls, Unavailable
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.queues.commands import Call
 from quorumq.node.sealing.keyring import Keyring
-from quorumq.node.sealing.wrapped_keys import WrappedKeys
-from quorumq.node.seam import ClusterKeys
+from quorumq.node.sealing.wrapped_keys import WrappedSealingKeys
+from quorumq.node.seam import CurrentSealingKeys
 
 CHECK_S = 1.0
 
 
-class KeyKeeper:
+class SealingKeeper:
     def __init__(
         self, host: Host, queues: ReplicatedQueues, calls: Calls, secrets: Secrets
     ) -> None:
         self.on_change: list[Callable[[], None]] = []
         self._host, self._queues, self._calls = host, queues, calls
-        self._wrapped = WrappedKeys(secrets, self._stored)
-        self._current: ClusterKeys | None = None
+        self._wrapped = WrappedSealingKeys(secrets, self._stored)
+        self._current: CurrentSealingKeys | None = None
         self._keyring: Keyring | None = None
         self._seen = b""
 
-    def current(self) -> ClusterKeys | None:
+    def current(self) -> CurrentSealingKeys | None:
         """It is the same object until the keys change."""
         if (stored := self._stored()) and stored != self._seen:
             self._seen = stored
             # A node that replays an old log passes wraps under secrets that it no longer has.
             with contextlib.suppress(CannotRun):
                 founders = self._host.directory.identity.founders
-                self._current = ClusterKeys(self._wrapped.unwrap(), cluster_id(founders))
+                self._current = CurrentSealingKeys(self._wrapped.unwrap(), cluster_id(founders))
                 self._keyring = Keyring(self._current.keys, self._current.cluster_id)
         return self._current
 
@@ -45,7 +45,7 @@ class KeyKeeper:
         """The core's own, with which it seals the access keys."""
         return self._keyring if self.current() else None
 
-    async def read(self) -> ClusterKeys:
+    async def read(self) -> CurrentSealingKeys:
         while (keys := self.current()) is None:
             await self._update()
         return keys
@@ -62,7 +62,7 @@ class KeyKeeper:
             await asyncio.sleep(CHECK_S if settled else CHECK_S / 20)
 
     def _stored(self) -> bytes:
-        return self._queues.state.tracker.header.wrapped_keys
+        return self._queues.state.tracker.header.wrapped_sealing_keys
 
     async def _update(self) -> None:
         replica = self._host.replica

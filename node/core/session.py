@@ -36,9 +36,9 @@ class Session:
         self._payload_bytes = 0  # that they came with
         self._is_paused = self._is_closed = False
         # These are the last that this front was sent.
-        self._keys: seam.ClusterKeys | None = None
+        self._sealing_keys: seam.CurrentSealingKeys | None = None
         self._access_keys: seam.AccessKeys | None = None
-        core.keys.on_change.append(self._flush)
+        core.sealing.on_change.append(self._flush)
         core.access.on_change.append(self._flush)
         self._flush()
 
@@ -59,7 +59,7 @@ class Session:
 
     def close(self) -> None:
         """The front is gone. What it was handed may have reached a client, and must time out."""
-        self._core.keys.on_change.remove(self._flush)
+        self._core.sealing.on_change.remove(self._flush)
         self._core.access.on_change.remove(self._flush)
         self._pages.close_all()
         while self._open:
@@ -123,9 +123,11 @@ class Session:
     def _flush(self) -> None:
         if self._is_paused:
             return
-        if (keys := self._core.keys.current()) is not self._keys and keys:
-            self._keys = keys
-            self._answers.insert(0, (seam.UNAWAITED, keys))
+        if (
+            sealing_keys := self._core.sealing.current()
+        ) is not self._sealing_keys and sealing_keys:
+            self._sealing_keys = sealing_keys
+            self._answers.insert(0, (seam.UNAWAITED, sealing_keys))
         if (access_keys := self._core.access.current()) is not self._access_keys:
             self._access_keys = access_keys
             self._answers.insert(0, (seam.UNAWAITED, access_keys))

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 KEEP_S = 150.0
 BYTES_MAX = 128 << 20
 
-Key = TypeVar("Key")
+Name = TypeVar("Name")
 Value = TypeVar("Value")
 
 
@@ -15,7 +15,7 @@ def share_of_one_front(fronts: int, buffer_bytes: int) -> int:
     return min(buffer_bytes // fronts, BYTES_MAX)
 
 
-class Cache(Generic[Key, Value]):
+class Cache(Generic[Name, Value]):
     """Nobody tells a front what has been deleted, so it forgets what has gone unused for a while.
 
     It forgets only when it is given something, and always keeps all that it was last given. A
@@ -27,17 +27,17 @@ class Cache(Generic[Key, Value]):
         self.clear()
 
     def clear(self) -> None:
-        self._used: dict[Key, tuple[Value, int]] = {}  # since the period began
-        self._unused: dict[Key, tuple[Value, int]] = {}
+        self._used: dict[Name, tuple[Value, int]] = {}  # since the period began
+        self._unused: dict[Name, tuple[Value, int]] = {}
         self._bytes, self._period_began_at = 0, time.monotonic()
 
-    def get(self, key: Key) -> Value | None:
-        if key in self._unused:
-            self._used.setdefault(key, self._unused.pop(key))
-        entry = self._used.get(key)
+    def get(self, name: Name) -> Value | None:
+        if name in self._unused:
+            self._used.setdefault(name, self._unused.pop(name))
+        entry = self._used.get(name)
         return entry[0] if entry else None
 
-    def add(self, entries: Mapping[Key, tuple[Value, int]]) -> None:
+    def add(self, entries: Mapping[Name, tuple[Value, int]]) -> None:
         """Each value comes with an estimate of its bytes."""
         size = _bytes_of(entries)
         if (
@@ -52,5 +52,5 @@ class Cache(Generic[Key, Value]):
         self._used.update(entries)
 
 
-def _bytes_of(entries: Mapping[Key, tuple[Value, int]]) -> int:
+def _bytes_of(entries: Mapping[Name, tuple[Value, int]]) -> int:
     return sum(size for _, size in entries.values())

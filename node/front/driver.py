@@ -140,7 +140,7 @@ class Driver:
                 self._ready.append((job, answer))
             elif isinstance(answer, Delivered):  # it crossed the cancellation
                 self.take_back(answer)
-            elif isinstance(answer, seam.ClusterKeys):
+            elif isinstance(answer, seam.CurrentSealingKeys):
                 self.keyring = self.keyring or Keyring(answer.keys, answer.cluster_id)
                 self.keyring.update(answer.keys)
             elif isinstance(answer, seam.AccessKeys):

@@ -27,7 +27,7 @@ from quorumq.node.front.protocols.forms import (
 )
 from quorumq.node.front.protocols.json_protocol import JsonCodec
 from quorumq.node.front.protocols.query_protocol import QueryCodec
-from quorumq.node.keys.rights import Key
+from quorumq.node.keys.rights import AccessKey
 from quorumq.node.sealing.keyring import as_uuid
 from quorumq.node.seam import HOLD_S, Failed
 
@@ -49,7 +49,7 @@ class Service(Protocol):
     address_parameter: str  # it tells apart actions of one name, in a request without a version
 
     def carry_out(
-        self, request: Request, key: Key | None, codec: Codec, request_id: str
+        self, request: Request, key: AccessKey | None, codec: Codec, request_id: str
     ) -> Steps[Response]:
         """`codec` names one of `actions`. The key is None on a node that has none."""
 
@@ -71,7 +71,7 @@ class Endpoint:
         self._by_prefix = {service.target_prefix[:-1]: service for service in services}
 
     def check_head(
-        self, request: Request, signed_in: Key | None
+        self, request: Request, signed_in: AccessKey | None
     ) -> tuple[authentication.Claim | None, Query]:
         """Refuse whatever can be refused before the body is read."""
         if request.method != "POST" and request.method != "GET":
@@ -87,7 +87,7 @@ class Endpoint:
         return None, query
 
     def answer(
-        self, request: Request, on_verified: Callable[[], None], signed_in: Key | None = None
+        self, request: Request, on_verified: Callable[[], None], signed_in: AccessKey | None = None
     ) -> Steps[Response]:
         """`signed_in` is a key that the caller has already shown in another way."""
         began, request_id = time.monotonic(), _new_request_id()

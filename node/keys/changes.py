@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from quorumq.node.keys.rights import Key, Rights, version_needed
+from quorumq.node.keys.rights import AccessKey, Rights, version_needed
 from quorumq.node.keys.table import ClusterKey, KeyTable, OldSecret
 from quorumq.node.queues.commands import SetAccessKeys
 from quorumq.node.queues.replies import Error, Refused, bad_parameter
@@ -62,7 +62,7 @@ def version_for(change: KeyChange) -> int:
 def changed(
     table: KeyTable,
     change: KeyChange,
-    own_file_keys: Sequence[Key],
+    own_file_keys: Sequence[AccessKey],
     ids_in_files: Collection[str],
     now_s: float,
 ) -> KeyTable | Refused:

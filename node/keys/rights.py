@@ -37,7 +37,7 @@ _Matchers = dict[Right, Callable[[str], bool]]
 
 
 @dataclass
-class Key:
+class AccessKey:
     """With one secret. While a rotation's secrets overlap, there are several of one id."""
 
     id: str

@@ -10,7 +10,7 @@ from typing import Self
 import msgspec
 from msgspec import Struct, structs
 
-from quorumq.node.keys.rights import TOPIC_PATTERNS_SINCE, Key, Rights, also_on_topics
+from quorumq.node.keys.rights import TOPIC_PATTERNS_SINCE, AccessKey, Rights, also_on_topics
 from quorumq.node.sealing.keyring import Keyring
 
 
@@ -57,10 +57,10 @@ class KeyTable(Struct, array_like=True, frozen=True):
         """Is a key of this id in a node's settings without effect?"""
         return key_id in self.keys or key_id in self.revoked
 
-    def in_force(self, file_keys: Sequence[Key]) -> Iterator[Key]:
+    def in_force(self, file_keys: Sequence[AccessKey]) -> Iterator[AccessKey]:
         yield from (key for key in file_keys if not self.overrides(key.id))
         for key_id, stored in self.keys.items():
-            key = Key(
+            key = AccessKey(
                 key_id,
                 stored.secret,
                 stored.rights,

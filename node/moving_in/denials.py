@@ -15,7 +15,7 @@ from quorumq.node.definitions.model import QueueDefinition, TopicDefinition
 from quorumq.node.front.access import policy
 from quorumq.node.front.access.policy import Attempt
 from quorumq.node.front.base.resources import QUEUE, TOPIC
-from quorumq.node.keys.rights import Key, Right
+from quorumq.node.keys.rights import AccessKey, Right
 from quorumq.node.queues.attributes import compact
 
 UNREADABLE = (
@@ -73,7 +73,7 @@ class Callers:
     def _actions_of(self, statement: Statement, actions: frozenset[str], arn: str) -> list[str]:
         named = {name: value for name, value in statement.items() if name.endswith("Action")}
         denies = self._compile([{"Effect": "Deny", **named}], actions)
-        anyone = Key(_ANOTHER_KEY, "")
+        anyone = AccessKey(_ANOTHER_KEY, "")
         return [each for each in sorted(actions) if denies(self._attempt(anyone, each, arn))]
 
     def _on_keys(
@@ -128,7 +128,7 @@ class Callers:
         return partial(policy.any_matches, denials)
 
     def _attempt(
-        self, key: Key, action: str, arn: str, address: str = "", is_secure: bool = True
+        self, key: AccessKey, action: str, arn: str, address: str = "", is_secure: bool = True
     ) -> Attempt:
         return Attempt(
             self._account.id, key.id, key.is_administrator, action, arn, address, is_secure
@@ -167,7 +167,7 @@ def _named_denials(text: str) -> list[tuple[str, Statement]]:
     return [(name, statement) for name, statement in named if statement.get("Effect") != "Allow"]
 
 
-def _possible_keys(statements: list[Statement]) -> list[Key]:
+def _possible_keys(statements: list[Statement]) -> list[AccessKey]:
     """The keys that they name, which may be yet to be created, and one for all others."""
     users = _compared_with("aws:principalarn", statements)
     for statement in statements:
@@ -176,7 +176,7 @@ def _possible_keys(statements: list[Statement]) -> list[Key]:
             users += _as_list(principals.get("AWS", []))
     ids = {user.rpartition("/")[2] for user in users if ":user/" in user}
     ids.update(_compared_with("aws:username", statements))
-    return [Key(key_id, "", {Right.CONSUME: ["*"]}) for key_id in (*ids, _ANOTHER_KEY)]
+    return [AccessKey(key_id, "", {Right.CONSUME: ["*"]}) for key_id in (*ids, _ANOTHER_KEY)]
 
 
 def _addresses(statements: list[Statement]) -> list[str]:

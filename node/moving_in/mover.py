@@ -15,7 +15,7 @@ from quorumq.client.messages import BATCH_ENTRIES_MAX
 from quorumq.node.definitions.applying.destination import for_each
 from quorumq.node.moving_in.emptiness import HIDDEN_S
 from quorumq.node.moving_in.queue_mover import Migration, QueueMover
-from quorumq.node.moving_in.source import Cause, SourceQueue
+from quorumq.node.moving_in.source import SourceQueue, Trouble
 from quorumq.node.queues.attributes import is_fifo
 
 IDLE_POLLS_MAX = 500
@@ -99,4 +99,4 @@ class Mover:
 def _is_given_up(queue: QueueMover) -> bool:
     if (problem := queue.problem) is None:
         return False
-    return problem.cause is not Cause.PASSING or time.monotonic() - problem.since_s > OUTAGE_S_MAX
+    return problem.cause is not Trouble.PASSING or time.monotonic() - problem.since_s > OUTAGE_S_MAX

@@ -16,11 +16,11 @@ from quorumq.client import Refused, Unreachable
 from quorumq.node.moving_in.admission import Admission, NotAdmitted, Terms
 from quorumq.node.moving_in.copies import Copy, Wire, copies_of, in_batches
 from quorumq.node.moving_in.emptiness import HIDDEN_S, Emptiness
-from quorumq.node.moving_in.source import Cause, Source, SourceError, SourceQueue, counts_in
+from quorumq.node.moving_in.source import Source, SourceError, SourceQueue, Trouble, counts_in
 from quorumq.node.moving_in.translation import link_of
 from quorumq.node.queues.attributes import is_fifo
 
-_PAUSE_S = {Cause.PASSING: 1.0, Cause.GONE: 5.0, Cause.LASTING: 5.0}
+_PAUSE_S = {Trouble.PASSING: 1.0, Trouble.GONE: 5.0, Trouble.LASTING: 5.0}
 _DELETES_AFTER_A_STOP = 3
 _FAILURES = (SourceError, NotAdmitted, Refused, Unreachable)
 _WAITS_FOR_A_MESSAGE = (
@@ -48,7 +48,7 @@ class Migration:
 
 class Problem(NamedTuple):
     text: str  # without the queue's name, so that queues with the same can be listed together
-    cause: Cause
+    cause: Trouble
     since_s: float
 
 
@@ -97,7 +97,7 @@ class QueueMover:
             if self.emptiness.is_count_due():
                 self._count()
         except _FAILURES as error:
-            if (cause := self._note_problem(error)) is Cause.LASTING:
+            if (cause := self._note_problem(error)) is Trouble.LASTING:
                 self._terms = None
             self._migration.stopping.wait(_PAUSE_S[cause])
             return 0
@@ -172,7 +172,7 @@ class QueueMover:
                 return step()
             except (SourceError, Unreachable) as error:
                 cause = self._note_problem(error)
-                if cause is not Cause.PASSING:
+                if cause is not Trouble.PASSING:
                     raise
                 if stopping.wait(_PAUSE_S[cause]):
                     # Only a delete is worth holding up a stop, as it saves a duplicate.
@@ -187,22 +187,22 @@ class QueueMover:
             self.moved += len(messages)
             self.emptiness.note_answer(old, new=len(messages) - old)
 
-    def _note_problem(self, error: Exception) -> Cause:
+    def _note_problem(self, error: Exception) -> Trouble:
         if not isinstance(error, SourceError):
             text = str(error)
-            cause = Cause.PASSING if isinstance(error, Unreachable) else Cause.LASTING
-        elif error.cause is not Cause.GONE:
+            cause = Trouble.PASSING if isinstance(error, Unreachable) else Trouble.LASTING
+        elif error.cause is not Trouble.GONE:
             text, cause = f"At the source: {error.reason}", error.cause
         elif self._is_unlisted():
-            text, cause = "It is deleted at the source.", Cause.GONE
+            text, cause = "It is deleted at the source.", Trouble.GONE
         else:  # AWS lists a deleted queue for up to a minute
-            text, cause = f"The source still lists it, but says: {error.reason}", Cause.PASSING
+            text, cause = f"The source still lists it, but says: {error.reason}", Trouble.PASSING
         earlier = self.problem
         self.problem = Problem(text, cause, earlier.since_s if earlier else time.monotonic())
         return cause
 
     def _is_unlisted(self) -> bool:
-        if self.problem and self.problem.cause is Cause.GONE:
+        if self.problem and self.problem.cause is Trouble.GONE:
             return True
         try:
             return not self._source.still_lists(self._queue)

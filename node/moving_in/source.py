@@ -56,14 +56,14 @@ _FOR_MESSAGES = Config(
 )
 
 
-class Cause(Enum):
+class Trouble(Enum):
     PASSING = auto()  # throttling, a server's error, or no connection
     GONE = auto()  # the queue, topic or subscription has been deleted
     LASTING = auto()
 
 
 class SourceError(CannotRun):
-    def __init__(self, doing: str, reason: str, cause: Cause) -> None:
+    def __init__(self, doing: str, reason: str, cause: Trouble) -> None:
         super().__init__(f"Cannot {doing}: {reason}")
         self.reason, self.cause = reason, cause
 
@@ -205,7 +205,7 @@ class Source:
             except SourceError as error:
                 tries_left -= 1
                 # A source that has never answered is more likely a wrong address than an outage.
-                if not (error.cause is Cause.PASSING and self._has_answered and tries_left):
+                if not (error.cause is Trouble.PASSING and self._has_answered and tries_left):
                     raise
                 time.sleep(1)
             else:
@@ -217,7 +217,7 @@ class Source:
         try:
             yield
         except (ResponseParserError, KeyError) as error:
-            raise SourceError(doing, "It does not answer as AWS would.", Cause.LASTING) from error
+            raise SourceError(doing, "It does not answer as AWS would.", Trouble.LASTING) from error
         except _OF_BOTOCORE as error:
             reason = f"{str(error).rstrip('.')}."
             is_answer = isinstance(error, exceptions.ClientError)
@@ -234,17 +234,17 @@ def counts_in(attributes: dict[str, str]) -> Counts:
     return Counts(*(int(attributes.get(name, 0)) for name in COUNT_NAMES))
 
 
-def _cause_of(error: Any) -> Cause:
+def _cause_of(error: Any) -> Trouble:
     if not isinstance(error, exceptions.ClientError):
         is_of_the_network = isinstance(
             error, exceptions.ConnectionError | exceptions.HTTPClientError
         )
-        return Cause.PASSING if is_of_the_network else Cause.LASTING
+        return Trouble.PASSING if is_of_the_network else Trouble.LASTING
     code = str(error.response.get("Error", {}).get("Code"))
     status = error.response["ResponseMetadata"]["HTTPStatusCode"]
     if "Throttl" in code or status == 429 or (status >= 500 and status != _NOT_IMPLEMENTED):
-        return Cause.PASSING
-    return Cause.GONE if _GONE.search(code) else Cause.LASTING
+        return Trouble.PASSING
+    return Trouble.GONE if _GONE.search(code) else Trouble.LASTING
 
 
 def _drop_foreign_error_page(response_dict: dict[str, Any], **_: object) -> None:

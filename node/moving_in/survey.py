@@ -19,7 +19,7 @@ from quorumq.node.front.base.names import QUEUE_NAME
 from quorumq.node.front.sns.names import TOPIC_NAME
 from quorumq.node.moving_in import translation
 from quorumq.node.moving_in.patterns import chosen_by
-from quorumq.node.moving_in.source import Cause, Source, SourceError, SourceQueue, SourceTopic
+from quorumq.node.moving_in.source import Source, SourceError, SourceQueue, SourceTopic, Trouble
 from quorumq.node.queues.attributes import name_in
 
 T = TypeVar("T")
@@ -70,7 +70,7 @@ class Survey:
             for arn in self._source.topic_arns():
                 arns[name_in(arn)] = arn
         except SourceError as error:
-            if error.cause is Cause.PASSING or arns:
+            if error.cause is Trouble.PASSING or arns:
                 raise CannotRun(f"{error} Try again, or leave them out with --no-topics.") from None
             # It has no SNS, or the credentials are for SQS alone.
             self.notes.append(f"No topic is copied. {error}")
@@ -104,7 +104,7 @@ class Survey:
             try:
                 return address, read(address)
             except SourceError as error:
-                if error.cause is not Cause.GONE:
+                if error.cause is not Trouble.GONE:
                     raise
                 self.notes.append(f"{address} is left out. It is listed, but: {error.reason}")
                 return None

@@ -21,8 +21,13 @@ from quorumq.node.moving_in.source import SourceQueue, SourceTopic
 from quorumq.node.queues.attributes import FIFO_DEFAULTS, compact, is_fifo, name_in, statements_in
 
 _ONLY_READ_OF_A_TOPIC = {
-    *("TopicArn", "Owner", "EffectiveDeliveryPolicy", "BeginningArchiveTime"),
-    *("SubscriptionsConfirmed", "SubscriptionsPending", "SubscriptionsDeleted"),
+    "TopicArn",
+    "Owner",
+    "EffectiveDeliveryPolicy",
+    "BeginningArchiveTime",
+    "SubscriptionsConfirmed",
+    "SubscriptionsPending",
+    "SubscriptionsDeleted",
 }
 _DEFAULT_STATEMENT = "__default_statement_ID"  # SNS gives each new topic this Allow
 _ARN = re.compile(r'arn:[^"]+')
@@ -123,7 +128,8 @@ def _attributes(
         if name.endswith("Policy"):
             value = for_account(value, _account_in(arn), account)
         try:
-            attributes |= check({name: value}) if value else {}
+            if value:
+                attributes |= check({name: value})
         except ApiError as error:
             warning = "Its policy is WEAKER: " if name == "Policy" else ""
             notes.append(f"{warning}{name} is left out. {error.message}")

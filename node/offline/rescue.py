@@ -31,7 +31,7 @@ from quorumq.node.offline import backup_file
 from quorumq.node.queues.shares import stored_key
 from quorumq.node.queues.state.queue_state import QueueState
 from quorumq.node.sealing.keyring import Keyring
-from quorumq.node.sealing.wrapped_keys import WrappedKeys
+from quorumq.node.sealing.wrapped_keys import WrappedSealingKeys
 from quorumq.node.storage.store import Store
 
 _SNAPSHOT = "rescued.snapshot"
@@ -52,9 +52,9 @@ def restore(backup: Path, data: Path, secrets: Secrets) -> tuple[QueueState, Key
             require_known_version(position.machine_version, queues)
             state = queues.state
             queues.save_as_restored(_with_keys_suspended(queues, position))
-        keys = WrappedKeys(secrets, lambda: state.tracker.header.wrapped_keys)
-        opening_secret = secrets[0] if keys.under_current_secret else secrets[1]
-        access_keys = KeyTable.unseal(state.access.sealed, Keyring(keys.unwrap(), ""))
+        wrapped = WrappedSealingKeys(secrets, lambda: state.tracker.header.wrapped_sealing_keys)
+        opening_secret = secrets[0] if wrapped.under_current_secret else secrets[1]
+        access_keys = KeyTable.unseal(state.access.sealed, Keyring(wrapped.unwrap(), ""))
         draft.rename(directory.group)
     # A directory that an older release has filled lacks the flag, and must not pass for the same.
     restored = f"{content} suspended" if state.access.is_suspended else content

@@ -23,13 +23,13 @@ from quorumq.cluster.raft.applying import require_known_version
 from quorumq.cluster.raft.forwarding import FENCE
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.queues import machine, shares
-from quorumq.node.queues.commands import Call, InstallKeys, Publish, Send
+from quorumq.node.queues.commands import Call, InstallSealingKeys, NewPublication, Publish, Send
 from quorumq.node.queues.rows import Message
 from quorumq.node.queues.state.backlog import Backlog
 from quorumq.node.queues.state.queue_state import QueueState
 from quorumq.node.sealing.keyring import Content, Keyring
 from quorumq.node.sealing.publications import as_delivered
-from quorumq.node.sealing.wrapped_keys import WrappedKeys
+from quorumq.node.sealing.wrapped_keys import WrappedSealingKeys
 from quorumq.node.storage.remains import CheckpointRemains
 from quorumq.node.storage.store import FILE_NAME
 
@@ -80,16 +80,20 @@ class Salvage:
                 f"The state in {group / FILE_NAME} is missing or unreadable. That file's messages "
                 "come without queue, id, group and time, and only if no --queue is given."
             )
-            self._state.tracker.header.wrapped_keys = self._checkpoint.wrapped_keys()
+            self._state.tracker.header.wrapped_sealing_keys = (
+                self._checkpoint.wrapped_sealing_keys()
+            )
             for entry in self._log.entries:
                 self._note_keys(self._read(entry)[2])
         self._replay(position)
-        if not (wrapped := self._state.tracker.header.wrapped_keys):
+        if not (wrapped := self._state.tracker.header.wrapped_sealing_keys):
             raise CannotRun(
                 f"The keys that seal messages are not in {folder}, so nothing can be salvaged. "
                 "Either they are damaged too, or this node never got any message."
             )
-        self._keyring = Keyring(WrappedKeys(secrets, lambda: wrapped).unwrap(), cluster_id="")
+        self._keyring = Keyring(
+            WrappedSealingKeys(secrets, lambda: wrapped).unwrap(), cluster_id=""
+        )
 
     @property
     def queue_names(self) -> list[str]:
@@ -171,20 +175,27 @@ class Salvage:
                     _UnappliedSend(new.group, wall_ms, _decode_span(new.payload))
                     for new in send.messages
                 ]
-            for each in call.command.messages if isinstance(call.command, Publish) else ():
-                for number, target in enumerate(each.targets):
-                    span, reference = _decode_span(each.payload), shares.key_for(0) + number
-                    if name := target.dead_letter_queue if target.is_barred else target.queue:
-                        self._unapplied[name] += [
-                            _UnappliedSend(each.group, wall_ms, span, reference)
-                        ]
+            elif isinstance(call.command, Publish):
+                for publication in call.command.messages:
+                    self._note_copies(publication, wall_ms)
+
+    def _note_copies(self, publication: NewPublication, wall_ms: int) -> None:
+        for number, target in enumerate(publication.targets):
+            span, reference = _decode_span(publication.payload), shares.key_for(0) + number
+            name = target.dead_letter_queue if target.is_barred else target.queue
+            if name:
+                copy = _UnappliedSend(publication.group, wall_ms, span, reference)
+                self._unapplied[name].append(copy)
 
     def _note_keys(self, calls: list[Call]) -> None:
         header = self._state.tracker.header
         for call in calls:
-            keys = call.command
-            if isinstance(keys, InstallKeys) and header.wrapped_keys in (b"", keys.replaces):
-                header.wrapped_keys = keys.wrapped
+            command = call.command
+            if isinstance(command, InstallSealingKeys) and header.wrapped_sealing_keys in (
+                b"",
+                command.replaces,
+            ):
+                header.wrapped_sealing_keys = command.wrapped
 
     def _require_known(self, version: int) -> None:
         require_known_version(version, ReplicatedQueues.in_folder(self._group))
@@ -214,11 +225,11 @@ def _calls_in(batch: Batch, data: bytes, span: Span) -> Iterator[Call]:
     for proposal in batch.proposals:
         if proposal.command != FENCE:
             call = machine.decode_call(proposal.command)
-            command = call.command
-            for new in command.messages if isinstance(command, Send | Publish) else ():
-                offset = data.index(new.payload, offset)
-                place = Span(span.segment, span.offset + offset, len(new.payload))
-                new.payload = msgspec.msgpack.encode(place)
+            if isinstance(call.command, Send | Publish):
+                for new in call.command.messages:
+                    offset = data.index(new.payload, offset)
+                    its_span = Span(span.segment, span.offset + offset, len(new.payload))
+                    new.payload = msgspec.msgpack.encode(its_span)
             yield call
 
 

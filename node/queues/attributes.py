@@ -30,7 +30,7 @@ def is_fifo(queue_name: str) -> bool:
 
 
 def defaults(queue_name: str) -> Attributes:
-    return _DEFAULTS | (FIFO_DEFAULTS if is_fifo(queue_name) else {})
+    return _DEFAULTS | FIFO_DEFAULTS if is_fifo(queue_name) else dict(_DEFAULTS)
 
 
 def name_in(arn: str) -> str:
@@ -58,8 +58,11 @@ def merge(current: Attributes, changes: Attributes) -> Attributes | Refused:
 def first_difference(current: Attributes, requested: Attributes) -> str | None:
     for name, value in requested.items():
         present = current.get(name, "")
-        both_policies = name == "Policy" and value and present
-        if json.loads(value) != json.loads(present) if both_policies else value != present:
+        if name == "Policy" and value and present:
+            differs = json.loads(value) != json.loads(present)
+        else:
+            differs = value != present
+        if differs:
             return name
     return None
 

@@ -15,8 +15,8 @@ class _Command(Struct, array_like=True):
     queue: str
 
 
-class InstallKeys(_Command, tag=1):
-    """Has no effect unless the keys are still those that it `replaces`. Its `queue` is empty."""
+class InstallSealingKeys(_Command, tag=1):
+    """Has no effect unless the present ones are those that it `replaces`. Its `queue` is empty."""
 
     wrapped: bytes
     replaces: bytes = b""
@@ -142,7 +142,7 @@ class SetAccessKeys(_Command, tag=18):
     sealed: bytes
 
 
-class NoteKeysUsed(_Command, tag=19):
+class NoteAccessKeysUsed(_Command, tag=19):
     since = 2
 
     fingerprints: list[bytes]
@@ -214,14 +214,14 @@ class Publish(TopicCommand, tag=25, kw_only=True):
     padding: bytes = b""  # see `limits.LOG_BYTES_PER_COPY`
 
 
-Place = tuple[int, str]  # a message's number and group
+MessageAddress = tuple[int, str]  # a message's number and group
 
 
 class RemoveMessages(_Command, tag=26):
     since = 2
     is_audited = True
 
-    places: list[Place]
+    addresses: list[MessageAddress]
 
 
 class MoveMessages(_Command, tag=27):
@@ -230,7 +230,7 @@ class MoveMessages(_Command, tag=27):
     since = 2
     is_audited = True
 
-    places: list[Place]
+    addresses: list[MessageAddress]
     destination: str
     permitted: list[str] | None
 
@@ -254,7 +254,7 @@ class SaveQueue(_Command, tag=29):
 
 
 Command = (
-    InstallKeys
+    InstallSealingKeys
     | Refresh
     | CreateQueue
     | DeleteQueue
@@ -272,7 +272,7 @@ Command = (
     | CancelMove
     | RemoveMessage
     | SetAccessKeys
-    | NoteKeysUsed
+    | NoteAccessKeysUsed
     | InstallSigningKey
     | PutTopic
     | DeleteTopic

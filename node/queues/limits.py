@@ -26,7 +26,7 @@ SCOPE_CHANGE_DELAY_MS = 60_000
 STEPS_PER_ENTRY = 3000
 STEPS_PER_COMMAND_MIN = 20
 REVEAL_STEPS = 4  # ending a delay or timeout takes about as long as four expiries
-KEY_USES_KEPT = 10_000  # secrets whose last use is remembered
+ACCESS_KEY_USES_KEPT = 10_000  # secrets whose last use is remembered
 
 TOPICS_MAX = 100_000
 SUBSCRIPTIONS_MAX = 100_000
@@ -34,6 +34,7 @@ SUBSCRIPTIONS_PER_TOPIC_MAX = 1000  # `shares.COPY_BITS` must have room for this
 FILTERS_PER_TOPIC_MAX = 200
 FILTER_SIZE_PER_TOPIC_MAX = 1 << 20  # in characters, as is the next
 FILTER_SIZE_MAX = 32 << 20
-# Entries and turns are bounded by their bytes, so a publish is made as long as its copies take.
+# An entry's size in bytes is what limits how long applying it takes. A publish is small but stores
+# many copies, so it is padded to this many bytes for each.
 LOG_BYTES_PER_COPY = 100
 LONG_DELAY_S_MAX = 365 * 86400

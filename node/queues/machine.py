@@ -47,7 +47,7 @@ def apply(state: QueueState, call: c.Call) -> Reply:
 
 
 def _is_outdated(state: QueueState, call: c.Call) -> bool:
-    """Have the keys, the queue's policy or the topic changed since they allowed this call?"""
+    """Have the access keys, the queue's policy or the topic changed since they allowed it?"""
     if call.access_revision not in (c.UNCHECKED, state.access.revision):
         return True
     if call.policy_revision == c.UNCHECKED:
@@ -70,10 +70,10 @@ def _carry_out(state: QueueState, call: c.Call) -> Reply:
     match command:
         case c.CreateQueue():
             return administration.create_queue(state, command)
-        case c.InstallKeys():
+        case c.InstallSealingKeys():
             header = state.tracker.header
-            if header.wrapped_keys == command.replaces:
-                header.wrapped_keys = command.wrapped
+            if header.wrapped_sealing_keys == command.replaces:
+                header.wrapped_sealing_keys = command.wrapped
             return Done()
         case c.Refresh(queue=""):
             return _sweep_discarded(state)
@@ -102,8 +102,8 @@ def _sweep_discarded(state: QueueState) -> Reply:
 
 
 _OF_NO_QUEUE: dict[type, Callable[[QueueState, Any], Reply]] = {
-    c.SetAccessKeys: access_keys.set_keys,
-    c.NoteKeysUsed: access_keys.note_used,
+    c.SetAccessKeys: access_keys.set_table,
+    c.NoteAccessKeysUsed: access_keys.note_used,
     c.InstallSigningKey: topics.install_signing_key,
     c.PutTopic: topics.put_topic,
     c.DeleteTopic: topics.delete_topic,

@@ -31,10 +31,15 @@ class Time(Protocol):
 class _Row(Struct, array_like=True, gc=False):
     key: int
 
+    @property
+    def number(self) -> int:
+        """The name of its key in the front, where a key is an access key."""
+        return self.key
+
 
 class Header(_Row, tag=1):
     counter: int = 0
-    wrapped_keys: bytes = b""
+    wrapped_sealing_keys: bytes = b""
     restored: bool = False  # from a backup or a survivor, and no entry has been applied since
     version: int = 1  # the highest machine version of any entry that has been applied
     published: int = 0  # the serial number of the last message that was published

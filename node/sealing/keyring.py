@@ -19,7 +19,7 @@ _RECEIPT = struct.Struct("<BQQIQ")  # a zero, then the fields of a Receipt
 _RECEIPT_MAC_BYTES = 16
 
 
-class Keys(msgspec.Struct, array_like=True):
+class SealingKeys(msgspec.Struct, array_like=True):
     data: list[bytes]  # a payload names the one that sealed it
     receipts: bytes
     ids: bytes
@@ -61,7 +61,7 @@ _decode = msgspec.msgpack.Decoder(Content).decode
 
 
 class Keyring:
-    def __init__(self, keys: Keys, cluster_id: str) -> None:
+    def __init__(self, keys: SealingKeys, cluster_id: str) -> None:
         self.cluster_id, self._data_keys = cluster_id, keys.data
         self._cipher = lru_cache(maxsize=1024)(self._derive_cipher)
         # Random nonces would wear a key out in days. So each process derives a key of its own
@@ -73,7 +73,7 @@ class Keyring:
         self._id_hash = hashlib.blake2s(key=keys.ids, digest_size=16, person=b"id")
         self._text_hash = hashlib.blake2s(key=keys.ids, digest_size=16, person=b"text")
 
-    def update(self, keys: Keys) -> None:
+    def update(self, keys: SealingKeys) -> None:
         """Only data keys change: a rotation adds one, and a rebuild may replace that."""
         self._data_keys = keys.data
         self._cipher.cache_clear()

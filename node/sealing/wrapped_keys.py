@@ -15,18 +15,18 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.peers.secret import Secrets
-from quorumq.node.queues.commands import InstallKeys
-from quorumq.node.sealing.keyring import Keys
+from quorumq.node.queues.commands import InstallSealingKeys
+from quorumq.node.sealing.keyring import SealingKeys
 
 _NONCE_BYTES = 12
 
 
-class WrappedKeys:
+class WrappedSealingKeys:
     def __init__(self, secrets: Secrets, stored: Callable[[], bytes]) -> None:
         self._ciphers = [AESGCM(secret.derive("key wrapping")) for secret in secrets]
         self._stored = stored
         self._seen = b""
-        self._keys: Keys | None = None
+        self._keys: SealingKeys | None = None
         self._own_wrap: int | None = None  # the one under the current secret
 
     @property
@@ -34,7 +34,7 @@ class WrappedKeys:
         self.unwrap()
         return self._own_wrap is not None
 
-    def unwrap(self) -> Keys:
+    def unwrap(self) -> SealingKeys:
         stored = self._stored()
         if stored and stored != self._seen:
             self._keys, self._own_wrap = self._open(msgspec.msgpack.decode(stored))
@@ -42,31 +42,31 @@ class WrappedKeys:
         assert self._keys, "the cluster has no keys yet"
         return self._keys
 
-    def next_change(self, all_members_linked: bool) -> InstallKeys | None:
+    def next_change(self, all_members_linked: bool) -> InstallSealingKeys | None:
         if not (stored := self._stored()):
-            wraps = [self._wrap(Keys([os.urandom(32)], os.urandom(32), os.urandom(32)))]
-            return InstallKeys("", msgspec.msgpack.encode(wraps))
+            wraps = [self._wrap(SealingKeys([os.urandom(32)], os.urandom(32), os.urandom(32)))]
+            return InstallSealingKeys("", msgspec.msgpack.encode(wraps))
         keys, wraps = self.unwrap(), msgspec.msgpack.decode(stored)
         if self._own_wrap is None:
             wraps.append(self._wrap(keys))
         elif (
             0 < self._own_wrap == len(wraps) - 1 and len(self._ciphers) == 1 and all_members_linked
         ):
-            wraps = [self._wrap(Keys([*keys.data, os.urandom(32)], keys.receipts, keys.ids))]
+            wraps = [self._wrap(SealingKeys([*keys.data, os.urandom(32)], keys.receipts, keys.ids))]
         else:
             return None
-        return InstallKeys("", msgspec.msgpack.encode(wraps), stored)
+        return InstallSealingKeys("", msgspec.msgpack.encode(wraps), stored)
 
-    def _wrap(self, keys: Keys) -> bytes:
+    def _wrap(self, keys: SealingKeys) -> bytes:
         nonce = os.urandom(_NONCE_BYTES)
         return nonce + self._ciphers[0].encrypt(nonce, msgspec.msgpack.encode(keys), None)
 
-    def _open(self, wraps: list[bytes]) -> tuple[Keys, int | None]:
+    def _open(self, wraps: list[bytes]) -> tuple[SealingKeys, int | None]:
         for cipher in self._ciphers:
             for number, wrap in enumerate(wraps):
                 with contextlib.suppress(InvalidTag):
                     plain = cipher.decrypt(wrap[:_NONCE_BYTES], wrap[_NONCE_BYTES:], None)
-                    keys = msgspec.msgpack.decode(plain, type=Keys)
+                    keys = msgspec.msgpack.decode(plain, type=SealingKeys)
                     return keys, number if cipher is self._ciphers[0] else None
         raise CannotRun(
             "The messages are sealed under another cluster secret. Set QUORUMQ_CLUSTER_SECRET, or "

@@ -59,10 +59,10 @@ class CheckpointRemains:
             return QueueState(reading.rows_in(parts))
         return None
 
-    def wrapped_keys(self) -> bytes:
+    def wrapped_sealing_keys(self) -> bytes:
         """They are in a row of their own, which may have outlived the others."""
         header = reading.decode_row(row) if (row := self._value("state", 0)) else None
-        return header.wrapped_keys if isinstance(header, Header) else b""
+        return header.wrapped_sealing_keys if isinstance(header, Header) else b""
 
     def payload(self, key: int) -> bytes | None:
         return self._value("payloads", key)

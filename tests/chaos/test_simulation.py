@@ -115,10 +115,11 @@ def deadlines_forgotten_at_failover(monkeypatch):
     apply_entry = replica.apply_entry
 
     def forgetful(machine, before, term, *rest):
-        for queue in machine.state.queues.values() if term != before.term else ():
-            for message in list(queue.backlog.messages.values()):
-                if message.state is State.IN_FLIGHT:
-                    queue.backlog.hide(message, before.stamp.now_ms)
+        if term != before.term:
+            for queue in machine.state.queues.values():
+                for message in list(queue.backlog.messages.values()):
+                    if message.state is State.IN_FLIGHT:
+                        queue.backlog.hide(message, before.stamp.now_ms)
         return apply_entry(machine, before, term, *rest)
 
     monkeypatch.setattr(replica, "apply_entry", forgetful)

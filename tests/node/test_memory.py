@@ -57,8 +57,9 @@ class Flood:
             while True:
                 bodies = [str(next(self._numbers)) for _ in range(10)]
                 entries = [{"Id": body, "MessageBody": body} for body in bodies]
-                for entry in entries if self._is_grouped else ():
-                    entry["MessageGroupId"] = entry["Id"]
+                if self._is_grouped:
+                    for entry in entries:
+                        entry["MessageGroupId"] = entry["Id"]
                 await call("SendMessageBatch", {"QueueUrl": self.url, "Entries": entries})
                 self.waiting.update(bodies)
 

@@ -77,5 +77,5 @@ def test_every_kind_of_ask_and_answer_survives_being_sent_as_bytes(tmp_path):
         "Cancel",
         "Failed",
         "KeysOutdated",
-        "ReadKeys",
+        "ReadSealingKeys",
     }  # these have no field but text

@@ -16,7 +16,8 @@ THEIR_TOPICS = "arn:aws:sns:us-east-1:123456789012:"
 
 
 def create(sqs, name, tags=None, **attributes):
-    attributes |= {"FifoQueue": "true"} if name.endswith(".fifo") else {}
+    if name.endswith(".fifo"):
+        attributes["FifoQueue"] = "true"
     given = {key: to if isinstance(to, str) else json.dumps(to) for key, to in attributes.items()}
     return sqs.create_queue(QueueName=name, Attributes=given, tags=tags or {})["QueueUrl"]
 

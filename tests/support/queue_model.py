@@ -167,7 +167,7 @@ class Model:
         if isinstance(command, c.SetAccessKeys):
             self.access_keys = KeyTable(command.sealed)
             return self.access_keys
-        if isinstance(command, c.NoteKeysUsed):
+        if isinstance(command, c.NoteAccessKeysUsed):
             self.last_used |= dict.fromkeys(command.fingerprints, self.now_ms)
             return 0
         if isinstance(command, c.TopicCommand):
@@ -188,10 +188,12 @@ class Model:
                 is_duplicate = queue.arrived == arrived and isinstance(sent, Message)
                 return "PARAMETER_VALUE" if is_duplicate else [sent]
             case c.RemoveMessages():
-                return [self._remove(queue, message) for message in command.places]
+                return [self._remove(queue, message) for message in command.addresses]
             case c.MoveMessages():
                 self._settle(queue)
-                return [self._move_one(queue, each, command.destination) for each in command.places]
+                return [
+                    self._move_one(queue, each, command.destination) for each in command.addresses
+                ]
             case c.Send():
                 return [self._send(queue, new) for new in command.messages]
             case c.Receive():

@@ -49,7 +49,7 @@ class Commands:
             return replace(call, attempt=self.random.choice([0, 1, 2]))
         call = c.Call(self._command(self.random.choice(NAMES)))
         if version >= 2 and self.random.random() < 0.03:
-            used = c.NoteKeysUsed("", self.random.sample([b"a", b"b", b"c"], 2))
+            used = c.NoteAccessKeysUsed("", self.random.sample([b"a", b"b", b"c"], 2))
             call.command = self.random.choice([used, c.SetAccessKeys("", self.random.randbytes(8))])
         elif version >= 2 and self.random.random() < 0.15:
             call.command = self._on_a_topic(self.random.choice(["t", "t.fifo"]))
@@ -91,7 +91,8 @@ class Commands:
 
     def _by_hand(self, name):
         pick, queue = self.random.choice, self.state.queues.get(name)
-        self.places += places_in(queue.backlog) if queue else []
+        if queue:
+            self.places += places_in(queue.backlog)
         places = self.random.sample(self.places[-30:], min(len(self.places), pick([1, 4])))
         attributes, target_attributes = self._attributes(name), None
         if self.random.random() < 0.3:

@@ -24,14 +24,16 @@ def client(endpoint, key=("test", "test"), config=None, service="sqs"):
 
 def new_queue(sqs, fifo=False, **attributes):
     name = f"q-{uuid.uuid4().hex[:12]}" + ".fifo" * fifo
-    attributes |= {"FifoQueue": "true"} if fifo else {}
+    if fifo:
+        attributes["FifoQueue"] = "true"
     given = {key: str(value) for key, value in attributes.items()}
     return sqs.create_queue(QueueName=name, Attributes=given)["QueueUrl"]
 
 
 def new_topic(sns, fifo=False, **attributes):
     name = f"t-{uuid.uuid4().hex[:12]}" + ".fifo" * fifo
-    attributes |= {"FifoTopic": "true"} if fifo else {}
+    if fifo:
+        attributes["FifoTopic"] = "true"
     return sns.create_topic(Name=name, Attributes=attributes)["TopicArn"]
 
 

@@ -3,7 +3,7 @@
 import struct
 from urllib.parse import SplitResult
 
-from quorumq.chaos.bench.drivers.driver import Driver, Received, Refused
+from quorumq.chaos.bench.drivers.driver import BrokerDriver, Received, Refused
 
 _FRAME_HEAD = struct.Struct(">BxxI")
 _EXCHANGE = b"bench"
@@ -18,7 +18,7 @@ def _named(name: bytes) -> bytes:
     return b"\0\0" + _short(name)
 
 
-class Amqp(Driver):
+class Amqp(BrokerDriver):
     """The few AMQP 0-9-1 frames a quorum queue needs, without a client library's cost."""
 
     MAX_BODY = 131072 - 8

@@ -7,7 +7,7 @@ import time
 import uuid
 from urllib.parse import SplitResult
 
-from quorumq.chaos.bench.drivers.driver import SEQ_DIGITS, Driver, Refused
+from quorumq.chaos.bench.drivers.driver import SEQ_DIGITS, BrokerDriver, Refused
 from quorumq.client import sigv4
 
 FORM = b""  # in place of an action, for the query protocol, which names it in the body
@@ -59,7 +59,7 @@ def _time_and_scope(second: int, region: str, service: str) -> tuple[str, str]:
     return timestamp, f"{timestamp[:8]}/{region}/{service}/aws4_request"
 
 
-class AwsHttp(Driver):
+class AwsHttp(BrokerDriver):
     form_service = "sqs"  # which service its forms are signed for
 
     async def connect(self, url: SplitResult) -> None:

@@ -7,18 +7,18 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from quorumq.chaos.bench.drivers.amqp import Amqp
-from quorumq.chaos.bench.drivers.driver import Driver, Load, Refused
+from quorumq.chaos.bench.drivers.driver import BrokerDriver, Load, Refused
 from quorumq.chaos.bench.drivers.nats import Nats
 from quorumq.chaos.bench.drivers.sns import Sns
 from quorumq.chaos.bench.drivers.sqs import Sqs
 from quorumq.chaos.bench.drivers.sqs_query import SqsQuery
 
-_DRIVERS: dict[str, type[Driver]] = {"http": Sqs, "https": Sqs, "nats": Nats, "amqp": Amqp}
+_DRIVERS: dict[str, type[BrokerDriver]] = {"http": Sqs, "https": Sqs, "nats": Nats, "amqp": Amqp}
 
 T = TypeVar("T")
 
 
-def _driver_for(load: Load, scheme: str) -> type[Driver]:
+def _driver_for(load: Load, scheme: str) -> type[BrokerDriver]:
     if (kind := _DRIVERS[scheme]) is not Sqs:
         return kind
     if load.fanout:
@@ -39,9 +39,9 @@ class RetryingClient:
         self._load, self._errors, self._url_number = load, errors, number
         self._per_call, self._timeout_s = per_call, timeout_s
         self._queue_number = queue_number
-        self._driver: Driver | None = None
+        self._driver: BrokerDriver | None = None
 
-    async def retry(self, step: Callable[[Driver], Awaitable[T]]) -> T:
+    async def retry(self, step: Callable[[BrokerDriver], Awaitable[T]]) -> T:
         urls = self._load.urls
         for attempt in itertools.count(1):
             try:

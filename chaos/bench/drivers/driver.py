@@ -58,7 +58,7 @@ def _tls() -> ssl.SSLContext:
     return ssl.create_default_context(cafile=os.environ.get("AWS_CA_BUNDLE"))
 
 
-class Driver(asyncio.Protocol, ABC):
+class BrokerDriver(asyncio.Protocol, ABC):
     """One connection, used by one task. `per_call` is how many messages a receive asks for."""
 
     def __init__(self, load: Load, per_call: int, queue_number: int = 0) -> None:

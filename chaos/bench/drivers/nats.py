@@ -8,10 +8,10 @@ from urllib.parse import SplitResult
 
 import msgspec
 
-from quorumq.chaos.bench.drivers.driver import POLL_S, SEQ_DIGITS, Driver, Received, Refused
+from quorumq.chaos.bench.drivers.driver import POLL_S, SEQ_DIGITS, BrokerDriver, Received, Refused
 
 
-class Nats(Driver):
+class Nats(BrokerDriver):
     """JetStream work queue, through nats-py's core calls (no task or timer per message)."""
 
     async def connect(self, url: SplitResult) -> None:

@@ -253,7 +253,16 @@ async def overload(cluster: Cluster, scale: float) -> AsyncIterator[Figures]:
 SCENARIOS: dict[str, Scenario] = {
     scenario.__name__: scenario
     for scenario in (
-        *(backlog, states, queues, polls, sizes, bulk, soak, overload),
-        *(stalls, topics, search),
+        backlog,
+        states,
+        queues,
+        polls,
+        sizes,
+        bulk,
+        soak,
+        overload,
+        stalls,
+        topics,
+        search,
     )
 }

@@ -12,7 +12,7 @@ from quorumq.node.front.access.pages import PageAccess
 from quorumq.node.front.http.aiohttp_connection import Handler, answer_api_request
 from quorumq.node.front.http.plain_connection import Serving
 from quorumq.node.front.sqs.queue_attributes import RANGES
-from quorumq.node.keys.rights import Key
+from quorumq.node.keys.rights import AccessKey
 from quorumq.node.queues.attributes import defaults
 from quorumq.node.queues.limits import RECEIVE_COUNT_MAX
 
@@ -93,7 +93,7 @@ class ConsolePages:
             )
         return response
 
-    def _describe(self, key: Key | None) -> web.Response:
+    def _describe(self, key: AccessKey | None) -> web.Response:
         session = {"keyId": key and key.id, "rights": key and key.rights}
         return web.json_response(session | self._for_forms, headers=_HEADERS)
 

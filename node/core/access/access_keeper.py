@@ -15,11 +15,11 @@ from quorumq.node.core.access.lost_topics import LostTopics
 from quorumq.node.core.access.peer_settings import Announcement, FileKey, PeerSettings
 from quorumq.node.core.calls import Calls, Unavailable
 from quorumq.node.core.replicated import ReplicatedQueues
-from quorumq.node.core.sealing_keeper import KeyKeeper
-from quorumq.node.keys.rights import TOPIC_PATTERNS_SINCE, Key, also_on_topics, known_at
+from quorumq.node.core.sealing_keeper import SealingKeeper
+from quorumq.node.keys.rights import TOPIC_PATTERNS_SINCE, AccessKey, also_on_topics, known_at
 from quorumq.node.keys.table import KeyTable, fingerprint, fingerprint_of_id
 from quorumq.node.keys.usage import KeyUsage
-from quorumq.node.queues.commands import Call, NoteKeysUsed
+from quorumq.node.queues.commands import Call, NoteAccessKeysUsed
 from quorumq.node.sealing.keyring import Keyring
 from quorumq.node.seam import AccessKeys
 
@@ -31,11 +31,15 @@ logger = logging.getLogger(__name__)
 
 
 class AccessKeeper:
-    def __init__(self, host: Host, queues: ReplicatedQueues, calls: Calls, keys: KeyKeeper) -> None:
+    def __init__(
+        self, host: Host, queues: ReplicatedQueues, calls: Calls, keys: SealingKeeper
+    ) -> None:
         self.on_change: list[Callable[[], None]] = []
         self.peer_settings = PeerSettings(host)
         self.table = KeyTable()
-        self.file_keys: Sequence[Key] = ()  # the administrator's comes first; none with --no-auth
+        self.file_keys: Sequence[
+            AccessKey
+        ] = ()  # the administrator's comes first; none with --no-auth
         self._host, self._queues, self._calls, self._keys = host, queues, calls, keys
         self._shared_settings: dict[str, str] = {}
         self._current = AccessKeys()
@@ -45,7 +49,7 @@ class AccessKeeper:
         self._without_effect: set[str] = set()
         self._lost_topics = LostTopics()
 
-    def configure(self, file_keys: Sequence[Key], shared_settings: Mapping[str, str]) -> None:
+    def configure(self, file_keys: Sequence[AccessKey], shared_settings: Mapping[str, str]) -> None:
         self.file_keys, self._shared_settings = file_keys, dict(shared_settings)
         self._made_from = None
         self.current()
@@ -89,11 +93,13 @@ class AccessKeeper:
             noted_at = {used: at for used, at in noted_at.items() if now - at < USE_GRAIN_S}
             key_usage.used -= {b"", *noted_at}
             replica = self._host.replica
-            is_possible = replica and replica.applied.machine_version >= NoteKeysUsed.since
+            is_possible = replica and replica.applied.machine_version >= NoteAccessKeysUsed.since
             if key_usage.used and is_possible and self._host.ready:
                 with contextlib.suppress(Unavailable):
                     due = set(key_usage.used)
-                    await self._calls.apply(Call(NoteKeysUsed("", sorted(due | self._ids_of(due)))))
+                    await self._calls.apply(
+                        Call(NoteAccessKeysUsed("", sorted(due | self._ids_of(due))))
+                    )
                     noted_at |= dict.fromkeys(due, now)
 
     @property
@@ -128,13 +134,14 @@ class AccessKeeper:
                 table = stored.as_of(self._version)
                 self.table = table.suspended() if row.is_suspended else table
                 revision = row.revision
-        by_id: dict[str, list[Key]] = {}
-        for key in self.table.in_force(self.file_keys) if self.file_keys else ():
-            known_by = fingerprint(keyring, key.id, key.secret) if keyring else b""
-            key = replace(key, revision=revision, fingerprint=known_by)
-            if self._version < TOPIC_PATTERNS_SINCE:
-                key.rights = also_on_topics(key.rights)
-            by_id.setdefault(key.id, []).append(key)
+        by_id: dict[str, list[AccessKey]] = {}
+        if self.file_keys:
+            for key in self.table.in_force(self.file_keys):
+                known_by = fingerprint(keyring, key.id, key.secret) if keyring else b""
+                key = replace(key, revision=revision, fingerprint=known_by)
+                if self._version < TOPIC_PATTERNS_SINCE:
+                    key.rights = also_on_topics(key.rights)
+                by_id.setdefault(key.id, []).append(key)
         revoked = set(self.table.revoked)
         self._current = AccessKeys(bool(self.file_keys), by_id, revoked, revision)
         self._is_announcement_due = True

@@ -10,7 +10,7 @@ from quorumq.node.core.access.access_keeper import AccessKeeper
 from quorumq.node.core.calls import Calls, Unavailable
 from quorumq.node.core.logs.audit_log import AuditLog, Outcome
 from quorumq.node.core.replicated import ReplicatedQueues
-from quorumq.node.core.sealing_keeper import KeyKeeper
+from quorumq.node.core.sealing_keeper import SealingKeeper
 from quorumq.node.keys import changes
 from quorumq.node.keys.rights import Rights
 from quorumq.node.keys.table import fingerprint, fingerprint_of_id
@@ -28,7 +28,7 @@ class KeyAdministration:
         host: Host,
         queues: ReplicatedQueues,
         calls: Calls,
-        keys: KeyKeeper,
+        keys: SealingKeeper,
         access: AccessKeeper,
         audit: AuditLog,
     ) -> None:

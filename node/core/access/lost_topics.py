@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from quorumq.node.core.queries.queue_queries import matching
-from quorumq.node.keys.rights import TOPIC_PATTERNS_SINCE, TOPIC_PREFIX, Key, Right
+from quorumq.node.keys.rights import TOPIC_PATTERNS_SINCE, TOPIC_PREFIX, AccessKey, Right
 from quorumq.node.queues.state.queue_state import QueueState
 
 _NAMED_MAX = 10
@@ -20,7 +20,7 @@ class LostTopics:
     def __init__(self) -> None:
         self._logged: set[str] = set()
 
-    def warn(self, file_keys: Iterable[Key], state: QueueState) -> None:
+    def warn(self, file_keys: Iterable[AccessKey], state: QueueState) -> None:
         """Only around the upgrade. Later, a pattern for queues alone is what its author meant."""
         if TOPIC_PATTERNS_SINCE - 1 not in (state.tracker.header.version, state.upgraded_from):
             return
@@ -30,7 +30,7 @@ class LostTopics:
         self._logged = found
 
 
-def _warnings_for(key: Key, state: QueueState) -> Iterator[str]:
+def _warnings_for(key: AccessKey, state: QueueState) -> Iterator[str]:
     for right in Right:
         covered = matching(state.topics.names, key.queue_patterns(right) or [], prefix="")
         lost = (topic for topic in covered if not key.may_on_topic(right, topic))

@@ -61,6 +61,16 @@ def _settings(attributes: dict[str, str]) -> str:
     )
 
 
+def _of_saving(command: c.SaveQueue) -> str:
+    parts = ["created"] if command.is_new else []
+    if command.attributes:
+        parts.append(_settings(command.attributes))
+    if command.dead_letter_attributes:
+        parts.append("created its dead-letter queue")
+    parts += [f"tag {name}" for name in command.tags]
+    return ", ".join(parts)
+
+
 def _detail(command: c.Command, action: str) -> str:
     match command:
         case c.PutTopic() if action in ("TagResource", "UntagResource"):
@@ -74,9 +84,7 @@ def _detail(command: c.Command, action: str) -> str:
         case c.Unsubscribe():
             return f"queue {command.target}"
         case c.SaveQueue():
-            parts = ["created" * command.is_new, _settings(command.attributes)]
-            parts += ["created its dead-letter queue" * bool(command.dead_letter_attributes)]
-            return ", ".join(filter(None, [*parts, *(f"tag {key}" for key in command.tags)]))
+            return _of_saving(command)
         case c.SetTags():
             return ", ".join(command.tags)
         case c.AddPermission():

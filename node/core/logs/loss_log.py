@@ -19,17 +19,17 @@ QUEUES_NAMED_MAX = 10
 logger = logging.getLogger(__name__)
 
 
-class Cause(NamedTuple):
+class Loss(NamedTuple):
     take_counts: Callable[[QueueState], Counter[str]]
     warning: str
 
 
-EXPIRY = Cause(
+EXPIRY = Loss(
     QueueState.take_expiries,
     "Messages expired before any consumer deleted them: %s. Consume them sooner, or raise the "
     "queue's MessageRetentionPeriod.",
 )
-NO_TAKER = Cause(
+NO_TAKER = Loss(
     QueueState.take_undeliverable,
     "Published messages could not be delivered, and were dropped: %s. The queue is missing, or its "
     "policy, its MaximumMessageSize or its limit of ten attributes refuses them. Give the "
@@ -38,7 +38,7 @@ NO_TAKER = Cause(
 
 
 class LossLog:
-    def __init__(self, cause: Cause) -> None:
+    def __init__(self, cause: Loss) -> None:
         self._cause = cause
         self._unreported: Counter[str] = Counter()
         self._quiet_until = -math.inf

@@ -34,18 +34,14 @@ def list_topics(state: QueueState, query: seam.ListTopics) -> seam.Names:
 
 
 def list_subscriptions(state: QueueState, query: seam.ListSubscriptions) -> seam.Subscriptions:
-    first = [query.after_topic] if query.after_topic in state.topics.by_name else []
-    later = matching(state.topics.names, query.patterns, "", query.after_topic)
-    found = [
-        row
-        for name in first
-        for row in state.topics.by_name[name].subscriptions.values()
-        if row.key > query.after_key
-    ]
-    for name in () if query.is_one_topic else later:
-        if len(found) >= query.count:
-            break
-        found += state.topics.by_name[name].subscriptions.values()
+    found = []
+    if topic := state.topics.by_name.get(query.after_topic):
+        found += [row for row in topic.subscriptions.values() if row.number > query.after_number]
+    if not query.is_one_topic:
+        for name in matching(state.topics.names, query.patterns, "", query.after_topic):
+            if len(found) >= query.count:
+                break
+            found += state.topics.by_name[name].subscriptions.values()
     return seam.Subscriptions([structs.replace(row, attributes={}) for row in found[: query.count]])
 
 

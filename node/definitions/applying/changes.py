@@ -11,7 +11,7 @@ from quorumq.node.definitions.model import QueueDefinition, SubscriptionDefiniti
 D = TypeVar("D", QueueDefinition, TopicDefinition, SubscriptionDefinition)
 
 
-class Changes(ABC, Generic[D]):
+class PlannedChanges(ABC, Generic[D]):
     def __init__(
         self, kind: str, wanted: Iterable[D], present: Iterable[D], only_named: Container[str] = ()
     ) -> None:

@@ -15,7 +15,7 @@ from quorumq.node.definitions.model import QueueDefinition, SubscriptionDefiniti
 from quorumq.node.front.base.names import Account
 from quorumq.node.front.sns import subscription_attributes, topic_attributes
 from quorumq.node.front.sqs.queue_attributes import WRITABLE
-from quorumq.node.keys.rights import Key, Rights
+from quorumq.node.keys.rights import AccessKey, Rights
 
 CALLS_AT_ONCE = 16
 _BY_NAME = ("CreateQueue", "QuorumQ.SaveQueue", "QuorumQ.PreviewQueue")
@@ -53,14 +53,14 @@ class Destination:
         with _refusals_saying(f"{action} on the {name}"):
             return self.client.call(TOPICS + action, **parameters)
 
-    def working_keys(self) -> list[Key] | None:
+    def working_keys(self) -> list[AccessKey] | None:
         """Without their secrets. None if this key may not list them, or there are none."""
         try:
             found = self.client.call("QuorumQ.ListKeys")["Keys"]
         except Refused:
             return None
         return [
-            Key(each["Id"], "", msgspec.convert(each["Rights"], Rights))
+            AccessKey(each["Id"], "", msgspec.convert(each["Rights"], Rights))
             for each in found
             if not (each["IsRevoked"] or each.get("IsSuspended"))
         ]

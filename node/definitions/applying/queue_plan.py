@@ -5,7 +5,7 @@ from functools import partial
 
 from quorumq.client.dead_letters import LINK, dead_letter_queue
 from quorumq.cluster.errors import CannotRun
-from quorumq.node.definitions.applying.changes import Changes
+from quorumq.node.definitions.applying.changes import PlannedChanges
 from quorumq.node.definitions.applying.destination import Destination, for_each, only
 from quorumq.node.definitions.model import QueueDefinition
 from quorumq.node.queues.attributes import accepts_dead_letters
@@ -16,7 +16,7 @@ _ALLOWED_SOURCES, _POLICY = "RedriveAllowPolicy", "Policy"
 _LATER = (LINK, _ALLOWED_SOURCES, _POLICY)
 
 
-class QueuePlan(Changes[QueueDefinition]):
+class QueuePlan(PlannedChanges[QueueDefinition]):
     def __init__(self, destination: Destination, wanted: Sequence[QueueDefinition]) -> None:
         self._destination = destination
         present = destination.read(each.name for each in wanted).values()

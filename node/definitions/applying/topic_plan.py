@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from quorumq.node.definitions.applying.changes import Changes
+from quorumq.node.definitions.applying.changes import PlannedChanges
 from quorumq.node.definitions.applying.destination import Destination, for_each, only
 from quorumq.node.definitions.applying.queue_plan import QueuePlan
 from quorumq.node.definitions.model import SubscriptionDefinition, TopicDefinition
@@ -13,7 +13,7 @@ _FILTER, _SCOPE = "FilterPolicy", "FilterPolicyScope"
 _DEFAULTS = {"RawMessageDelivery": "false", _SCOPE: "MessageAttributes"}
 
 
-class TopicPlan(Changes[TopicDefinition]):
+class TopicPlan(PlannedChanges[TopicDefinition]):
     def __init__(
         self,
         destination: Destination,
@@ -51,7 +51,7 @@ class TopicPlan(Changes[TopicDefinition]):
         return self._destination.call_sns(action, name, Name=self._wanted[name].name, **parameters)
 
 
-class SubscriptionPlan(Changes[SubscriptionDefinition]):
+class SubscriptionPlan(PlannedChanges[SubscriptionDefinition]):
     def __init__(
         self,
         destination: Destination,

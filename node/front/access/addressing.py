@@ -44,7 +44,9 @@ class Addressing(Struct, frozen=True, cache_hash=True):
     def without_prefix(self, path: str) -> str:
         """A proxy may or may not have removed it already."""
         rest = path.removeprefix(self.path_prefix)
-        return rest if rest.startswith("/") else path if rest else "/"
+        if not rest:
+            return "/"
+        return rest if rest.startswith("/") else path
 
     def as_signed(self, path: str) -> tuple[str, ...]:
         """The paths that a client may have signed, given the one without the prefix."""

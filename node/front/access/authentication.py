@@ -17,7 +17,7 @@ from quorumq.node.front.access.keys import KnownKeys, NotAuthenticated, wrong_se
 from quorumq.node.front.errors import ApiError, Kind, shown
 from quorumq.node.front.http.messages import Request
 from quorumq.node.front.protocols.forms import Query, query_of
-from quorumq.node.keys.rights import Key
+from quorumq.node.keys.rights import AccessKey
 
 SKEW_S_MAX = 900
 
@@ -46,7 +46,7 @@ def unchecked_scope(request: Request) -> Scope:
     return Scope(**match.groupdict("")) if match else Scope()
 
 
-def key_from_basic(request: Request, keys: KnownKeys) -> Key:
+def key_from_basic(request: Request, keys: KnownKeys) -> AccessKey:
     encoded = request.headers["authorization"][6:].strip()
     try:
         key_id, _, secret = base64.b64decode(encoded, validate=True).decode().partition(":")
@@ -63,7 +63,7 @@ def key_from_basic(request: Request, keys: KnownKeys) -> Key:
 
 def key_from_signature(
     request: Request, keys: KnownKeys, service: str, addressing: Addressing
-) -> Key:
+) -> AccessKey:
     """For a request with no body."""
     query, request.body_sha256 = query_of(request), hashlib.sha256().hexdigest()
     return keys.let_in(
@@ -84,7 +84,7 @@ class _Terms(Struct, frozen=True):
 class Claim(Struct):
     """A signature that is well formed, recent and by a known key. It may still be wrong."""
 
-    keys: list[Key]  # one for each secret that the id has
+    keys: list[AccessKey]  # one for each secret that the id has
     terms: _Terms
     timestamp: str
     signature: str
@@ -94,7 +94,7 @@ class Claim(Struct):
         if self.terms.service != service:
             raise _wrong_scope(self.terms, service)
 
-    def verify(self, request: Request, query: Query, addressing: Addressing) -> Key:
+    def verify(self, request: Request, query: Query, addressing: Addressing) -> AccessKey:
         if self.presigned:
             query = [pair for pair in query if pair[0] != "X-Amz-Signature"]
         headers = request.headers

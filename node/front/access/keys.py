@@ -4,7 +4,7 @@ import time
 
 from quorumq.node import seam
 from quorumq.node.front.errors import ApiError, Kind
-from quorumq.node.keys.rights import Key
+from quorumq.node.keys.rights import AccessKey
 from quorumq.node.keys.usage import KeyUsage
 
 
@@ -30,7 +30,7 @@ class KnownKeys:
     def update(self, table: seam.AccessKeys) -> None:
         self.table = table
 
-    def with_id(self, key_id: str) -> list[Key]:
+    def with_id(self, key_id: str) -> list[AccessKey]:
         """One for each of its secrets."""
         if keys := self.table.by_id.get(key_id):
             return keys
@@ -40,7 +40,7 @@ class KnownKeys:
         message = "This node has no access key with that id."
         raise NotAuthenticated(Kind.UNKNOWN_KEY, message, "unknown key", may_be_new=True)
 
-    def let_in(self, key: Key) -> Key:
+    def let_in(self, key: AccessKey) -> AccessKey:
         """The caller has shown this key's secret."""
         if key.until_s is not None and time.time() >= key.until_s:
             raise _replaced(key)
@@ -49,7 +49,7 @@ class KnownKeys:
         self.key_usage.used.add(key.fingerprint)
         return key
 
-    def let_in_again(self, earlier: Key) -> Key:
+    def let_in_again(self, earlier: AccessKey) -> AccessKey:
         for key in self.with_id(earlier.id):
             if key is earlier:
                 raise self.behind()
@@ -76,11 +76,11 @@ class KnownKeys:
         )
 
 
-def wrong_secret(key: Key, message: str) -> NotAuthenticated:
+def wrong_secret(key: AccessKey, message: str) -> NotAuthenticated:
     return NotAuthenticated(Kind.BAD_SIGNATURE, message, "wrong secret", key.id, key.is_replicated)
 
 
-def _suspended(key: Key) -> NotAuthenticated:
+def _suspended(key: AccessKey) -> NotAuthenticated:
     message = (
         f"The access key {key.id} is suspended, as this cluster was restored or recovered. Try "
         f"again once an administrator has run `quorumq key resume {key.id}`."
@@ -88,6 +88,6 @@ def _suspended(key: Key) -> NotAuthenticated:
     return NotAuthenticated(Kind.UNAVAILABLE, message, "suspended", key.id)
 
 
-def _replaced(key: Key) -> NotAuthenticated:
+def _replaced(key: AccessKey) -> NotAuthenticated:
     message = f"This secret of the access key {key.id} has been replaced, and no longer works."
     return NotAuthenticated(Kind.BAD_SIGNATURE, message, "replaced secret", key.id)

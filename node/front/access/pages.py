@@ -10,7 +10,7 @@ from quorumq.node.front.access.addressing import Addressing, is_cross_origin
 from quorumq.node.front.access.keys import KnownKeys
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.http.messages import Client, Request
-from quorumq.node.keys.rights import Key, Right
+from quorumq.node.keys.rights import AccessKey, Right
 
 CONSOLE_HEADER = "x-quorumq-console"
 _HOW_TO_GIVE_A_KEY = (
@@ -23,15 +23,15 @@ class PageAccess:
     def __init__(self, keys: KnownKeys, addressing: Addressing) -> None:
         self._keys, self._addressing = keys, addressing
 
-    def monitor(self, request: web.BaseRequest) -> Key | None:
+    def monitor(self, request: web.BaseRequest) -> AccessKey | None:
         return self.require_monitor(self.anyone(request))
 
-    def require_monitor(self, key: Key | None) -> Key | None:
+    def require_monitor(self, key: AccessKey | None) -> AccessKey | None:
         if key and not key.has(Right.MONITOR):
             raise web.HTTPForbidden(text=f"The access key {key.id} has no right to monitor.\n")
         return key
 
-    def administrator(self, request: web.BaseRequest, method: str) -> Key | None:
+    def administrator(self, request: web.BaseRequest, method: str) -> AccessKey | None:
         key = self.anyone(request)
         if key and not key.is_administrator:
             raise web.HTTPForbidden(text=f"This needs an administrator's key, not {key.id}.\n")
@@ -42,7 +42,7 @@ class PageAccess:
             raise web.HTTPMethodNotAllowed(request.method, [method])
         return key
 
-    def anyone(self, http: web.BaseRequest) -> Key | None:
+    def anyone(self, http: web.BaseRequest) -> AccessKey | None:
         """The caller's key, or None on a node that has no keys."""
         request = Request.from_aiohttp(http)
         try:
@@ -54,15 +54,20 @@ class PageAccess:
             # Only a 401 makes a browser ask again, and only a 503 makes a command try elsewhere.
             if error.kind is Kind.UNAVAILABLE and not authentication.has_basic(request):
                 raise web.HTTPServiceUnavailable(text=error.message + "\n") from None
-            is_telling = error.kind not in (Kind.UNSIGNED, Kind.INCOMPLETE_SIGNATURE)
+            text = _HOW_TO_GIVE_A_KEY
+            if error.kind not in (Kind.UNSIGNED, Kind.INCOMPLETE_SIGNATURE):
+                text = f"{error.message} {text}"
             raise web.HTTPUnauthorized(
-                text=f"{error.message} " * is_telling + _HOW_TO_GIVE_A_KEY,
+                text=text,
                 headers={"WWW-Authenticate": 'Basic realm="quorumq", charset="UTF-8"'},
             ) from None
 
     def would_let_in(self, http: web.BaseRequest) -> bool:
         with contextlib.suppress(ApiError):
-            (self._by_cookie if CONSOLE_HEADER in http.headers else self._identify)(http)
+            if CONSOLE_HEADER in http.headers:
+                self._by_cookie(http)
+            else:
+                self._identify(http)
             return True
         return False
 
@@ -76,16 +81,16 @@ class PageAccess:
         if CONSOLE_HEADER not in http.headers or is_cross_origin(Request.from_aiohttp(http)):
             raise web.HTTPForbidden(text="Only the console's own page can use this.\n")
 
-    def signing_in(self, http: web.BaseRequest) -> Key | None:
+    def signing_in(self, http: web.BaseRequest) -> AccessKey | None:
         return self._for_the_console(http, self._identify)
 
-    def signed_in(self, http: web.BaseRequest) -> Key | None:
+    def signed_in(self, http: web.BaseRequest) -> AccessKey | None:
         """A password that the browser remembers does not count, or nobody could sign out."""
         return self._for_the_console(http, self._by_cookie)
 
     def _for_the_console(
-        self, http: web.BaseRequest, identify: Callable[[web.BaseRequest], Key | None]
-    ) -> Key | None:
+        self, http: web.BaseRequest, identify: Callable[[web.BaseRequest], AccessKey | None]
+    ) -> AccessKey | None:
         self.require_own_page(http)
         if not self._keys.table.are_required:
             return self.anyone(http)
@@ -104,11 +109,11 @@ class PageAccess:
             return error
         return self._keys.turn_away(Client.of(http).ip, error)
 
-    def _by_cookie(self, http: web.BaseRequest) -> Key | None:
+    def _by_cookie(self, http: web.BaseRequest) -> AccessKey | None:
         value = http.cookies.get(sessions.cookie_name(http.host), "")
         return sessions.key_from_cookie(value, self._keys)
 
-    def _identify(self, http: web.BaseRequest) -> Key | None:
+    def _identify(self, http: web.BaseRequest) -> AccessKey | None:
         request = Request.from_aiohttp(http)
         if not self._keys.table.are_required:
             self._addressing.admit_without_key(request, is_to_the_api=False)

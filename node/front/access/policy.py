@@ -155,12 +155,13 @@ def _compile(statement: dict[str, Any], actions: frozenset[str], account: str) -
         _element(statement, "Resource", _resource),
     ]
     conditions = statement.get("Condition", {})
-    for operator, comparisons in _mapping(conditions).items() if conditions != {} else ():
-        for key, values in _mapping(comparisons).items():
-            plain = operator.removesuffix("IfExists")
-            test = _condition(_NEGATED.get(plain, plain), key, _texts(values))
-            test = _negated(test) if plain in _NEGATED else test
-            tests.append(_where_present(key, test, plain in _NEGATED or plain != operator))
+    if conditions != {}:
+        for operator, comparisons in _mapping(conditions).items():
+            for key, values in _mapping(comparisons).items():
+                plain = operator.removesuffix("IfExists")
+                test = _condition(_NEGATED.get(plain, plain), key, _texts(values))
+                test = _negated(test) if plain in _NEGATED else test
+                tests.append(_where_present(key, test, plain in _NEGATED or plain != operator))
     return tests
 
 
@@ -189,21 +190,22 @@ def _principal(value: Any, account: str, sparing: bool) -> Test:
         raise CannotEvaluate(f"the kind of principal {shown(min(unknown))}")
     services = _texts(principals["Service"]) if "Service" in principals else []
     anyone, every_key, administrator, key_ids = False, False, False, set()
-    for principal in _texts(principals["AWS"]) if "AWS" in principals else ():
-        match = _PRINCIPAL.fullmatch(principal)
-        if principal == "*" or (match and (match[1] or match[2]) == account):
-            if not match:
-                anyone = True
-            elif match[3] in (None, "root"):
-                # On AWS, NotPrincipal must list the account beside each user that it spares.
-                # That spares the account's root, not its other users.
-                every_key, administrator = every_key or not sparing, True
-            elif match[3].startswith("user/") and KEY_ID.fullmatch(match[3].rpartition("/")[2]):
-                key_ids.add(match[3].rpartition("/")[2])
-            else:
+    if "AWS" in principals:
+        for principal in _texts(principals["AWS"]):
+            match = _PRINCIPAL.fullmatch(principal)
+            if principal == "*" or (match and (match[1] or match[2]) == account):
+                if not match:
+                    anyone = True
+                elif match[3] in (None, "root"):
+                    # On AWS, NotPrincipal must list the account beside each user that it spares.
+                    # That spares the account's root, not its other users.
+                    every_key, administrator = every_key or not sparing, True
+                elif match[3].startswith("user/") and KEY_ID.fullmatch(match[3].rpartition("/")[2]):
+                    key_ids.add(match[3].rpartition("/")[2])
+                else:
+                    raise CannotEvaluate(f"the principal {shown(principal)}")
+            elif not match:
                 raise CannotEvaluate(f"the principal {shown(principal)}")
-        elif not match:
-            raise CannotEvaluate(f"the principal {shown(principal)}")
 
     def matches(attempt: Attempt) -> bool:
         if anyone or attempt.service:

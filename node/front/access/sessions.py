@@ -11,7 +11,7 @@ import time
 
 from quorumq.node.front.access.keys import KnownKeys, NotAuthenticated, wrong_secret
 from quorumq.node.front.errors import Kind
-from quorumq.node.keys.rights import KEY_ID, Key
+from quorumq.node.keys.rights import KEY_ID, AccessKey
 
 LIFE_S = 12 * 3600
 _VALUE = re.compile(rf"({KEY_ID.pattern})~([0-9]{{1,12}})~([0-9a-f]{{64}})")
@@ -22,12 +22,12 @@ def cookie_name(host: str) -> str:
     return f"quorumq-{hashlib.sha256(host.encode(errors='replace')).hexdigest()[:8]}"
 
 
-def cookie_for(key: Key) -> str:
+def cookie_for(key: AccessKey) -> str:
     until_s = str(int(time.time()) + LIFE_S)
     return f"{key.id}~{until_s}~{_signature(key, until_s)}"
 
 
-def key_from_cookie(value: str, keys: KnownKeys) -> Key:
+def key_from_cookie(value: str, keys: KnownKeys) -> AccessKey:
     if not (parts := _VALUE.fullmatch(value)):
         raise NotAuthenticated(Kind.UNSIGNED, "Sign in first.", "unsigned")
     key_id, until_s, signature = parts.groups()
@@ -39,5 +39,5 @@ def key_from_cookie(value: str, keys: KnownKeys) -> Key:
     raise wrong_secret(key, f"The secret of the access key {key.id} has changed.")
 
 
-def _signature(key: Key, until_s: str) -> str:
+def _signature(key: AccessKey, until_s: str) -> str:
     return hmac.digest(key.secret.encode(), f"console {key.id} {until_s}".encode(), "sha256").hex()

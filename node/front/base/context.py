@@ -44,7 +44,7 @@ class Context:
 
     def keyring(self) -> Steps[Keyring]:
         while (keyring := self.driver.keyring) is None:
-            yield from ask(seam.ReadKeys(), seam.ClusterKeys)
+            yield from ask(seam.ReadSealingKeys(), seam.CurrentSealingKeys)
         return keyring
 
     def policy_of(self, queue_name: str) -> seam.Policy:

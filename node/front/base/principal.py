@@ -11,13 +11,13 @@ from quorumq.node.front.base.context import Context
 from quorumq.node.front.base.resources import QUEUE, TOPIC, ResourceKind
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.http.messages import Request
-from quorumq.node.keys.rights import TOPIC_PREFIX, Key, Right
+from quorumq.node.keys.rights import TOPIC_PREFIX, AccessKey, Right
 
 
 class Principal(Struct):
     context: Context
     request: Request
-    key: Key | None
+    key: AccessKey | None
 
     @property
     def id(self) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from quorumq.node.front.access.policy import CannotEvaluate, compile_denials
 from quorumq.node.front.base.names import Account
-from quorumq.node.keys.rights import Key, Right
+from quorumq.node.keys.rights import AccessKey, Right
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class ResourceKind:
     noun: str
     service: str  # the prefix of its actions in a policy
     arn: Callable[[Account, str], str]
-    is_covered: Callable[[Key, Right | None, str], bool]  # by that right of an access key
+    is_covered: Callable[[AccessKey, Right | None, str], bool]  # by that right of an access key
     policy_actions: frozenset[str]  # all that a policy may name
     # No policy denies these to an administrator, who needs them to repair it, also by `apply`.
     repair_actions: frozenset[str]
@@ -81,7 +81,7 @@ QUEUE = ResourceKind(
     noun="queue",
     service="sqs",
     arn=Account.arn,
-    is_covered=Key.may,
+    is_covered=AccessKey.may,
     policy_actions=frozenset(f"sqs:{name}" for name in _SQS_ACTIONS),
     repair_actions=frozenset(
         {
@@ -97,7 +97,7 @@ TOPIC = ResourceKind(
     noun="topic",
     service="sns",
     arn=Account.topic_arn,
-    is_covered=Key.may_on_topic,
+    is_covered=AccessKey.may_on_topic,
     policy_actions=frozenset(f"sns:{name}" for name in _SNS_ACTIONS),
     repair_actions=frozenset(
         {

@@ -12,7 +12,7 @@ from quorumq.node.front.endpoint import Codec, response_headers, unknown_action
 from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.http.messages import Request, Response
 from quorumq.node.front.protocols.query_protocol import QueryCodec
-from quorumq.node.keys.rights import Key, Right
+from quorumq.node.keys.rights import AccessKey, Right
 
 
 class Action(NamedTuple):
@@ -36,7 +36,7 @@ class BaseService:
         self.actions: Container[str] = self._all
 
     def carry_out(
-        self, request: Request, key: Key | None, codec: Codec, request_id: str
+        self, request: Request, key: AccessKey | None, codec: Codec, request_id: str
     ) -> Steps[Response]:
         name, context = codec.action, self._context.as_seen_by(request)
         if isinstance(codec, QueryCodec) and not self._takes_query(name, request):

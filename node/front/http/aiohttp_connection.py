@@ -16,7 +16,7 @@ from quorumq.node.front.errors import ApiError, Kind
 from quorumq.node.front.http.large_answers import LargeAnswers
 from quorumq.node.front.http.messages import Request, Response
 from quorumq.node.front.http.plain_connection import Serving
-from quorumq.node.keys.rights import Key
+from quorumq.node.keys.rights import AccessKey
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -107,7 +107,7 @@ async def _run(driver: Driver, steps: Steps[Response]) -> Response:
 
 
 async def answer_api_request(
-    serving: Serving, http: web.BaseRequest, signed_in: Key | None = None
+    serving: Serving, http: web.BaseRequest, signed_in: AccessKey | None = None
 ) -> web.StreamResponse:
     endpoint, request, began = serving.endpoint, Request.from_aiohttp(http), time.monotonic()
     accepted = connection_of(http)

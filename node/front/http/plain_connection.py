@@ -156,8 +156,12 @@ class PlainConnection(asyncio.Protocol):
             self._read_next()
 
     def _set_reading(self, is_reading: bool) -> None:
-        if is_reading != self.transport.is_reading():
-            (self.transport.resume_reading if is_reading else self.transport.pause_reading)()
+        if is_reading == self.transport.is_reading():
+            return
+        if is_reading:
+            self.transport.resume_reading()
+        else:
+            self.transport.pause_reading()
 
     def _hand_over(self) -> None:
         if self.transport.is_closing():  # aiohttp might never be told of the end

@@ -74,7 +74,7 @@ def describe_topic(caller: TopicCaller, request: parameters.DescribeTopic) -> St
         is_missing = may_see and (yield seam.ReadQueue(each.queue)) == NO_QUEUE
         page.append(
             {
-                "SubscriptionArn": caller.subscription_arn(row.name, each.key),
+                "SubscriptionArn": caller.subscription_arn(row.name, each.number),
                 "Queue": each.queue,
                 "IsQueueMissing": is_missing,
                 "DeadLetterQueue": each.dead_letter_queue,

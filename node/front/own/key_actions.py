@@ -17,7 +17,7 @@ from quorumq.node.keys.rights import (
     KEY_SECRET_LENGTH_MIN,
     PATTERN,
     PATTERN_RULE,
-    Key,
+    AccessKey,
     Right,
     Rights,
     is_fit_secret,
@@ -71,7 +71,7 @@ def _change(caller: Caller, change: changes.KeyChange) -> Steps[Result]:
     return {"Unconfirmed": (yield from ask(asked, seam.KeyChanged)).unconfirmed}
 
 
-def _administrator(caller: Caller) -> Key:
+def _administrator(caller: Caller) -> AccessKey:
     if caller.key is None:
         message = "This node runs with --no-auth. Keys need an administrator's key first."
         raise ApiError(Kind.UNSUPPORTED, f"{message} {HOW_TO_MAKE_A_KEY}")

@@ -13,7 +13,7 @@ from quorumq.node.front.sqs import messages
 from quorumq.node.front.sqs.queue_caller import QueueCaller
 from quorumq.node.front.sqs.receive_actions import system_attributes
 from quorumq.node.queues import limits
-from quorumq.node.queues.commands import Place
+from quorumq.node.queues.commands import MessageAddress
 from quorumq.node.sealing.publications import as_delivered
 
 PEEK_MAX = 500
@@ -31,7 +31,7 @@ def peek(caller: QueueCaller, request: parameters.PeekMessages) -> Steps[Result]
     after = position("After", request.after or "0")
     query: seam.Peek | seam.LookAt
     if request.at:
-        query = seam.LookAt(name, *place_in(request.at))
+        query = seam.LookAt(name, *address_in(request.at))
     else:
         query = seam.Peek(name, after, SCANNED_MAX if search.is_narrow else count)
     yield from caller.read_queue()
@@ -39,10 +39,10 @@ def peek(caller: QueueCaller, request: parameters.PeekMessages) -> Steps[Result]
 
     wanted = [each for each in page.deliveries if search.may_want(each.message)]
     found, stopped_at = yield from _open(caller, request, search, wanted)
-    keys = [each.message.key for each in page.deliveries]
-    scanned = keys[: keys.index(stopped_at) + 1] if stopped_at else keys
+    numbers = [each.message.number for each in page.deliveries]
+    scanned = numbers[: numbers.index(stopped_at) + 1] if stopped_at else numbers
     result: Result = {"Messages": found, "Scanned": len(scanned)}
-    if page.has_more or len(scanned) < len(keys):
+    if page.has_more or len(scanned) < len(numbers):
         result["Next"] = str(scanned[-1])
     return result
 
@@ -53,7 +53,7 @@ def position(parameter: str, text: str) -> int:
     return int(text)
 
 
-def place_in(fields: parameters.PickedMessage) -> Place:
+def address_in(fields: parameters.PickedMessage) -> MessageAddress:
     number = position("Position", required("Position", fields.position))
     messages.check_fifo_id("MessageGroupId", fields.message_group_id)
     return number, fields.message_group_id or ""
@@ -65,7 +65,7 @@ def _open(
     search: Search,
     wanted: list[seam.Delivery],
 ) -> Steps[tuple[list[Result], int]]:
-    """Return those that match, and the key of the last one opened if it stopped short."""
+    """Return those that match, and the number of the last one opened if it stopped short."""
     found: list[Result] = []
     opened_bytes = 0
     for start in range(0, len(wanted), OPENED_AT_ONCE_MAX):
@@ -82,7 +82,7 @@ def _open(
             is_cut_short = some.has_more and delivery is some.deliveries[-1]
             is_full = len(found) == (request.max_results or 10) or opened_bytes >= OPENED_BYTES_MAX
             if is_full or is_cut_short:
-                return found, delivery.message.key
+                return found, delivery.message.number
     return found, 0
 
 
@@ -98,12 +98,15 @@ def _describe(
     if not message.receive_count:
         del attributes["ApproximateFirstReceiveTimestamp"]
     body = plain.body[:characters_max]
-    return {
-        "Position": str(message.key),
+    described: Result = {
+        "Position": str(message.number),
         "MessageId": message_id,
         "State": STATES[message.state],
         "Body": body,
         "BodyIsCut": len(body) < len(plain.body),
         "Attributes": attributes,
         "MessageAttributes": messages.as_wire(plain.attributes),
-    } | ({"Excerpt": excerpt} if excerpt else {})
+    }
+    if excerpt:
+        described["Excerpt"] = excerpt
+    return described

@@ -62,7 +62,7 @@ class Search:
             if (at := text.casefold().find(self._text)) >= 0:
                 start = max(at - _EXCERPT_BEFORE, 0)
                 excerpt = text[start : at + _EXCERPT_AFTER].encode(errors="replace").decode()
-                return "…" * bool(start) + excerpt
+                return f"…{excerpt}" if start else excerpt
         return None
 
     def _spaced(self, text: str) -> str:

@@ -52,7 +52,9 @@ def wildcard_points(alternative: Any) -> int:
     if not isinstance(alternative, dict):
         return 0
     stars: int = alternative.get("wildcard", "").count("*")
-    return 3 * stars if stars > 1 else stars + ("anything-but" in alternative)
+    if stars > 1:
+        return 3 * stars
+    return stars + 1 if "anything-but" in alternative else stars
 
 
 def _value(scalar: str | float | bool | None) -> Value:
@@ -97,7 +99,8 @@ def _between(
             return bool(span) and negated
         for some in in_steps(keys, span):
             fitting = sum(fits(key) for key in some if clue in key)
-            if fitting < len(some) if negated else fitting > 0:
+            passing = len(some) - fitting if negated else fitting
+            if passing:
                 return True
             yield
         return False

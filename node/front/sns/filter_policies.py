@@ -23,9 +23,9 @@ _WILDCARD_POINTS_MAX = 100
 
 @dataclass(slots=True)
 class Rule:
-    """It holds if each key passes one of its tests, and each `$or` has a branch that holds."""
+    """It holds if each field passes one of its tests, and each `$or` has a branch that holds."""
 
-    keys: list[tuple[Path, list[Test]]] = field(default_factory=list)
+    fields: list[tuple[Path, list[Test]]] = field(default_factory=list)
     ors: list[list["Rule"]] = field(default_factory=list)
 
 
@@ -95,7 +95,7 @@ class _Reader:
         if len(self._paths) > _KEYS_MAX:
             raise refusal(f"Filter policy can not have more than {_KEYS_MAX} keys")
         _check_complexity(complexity := len(alternatives) * len(path), room)
-        rule.keys.append((path, list(map(compile_alternative, alternatives))))
+        rule.fields.append((path, list(map(compile_alternative, alternatives))))
         points = list(filter(None, map(wildcard_points, alternatives)))
         self._wildcard_points += sum(points) * len(points)
         if self._wildcard_points > _WILDCARD_POINTS_MAX:

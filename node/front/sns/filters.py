@@ -22,7 +22,7 @@ class Filter:
         return self._holds(self._rule, subject)
 
     def _holds(self, rule: Rule, subject: Subject) -> Work[bool]:
-        for path, tests in rule.keys:
+        for path, tests in rule.fields:
             field = yield from self._find(subject, path)
             if field is None or not (yield from _passes_any(tests, field)):
                 return False

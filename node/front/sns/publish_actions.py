@@ -14,7 +14,7 @@ from quorumq.node.front.sns import messages, parameters
 from quorumq.node.front.sns.errors import InvalidParameter
 from quorumq.node.front.sns.filter_work import Work
 from quorumq.node.front.sns.filters import Subject
-from quorumq.node.front.sns.routing import Route, Routing, route_of
+from quorumq.node.front.sns.routing import Routing, SubscriptionRoute, route_of
 from quorumq.node.front.sns.topic_attributes import MESSAGE_BYTES_DEFAULT
 from quorumq.node.front.sns.topic_caller import TopicCaller
 from quorumq.node.queues import limits
@@ -84,7 +84,7 @@ def _routing(caller: TopicCaller) -> Steps[Routing]:
     return routing
 
 
-def _routes_in(found: seam.TopicDetails, context: Context) -> Work[list[Route]]:
+def _routes_in(found: seam.TopicDetails, context: Context) -> Work[list[SubscriptionRoute]]:
     routes = []
     for subscription in found.subscriptions:
         routes.append(route_of(subscription, found, context))
@@ -113,7 +113,9 @@ def _publish(
     return results
 
 
-def _matching(routes: list[Route], message: messages.Checked) -> Work[list[Route]]:
+def _matching(
+    routes: list[SubscriptionRoute], message: messages.Checked
+) -> Work[list[SubscriptionRoute]]:
     yield  # the message before this one has been signed and sealed
     subject, matching = Subject(message.body, message.attributes), []
     for route in routes:
@@ -131,7 +133,10 @@ def _padding(publications: list[NewPublication]) -> bytes:
 
 
 def _sealed(
-    caller: TopicCaller, routing: Routing, routes: list[Route], message: messages.Checked
+    caller: TopicCaller,
+    routing: Routing,
+    routes: list[SubscriptionRoute],
+    message: messages.Checked,
 ) -> Steps[NewPublication]:
     keyring, request = caller.keyring, caller.request
     deduplication = message.deduplication_id.encode()
@@ -170,10 +175,14 @@ def _sealed(
     return new
 
 
-def _for_takers(caller: TopicCaller, routing: Routing, routes: list[Route]) -> Publication:
+def _for_takers(
+    caller: TopicCaller, routing: Routing, routes: list[SubscriptionRoute]
+) -> Publication:
     public_url = caller.context.public_url
     listed = [
-        None if route.is_raw else (route.subscription.key, public_url or route.subscription.origin)
+        None
+        if route.is_raw
+        else (route.subscription.number, public_url or route.subscription.origin)
         for route in routes
     ]
     if routing.machine_version < takers.PACKED_SINCE:  # some member could not read them packed

@@ -19,7 +19,7 @@ _ROW_BYTES = 1000  # an estimate, without its attributes and tags
 
 
 @dataclass
-class Route:
+class SubscriptionRoute:
     subscription: SubscriptionRow
     target: Target
     is_raw: bool
@@ -40,7 +40,7 @@ class Route:
 
 class Routing(NamedTuple):
     row: TopicRow
-    routes: list[Route]
+    routes: list[SubscriptionRoute]
     machine_version: int
 
 
@@ -59,10 +59,10 @@ def _row_bytes(texts: dict[str, str]) -> int:
     return _ROW_BYTES + sum(map(len, texts.values()))
 
 
-def route_of(row: SubscriptionRow, found: seam.TopicDetails, context: Context) -> Route:
+def route_of(row: SubscriptionRow, found: seam.TopicDetails, context: Context) -> SubscriptionRoute:
     def is_barred(queue: str) -> bool:
         return context.bars_copies(found.policies.get(queue, ""), queue, row.topic)
 
     fallback = "" if is_barred(row.dead_letter_queue) else row.dead_letter_queue
     target = Target(row.queue, fallback, is_barred(row.queue))
-    return Route(row, target, is_raw="RawMessageDelivery" in row.attributes)
+    return SubscriptionRoute(row, target, is_raw="RawMessageDelivery" in row.attributes)

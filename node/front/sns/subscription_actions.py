@@ -53,7 +53,7 @@ def subscribe(caller: TopicCaller, request: parameters.Subscribe) -> Steps[Resul
         raise InvalidParameter.because(
             "Attributes", "Subscription already exists with different attributes"
         )
-    return {"SubscriptionArn": caller.subscription_arn(name, existing.key)}
+    return {"SubscriptionArn": caller.subscription_arn(name, existing.number)}
 
 
 def unsubscribe(caller: TopicCaller, request: parameters.OnSubscription) -> Steps[None]:
@@ -149,7 +149,7 @@ def _find(
     topic, wanted = names.subscription_in(caller.account, request.subscription_arn)
     caller.choose(topic)
     found, uuid = (yield from caller.find(only_queue=None)), caller.keyring.uuid
-    row = next((each for each in found.subscriptions if uuid(each.key) == wanted), None)
+    row = next((each for each in found.subscriptions if uuid(each.number) == wanted), None)
     return (found.row, row) if found.row and row else None
 
 
@@ -164,14 +164,14 @@ def _read(
 def _page(caller: TopicCaller, query: seam.ListSubscriptions) -> Steps[Result]:
     rows = (yield from ask(query, seam.Subscriptions)).rows
     page, to_next = paging.page_of(
-        rows, positions.SIZE, lambda row: positions.position(row.topic, row.key)
+        rows, positions.SIZE, lambda row: positions.position(row.topic, row.number)
     )
     return {"Subscriptions": [_described(caller, row) for row in page], **to_next}
 
 
 def _described(caller: TopicCaller, row: SubscriptionRow) -> dict[str, str]:
     return {
-        "SubscriptionArn": caller.subscription_arn(row.topic, row.key),
+        "SubscriptionArn": caller.subscription_arn(row.topic, row.number),
         "Owner": caller.account.id,
         "Protocol": "sqs",
         "Endpoint": row.endpoint,

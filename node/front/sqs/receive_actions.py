@@ -196,9 +196,9 @@ def system_attributes(
         "DeadLetterQueueSourceArn": message.source and caller.account.arn(message.source),
     }
     if is_fifo(caller.queue_name):
-        moved = message.source if plain.publication else message.key != message.payload
+        moved = message.source if plain.publication else message.number != message.payload
         attributes["MessageDeduplicationId"] = message_id if moved else plain.deduplication_id
-        attributes["SequenceNumber"] = sequence_number(message.key)
+        attributes["SequenceNumber"] = sequence_number(message.number)
     return without_empty(attributes)
 
 

@@ -76,7 +76,8 @@ def save_queue(state: QueueState, queue: Queue | None, command: c.SaveQueue) -> 
         merged = attributes.merge(current, command.attributes)
     if isinstance(merged, Refused):
         return merged
-    if len(state.queues) + command.is_new + (new_target is not None) > limits.QUEUES_MAX:
+    added = [command.is_new, new_target is not None].count(True)
+    if len(state.queues) + added > limits.QUEUES_MAX:
         return _too_many()
     if new_target is not None:
         target = dead_letter_queue(command.attributes)
@@ -146,7 +147,7 @@ def _too_many() -> Refused:
 def _merge_tags(
     current: dict[str, str], changes: dict[str, str | None]
 ) -> dict[str, str] | Refused:
-    tags = {key: value for key, value in (current | changes).items() if value is not None}
+    tags = {name: value for name, value in (current | changes).items() if value is not None}
     if len(tags) > limits.TAGS_MAX:
         return invalid("Tags", f"of {len(tags)} tags", f"A queue can have {limits.TAGS_MAX}")
     return tags

@@ -17,14 +17,14 @@ def remove_message(state: QueueState, queue: Queue, command: c.RemoveMessage) ->
 
 
 def remove_messages(state: QueueState, queue: Queue, command: c.RemoveMessages) -> Reply:
-    return Results([_remove(state, queue, *place) or 0 for place in command.places])
+    return Results([_remove(state, queue, *each) or 0 for each in command.addresses])
 
 
 def move_messages(state: QueueState, source: Queue, command: c.MoveMessages) -> Reply:
     """The result for each is its new number."""
     if not state.catch_up(source):  # an expired message must not come back to life
         return Again()
-    return Results([_move(state, source, command, *place) for place in command.places])
+    return Results([_move(state, source, command, *each) for each in command.addresses])
 
 
 def _remove(state: QueueState, queue: Queue, number: int, group: str) -> Refused | None:

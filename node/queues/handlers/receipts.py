@@ -42,9 +42,10 @@ def change_visibility(state: QueueState, queue: Queue, command: ChangeVisibility
     state.catch_up(queue)
     now_ms = state.time.now_ms
     results = [_change(queue, *change, now_ms) for change in command.changes]
-    for receipt in command.unstarted if state.version >= 2 else ():
-        if message := receiving.last_received_with(queue, receipt):
-            receiving.uncount_receive(state, message)
+    if state.version >= 2:
+        for receipt in command.unstarted:
+            if message := receiving.last_received_with(queue, receipt):
+                receiving.uncount_receive(state, message)
     return Results(results)
 
 

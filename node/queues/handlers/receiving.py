@@ -5,7 +5,7 @@ from msgspec import structs
 
 from quorumq.node.queues import limits
 from quorumq.node.queues.commands import Receipt, Receive, Unreceive
-from quorumq.node.queues.handlers.sending import fifo_key
+from quorumq.node.queues.handlers.sending import fifo_digest
 from quorumq.node.queues.replies import Again, Done, Error, Leased, Received, Refused, Reply
 from quorumq.node.queues.rows import Lease, Message, State
 from quorumq.node.queues.state.queue import Queue
@@ -34,7 +34,9 @@ def receive(state: QueueState, queue: Queue, command: Receive) -> Reply:
         return Refused(Error.OVER_LIMIT, f"{limits.IN_FLIGHT_MAX} messages are already in flight.")
     messages, finished = _lease(state, queue, count, until_ms)
     if messages and queue.fifo and command.attempt_id:
-        state.fifo_ids.put(_attempt_key(queue, command), msgspec.msgpack.encode(leased(messages)))
+        state.fifo_ids.put(
+            _attempt_digest(queue, command), msgspec.msgpack.encode(leased(messages))
+        )
     return Received(queue.id, messages) if messages or (finished and caught_up) else Again()
 
 
@@ -96,7 +98,7 @@ def repeatable_attempt(state: QueueState, queue: Queue, command: Receive) -> lis
     """The messages of an earlier receive with this ReceiveRequestAttemptId, if none changed."""
     if not (queue.fifo and command.attempt_id):
         return []
-    if not (stored := state.fifo_ids.get(_attempt_key(queue, command))):
+    if not (stored := state.fifo_ids.get(_attempt_digest(queue, command))):
         return []
     earlier, now_ms = msgspec.msgpack.decode(stored, type=Leased), state.time.now_ms
     messages = still_leased(queue, earlier, now_ms)
@@ -113,8 +115,8 @@ def _within_limit(message: Message, until_ms: int) -> int:
     return min(until_ms, message.received_ms + limits.VISIBILITY_S_MAX * 1000)
 
 
-def _attempt_key(queue: Queue, command: Receive) -> bytes:
-    return fifo_key(queue, b"receive", command.attempt_id.encode())
+def _attempt_digest(queue: Queue, command: Receive) -> bytes:
+    return fifo_digest(queue, b"receive", command.attempt_id.encode())
 
 
 def _lease(

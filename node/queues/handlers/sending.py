@@ -58,15 +58,16 @@ def send_unless_duplicate(state: QueueState, queue: Queue, command: Send) -> Rep
 def store_copy(state: QueueState, queue: Queue, new: NewMessage, payload: int) -> bool:
     """For a topic, whose payload is stored apart. It is false if the queue had it already."""
     size_before = queue.backlog.size
-    (_store_once if queue.fifo else _store)(state, queue, new, payload)
+    store = _store_once if queue.fifo else _store
+    store(state, queue, new, payload)
     is_stored = queue.backlog.size > size_before
-    state.totals_of(queue).sent += is_stored
+    state.totals_of(queue).sent += 1 if is_stored else 0
     state.touch(queue.name)
     return is_stored
 
 
-def fifo_key(queue: Queue, *parts: bytes) -> bytes:
-    """A key of `state.fifo_ids`. It depends on the backlog, so a purge forgets every id."""
+def fifo_digest(queue: Queue, *parts: bytes) -> bytes:
+    """What `state.fifo_ids` knows an id by. It names the backlog, so a purge forgets all."""
     named = b"%d %b" % (queue.backlog.id, b" ".join(parts))
     return hashlib.blake2s(named, digest_size=16).digest()
 
@@ -74,13 +75,13 @@ def fifo_key(queue: Queue, *parts: bytes) -> bytes:
 def _store_once(state: QueueState, queue: Queue, new: NewMessage, payload: int = 0) -> int:
     now_ms = state.time.now_ms
     scope = new.group.encode() if queue.deduplicates_by_group(now_ms) else b""
-    key = fifo_key(queue, b"send", scope, new.deduplication)
-    if first := state.fifo_ids.get(key):
+    digest = fifo_digest(queue, b"send", scope, new.deduplication)
+    if first := state.fifo_ids.get(digest):
         sent_ms, number = _FIRST_SEND.unpack(first)
         if now_ms < sent_ms + limits.DEDUPLICATION_WINDOW_MS:
             return int(number)
     number = _store(state, queue, new, payload)
-    state.fifo_ids.put(key, _FIRST_SEND.pack(now_ms, number))
+    state.fifo_ids.put(digest, _FIRST_SEND.pack(now_ms, number))
     return number
 
 
@@ -92,7 +93,16 @@ def _store(state: QueueState, queue: Queue, new: NewMessage, payload: int = 0) -
     if delay_ms:
         visible_ms = time.now_ms + (0 if queue.fifo else delay_ms)
         born_ms = UNBORN if queue.long_delay_s_max else time.uptime_ms
-        message = Message(key, 0, payload, key, born_ms, time.wall_ms, visible_ms, State.DELAYED)
+        message = Message(
+            key,
+            lane=0,
+            payload=payload,
+            identity=key,
+            born_ms=born_ms,
+            sent_wall_ms=time.wall_ms,
+            visible_ms=visible_ms,
+            state=State.DELAYED,
+        )
         queue.backlog.add_message(new.group, message)
     else:
         queue.backlog.add_waiting(new.group, key, payload, time)

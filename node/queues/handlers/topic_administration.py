@@ -67,7 +67,10 @@ def put_subscription(state: QueueState, command: c.PutSubscription) -> Reply:
         command.origin,
         topic.row.revision,
     )
-    (state.tracker.change if old else state.tracker.add)(row)
+    if old:
+        state.tracker.change(row)
+    else:
+        state.tracker.add(row)
     state.topics.put_subscription(row)
     return Done(row.key)
 
@@ -100,8 +103,9 @@ def _beyond_limits(
             f"{limits.SUBSCRIPTIONS_MAX}.",
         )
     old_size = filter_size(old.attributes) if old else 0
+    other_filters = topic.filter_count - (1 if old_size else 0)
     if (
-        topic.filter_count - bool(old_size) + bool(size) > limits.FILTERS_PER_TOPIC_MAX
+        other_filters + (1 if size else 0) > limits.FILTERS_PER_TOPIC_MAX
         or topic.filter_size - old_size + size > limits.FILTER_SIZE_PER_TOPIC_MAX
         or state.topics.filter_size - old_size + size > limits.FILTER_SIZE_MAX
     ):

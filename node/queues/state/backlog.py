@@ -74,7 +74,8 @@ class Backlog:
         else:
             page = WaitingPage(self._tracker.new_key(), lane.key, bytearray(fields))
             self._tracker.add(page)
-            self._tracker.pages_filled += bool(lane.pages)
+            if lane.pages:
+                self._tracker.pages_filled += 1
             self._add_page(lane, page, born_ms)
         lane.size += 1
         self.size += 1
@@ -172,7 +173,8 @@ class Backlog:
     ) -> int:
         """Expire what is due, for a step each, and reveal what is due. Return the steps left.
 
-        Messages that were got earlier must not be changed after this, as they may have gone cold.
+        This may pack messages into the table. A `Message` that the caller got earlier is then only
+        a copy, and a change to it would be lost.
         """
         now_ms = time.now_ms
         if self._born_floor_ms <= born_until_ms:

@@ -2,7 +2,7 @@
 
 Entries are packed into pages, and each page belongs to one stretch of time, its bucket. The index
 is not replicated. It is many short byte strings, the shards, because a dict takes ten times the
-memory and stalls the loop when it grows. A key's hash picks its shard, which is then searched.
+memory and stalls the loop when it grows. A digest's hash picks its shard, which is then searched.
 """
 
 import struct
@@ -15,8 +15,8 @@ from quorumq.node.queues.state.change_tracker import ChangeTracker
 
 _BUCKETS = 8
 _PAGE_BYTES = 1 << 15
-_HEAD = struct.Struct("<16sH")  # the key, which is a hash, and the size of the value
-_PLACE = struct.Struct("<4sIH")  # the key's first bytes, the page's number, and the offset there
+_HEAD = struct.Struct("<16sH")  # the digest, and the size of the value
+_PLACE = struct.Struct("<4sIH")  # the digest's first bytes, the page's number, and the offset there
 _SHARD_MASK = (1 << 14) - 1
 _SHARDS_SWEPT_PER_ENTRY = 32
 
@@ -43,10 +43,10 @@ class Recent:
                 self._sweep(shard)
             del self._unswept[-_SHARDS_SWEPT_PER_ENTRY:]
 
-    def get(self, key: bytes) -> bytearray | None:
-        if (places := self._shards.get(hash(key) & _SHARD_MASK)) is None:
+    def get(self, digest: bytes) -> bytearray | None:
+        if (places := self._shards.get(hash(digest) & _SHARD_MASK)) is None:
             return None
-        at = places.rfind(key[:4])
+        at = places.rfind(digest[:4])
         while at >= 0:
             if not at % _PLACE.size:  # the same bytes can also occur inside a place
                 _, number, offset = _PLACE.unpack_from(places, at)
@@ -54,19 +54,19 @@ class Recent:
                     break
                 data: bytearray = self._pages[number - self._dropped].data
                 found, size = _HEAD.unpack_from(data, offset)
-                if found == key:
+                if found == digest:
                     return data[offset + _HEAD.size : offset + _HEAD.size + size]
-            at = places.rfind(key[:4], 0, at + 3)
+            at = places.rfind(digest[:4], 0, at + 3)
         return None
 
-    def put(self, key: bytes, value: bytes | bytearray) -> None:
+    def put(self, digest: bytes, value: bytes | bytearray) -> None:
         page = self._pages[-1] if self._pages else None
         if page is None or page.bucket != self._current or len(page.data) >= _PAGE_BYTES:
             page = RecentPage(self._tracker.new_key(), self._table, self._current, bytearray())
             self._pages.append(page)
             self._tracker.add(page)
-        self._index(key, len(page.data))
-        page.data += _HEAD.pack(key, len(value)) + value
+        self._index(digest, len(page.data))
+        page.data += _HEAD.pack(digest, len(value)) + value
         self.page_bytes += _HEAD.size + len(value)
         self._tracker.change(page)
 
@@ -75,16 +75,16 @@ class Recent:
         self.page_bytes += len(page.data)
         offset = 0
         while offset < len(page.data):
-            key, size = _HEAD.unpack_from(page.data, offset)
-            self._index(key, offset)
+            digest, size = _HEAD.unpack_from(page.data, offset)
+            self._index(digest, offset)
             offset += _HEAD.size + size
 
     def rows(self) -> Iterator[RecentPage]:
         return iter(self._pages)
 
-    def _index(self, key: bytes, offset: int) -> None:
+    def _index(self, digest: bytes, offset: int) -> None:
         number = self._dropped + len(self._pages) - 1
-        self._shards[hash(key) & _SHARD_MASK] += _PLACE.pack(key, number, offset)
+        self._shards[hash(digest) & _SHARD_MASK] += _PLACE.pack(digest, number, offset)
 
     def _drop(self, count: int) -> None:
         for page in self._pages[:count]:

@@ -76,7 +76,8 @@ class Topics:
         self.subscription_count += sign
         self.filter_size += sign * size
         topic.filter_size += sign * size
-        topic.filter_count += sign * bool(size)
+        if size:
+            topic.filter_count += sign
         for queue in filter(None, (row.queue, row.dead_letter_queue)):
             feeding = self._feeding[queue]
             feeding[topic.name] += sign

@@ -7,7 +7,7 @@ import pytest
 
 from quorumq.client.errors import Refused
 from quorumq.node.front.access import sessions
-from quorumq.node.keys.rights import Key
+from quorumq.node.keys.rights import AccessKey
 from support import sdk
 from support.keys import ADMIN, basic, create_key, key_action, keyed_cluster
 from support.operator import wait_for_log
@@ -56,7 +56,7 @@ def test_a_remembered_password_and_a_forged_or_old_cookie_do_not_sign_in(node, m
     key_id, until_s, signature = value.split("~")
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", lambda: int(until_s) - 2 * sessions.LIFE_S - 5)
-        old = sessions.cookie_for(Key(*ADMIN))
+        old = sessions.cookie_for(AccessKey(*ADMIN))
     cookies = [old, f"{key_id}~{int(until_s) + 1}~{signature}", "admin~1"]
     for headers in basic(ADMIN), *({"Cookie": f"{name}={each}"} for each in cookies):
         response = listing(node, OWN_PAGE | headers)

@@ -21,12 +21,12 @@ from quorumq.node.front.http.messages import Response
 from quorumq.node.front.http.server import HttpServer
 from quorumq.node.front.http.shared_counts import SharedCounts
 from quorumq.node.front.protocols.dialect import Dialect
-from quorumq.node.keys.rights import Key
+from quorumq.node.keys.rights import AccessKey
 from quorumq.node.keys.usage import KeyUsage
 from quorumq.node.seam import AccessKeys, ListQueues, Names
 from support.sdk import NO_RETRIES
 
-KEYS = {name: Key(name, f"the secret of {name}") for name in ("ann", "bob")}
+KEYS = {name: AccessKey(name, f"the secret of {name}") for name in ("ann", "bob")}
 DENY_BOB = {"Effect": "Deny", "Action": "sns:Create*", "Principal": {"AWS": "1" * 12}}
 DENY_BOB["Condition"] = {"StringEquals": {"aws:username": "bob"}}
 

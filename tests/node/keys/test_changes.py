@@ -4,11 +4,11 @@ import pytest
 
 from quorumq.node.keys import changes
 from quorumq.node.keys.changes import Create, DropOldSecrets, Revoke, Rotate, SetRights
-from quorumq.node.keys.rights import Key, Right
+from quorumq.node.keys.rights import AccessKey, Right
 from quorumq.node.keys.table import KeyTable
 from quorumq.node.queues.replies import Refused
 
-ADMIN = Key("admin", "the secret in the file")
+ADMIN = AccessKey("admin", "the secret in the file")
 SEND = {Right.SEND: ["jobs"]}
 
 

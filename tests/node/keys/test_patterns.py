@@ -6,7 +6,7 @@ import pytest
 
 from quorumq.chaos.harness.processes import wait_for
 from quorumq.client import Refused
-from quorumq.node.keys.rights import Key, Right
+from quorumq.node.keys.rights import AccessKey, Right
 from support import sdk
 from support.keys import ADMIN, create_key, key, key_action, keyed_cluster, outcome, write_config
 from support.operator import launch_with, stop, wait_for_log
@@ -44,7 +44,7 @@ main()
 def test_a_pattern_covers_queues_or_topics_and_only_a_lone_star_both(
     pattern, covers_queue, covers_topic
 ):
-    its = Key("k", "", {Right.CONSUME: [pattern]})
+    its = AccessKey("k", "", {Right.CONSUME: [pattern]})
     for right in Right.CONSUME, None:
         assert its.may(right, "orders") == covers_queue
         assert its.may_on_topic(right, "orders") == covers_topic

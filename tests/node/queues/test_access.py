@@ -36,9 +36,9 @@ def test_nor_once_the_policy_has(machine):
 
 
 def test_the_longest_unused_secrets_are_forgotten_first(machine, monkeypatch):
-    monkeypatch.setattr(limits, "KEY_USES_KEPT", 2)
+    monkeypatch.setattr(limits, "ACCESS_KEY_USES_KEPT", 2)
     for fingerprint in b"a", b"b", b"a", b"c":
         machine.advance(seconds=1)
-        machine.apply(c.NoteKeysUsed("", [fingerprint]))
+        machine.apply(c.NoteAccessKeysUsed("", [fingerprint]))
     now_ms = machine.stamp.wall_ms
     assert machine.state.access.last_used_wall_ms == {b"a": now_ms - 1000, b"c": now_ms}

@@ -37,7 +37,7 @@ class EveryCommand(Commands):
         pick, some_bytes = self.random.choice, self.random.randbytes(8)
         name, label = pick(NAMES), pick("xy")
         commands = [
-            c.InstallKeys("", some_bytes, state.tracker.header.wrapped_keys),
+            c.InstallSealingKeys("", some_bytes, state.tracker.header.wrapped_sealing_keys),
             c.InstallSigningKey("", some_bytes),
             c.SetTags(name, {label: pick(["1", "22", None])}),
             c.AddPermission(name, "policy", {"Sid": label}),

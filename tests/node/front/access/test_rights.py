@@ -39,7 +39,8 @@ def valid_call(admin, queue, url, action):
     elif action.startswith(("DeleteMessage", "Change")):
         admin.send_message(QueueUrl=url, MessageBody="x")
         entry = {"ReceiptHandle": receive(admin, url, VisibilityTimeout=600)[0]["ReceiptHandle"]}
-        entry |= {"VisibilityTimeout": 600} if action.startswith("Change") else {}
+        if action.startswith("Change"):
+            entry["VisibilityTimeout"] = 600
     elif action in ("CreateQueue", "GetQueueUrl"):
         parameters = {"QueueName": name_of(url)}
     elif action == "RemovePermission":

@@ -92,7 +92,8 @@ def test_a_live_node_answers_anything_in_good_form_and_never_fails(tmp_path):
             for action in chance.choices(actions, k=200) + LAST * bool(round_number % 3):
                 signer = chance.choice([keys.ADMIN, keys.key("owner")])
                 statuses[status := send_varied(chance, node, action, good[action], signer)] += 1
-                succeeded |= {action} if status == 200 else set()
+                if status == 200:
+                    succeeded.add(action)
             while take(sqs, url):  # whatever was let through must also be delivered
                 pass
 
