@@ -11,7 +11,7 @@ import click
 
 from quorumq.client.blocking import BlockingClient
 from quorumq.client.cli.durations import UNITS_S, seconds_in
-from quorumq.client.cli.options import Parsed, matching, yes_option
+from quorumq.client.cli.options import Parsed, any_text, yes_option
 from quorumq.client.cli.remote import PATIENCE_S, Command, confirm_at, endpoint_option, json_option
 from quorumq.client.errors import Unreachable
 from quorumq.client.settings import ClientSettings
@@ -26,7 +26,7 @@ _RIGHTS = {
     "monitor": "see in /metrics",
 }
 
-_NAME = matching("NAME", r"[A-Za-z0-9_.-]{1,128}", "a name of letters, digits and _.-")
+_NAME = any_text("NAME")
 _name_argument = click.argument("name", type=_NAME)
 
 

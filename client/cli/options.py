@@ -35,6 +35,17 @@ def matching(name: str, pattern: str | re.Pattern[str], rule: str) -> Parsed:
     return Parsed(name, parse)
 
 
+def _not_empty(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty")
+    return text.strip()
+
+
+def any_text(name: str) -> Parsed:
+    """For a value that the node checks. An empty one is usually a script's unset variable."""
+    return Parsed(name, _not_empty)
+
+
 def _pair(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not (name.strip() and equals):

@@ -11,7 +11,7 @@ import click
 
 from quorumq.client.async_client import Client
 from quorumq.client.blocking import BlockingClient
-from quorumq.client.cli.options import Parsed, matching
+from quorumq.client.cli.options import Parsed, any_text
 from quorumq.client.endpoints import DEFAULT_ENDPOINT, listed, parse_endpoints
 from quorumq.client.errors import Misconfigured, Refused
 from quorumq.client.settings import ClientSettings, settle
@@ -24,9 +24,7 @@ T = TypeVar("T")
 Command = Callable[..., None]
 
 _ENDPOINTS = Parsed("URL,...", lambda text: [str(url) for url in parse_endpoints(text)])
-_QUEUE = matching(
-    "QUEUE", r"(https?://[!-~]+/)?[A-Za-z0-9_-]{1,80}(\.fifo)?", "a queue's name or URL"
-)
+_QUEUE = any_text("QUEUE")  # its name or URL
 
 
 def _queue_names(text: str) -> list[str]:

@@ -15,7 +15,7 @@ from quorumq.client.batching import CAUSED_BY_AN_ENTRY
 from quorumq.client.cli.attributes import attribute_option
 from quorumq.client.cli.json_lines import JSON_LINE_BYTES_MAX, Outgoing, parse_json_line
 from quorumq.client.cli.lines import Line, LineSplitter
-from quorumq.client.cli.options import matching
+from quorumq.client.cli.options import any_text
 from quorumq.client.cli.remote import Command
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.client.messages import BATCH_ENTRIES_MAX, Sent, Typed
@@ -23,7 +23,7 @@ from quorumq.client.settings import ClientSettings
 from quorumq.client.terminal import escaped
 
 _CHUNK_BYTES = 65_536
-_FIFO_ID = matching("ID", r"(?s).+", "an id, as it is empty")
+_FIFO_ID = any_text("ID")
 
 _Send = Callable[[str], Awaitable[Sent]]
 

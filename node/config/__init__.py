@@ -1,1 +1,1 @@
-"""What an operator sets: flags and the config file, declared queues and certificates."""
+"""What an operator sets: flags and the config file, access keys and certificates."""

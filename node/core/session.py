@@ -14,7 +14,7 @@ from quorumq.node.seam import Answer, Ask, Failed
 
 ANSWERS_AT_ONCE_MAX = 128  # a front that stops reading is noticed between two handovers
 
-_READS: dict[type, Callable[..., Answer]] = {
+QUICK_QUERIES: dict[type, Callable[..., Answer]] = {
     seam.ReadPolicies: queue_queries.read_policies,
     seam.ReadQueue: queue_queries.read_queue,
     seam.ListQueues: queue_queries.list_queues,
@@ -87,7 +87,7 @@ class Session:
             self._answer_later(ticket, self._pages.next_part(ask))
         elif isinstance(ask, seam.ClosePage):
             self._pages.close(ask.number)
-        elif read := _READS.get(type(ask)):
+        elif read := QUICK_QUERIES.get(type(ask)):
             self._answer(ticket, read(core.queues.state, ask))
         else:
             self._answer_later(ticket, core.answer_slow_ask(ask))

@@ -1,1 +1,1 @@
-"""Bringing queues into a running cluster, from a file or from another SQS. It speaks only HTTP."""
+"""Bringing queues, topics and messages from another SQS and SNS. It speaks only HTTP."""

@@ -19,9 +19,9 @@ from quorumq.chaos.bench.drivers.sqs import Sqs
 from quorumq.chaos.bench.rows import SETS
 from quorumq.chaos.harness.processes import Cluster
 
-BENCH = str(Path(sys.executable).with_name("quorumq-bench"))
+pytestmark = pytest.mark.campaign
 
-pytestmark = pytest.mark.long
+BENCH = str(Path(sys.executable).with_name("quorumq-bench"))
 
 
 def bench(*arguments, **options):

@@ -16,6 +16,8 @@ from quorumq.chaos.real.errands import ERRANDS
 from quorumq.chaos.real.faults import FAULTS
 from support import sdk
 
+pytestmark = pytest.mark.campaign
+
 CHAOS = str(Path(sys.executable).with_name("quorumq-chaos"))
 
 
@@ -28,7 +30,6 @@ def node_processes(out):
     return [command for command in commands if f"--data {out}" in command]
 
 
-@pytest.mark.long
 @pytest.mark.timeout(500)
 @pytest.mark.parametrize(("nodes", "fronts", "part"), [(3, 0, 0), (3, 1, 1), (5, 0, 2)])
 def test_the_product_passes_every_fault(tmp_path, nodes, fronts, part):
@@ -48,7 +49,6 @@ def test_the_product_passes_every_fault(tmp_path, nodes, fronts, part):
     assert chaos("check", tmp_path / "history.jsonl").stdout in result.stdout
 
 
-@pytest.mark.long
 def test_power_loss_catches_a_missing_fsync_that_a_kill_does_not(tmp_path, planted):
     # The mark stays behind too, so that the loss looks like a torn tail and not like damage.
     environment = planted(
@@ -67,7 +67,6 @@ def test_power_loss_catches_a_missing_fsync_that_a_kill_does_not(tmp_path, plant
     assert chaos("check", tmp_path / "out").returncode == 1
 
 
-@pytest.mark.long
 def test_everything_at_once_passes_without_a_fault(tmp_path):
     result = chaos("run", "--faults", "none", "--seconds", 80, "--out", tmp_path)
     assert result.returncode == 0, result.stdout + result.stderr
@@ -104,7 +103,6 @@ search.Search.excerpt = lambda *_: ""
 """
 
 
-@pytest.mark.long
 def test_everything_at_once_finds_faults_of_our_own(tmp_path, planted):
     environment = planted(SCRUB_THAT_IGNORES_ADDED_PAYLOADS + LEAK_AND_FAULTY_ACTIONS)
     options = ["--nodes", 1, "--faults", "none", "--seconds", 90, "--out", tmp_path / "out"]

@@ -24,12 +24,12 @@ from quorumq.node.queues.handlers import publishing
 from quorumq.node.queues.rows import RecentPage, State
 from quorumq.node.queues.state.change_tracker import ChangeTracker
 
+pytestmark = pytest.mark.campaign
+
 SIMULATE = [sys.executable, "-m", "quorumq.chaos", "simulate"]
 
 
-@pytest.mark.parametrize(
-    "first", [0, *(pytest.param(n, marks=pytest.mark.long) for n in (40, 80, 120))]
-)
+@pytest.mark.parametrize("first", [0, 40, 80, 120])
 def test_the_product_passes(first):
     seeds = ["--seeds", str(first), str(first + 40), "--jobs", "1"]
     result = subprocess.run([*SIMULATE, *seeds], capture_output=True, text=True)
@@ -173,7 +173,6 @@ def without_the_nodes_own_checks(monkeypatch):
         (fan_out_that_sometimes_stops_short, Kind.PARTIAL_FAN_OUT),
     ],
 )
-@pytest.mark.long
 def test_a_planted_bug_is_caught_by_the_harm_it_does(monkeypatch, plant, expected):
     plant(monkeypatch)
     without_the_nodes_own_checks(monkeypatch)
@@ -187,7 +186,6 @@ def test_a_planted_bug_is_caught_by_the_harm_it_does(monkeypatch, plant, expecte
         (retry_table_left_out_of_the_checkpoint, "differs from"),
     ],
 )
-@pytest.mark.long
 def test_the_nodes_notice_a_planted_bug_themselves(monkeypatch, plant, words):
     plant(monkeypatch)
     assert any(words in each.detail for seed in range(50) for each in check(simulate(seed)))

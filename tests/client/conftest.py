@@ -42,7 +42,7 @@ def healed_cluster(_three_nodes):
     return _three_nodes.start()
 
 
-@pytest.fixture(params=["quorumq", "moto"])
+@pytest.fixture(params=["quorumq", pytest.param("moto", marks=pytest.mark.third_party)])
 def endpoint(request):
     return request.getfixturevalue(f"{request.param}_endpoint")
 

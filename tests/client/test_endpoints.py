@@ -49,6 +49,7 @@ async def test_a_send_whose_answer_is_lost_is_stored_once(quorumq_endpoint):
     assert attempts == [[attempts[0][0], f"attempt={number}"] for number in (1, 2, 3)]
 
 
+@pytest.mark.nodes
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "silent"])
 async def test_a_failover_neither_fails_a_send_nor_doubles_it(healed_cluster, name, fault, request):
     cluster, leader, bodies = healed_cluster, healed_cluster.leader(), []
@@ -81,6 +82,7 @@ async def test_every_waiting_caller_learns_that_nothing_answers():
     assert list(map(type, outcomes)) == [Unreachable] * 25
 
 
+@pytest.mark.nodes
 async def test_a_full_disk_is_reported_as_the_clusters_answer(tmp_path):
     flags = ["--disk-reserve-bytes", str(2**60)]
     with Cluster(tmp_path, 1, flags) as cluster, reserved_ports() as dead:

@@ -168,6 +168,7 @@ def test_a_file_that_cannot_be_synced_deletes_nothing(blocking, tmp_path):
     assert left_untouched(queue) == list("123")
 
 
+@pytest.mark.nodes
 def test_send_reads_nothing_if_its_key_or_the_policy_forbids_sending(tmp_path):
     deny = {"Effect": "Deny", "Principal": "*", "Action": "sqs:SendMessage", "Resource": "*"}
     rights = {"app": {"consume": ["*"], "send": ["denied"]}}

@@ -168,6 +168,7 @@ def test_botocore_is_not_loaded_when_the_variables_settle_it(aws, quorumq_endpoi
     assert b"botocore" not in subprocess.check_output([sys.executable, "-c", script])
 
 
+@pytest.mark.nodes
 async def test_a_server_that_needs_a_key_is_not_blamed_for_the_lack_of_one(aws, tmp_path):
     async def refusal():
         async with Client(node.url) as client:

@@ -10,6 +10,8 @@ from quorumq.chaos.harness.processes import wait_for
 from support import sdk
 from support.operator import fetch, quorumq, set_aside, stop, voters, wait_for_log
 
+pytestmark = pytest.mark.nodes
+
 # A fault in our own apply: it stores one payload wrongly, with a sound checksum.
 MISAPPLYING = """
 from quorumq.node.queues.state.change_tracker import ChangeTracker
@@ -41,7 +43,7 @@ def start(*nodes):
     wait_for(lambda: all(node.is_ready() for node in nodes), "the nodes to be ready")
 
 
-@pytest.mark.parametrize("later_sends", [50, pytest.param(900, marks=pytest.mark.long)])
+@pytest.mark.parametrize("later_sends", [50, 900])
 def test_a_node_with_another_history_sets_it_aside_and_rebuilds(cluster, later_sends):
     a, b, c = cluster.nodes
     url = sdk.new_queue(sqs := sdk.client(b.url))

@@ -15,6 +15,8 @@ from support.operator import ROOT, fetch, launch_with, metrics_of, quorumq, set_
 from support.release import Release, install_working_tree_on
 from support.sns_calls import RAW, subscribed
 
+pytestmark = pytest.mark.nodes
+
 QUICK_SCRUB = """
 from quorumq.cluster import scrub
 scrub.STEP_BYTES, scrub.STEP_S, scrub.REST_S = 100_000, 0.02, 0.1
@@ -114,7 +116,6 @@ Host._try_to_start_over = start_over_on_order
 """
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("setting_aside", [0, 1, 2, 3])
 def test_the_changelog_brings_back_a_cluster_that_the_release_stopped(tmp_path, setting_aside):
     (folder := tmp_path / "release").mkdir()

@@ -11,6 +11,8 @@ from quorumq.chaos.harness.processes import wait_for
 from support import sdk
 from support.operator import fetch, outrun, quorumq, set_aside, voters, wait_for_log
 
+pytestmark = pytest.mark.nodes
+
 BODIES = [f"{number:03} " + "x" * 1000 for number in range(200)]
 
 

@@ -21,6 +21,8 @@ from support.operator import (
     wait_for_log,
 )
 
+pytestmark = pytest.mark.nodes
+
 SMALL_LOG = ["--checkpoint-bytes", "65536"]
 
 
@@ -45,7 +47,6 @@ def alone(cluster):
     return relist(cluster.nodes[0], cluster.nodes[:1])
 
 
-@pytest.mark.long
 def test_going_from_one_to_three_to_five_to_three_under_load_loses_nothing(tmp_path):
     with Cluster(tmp_path, 5, SMALL_LOG) as cluster:
         _, n2, n3, n4, _ = cluster.nodes

@@ -12,6 +12,8 @@ from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
 from support.operator import outrun, quorumq, refusal, set_aside, wait_for_log
 
+pytestmark = pytest.mark.nodes
+
 DISK_MIB, RESERVE_MIB = 64, 20
 
 
@@ -135,7 +137,6 @@ def test_a_stale_follower_on_a_full_disk_frees_what_was_deleted(small, free_mib)
     new.check(stale)
 
 
-@pytest.mark.long
 def test_set_aside_files_stay_and_the_node_says_what_to_free(small, tmp_path):
     leader, (node, _) = small.leader(), small.followers()
     stock = Stock(leader).fill(170)

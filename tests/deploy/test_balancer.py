@@ -10,6 +10,8 @@ from support import dns
 from support.operator import DEPLOY, fetch
 from support.system import require_tools
 
+pytestmark = pytest.mark.third_party
+
 NAMES = ["n1.test", "n2.test", "n3.test"]
 # These come before the file's own settings, so they hurry only what it leaves at the default.
 HURRY = ["timeout resolve 50ms", "timeout retry 50ms"]

@@ -9,10 +9,11 @@ from support.operator import DEPLOY
 from support.sites import Site
 from support.system import require_tools
 
+pytestmark = pytest.mark.browser
+
 NAMES = "n1", "n2", "n3"
 
 
-@pytest.mark.long
 def test_a_session_outlives_its_node_and_a_cut_off_node_blames_no_other(
     network, tmp_path, monkeypatch
 ):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
 from quorumq.chaos.harness.processes import wait_for
@@ -15,6 +16,8 @@ from support.manual import blocks_in, with_our_commands
 from support.operator import DEPLOY, fetch
 from support.sites import Site
 from support.system import require_tools
+
+pytestmark = pytest.mark.third_party
 
 KEY = ("admin", "k" * 20)
 SECRETS = {"QUORUMQ_CLUSTER_SECRET": "s" * 32, "QUORUMQ_SECRET_ACCESS_KEY": KEY[1]}

@@ -14,6 +14,8 @@ from support.operator import DEPLOY, fetch, quorumq, stop
 from support.sites import Site
 from support.system import require_tools
 
+pytestmark = pytest.mark.third_party
+
 NAMES = ["n1", "n2", "n3"]
 
 
@@ -31,7 +33,6 @@ def query(expression):
     return json.loads(body)["data"]["result"] if code == 200 else []
 
 
-@pytest.mark.long
 def test_an_application_sees_no_error_while_a_host_dies_and_the_rest_restart(
     network, tmp_path, monkeypatch
 ):

@@ -7,6 +7,8 @@ import pytest
 from quorumq.chaos.harness.processes import wait_for
 from support.operator import QUORUMQ, fetch
 
+pytestmark = pytest.mark.campaign
+
 KEY = ("admin", "k" * 20)
 NUMBERS = {"n1": 1, "n2": 2, "n3": 3}
 URLS = {name: f"http://10.77.0.{number}:9324" for name, number in NUMBERS.items()}
@@ -42,7 +44,6 @@ def wait_for_sends(name, chaos):
     )
 
 
-@pytest.mark.long
 def test_silent_partitions_break_no_guarantee(network, tmp_path):
     hosts = {}
     for name, number in NUMBERS.items():

@@ -15,6 +15,8 @@ from quorumq.chaos.harness.processes import Cluster, get, wait_for
 from support import sdk
 from support.up import up
 
+pytestmark = pytest.mark.nodes
+
 
 def bodies_of_1_kib(count, prefix=""):
     return [f"{prefix}{n}-{random.Random(n).randbytes(500).hex()}" for n in range(count)]

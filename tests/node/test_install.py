@@ -9,6 +9,8 @@ from quorumq.chaos.harness.processes import get
 from support import sdk
 from support.up import up
 
+pytestmark = pytest.mark.third_party
+
 ROOT = Path(__file__).parents[2]
 UV = (sys.executable, "-m", "uv", "--quiet")
 
@@ -17,7 +19,7 @@ def run(*command, cwd=None):
     return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-@pytest.mark.parametrize("source", [pytest.param("git URL", marks=pytest.mark.long), "wheel"])
+@pytest.mark.parametrize("source", ["git URL", "wheel"])
 def test_installed_into_a_clean_environment_it_runs_a_cluster_the_console_and_chaos(
     tmp_path, source
 ):

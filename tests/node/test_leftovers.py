@@ -10,6 +10,8 @@ from support import sdk
 from support.keys import ADMIN, keyed_cluster, outcome
 from support.operator import launch_with
 
+pytestmark = pytest.mark.nodes
+
 ROUNDS = 12
 LATEST = 3  # a cache forgets only when it is given something new
 SEARCHES_ITS_MEMORY = """
@@ -61,7 +63,6 @@ def use_and_delete(node, name):
     sqs.delete_queue(QueueUrl=url)
 
 
-@pytest.mark.long
 def test_no_node_keeps_the_names_of_deleted_queues_and_topics(tmp_path):
     with keyed_cluster(tmp_path, {}) as cluster:
         launch_with(SEARCHES_ITS_MEMORY, *cluster.nodes)

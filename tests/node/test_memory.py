@@ -17,6 +17,8 @@ from support.operator import metrics_of, quorumq, refusal, wait_for_log
 from support.sites import https
 from support.system import memory_mib
 
+pytestmark = pytest.mark.nodes
+
 LIMIT_MIB = 320
 CLIENTS = 32
 
@@ -121,7 +123,6 @@ def test_the_smallest_member_stops_sends_until_messages_are_consumed(tmp_path):
         flood.sqs.send_message(QueueUrl=flood.url, MessageBody="again")
 
 
-@pytest.mark.long
 @pytest.mark.timeout(600)
 def test_a_cluster_is_filled_and_drained_three_times_and_a_full_follower_is_rebuilt(tmp_path):
     with Cluster(
@@ -167,7 +168,6 @@ def test_as_many_clients_as_are_let_in_can_all_upload_at_once(tmp_path, uses_tls
         assert memory_mib([node.process.pid], "VmHWM") < LIMIT_MIB
 
 
-@pytest.mark.long
 @pytest.mark.timeout(300)
 @pytest.mark.usefixtures("held")
 @pytest.mark.parametrize(("limit_mib", "fronts"), [(LIMIT_MIB, 0), (576, 1)])
@@ -186,7 +186,6 @@ def test_a_crowd_of_uploads_fits_beside_a_full_backlog_in_flight(tmp_path, limit
         assert max(peaks_mib(cluster)) < limit_mib
 
 
-@pytest.mark.long
 def test_a_crowd_of_publishes_to_many_fifo_queues_stays_within_the_limit(tmp_path):
     with Cluster(tmp_path, environment=limited_to(LIMIT_MIB)) as cluster:
         node = cluster.start().followers()[0]

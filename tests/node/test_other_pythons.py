@@ -12,6 +12,8 @@ from support import sdk
 from support.operator import ROOT, fetch, quorumq
 from support.system import require_tools
 
+pytestmark = pytest.mark.third_party
+
 
 @pytest.fixture
 def newest_conda_python(tmp_path):
@@ -25,7 +27,6 @@ def newest_conda_python(tmp_path):
     return str(python)
 
 
-@pytest.mark.long
 def test_a_cluster_with_tls_and_fronts_runs_on_the_newest_python_of_conda_forge(
     newest_conda_python, tmp_path, monkeypatch
 ):

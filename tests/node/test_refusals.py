@@ -11,6 +11,8 @@ import pytest
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
 
+pytestmark = pytest.mark.nodes
+
 
 def contents(folder):
     """SQLite keeps a cache in -shm, and may leave an empty -wal, even when it only reads."""

@@ -11,6 +11,8 @@ from support import sdk
 from support.keys import ADMIN, create_key, key_action, keyed_cluster
 from support.operator import launch_with
 
+pytestmark = pytest.mark.nodes
+
 # Every ask and answer goes through MessagePack, and arrives a pass of the loop later.
 THROUGH_BYTES = """
 import asyncio, msgspec

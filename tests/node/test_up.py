@@ -19,6 +19,8 @@ from support import sdk
 from support.system import is_frozen, is_running
 from support.up import QUORUMQ, quorumq, up
 
+pytestmark = pytest.mark.nodes
+
 
 def test_up_prints_a_line_that_works_and_keeps_its_data_between_runs(tmp_path):
     with up(tmp_path) as first:

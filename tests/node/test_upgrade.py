@@ -19,6 +19,8 @@ from support.release import (
     install_working_tree_on,
 )
 
+pytestmark = pytest.mark.nodes
+
 from_the_first_release = pytest.mark.parametrize("release", [FIRST_RELEASE], indirect=True)
 
 

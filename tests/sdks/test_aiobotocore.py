@@ -1,7 +1,11 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from support.sdk import counts
+
+pytestmark = pytest.mark.third_party
 
 CONSUME = Path(__file__).parent / "aiobotocore_asyncio" / "consume.py"
 

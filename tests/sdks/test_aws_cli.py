@@ -5,6 +5,8 @@ import pytest
 
 from support.sdk import counts
 
+pytestmark = pytest.mark.third_party
+
 
 @pytest.fixture
 def aws(python_with, endpoint):

@@ -1,7 +1,11 @@
 import sys
 from pathlib import Path
 
+import pytest
+
 from support.sdk import new_queue, receive
+
+pytestmark = pytest.mark.third_party
 
 TOUR = Path(__file__).parent / "botocore_query" / "tour.py"
 

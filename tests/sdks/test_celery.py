@@ -9,6 +9,8 @@ from support.manual import blocks_in
 from support.operator import quorumq, wait_for_log
 from support.sdk import client, counts
 
+pytestmark = pytest.mark.third_party
+
 APPLICATION = Path(__file__).parent / "celery_sqs"
 
 
@@ -27,7 +29,6 @@ def written(results, *workers):
     return results.read_text().splitlines() if results.exists() else []
 
 
-@pytest.mark.long
 def test_every_task_runs_although_the_leader_is_killed(
     python_with, breakable_cluster, environment, run, start, kill_leader, tmp_path
 ):
@@ -54,7 +55,6 @@ def test_every_task_runs_although_the_leader_is_killed(
     wait_for(lambda: done() and counts(sqs, url) == (0, 0, 0), "every acknowledgement")
 
 
-@pytest.mark.long
 def test_a_broadcast_reaches_both_workers(
     python_with, endpoint, sns, environment, run, start, tmp_path
 ):
@@ -75,7 +75,6 @@ def test_a_broadcast_reaches_both_workers(
     assert sorted(written(results)) == ["one@shop reload", "two@shop reload"]
 
 
-@pytest.mark.long
 def test_the_recipe_for_https_works_with_the_certificates_of_init(
     python_with, environment, run, start, tmp_path
 ):

@@ -6,7 +6,8 @@ import pytest
 from support.sdk import counts
 from support.system import require_tools, unavailable
 
-pytestmark = pytest.mark.long
+pytestmark = pytest.mark.third_party
+
 
 PROGRAM = Path(__file__).parent / "go" / "main.go"
 DEBIAN_GOPATH = Path("/usr/share/gocode")

@@ -2,7 +2,11 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
 from support.sdk import counts
+
+pytestmark = pytest.mark.third_party
 
 
 def test_sqs_consumer_handles_retries_and_heartbeats_in_order(

@@ -5,8 +5,9 @@ import pytest
 from support.keys import outcome
 from support.sdk import new_queue, receive
 
+pytestmark = [pytest.mark.third_party, pytest.mark.timeout(600)]
+
 # The first run also installs the provider, which unpacks to 1.3 GB.
-pytestmark = [pytest.mark.long, pytest.mark.timeout(600)]
 
 
 def test_applied_resources_work_as_declared_and_a_plan_shows_only_real_drift(tofu, sqs, sns):

@@ -8,6 +8,8 @@ import pytest
 from support.sdk import counts, receive
 from support.system import require_tools, unavailable
 
+pytestmark = pytest.mark.third_party
+
 PROGRAM = Path(__file__).parent / "symfony" / "messenger.php"
 DEBIAN_COMPONENTS = Path("/usr/share/php/Symfony/Component")
 NEEDED = (

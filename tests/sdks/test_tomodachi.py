@@ -7,10 +7,11 @@ from quorumq.chaos.harness.processes import wait_for
 from support.keys import ADMIN
 from support.sdk import client, counts
 
+pytestmark = pytest.mark.third_party
+
 SERVICE = Path(__file__).parent / "tomodachi_service" / "billing.py"
 
 
-@pytest.mark.long
 def test_every_paid_order_gets_a_receipt_although_the_leader_is_killed(
     python_with, breakable_cluster, environment, start, kill_leader, tmp_path
 ):

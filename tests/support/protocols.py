@@ -16,6 +16,8 @@ import pytest
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
+from support.in_memory import InMemoryNode
+
 PROTOCOLS = ["json", "query"]
 # The server must be the one to refuse, and no retry may hide a failure.
 UNGUARDED = Config(retries={"total_max_attempts": 1}, parameter_validation=False)
@@ -120,8 +122,13 @@ class EveryNode:
 
     def __init__(self, protocol, nodes):
         self.protocol = protocol
-        self.clients = [client(protocol, node.url) for node in nodes]
+        self._connect(nodes, lambda url: client(protocol, url))
+
+    def _connect(self, nodes, client_for):
+        self.clients = [client_for(node.url) for node in nodes]
         self._turns = itertools.cycle(self.clients)
+        if isinstance(nodes[0], InMemoryNode):
+            nodes[0].attach(self.clients[0])
 
     def __getattr__(self, name):
         return getattr(next(self._turns), name)

@@ -1,6 +1,5 @@
 """What tests of topics often do with boto3's clients."""
 
-import itertools
 import json
 from contextlib import contextmanager
 
@@ -22,8 +21,7 @@ class InTurn(protocols.EveryNode):
     """For any service and key. It leaves all checks to the server, and never retries."""
 
     def __init__(self, service, nodes, key=("test", "test")):
-        self.clients = [sdk.client(node.url, key, protocols.UNGUARDED, service) for node in nodes]
-        self._turns = itertools.cycle(self.clients)
+        self._connect(nodes, lambda url: sdk.client(url, key, protocols.UNGUARDED, service))
 
 
 @contextmanager

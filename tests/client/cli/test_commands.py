@@ -141,6 +141,7 @@ def test_a_redrive_shows_all_that_its_search_has_found_and_asks(run, sqs, name, 
     assert sdk.counts(sqs, dead_letters) == (22, 0, 0)
 
 
+@pytest.mark.nodes
 @pytest.mark.parametrize("selection", [[], ["--state", "visible", "--yes"]])
 @pytest.mark.parametrize("interruption", ["SIGTERM", "no answer"])
 def test_an_interrupted_redrive_says_what_it_did(tmp_path, selection, interruption):
@@ -239,6 +240,7 @@ def test_a_failure_is_one_line(run, arguments, cause):
     assert cause in result.stderr
 
 
+@pytest.mark.nodes
 def test_status_watches_a_takeover(cluster):
     leader, [watched, _] = cluster.leader(), cluster.followers()
     command = [QUORUMQ, "status", "--watch", "--endpoint", watched.url]
@@ -253,6 +255,7 @@ def test_status_watches_a_takeover(cluster):
     assert process.returncode == 0
 
 
+@pytest.mark.nodes
 def test_the_manuals_commands_run_as_written(cluster):
     page = (Path(__file__).parents[3] / "docs/console.md").read_text()
     environment = os.environ | {"AWS_ENDPOINT_URL": cluster.nodes[0].url}

@@ -125,6 +125,7 @@ def test_a_queue_is_not_made_its_own_dead_letter_queue_unasked(run, client, name
     assert "RedrivePolicy" not in subscription.attributes | client.queue(name).attributes()
 
 
+@pytest.mark.nodes
 def test_a_key_needs_only_its_right_and_no_input_is_read_without_it(tmp_path, monkeypatch):
     with keyed_cluster(
         tmp_path, {"shop": {"send": ["topic:orders"], "consume": ["topic:news"]}}, size=1

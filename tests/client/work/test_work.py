@@ -82,6 +82,7 @@ def sizes(pool):
     return [int(line.partition("Workers: ")[2].partition(".")[0]) for line in lines]
 
 
+@pytest.mark.nodes
 def test_a_flood_grows_the_pool_outlives_two_kills_and_leaves_no_worker(
     healed_cluster, name, start
 ):
@@ -113,6 +114,7 @@ def test_a_flood_grows_the_pool_outlives_two_kills_and_leaves_no_worker(
     assert pool.poll() is None
 
 
+@pytest.mark.nodes
 def test_a_long_job_that_holds_the_gil_runs_once_though_the_leader_dies(
     healed_cluster, name, start
 ):

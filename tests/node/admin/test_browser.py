@@ -11,6 +11,8 @@ from support import sdk
 from support.browser import click, fill, fits, page_of, refused, submit
 from support.protocols import name_of, redrive_to
 
+pytestmark = pytest.mark.browser
+
 HOSTILE = '<img src=x onerror="window.hacked=1"><script>window.hacked=1</script></pre>&amp;'
 
 

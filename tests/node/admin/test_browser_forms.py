@@ -10,6 +10,8 @@ from support import sdk
 from support.browser import click, fill, lose_next_answer, page_of, refused, submit
 from support.protocols import name_of
 
+pytestmark = pytest.mark.browser
+
 
 @pytest.fixture
 def name():

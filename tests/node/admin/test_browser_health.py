@@ -2,10 +2,13 @@
 
 import signal
 
+import pytest
 from playwright.sync_api import expect
 
 from support import sdk
 from support.browser import page_of
+
+pytestmark = pytest.mark.browser
 
 
 def test_a_takeover_and_then_the_freezing_of_its_own_node(visit, cluster):

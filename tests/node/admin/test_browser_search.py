@@ -5,11 +5,14 @@ import re
 from datetime import datetime, timedelta
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from support import sdk
 from support.browser import click, fill, page_of, refused, submit
 from support.protocols import name_of
+
+pytestmark = pytest.mark.browser
 
 
 def order(number, customer="Smith"):

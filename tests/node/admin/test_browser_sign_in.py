@@ -9,6 +9,8 @@ from support import sdk
 from support.browser import click, fits, sign_in
 from support.keys import ADMIN, create_key, key_action, keyed_cluster
 
+pytestmark = pytest.mark.browser
+
 
 @pytest.fixture(scope="module")
 def node(tmp_path_factory):

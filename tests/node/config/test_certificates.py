@@ -84,6 +84,7 @@ def https(tmp_path):
         yield HttpsNode(cluster.nodes[0], tmp_path)
 
 
+@pytest.mark.nodes
 def test_an_expiring_certificate_anywhere_in_the_chain_is_warned_of_until_it_is_replaced(https):
     issuer = pem_of("issuer", 900, 5)
     end = x509.load_pem_x509_certificate(issuer).not_valid_after_utc
@@ -106,6 +107,7 @@ def test_an_expiring_certificate_anywhere_in_the_chain_is_warned_of_until_it_is_
     assert https.node.log_path.read_text().count(f"WARNING {report['warning']}") == 1
 
 
+@pytest.mark.nodes
 def test_sighup_reloads_the_certificate_and_keeps_the_old_one_if_that_fails(https):
     node = https.node
     https.patch("from quorumq.node.config import certificate\ncertificate.CHECK_S = 3600")
@@ -123,6 +125,7 @@ def test_sighup_reloads_the_certificate_and_keeps_the_old_one_if_that_fails(http
     assert https.page("/healthz")
 
 
+@pytest.mark.nodes
 def test_a_sighup_while_a_node_starts_waits_for_it(https):
     https.patch(
         "import signal\n"

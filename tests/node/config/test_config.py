@@ -183,6 +183,7 @@ def test_init_writes_nothing_for_hosts_that_make_no_cluster(tmp_path, hosts):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.nodes
 def test_declared_queues_are_created_if_missing_and_never_changed_or_deleted(tmp_path):
     (config := tmp_path / "queues.toml").write_text("""
         log_format = "json"

@@ -54,6 +54,7 @@ def test_a_bad_table_is_named_with_its_fault(text, cause):
         parse(text)
 
 
+@pytest.mark.nodes
 def test_three_nodes_create_each_once_and_a_reload_adds_but_changes_nothing(tmp_path):
     (config := tmp_path / "declared.toml").write_text("[topics.orders.subscriptions.billing]\n")
     with Cluster(tmp_path / "nodes", flags=["--config", str(config)]) as cluster:

@@ -3,10 +3,14 @@
 import json
 import signal
 
+import pytest
+
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
 from support.keys import ADMIN, ADMIN_ENVIRONMENT, as_json, key, key_action, outcome
 from support.operator import fetch, listed_as, quorumq, stop, voters, wait_for_log
+
+pytestmark = pytest.mark.nodes
 
 SHOP = key("shop")
 SHOP_TABLE = f'[keys.shop]\nsecret = "{SHOP[1]}"\nsend = ["b", "a"]\nconsume = ["*"]\n'

@@ -13,13 +13,14 @@ from support import sdk
 from support.load import Load
 from support.operator import listed_as, quorumq, refusal, voters, wait_for_log
 
+pytestmark = pytest.mark.nodes
+
 
 def assert_void(sqs, url, message):
     with pytest.raises(ClientError, match="ReceiptHandleIsInvalid"):
         sqs.delete_message(QueueUrl=url, ReceiptHandle=message["ReceiptHandle"])
 
 
-@pytest.mark.long
 def test_a_backup_of_a_busy_cluster_restores_to_other_nodes(cluster, tmp_path):
     source, file = cluster.followers()[0], tmp_path / "backup"
     secret = source.environment

@@ -204,6 +204,7 @@ def test_what_cannot_be_salvaged_is_refused_with_the_reason(original, folder, tm
     assert "another cluster secret" in refusal("salvage", folder, **wrong)
 
 
+@pytest.mark.nodes
 def test_a_directory_that_has_just_been_restored_is_sound(tmp_path):
     with Cluster(tmp_path, 1, environment=SECRET) as cluster:
         sqs = sdk.client(url := cluster.start().nodes[0].url)

@@ -11,6 +11,8 @@ from support import sdk
 from support.operator import fetch, quorumq, refusal, restart_in_turn, stop, wait_for_log
 from support.sites import Site
 
+pytestmark = pytest.mark.nodes
+
 OLD, NEW, MONITOR = ("admin", "a" * 20), ("admin-2", "b" * 20), ("watcher", "c" * 20)
 ADMINISTRATOR = {"QUORUMQ_ACCESS_KEY_ID": OLD[0], "QUORUMQ_SECRET_ACCESS_KEY": OLD[1]}
 KEYS = f"""

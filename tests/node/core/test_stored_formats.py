@@ -11,6 +11,8 @@ from quorumq.cluster.disk.directory import FORMAT
 from support import sdk
 from support.operator import ROOT, quorumq
 
+pytestmark = pytest.mark.nodes
+
 FORMAT_WITH_KEYS = 2
 # A node whose wall clock is a year ahead: past every delay, lease and retention period.
 A_YEAR_LATER = """

@@ -8,8 +8,9 @@ import pytest
 from support import sdk
 from support.operator import outrun, quorumq
 
+pytestmark = pytest.mark.nodes
 
-@pytest.mark.long
+
 def test_copies_come_through_a_rebuild_a_salvage_and_a_restore(cluster, tmp_path):
     n1, n2, n3 = cluster.nodes
     sqs, sns = sdk.client(n1.url), sdk.client(n1.url, service="sns")

@@ -1,13 +1,33 @@
+"""A test of actions runs in memory, unless it asks for a node or `--fronts` is given."""
+
+import functools
+
 import pytest
 
 from support import protocols, sdk
+from support.in_memory import InMemoryNode
 
 LONG_S = 3600  # no timeout may run out by itself, however slow the machine
 
+_every_node = functools.cache(protocols.EveryNode)
 
-@pytest.fixture(scope="session", params=protocols.PROTOCOLS)
-def sqs(request, shared_cluster):
-    return protocols.EveryNode(request.param, shared_cluster.nodes)
+
+@pytest.fixture(scope="session")
+def in_memory():
+    return InMemoryNode()
+
+
+@pytest.fixture
+def nodes(request):
+    is_forced = request.config.getoption("--fronts") and "in_memory" not in request.fixturenames
+    if is_forced or "shared_cluster" in request.fixturenames:
+        return tuple(request.getfixturevalue("shared_cluster").nodes)
+    return (request.getfixturevalue("in_memory"),)
+
+
+@pytest.fixture(params=protocols.PROTOCOLS)
+def sqs(request, nodes):
+    return _every_node(request.param, nodes)
 
 
 @pytest.fixture
@@ -20,10 +40,10 @@ def fifo(sqs):
     return sdk.new_queue(sqs, fifo=True, VisibilityTimeout=LONG_S)
 
 
-@pytest.fixture(scope="session")
-def plain_sqs(shared_cluster):
+@pytest.fixture
+def plain_sqs(nodes):
     """Sets the scene for requests that are written by hand."""
-    return protocols.EveryNode("json", shared_cluster.nodes)
+    return _every_node("json", nodes)
 
 
 @pytest.fixture

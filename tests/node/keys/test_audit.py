@@ -5,6 +5,8 @@ import re
 import signal
 import socket
 
+import pytest
+
 from quorumq.chaos.harness.processes import HOST, wait_for
 from support import sdk
 from support.keys import (
@@ -120,6 +122,7 @@ def test_a_client_that_hangs_up_is_logged_all_the_same(keyed):
     keyed.start()
 
 
+@pytest.mark.nodes
 def test_refusals_are_added_up_and_a_json_log_has_fields(tmp_path):
     with keyed_cluster(tmp_path, {"shop": {}}, size=1, flags=["--log-format", "json"]) as cluster:
         [node] = cluster.start().nodes

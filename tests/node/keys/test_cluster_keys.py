@@ -168,6 +168,7 @@ def test_a_revocation_ends_that_keys_waiting_polls_and_no_others(keyed):
     assert json.loads(waiting().body)["Messages"][0]["Body"] == "for the other"
 
 
+@pytest.mark.nodes
 async def test_a_revocation_holds_through_a_partition_and_a_failover(tmp_path):
     def story():
         old_leader = next(node for node in rig.nodes if node.status()["role"] == "leader")
@@ -211,7 +212,7 @@ async def test_a_revocation_holds_through_a_partition_and_a_failover(tmp_path):
         await asyncio.to_thread(story)
 
 
-@pytest.mark.long
+@pytest.mark.nodes
 def test_keys_outlive_a_rebuild_a_new_cluster_secret_and_a_restore_and_are_never_stored_in_clear(
     tmp_path,
 ):
@@ -261,6 +262,7 @@ def test_keys_outlive_a_rebuild_a_new_cluster_secret_and_a_restore_and_are_never
             assert bytes.fromhex(secret) not in content, path
 
 
+@pytest.mark.nodes
 def test_fifty_keys_made_at_once_each_cost_one_entry_or_little_more(tmp_path):
     async def create_all(urls):
         async def create(number):
@@ -297,6 +299,7 @@ cli.main()
 """
 
 
+@pytest.mark.nodes
 def test_a_request_whose_keys_keep_changing_gets_an_answer(tmp_path):
     with keyed_cluster(tmp_path, {}, size=1) as cluster:
         [node] = cluster.nodes

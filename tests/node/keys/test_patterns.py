@@ -100,6 +100,7 @@ def test_a_deleted_queue_that_a_topic_feeds_is_made_again_only_by_a_key_that_may
     assert outcome(maker.create_queue, QueueName=name) == "ok"
 
 
+@pytest.mark.nodes
 def test_beside_the_release_nothing_changes_until_every_member_is_upgraded(tmp_path):
     in_files = {"forgotten": {"send": ["orders"]}, "edited": {"send": ["orders"]}}
     with keyed_cluster(tmp_path, in_files) as cluster:

@@ -18,6 +18,8 @@ from support.keys import (
 from support.operator import fetch, quorumq, refusal, stop
 from support.release import Release
 
+pytestmark = pytest.mark.nodes
+
 SUSPENDED = "ServiceUnavailable"
 
 

@@ -21,6 +21,8 @@ from support.migrating import (
     steadily,
 )
 
+pytestmark = pytest.mark.third_party
+
 QUEUES = ["orders", "orders-dead", "orders-billing", "orders-steps.fifo"]
 COUNTER_LAG_S = 4  # AWS's minute, shortened for both sides
 
@@ -83,7 +85,6 @@ def key_in(output):
     return variables["AWS_ACCESS_KEY_ID"], variables["AWS_SECRET_ACCESS_KEY"]
 
 
-@pytest.mark.long
 def test_the_guide_takes_a_team_to_the_cluster_and_no_message_waits_or_is_lost(
     aws, node, shell, tmp_path
 ):

@@ -10,6 +10,8 @@ import tomli_w
 from support import sdk
 from support.operator import quorumq, refusal, wait_for_log
 
+pytestmark = pytest.mark.nodes
+
 DENY = json.dumps({"Statement": [{"Effect": "Deny", "Action": "sqs:TagQueue"}]})
 ACCOUNT = {"account_id": "000000000000", "region": "us-east-1"}
 TABLES = {

@@ -16,6 +16,8 @@ from support.keys import Request, as_form, as_get, as_json
 from support.manual import blocks_in, with_our_commands
 from support.operator import QUORUMQ, fetch, quorumq, refusal
 
+pytestmark = pytest.mark.nodes
+
 PAGE = "from-an-emulator.md"
 ANY_KEY = {"aws_access_key_id": "any", "aws_secret_access_key": "any"}
 BROWSER = {"User-Agent": "Mozilla/5.0", "Accept-Language": "en"}

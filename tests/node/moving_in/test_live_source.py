@@ -23,6 +23,8 @@ from support.migrating import (
 )
 from support.operator import QUORUMQ, quorumq, refusal, stop
 
+pytestmark = pytest.mark.third_party
+
 
 @pytest.fixture
 def migrate(aws, shell):
@@ -42,7 +44,6 @@ def bodies_in(sqs, name):
     return sorted(each["Body"] for each in take_all(sqs, name))
 
 
-@pytest.mark.long
 def test_two_hundred_queues_all_keep_moving_while_twenty_are_busy(aws, ours, migrate, follow):
     names = [f"q{number:03}" for number in range(200)]
     for name in names:
@@ -67,7 +68,6 @@ def test_two_hundred_queues_all_keep_moving_while_twenty_are_busy(aws, ours, mig
     assert set(aws.calls) == needed
 
 
-@pytest.mark.long
 def test_a_run_ends_under_traffic_with_the_backlog_moved(aws, ours, migrate):
     create(aws.sqs, "busy")
     create(aws.sqs, "linked", RedrivePolicy=link_to("busy"))
@@ -90,7 +90,6 @@ def test_counters_that_lag_do_not_make_the_source_empty(aws, migrate):
     assert "is empty" not in said
 
 
-@pytest.mark.long
 def test_an_outage_of_the_cluster_costs_a_message_no_further_receive(
     aws, node, ours, migrate, follow
 ):
@@ -150,7 +149,6 @@ def test_a_queue_that_is_still_listed_is_not_taken_for_deleted(aws, migrate, fol
         assert (following.interrupt(), "is empty" in following.said()) == (1, False)
 
 
-@pytest.mark.long
 def test_only_what_was_chosen_is_called_empty(aws, migrate, follow):
     create(aws.sqs, "jobs")
     sdk.send_all(aws.sqs, create(aws.sqs, "billing"), ["waiting"])
@@ -168,7 +166,6 @@ def test_only_what_was_chosen_is_called_empty(aws, migrate, follow):
         assert "The source is empty" not in following.said()
 
 
-@pytest.mark.long
 def test_a_refused_message_is_not_received_until_its_fifo_group_overtakes_it(
     aws, ours, migrate, follow
 ):
@@ -187,7 +184,6 @@ def test_a_refused_message_is_not_received_until_its_fifo_group_overtakes_it(
     assert [each["Body"] for each in take_all(ours, "steps.fifo")] == bodies
 
 
-@pytest.mark.long
 def test_a_copied_message_that_becomes_a_dead_letter_is_not_copied_again(
     aws, ours, migrate, follow
 ):
@@ -220,7 +216,6 @@ def test_a_passing_error_is_not_taken_for_a_source_without_topics(aws, migrate):
     assert "Topics created or changed: 1" in migrate()
 
 
-@pytest.mark.long
 def test_nor_is_one_that_lasts(aws, migrate):
     create(aws.sqs, "jobs")
     aws.answers["ListTopics"] = [(500, "")] * 1000

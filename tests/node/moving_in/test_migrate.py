@@ -13,6 +13,8 @@ from support import sdk
 from support.migrating import THEIRS, create, take_all
 from support.operator import QUORUMQ, quorumq, refusal, run
 
+pytestmark = pytest.mark.third_party
+
 OURS = "arn:aws:sqs:us-east-1:000000000000:"
 ATTRIBUTES = {
     "count": {"DataType": "Number.int", "StringValue": "007"},
@@ -43,7 +45,6 @@ def attribute(sqs, name, which):
     return json.loads(found.get(which, "null"))
 
 
-@pytest.mark.long
 def test_forty_queues_and_a_mixed_backlog_come_whole_although_the_command_is_killed(
     moto, ours, shell, tmp_path
 ):

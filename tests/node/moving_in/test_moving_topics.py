@@ -15,6 +15,8 @@ from support.keys import ADMIN
 from support.operator import quorumq, refusal
 from support.release import FIRST_RELEASE, Release
 
+pytestmark = pytest.mark.third_party
+
 THEIRS = "arn:aws:sqs:us-east-1:123456789012:"
 ORDERS = "arn:aws:sns:us-east-1:000000000000:orders"
 
@@ -155,7 +157,6 @@ def test_a_topic_comes_with_its_queues_and_what_cannot_come_is_listed(moto, shel
     assert "created or changed" not in quorumq(*arguments, **shell)
 
 
-@pytest.mark.long
 def test_topics_come_from_another_quorumq_but_not_from_the_same(node, shell, tmp_path):
     with Cluster(tmp_path / "source", 1) as source:
         old = sdk.client(url := source.start().nodes[0].url, service="sns")
@@ -170,7 +171,7 @@ def test_topics_come_from_another_quorumq_but_not_from_the_same(node, shell, tmp
     [
         (403, "<ErrorResponse><Error><Code>AuthorizationError</Code></Error></ErrorResponse>"),
         (404, "The requested resource could not be found."),
-        pytest.param(200, "<html></html>", marks=pytest.mark.long),
+        (200, "<html></html>"),
     ],
 )
 def test_a_source_that_lists_no_topics_still_gives_its_queues(shell, status, answer):
@@ -194,7 +195,6 @@ def test_a_source_that_lists_no_topics_still_gives_its_queues(shell, status, ans
     assert "Queues created or changed: 1" in said
 
 
-@pytest.mark.long
 def test_a_release_without_topics_can_be_migrated_from(shell, tmp_path):
     with Cluster(tmp_path / "source", 1) as source:
         Release(tmp_path, FIRST_RELEASE).install_on(*source.nodes)

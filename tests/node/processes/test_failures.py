@@ -15,6 +15,8 @@ from support.operator import metrics_of, wait_for_log
 from support.protocols import read_response
 from support.system import is_frozen, is_running, memory_mib
 
+pytestmark = pytest.mark.nodes
+
 NEVER_HUNG = "from quorumq.node.processes import pool\npool.UNANSWERED_PINGS_MAX = 10_000"
 BODY = "x" * 60_000  # the most that comes with a receive's first answer
 

@@ -19,6 +19,8 @@ from support.protocols import read_response
 from support.sites import Site
 from support.system import is_running
 
+pytestmark = pytest.mark.nodes
+
 HEALTH = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
 LISTED = 'quorumq_request_seconds_count{action="ListQueues"}'
 

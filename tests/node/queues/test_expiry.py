@@ -3,6 +3,7 @@
 from collections import Counter
 
 import msgspec
+import pytest
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from quorumq.client import BlockingClient
@@ -92,6 +93,7 @@ def test_a_flood_of_expiries_gives_a_line_a_minute_and_loses_no_count(caplog):
     assert "1 in q8, 9991 in 9991 more." in third
 
 
+@pytest.mark.nodes
 def test_only_the_leader_warns_of_expired_messages(tmp_path):
     def warnings(node):
         return [line for line in node.log_path.read_text().splitlines() if "expired" in line]

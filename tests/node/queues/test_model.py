@@ -143,7 +143,9 @@ class Referee:
                 unstarted = [self.handles[each] for each in command.unstarted]
                 return replace(command, changes=changes, unstarted=unstarted)
             case c.RemoveMessages() | c.MoveMessages():
-                return replace(command, places=[self.messages[each] for each in command.addresses])
+                return replace(
+                    command, addresses=[self.messages[each] for each in command.addresses]
+                )
             case c.CancelMove():
                 return replace(command, task=self.tasks[command.task])
         return command

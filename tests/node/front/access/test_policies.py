@@ -185,6 +185,7 @@ def test_plain_http_cannot_pass_for_tls(queue, port):
     assert request.send().outcome == (403, DENIED)
 
 
+@pytest.mark.nodes
 def test_a_request_to_an_https_public_url_counts_as_tls(tmp_path):
     with keyed_cluster(tmp_path, {}, 1, ["--public-url", "https://queues.example"]) as cluster:
         [node] = cluster.start().nodes
@@ -201,6 +202,7 @@ def test_a_request_to_an_https_public_url_counts_as_tls(tmp_path):
             assert request.signed().send().status == status, headers
 
 
+@pytest.mark.nodes
 def test_policies_set_without_keys_take_effect_once_there_are_keys(tmp_path):
     with Cluster(tmp_path, size=1) as cluster:
         [node] = cluster.start().nodes

@@ -24,6 +24,7 @@ def contents(folder, pattern="*"):
     return b"".join(path.read_bytes() for path in folder.rglob(pattern) if path.is_file())
 
 
+@pytest.mark.nodes
 def test_no_file_holds_a_body_an_attribute_or_a_secret(tmp_path):
     hidden = [ADMIN[1], key("web")[1]]
 

@@ -8,6 +8,8 @@ import pytest
 from quorumq.chaos.harness.processes import clean_environment
 from support.keys import ADMIN, ADMIN_ENVIRONMENT
 
+pytestmark = pytest.mark.nodes
+
 SECRET = "a/secret+of-enough-length"
 KEY = f'[keys.web]\nsecret = "{SECRET}"\n'
 ID_NAME, SECRET_NAME = ADMIN_ENVIRONMENT

@@ -12,6 +12,8 @@ from support.operator import fetch, wait_for_log
 from support.protocols import read_response
 from support.sites import https
 
+pytestmark = pytest.mark.nodes
+
 MIB = 1 << 20
 FLOOD = 1100
 

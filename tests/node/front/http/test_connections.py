@@ -154,6 +154,7 @@ def tight_node(tmp_path):
         yield start
 
 
+@pytest.mark.nodes
 @pytest.mark.parametrize("request_", [sending("q", "b"), FOR_AIOHTTP], ids=["plain", "aiohttp"])
 def test_connections_past_the_limit_are_told_to_retry_until_others_end(tight_node, request_):
     def status(connection):
@@ -175,6 +176,7 @@ def test_connections_past_the_limit_are_told_to_retry_until_others_end(tight_nod
     wait_for(lambda: post_json(node, "ListQueues", {}).status == 200, "room for a connection")
 
 
+@pytest.mark.nodes
 @pytest.mark.parametrize("sent", [b"", sending("q", "b"), FOR_AIOHTTP])
 def test_an_idle_connection_is_closed(tight_node, sent):
     with connect(tight_node(idle_s=0.5)) as connection, connection.makefile("rb") as answers:
@@ -182,6 +184,7 @@ def test_an_idle_connection_is_closed(tight_node, sent):
         assert (b" 200 " in answers.read()) == (b"\r\n\r\n" in sent)
 
 
+@pytest.mark.nodes
 @pytest.mark.parametrize(
     "before", [b"", sending("q", "b"), FOR_AIOHTTP], ids=["first", "after plain", "after aiohttp"]
 )
@@ -192,11 +195,13 @@ def test_a_half_sent_head_is_timed_out(tight_node, before):
         assert answers.read().count(b"HTTP/1.1 ") == bool(before)
 
 
+@pytest.mark.nodes
 def test_a_long_poll_is_not_idle(tight_node):
     parameters = {"QueueUrl": "q", "WaitTimeSeconds": 2}
     assert post_json(tight_node(idle_s=0.5), "ReceiveMessage", parameters).json == {}
 
 
+@pytest.mark.nodes
 @pytest.mark.parametrize("size", [60_000, 90_000], ids=["plain", "aiohttp"])
 def test_held_bodies_keep_large_requests_out_but_not_small_ones(tight_node, size):
     def status(body):

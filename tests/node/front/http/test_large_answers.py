@@ -16,6 +16,8 @@ from support import protocols, sdk
 from support.protocols import read_response
 from support.system import memory_mib
 
+pytestmark = pytest.mark.nodes
+
 GROWTH_MIB_MAX = 200  # 64 for unread answers, and the rest for making one more
 FRONT_MIB_MAX = 75  # for making one in each further process, as their peaks are added up
 FORMS = [(protocol, reader) for protocol in protocols.PROTOCOLS for reader in ("plain", "aiohttp")]

@@ -1,15 +1,19 @@
+import functools
+
 import pytest
 
 from support import sdk
 from support.sns_calls import InTurn
 
-
-@pytest.fixture(scope="session")
-def sns(shared_cluster):
-    return InTurn("sns", shared_cluster.nodes)
+_in_turn = functools.cache(InTurn)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
+def sns(nodes):
+    return _in_turn("sns", nodes)
+
+
+@pytest.fixture
 def sqs(plain_sqs):
     """One protocol will do, as the queues only show what was published."""
     return plain_sqs

@@ -15,6 +15,8 @@ from support import keys, sdk
 from support import sqs_fuzz as fuzz
 from support.sns_calls import good_requests, of_topic, take
 
+pytestmark = pytest.mark.nodes
+
 SCALE = int(os.environ.get("FUZZ_SCALE", 1))
 SETTABLE = {
     "SetTopicAttributes": sorted(topic_attributes.WRITABLE),
@@ -70,7 +72,6 @@ def send_varied(chance, node, action, parameters, signer):
     return response.status
 
 
-@pytest.mark.long
 def test_a_live_node_answers_anything_in_good_form_and_never_fails(tmp_path):
     chance, statuses, succeeded = random.Random(4), Counter(), set()
     rights = {"owner": {right: ["t-*", "q-*"] for right in ("send", "consume", "manage")}}

@@ -74,6 +74,7 @@ def pages_of(sns, action, member, **request):
     return [page[member] for page in pages]
 
 
+@pytest.mark.nodes
 def test_topics_come_in_pages_of_100_and_are_limited(lone):
     sns, _, _ = lone
     topics = [sdk.new_topic(sns) for _ in range(100)]
@@ -90,6 +91,7 @@ def test_topics_come_in_pages_of_100_and_are_limited(lone):
     assert sdk.new_topic(sns)
 
 
+@pytest.mark.nodes
 def test_a_topic_serves_1000_subscriptions_and_refuses_more(lone):
     sns, sqs, node = lone
     full, other = sdk.new_topic(sns), sdk.new_topic(sns)
@@ -113,6 +115,7 @@ def test_a_topic_serves_1000_subscriptions_and_refuses_more(lone):
     assert len(listed) == len(set(listed)) == 1001
 
 
+@pytest.mark.nodes
 def test_filters_are_limited_in_number_and_size(lone):
     sns, _, _ = lone
     many, large, other = (sdk.new_topic(sns) for _ in range(3))
@@ -158,6 +161,7 @@ def test_many_wildcards_on_a_large_message_lose_no_copy(sns, sqs, topic):
     assert sizes == [int(number in (3, 25, 49)) for number in range(50)]
 
 
+@pytest.mark.nodes
 @pytest.mark.parametrize("lone", [WITH_A_SHORTER_DEADLINE], indirect=True, ids=["2 s"])
 def test_filters_that_outlast_the_deadline_refuse_the_whole_publish(lone):
     sns, sqs, _ = lone
@@ -174,7 +178,7 @@ def test_filters_that_outlast_the_deadline_refuse_the_whole_publish(lone):
     assert taken(sqs, urls[-1]) == [small]
 
 
-@pytest.mark.long
+@pytest.mark.nodes
 @pytest.mark.parametrize(("fronts", "clients"), [(0, 300), (1, 1000)])
 def test_a_crowd_of_large_publishes_costs_no_election_and_no_front(tmp_path, fronts, clients):
     with Cluster(tmp_path, flags=["--fronts", str(fronts)]) as cluster:
@@ -200,6 +204,7 @@ def test_a_crowd_of_large_publishes_costs_no_election_and_no_front(tmp_path, fro
         assert [sdk.counts(sqs, url)[0] for url in urls] == [0, statuses[200], 0]
 
 
+@pytest.mark.nodes
 @pytest.mark.parametrize("body", ["hi", "x" * 104_857], ids=["short", "long"])
 def test_a_batch_reaches_1000_subscriptions_with_the_longest_names(lone, body):
     sns, sqs, node = lone

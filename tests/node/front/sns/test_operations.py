@@ -26,6 +26,8 @@ from support.sns_calls import (
     text,
 )
 
+pytestmark = pytest.mark.nodes
+
 
 @pytest.fixture
 def alone(tmp_path):

@@ -52,6 +52,7 @@ def test_a_topic_without_subscribers_takes_a_message_under_either_parameter(sns,
             sns.publish(Message="m", **request)
 
 
+@pytest.mark.usefixtures("shared_cluster")
 def test_the_size_counts_bytes_and_attributes_and_a_new_limit_holds_at_once(sns, topic):
     attributes = {"name": text("value")}
     fitting = "é" * 1000 + "x" * (SIZE - 2000 - len("nameStringvalue"))
@@ -177,6 +178,7 @@ def test_no_retry_trips_over_its_own_first_attempt(twice):
         subscription = answer.get("SubscriptionArn", subscription)
 
 
+@pytest.mark.usefixtures("shared_cluster")
 def test_publishes_and_changes_that_race_each_apply_once(sns, sqs, topic, raw):
     def work(number):
         client = sns.clients[number % 3]

@@ -157,6 +157,7 @@ def test_a_fifo_queue_needs_a_fifo_dead_letter_queue(sns, fifo_topic):
     assert sdk.subscribe(sns, fifo_topic, "q", **dead_letters_to("dead"))
 
 
+@pytest.mark.usefixtures("shared_cluster")
 def test_every_change_holds_at_once_on_nodes_that_remember_the_topic(sns, sqs, topic, url):
     def heard():
         for client in sns.clients:

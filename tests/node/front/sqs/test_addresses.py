@@ -48,6 +48,7 @@ def test_a_refused_handle_is_named(sqs, url):
     assert batch["Failed"][0]["Message"].startswith(words)
 
 
+@pytest.mark.nodes
 def test_a_path_prefix_works_whether_or_not_a_proxy_removes_it(tmp_path):
     flags = ["--public-url", "https://example.test/team/queues/"]
     with keyed_cluster(tmp_path, {}, size=1, flags=flags) as cluster:

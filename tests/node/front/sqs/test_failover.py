@@ -7,6 +7,8 @@ from support import protocols
 from support.protocols import arn_of, bodies, delete, redrive_to, send
 from support.sdk import counts, drain, new_queue, receive, send_all
 
+pytestmark = pytest.mark.nodes
+
 
 @pytest.fixture(params=protocols.PROTOCOLS)
 def connect(request, cluster):

@@ -86,6 +86,7 @@ def test_bytes_that_are_not_utf_8_are_refused_even_in_a_member_that_is_not_read(
         decode("SendMessage", b'{"MessageBody": "a", "Other": "\xc3"}', True)
 
 
+@pytest.mark.nodes
 @pytest.mark.parametrize("has_keys", [False, True])
 def test_a_live_node_answers_anything_in_good_form_and_never_fails(tmp_path, has_keys):
     chance, statuses = random.Random(2), Counter()
@@ -120,6 +121,7 @@ def test_a_live_node_answers_anything_in_good_form_and_never_fails(tmp_path, has
     assert fuzz.SECRET not in node.log_path.read_text()
 
 
+@pytest.mark.nodes
 def test_the_actions_on_keys_never_fail_either_nor_quote_a_secret(tmp_path):
     chance, statuses = random.Random(3), Counter()
     with keys.keyed_cluster(tmp_path, {}, size=1) as cluster:

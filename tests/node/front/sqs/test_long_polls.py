@@ -90,6 +90,7 @@ def test_deleting_the_queue_ends_a_poll_with_an_error(sqs, url, poll):
         waiting.result()
 
 
+@pytest.mark.usefixtures("shared_cluster")
 def test_a_poll_that_finds_nothing_ends_empty_after_the_queues_wait(sqs):
     url = new_queue(sqs, ReceiveMessageWaitTimeSeconds=1)
     began = time.monotonic()

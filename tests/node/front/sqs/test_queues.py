@@ -37,6 +37,7 @@ def name():
     return f"q{uuid.uuid4().hex}"
 
 
+@pytest.mark.usefixtures("shared_cluster")
 def test_every_node_gives_a_url_with_its_own_host(sqs, name):
     created = sqs.clients[0].create_queue(QueueName=name)["QueueUrl"]
     assert created == f"{sqs.clients[0].meta.endpoint_url}/000000000000/{name}"
