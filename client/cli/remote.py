@@ -28,7 +28,9 @@ _QUEUE = any_text("QUEUE")  # its name or URL
 
 
 def _queue_names(text: str) -> list[str]:
-    names = [_QUEUE.convert(each, None, None).rpartition("/")[2] for each in text.split(",")]
+    names = [each.strip().rpartition("/")[2] for each in text.split(",")]
+    if not all(names):
+        raise ValueError(f"{text!r} has a part that is not a queue's name")
     if len(set(names)) < len(names):
         raise ValueError(f"{text!r} names a queue twice")
     return names

@@ -1,7 +1,7 @@
 import pytest
 
 from quorumq.cluster.raft import library
-from support.bench import Bench
+from support.raft_rig import Bench
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ import pytest
 
 from quorumq.chaos.simulation.disk import PowerCut
 from quorumq.cluster.entries import COMMAND_BYTES_MAX, ENTRY_BYTES_MAX
-from support.bench import Bench
+from support.raft_rig import Bench
 
 
 def leave_a_with_a_stale_tail(bench, a, b, c):

@@ -4,7 +4,7 @@ import pytest
 
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.peers.messages import Change
-from support.bench import Node
+from support.raft_rig import Node
 
 
 def ask(bench, node, change, *running):

@@ -3,7 +3,7 @@
 import pytest
 
 from quorumq.cluster.raft.syncing import OFF_LOOP_S_MAX, Syncer
-from support.bench import Bench
+from support.raft_rig import Bench
 
 
 @pytest.fixture
