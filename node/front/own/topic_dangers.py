@@ -37,7 +37,7 @@ def preview_subscription(
     dangers = []
     if "FilterPolicy" in before and "FilterPolicy" not in after:
         dangers.append(f"Without its filter, {queue} will get every message of topic {name}.")
-    if dead_letter_queue(after) == queue != dead_letter_queue(before):
+    if dead_letter_queue(after) == queue and dead_letter_queue(before) != queue:
         dangers.append(
             f"{queue} would be its own dead-letter queue, so copies that it refuses are dropped."
         )

@@ -129,7 +129,7 @@ def add_permission(caller: TopicCaller, request: parameters.Permission) -> Steps
         raise InvalidParameter("Statement already exists")
     changed = attributes.with_permission(policy, commands.AddPermission("", caller.arn, statement))
     if isinstance(changed, Refused):
-        raise InvalidParameter.because("Policy", f"{changed.message}")
+        raise InvalidParameter.because("Policy", changed.message)
     yield from put(caller, row, {"Policy": changed})
 
 
