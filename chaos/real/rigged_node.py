@@ -83,7 +83,7 @@ class _FaultHooks:
         if os.environ[periods.VARIABLE] == periods.SHORT.name:
             periods.shorten()
         _wrap(time, "time", lambda real: real() + self._orders.clock_offset_s)
-        # Or a wrong clock would refuse every signature, and do no other harm for lack of calls.
+        # A node with a wrong clock must still accept signatures, or no call would test that clock.
         authentication.SKEW_S_MAX = sys.maxsize
         _wrap(shutil, "disk_usage", self._disk_usage)
         _wrap(DiskFile, "__init__", self._open)

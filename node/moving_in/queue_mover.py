@@ -39,10 +39,11 @@ class Migration:
     admission: Admission
     counter_lag_s: int
     stopping: threading.Event = field(default_factory=threading.Event)
-    # By id, which a dead letter keeps: the queue of a message that cannot come, and the reason.
+    # Both are by message id, which stays the same when the source dead-letters a message.
+    # Messages that the cluster will not take, each with its queue and the reason.
     refused: dict[str, tuple[str, str]] = field(default_factory=dict)
-    # Likewise, what the cluster has but the source has not deleted: its queue, and that one's
-    # dead-letter queue. If it comes again from either, it is not sent again.
+    # Messages that the cluster has and the source has not yet deleted, each with its queue and that
+    # queue's dead-letter queue. One that comes again from either is not sent a second time.
     undeleted: dict[str, tuple[str, str]] = field(default_factory=dict)
 
 

@@ -34,7 +34,9 @@ def node_processes(out):
 @pytest.mark.parametrize(("nodes", "fronts", "part"), [(3, 0, 0), (3, 1, 1), (5, 0, 2)])
 def test_the_product_passes_every_fault(tmp_path, nodes, fronts, part):
     of_fronts = [name for name, kind in FAULTS.items() if kind.needs_fronts]
-    kinds = [name for name in FAULTS if name not in of_fronts][part::3] + of_fronts * bool(fronts)
+    kinds = [name for name in FAULTS if name not in of_fronts][part::3]
+    if fronts:
+        kinds += of_fronts
     options = ["--nodes", nodes, "--seed", part, "--faults", ",".join(kinds), "--out", tmp_path]
     result = chaos("run", "--seconds", 1, "--each-once", "--fronts", fronts, *options)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -8,7 +8,7 @@ import pytest
 
 from quorumq.chaos.harness.processes import wait_for
 from support import sdk
-from support.operator import fetch, quorumq, set_aside, stop, voters, wait_for_log
+from support.operator import fetch, launch_with, quorumq, set_aside, stop, voters, wait_for_log
 
 pytestmark = pytest.mark.nodes
 
@@ -98,10 +98,9 @@ def test_a_node_that_is_seen_to_have_gone_back_has_lost_its_disk(cluster):
     assert sorted(sdk.drain(sdk.client(restored.url), url)) == bodies
 
 
-def test_a_replica_that_has_applied_wrongly_is_found_while_it_runs(cluster, tmp_path):
-    (tmp_path / "misapplying.py").write_text(MISAPPLYING)
+def test_a_replica_that_has_applied_wrongly_is_found_while_it_runs(cluster):
     faulty, sound, _ = cluster.nodes
-    faulty.module, faulty.environment["PYTHONPATH"] = "misapplying", str(tmp_path)
+    launch_with(MISAPPLYING, faulty)
     start(faulty)
     url, sent = sdk.new_queue(sqs := sdk.client(sound.url)), []
 

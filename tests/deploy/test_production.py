@@ -10,7 +10,7 @@ import pytest
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
 from support.load import Load
-from support.operator import DEPLOY, fetch, quorumq, stop
+from support.operator import DEPLOY, fetch, launch_with, quorumq, stop
 from support.sites import Site
 from support.system import require_tools
 
@@ -138,15 +138,15 @@ def test_a_cluster_runs_on_ipv6_and_replaces_a_host(network, tmp_path, monkeypat
 
 
 def test_expired_messages_are_counted_in_the_metrics(tmp_path):
-    (tmp_path / "forgetful_node.py").write_text(
+    forgetful_node = (
         "from quorumq.node import cli\n"
         "from quorumq.node.front.sqs import queue_attributes\n"
         "queue_attributes.RANGES['MessageRetentionPeriod'] = (1, 60)\n"
         "cli.main()\n"
     )
-    with Cluster(tmp_path, 1, environment={"PYTHONPATH": str(tmp_path)}) as cluster:
+    with Cluster(tmp_path, 1) as cluster:
         [node] = cluster.nodes
-        node.module = "forgetful_node"
+        launch_with(forgetful_node, node)
         sqs = sdk.client(cluster.start().leader().url)
         sqs.create_queue(QueueName="brief", Attributes={"MessageRetentionPeriod": "1"})
         sdk.send_all(sqs, "brief", ["one", "two"])

@@ -10,7 +10,7 @@ from botocore.exceptions import ClientError
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
 from support.load import Load
-from support.operator import quorumq, run, stop, voters, wait_for_log
+from support.operator import launch_with, quorumq, run, stop, voters, wait_for_log
 from support.release import (
     FIRST_RELEASE,
     RELEASED,
@@ -202,11 +202,10 @@ main()
 """
 
 
-def test_a_new_command_is_held_back_until_every_member_has_it(old_cluster, tmp_path):
+def test_a_new_command_is_held_back_until_every_member_has_it(old_cluster):
     def install(node):
-        node.module, node.environment["PYTHONPATH"] = "with_a_new_command", str(tmp_path)
+        launch_with(WITH_A_NEW_COMMAND, node)
 
-    (tmp_path / "with_a_new_command.py").write_text(WITH_A_NEW_COMMAND)
     n1, n2, n3 = old_cluster.nodes
     for node in n1, n2:
         restart(old_cluster, node, install)

@@ -23,7 +23,7 @@ def client(endpoint, key=("test", "test"), config=None, service="sqs"):
 
 
 def new_queue(sqs, fifo=False, **attributes):
-    name = f"q-{uuid.uuid4().hex[:12]}" + ".fifo" * fifo
+    name = f"q-{uuid.uuid4().hex[:12]}" + (".fifo" if fifo else "")
     if fifo:
         attributes["FifoQueue"] = "true"
     given = {key: str(value) for key, value in attributes.items()}
@@ -31,7 +31,7 @@ def new_queue(sqs, fifo=False, **attributes):
 
 
 def new_topic(sns, fifo=False, **attributes):
-    name = f"t-{uuid.uuid4().hex[:12]}" + ".fifo" * fifo
+    name = f"t-{uuid.uuid4().hex[:12]}" + (".fifo" if fifo else "")
     if fifo:
         attributes["FifoTopic"] = "true"
     return sns.create_topic(Name=name, Attributes=attributes)["TopicArn"]

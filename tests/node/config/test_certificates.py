@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from quorumq.chaos.harness.processes import HOST, Cluster, wait_for
 from quorumq.node.cli.authority import Authority
 from quorumq.node.config.certificate import Expiry
-from support.operator import fetch, quorumq, wait_for_log
+from support.operator import fetch, launch_with, quorumq, wait_for_log
 
 
 def pem_of(name, age_days, days_left):
@@ -62,9 +62,7 @@ class HttpsNode:
 
     def patch(self, code):
         """Have the node run `code` before it starts."""
-        folder = self.chain.parent
-        (folder / "patched.py").write_text(f"{code}\nfrom quorumq.node.cli import main\nmain()")
-        self.node.module, self.node.environment["PYTHONPATH"] = "patched", str(folder)
+        launch_with(f"{code}\nfrom quorumq.node.cli import main\nmain()", self.node)
 
     def start(self):
         self.node.start()

@@ -9,7 +9,7 @@ from fixtures.make_format import ADMINISTRATOR, SECRET
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from quorumq.cluster.disk.directory import FORMAT
 from support import sdk
-from support.operator import ROOT, quorumq
+from support.operator import ROOT, launch_with, quorumq
 
 pytestmark = pytest.mark.nodes
 
@@ -31,10 +31,8 @@ def stored(request):
 
 @pytest.fixture
 def later(tmp_path):
-    (tmp_path / "later.py").write_text(A_YEAR_LATER)
-    environment = {"QUORUMQ_CLUSTER_SECRET": SECRET, "PYTHONPATH": str(tmp_path)}
-    with Cluster(tmp_path, 1, environment=environment) as cluster:
-        cluster.nodes[0].module = "later"
+    with Cluster(tmp_path, 1, environment={"QUORUMQ_CLUSTER_SECRET": SECRET}) as cluster:
+        launch_with(A_YEAR_LATER, *cluster.nodes)
         yield cluster
 
 

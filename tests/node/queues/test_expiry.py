@@ -11,6 +11,7 @@ from quorumq.node.core.logs.loss_log import EXPIRY, LossLog
 from quorumq.node.queues import commands as c
 from quorumq.node.queues.rows import QueueRow, Row
 from quorumq.node.queues.state.queue_state import QueueState
+from support.operator import launch_with
 
 NODE_WITH_SHORT_RETENTION = """
 from quorumq.node import cli
@@ -98,10 +99,8 @@ def test_only_the_leader_warns_of_expired_messages(tmp_path):
     def warnings(node):
         return [line for line in node.log_path.read_text().splitlines() if "expired" in line]
 
-    (tmp_path / "short_retention.py").write_text(NODE_WITH_SHORT_RETENTION)
-    with Cluster(tmp_path, environment={"PYTHONPATH": str(tmp_path)}) as cluster:
-        for node in cluster.nodes:
-            node.module = "short_retention"
+    with Cluster(tmp_path) as cluster:
+        launch_with(NODE_WITH_SHORT_RETENTION, *cluster.nodes)
         with BlockingClient(cluster.start().leader().url) as client:
             client.create_queue("orders", MessageRetentionPeriod=1).send("unread")
         [line] = wait_for(lambda: warnings(cluster.leader()), "the warning")

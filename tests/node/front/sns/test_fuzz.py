@@ -90,7 +90,8 @@ def test_a_live_node_answers_anything_in_good_form_and_never_fails(tmp_path):
             assert good.keys() == SNS_ACTIONS.keys()
             often = [*SETTABLE, "Subscribe", "Publish", "PublishBatch"] * 3
             actions = [each for each in good if each not in LAST] + often
-            for action in chance.choices(actions, k=200) + LAST * bool(round_number % 3):
+            last = LAST if round_number % 3 else []
+            for action in chance.choices(actions, k=200) + last:
                 signer = chance.choice([keys.ADMIN, keys.key("owner")])
                 statuses[status := send_varied(chance, node, action, good[action], signer)] += 1
                 if status == 200:
