@@ -25,10 +25,11 @@ CAUSED_BY_AN_ENTRY = (
     "InvalidMessageContents",
     "MissingParameter",
     "BatchRequestTooLong",
+    "MalformedInput",  # a field of the wrong type
+    # These are SNS's codes.
     "InvalidParameter",
     "ParameterValueInvalid",
-    "ValidationError",  # SNS has its own codes
-    "MalformedInput",  # a field of the wrong type
+    "ValidationError",
 )
 
 

@@ -109,16 +109,16 @@ class Acceptor:
             return False
         del self._strangers[connection]
         self._trusted.add(connection)
-        self._update_tallies()
+        self._update_counts()
         return True
 
     def forget(self, connection: Connection) -> None:
         self._open.discard(connection)
         self._trusted.discard(connection)
         self._strangers.pop(connection, None)
-        self._update_tallies()
+        self._update_counts()
 
-    def _update_tallies(self) -> None:
+    def _update_counts(self) -> None:
         self._open_count.own, self._trusted_count.own = len(self._open), len(self._trusted)
 
     def _watch(self, listening: socket.socket) -> None:
@@ -153,7 +153,7 @@ class Acceptor:
                 return
             self._open.add(connection)
             self._strangers[connection] = None
-            self._update_tallies()
+            self._update_counts()
             task = self._loop.create_task(self._shake_hands(connection, self._listening[listening]))
             self._handshakes.add(task)
             task.add_done_callback(self._handshakes.discard)

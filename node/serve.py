@@ -108,7 +108,7 @@ class Node:
         jobs = [self.host.run(self._peer_listening), self._core.sealing.watch()]
         access, key_usage = self._core.access, self._figures.requests.key_usage
         jobs += [access.watch(self._figures.refresh), access.note_uses(key_usage)]
-        jobs += [LossLog(cause).watch(self.host, self.queues) for cause in (EXPIRY, NO_TAKER)]
+        jobs += [LossLog(loss).watch(self.host, self.queues) for loss in (EXPIRY, NO_TAKER)]
         jobs += [refusal_log.watch(key_usage), self._core.memory.watch(self._core.pass_time)]
         jobs += [allocator.keep_trimming()]
         if isinstance(self._fronts, FrontPool):

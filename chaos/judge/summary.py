@@ -35,11 +35,9 @@ class Summary:
     @property
     def verdict(self) -> str:
         count = len(self.violations)
-        return (
-            f"FAIL: {count:,} violation{'s' if count > 1 else ''}"
-            if count
-            else "PASS: no violation"
-        )
+        if not count:
+            return "PASS: no violation"
+        return "FAIL: 1 violation" if count == 1 else f"FAIL: {count:,} violations"
 
     def by_kind(self) -> dict[Kind, list[Violation]]:
         found = {kind: [each for each in self.violations if each.kind is kind] for kind in Kind}

@@ -123,9 +123,8 @@ class Session:
     def _flush(self) -> None:
         if self._is_paused:
             return
-        if (
-            sealing_keys := self._core.sealing.current()
-        ) is not self._sealing_keys and sealing_keys:
+        sealing_keys = self._core.sealing.current()
+        if sealing_keys and sealing_keys is not self._sealing_keys:
             self._sealing_keys = sealing_keys
             self._answers.insert(0, (seam.UNAWAITED, sealing_keys))
         if (access_keys := self._core.access.current()) is not self._access_keys:

@@ -135,6 +135,6 @@ class DeclaredInConfig:
 
 
 def _title(definition: Definition) -> str:
-    return (
-        f"queue {definition.name}" if isinstance(definition, QueueDefinition) else definition.title
-    )
+    if isinstance(definition, QueueDefinition):
+        return f"queue {definition.name}"
+    return definition.title

@@ -62,9 +62,9 @@ def _shown(name: str, value: str) -> str:
         return "none"
     if name == LINK:
         link = DeadLetterLink.from_document(json.loads(value))
-        return (
-            f"{link.queue} after {link.max_receives} receives" if link.max_receives else link.queue
-        )
+        if link.max_receives:
+            return f"{link.queue} after {link.max_receives} receives"
+        return link.queue
     return compact(json.loads(value)) if name.endswith("Policy") else value
 
 

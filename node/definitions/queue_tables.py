@@ -67,9 +67,8 @@ def _queue(name: str, table: Table, account: Account, must_enforce: bool) -> Que
     tags = pop_tags(table)
     if "dead_letter_queue" in table:
         arn = account.arn(table.pop("dead_letter_queue"))
-        table[LINK] = DeadLetterLink(
-            arn, table.pop("max_receive_count", MAX_RECEIVES_DEFAULT)
-        ).as_document()
+        max_receives = table.pop("max_receive_count", MAX_RECEIVES_DEFAULT)
+        table[LINK] = DeadLetterLink(arn, max_receives).as_document()
     elif "max_receive_count" in table:
         raise WrongTable("max_receive_count needs a dead_letter_queue.")
     return define_queue(name, texts_of(table), tags, account, must_enforce)

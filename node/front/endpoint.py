@@ -95,11 +95,9 @@ class Endpoint:
         try:
             claim, query = self.check_head(request, signed_in)
             request.body_sha256 = request.body_sha256 or hashlib.sha256(request.body).hexdigest()
-            key = (
-                self._keys.let_in(claim.verify(request, query, self.addressing))
-                if claim
-                else signed_in
-            )
+            key = signed_in
+            if claim:
+                key = self._keys.let_in(claim.verify(request, query, self.addressing))
             on_verified()
             self.bodies.hold(len(request.body))
             held_bytes = len(request.body)

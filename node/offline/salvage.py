@@ -191,10 +191,9 @@ class Salvage:
         header = self._state.tracker.header
         for call in calls:
             command = call.command
-            if isinstance(command, InstallSealingKeys) and header.wrapped_sealing_keys in (
-                b"",
-                command.replaces,
-            ):
+            if not isinstance(command, InstallSealingKeys):
+                continue
+            if header.wrapped_sealing_keys in (b"", command.replaces):
                 header.wrapped_sealing_keys = command.wrapped
 
     def _require_known(self, version: int) -> None:

@@ -32,15 +32,14 @@ logger = logging.getLogger(__name__)
 
 class AccessKeeper:
     def __init__(
-        self, host: Host, queues: ReplicatedQueues, calls: Calls, keys: SealingKeeper
+        self, host: Host, queues: ReplicatedQueues, calls: Calls, sealing: SealingKeeper
     ) -> None:
         self.on_change: list[Callable[[], None]] = []
         self.peer_settings = PeerSettings(host)
         self.table = KeyTable()
-        self.file_keys: Sequence[
-            AccessKey
-        ] = ()  # the administrator's comes first; none with --no-auth
-        self._host, self._queues, self._calls, self._keys = host, queues, calls, keys
+        # The administrator's comes first. With --no-auth there are none.
+        self.file_keys: Sequence[AccessKey] = ()
+        self._host, self._queues, self._calls, self._sealing = host, queues, calls, sealing
         self._shared_settings: dict[str, str] = {}
         self._current = AccessKeys()
         self._made_from: object = None
@@ -56,7 +55,7 @@ class AccessKeeper:
 
     def current(self) -> AccessKeys:
         """It is the same object until something changes."""
-        row, keyring, before = self._queues.state.access, self._keys.keyring(), self._current
+        row, keyring, before = self._queues.state.access, self._sealing.keyring(), self._current
         if (sources := (row.revision, row.sealed, keyring, self._version)) != self._made_from:
             self._made_from = sources
             self._rebuild(keyring)
@@ -107,7 +106,7 @@ class AccessKeeper:
         return self._queues.state.tracker.header.version
 
     def _ids_of(self, fingerprints: set[bytes]) -> set[bytes]:
-        if (keyring := self._keys.keyring()) is None:
+        if (keyring := self._sealing.keyring()) is None:
             return set()
         return {
             fingerprint_of_id(keyring, key_id)
@@ -164,7 +163,7 @@ class AccessKeeper:
         announcement = Announcement(
             self._shared_settings, access_revision=revision, version=version
         )
-        if keyring := self._keys.keyring():
+        if keyring := self._sealing.keyring():
             announcement.file_keys = {
                 key.id: FileKey(
                     fingerprint(keyring, key.id, key.secret),

@@ -28,12 +28,12 @@ class KeyAdministration:
         host: Host,
         queues: ReplicatedQueues,
         calls: Calls,
-        keys: SealingKeeper,
+        sealing: SealingKeeper,
         access: AccessKeeper,
         audit: AuditLog,
     ) -> None:
         self._host, self._queues, self._calls = host, queues, calls
-        self._keys, self._access, self._audit = keys, access, audit
+        self._sealing, self._access, self._audit = sealing, access, audit
         self._turn = asyncio.Lock()
 
     async def change(self, ask: seam.ChangeKey) -> seam.Answer:
@@ -56,7 +56,7 @@ class KeyAdministration:
 
     async def _try_change(self, ask: seam.ChangeKey) -> seam.Answer:
         """The new table applies only over the one that it was made from."""
-        access, change, keyring = self._access, ask.change, self._keys.keyring()
+        access, change, keyring = self._access, ask.change, self._sealing.keyring()
         if keyring is None or not self._is_by_administrator(ask):
             return seam.KeysOutdated()
         in_files = {key.id for key in access.file_keys}
@@ -89,7 +89,7 @@ class KeyAdministration:
         return Done(revision)
 
     def summarize(self) -> seam.KeySummaries:
-        access, keyring, now_s = self._access, self._keys.keyring(), time.time()
+        access, keyring, now_s = self._access, self._sealing.keyring(), time.time()
         access.current()
         assert keyring, "the front has read the cluster's keys"
         last_used_ms = self._queues.state.access.last_used_wall_ms

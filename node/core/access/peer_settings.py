@@ -48,7 +48,7 @@ class PeerSettings:
         if seen != self._seen:
             self._seen = seen
             self.of_peers = {
-                n: msgspec.msgpack.decode(c, type=Announcement) for n, c in seen.items()
+                name: msgspec.msgpack.decode(data, type=Announcement) for name, data in seen.items()
             }
             self._compare()
 

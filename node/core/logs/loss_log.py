@@ -38,8 +38,8 @@ NO_TAKER = Loss(
 
 
 class LossLog:
-    def __init__(self, cause: Loss) -> None:
-        self._cause = cause
+    def __init__(self, loss: Loss) -> None:
+        self._loss = loss
         self._unreported: Counter[str] = Counter()
         self._quiet_until = -math.inf
 
@@ -47,11 +47,11 @@ class LossLog:
         # A node that starts replays its log, whose losses were reported when they happened.
         while not host.ready:
             await asyncio.sleep(LOOK_S / 10)
-        self._cause.take_counts(queues.state)
+        self._loss.take_counts(queues.state)
         try:
             while True:
                 await asyncio.sleep(LOOK_S)
-                losses = self._cause.take_counts(queues.state)
+                losses = self._loss.take_counts(queues.state)
                 leads = host.replica is not None and host.replica.engine.leads
                 self.note(losses if leads else Counter(), time.monotonic())
         finally:  # the node is stopping, and would take the latest counts with it
@@ -72,4 +72,4 @@ class LossLog:
         parts = [f"{count} in {name}" for name, count in named.items()]
         if others := len(counts) - len(named):
             parts.append(f"{counts.total() - sum(named.values())} in {others} more")
-        logger.warning(self._cause.warning, ", ".join(parts))
+        logger.warning(self._loss.warning, ", ".join(parts))

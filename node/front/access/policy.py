@@ -17,7 +17,9 @@ _POLICY_KEYS = {"Version", "Id", "Statement"}
 _STATEMENT_KEYS = {"Sid", "Effect", "Condition"} | {
     prefix + name for name in ("Principal", "Action", "Resource") for prefix in ("", "Not")
 }
-_PRINCIPAL = re.compile(r"([0-9]{12})|arn:[a-z-]+:(?:iam|sts)::([0-9]{12}):(.+)")
+_PRINCIPAL = re.compile(
+    r"(?P<account>[0-9]{12})|arn:[a-z-]+:(?:iam|sts)::(?P<owner>[0-9]{12}):(?P<identity>.+)"
+)
 _NEGATED = {
     "StringNotEquals": "StringEquals",
     "StringNotLike": "StringLike",
@@ -157,12 +159,18 @@ def _compile(statement: dict[str, Any], actions: frozenset[str], account: str) -
     conditions = statement.get("Condition", {})
     if conditions != {}:
         for operator, comparisons in _mapping(conditions).items():
-            for key, values in _mapping(comparisons).items():
-                plain = operator.removesuffix("IfExists")
-                test = _condition(_NEGATED.get(plain, plain), key, _texts(values))
-                test = _negated(test) if plain in _NEGATED else test
-                tests.append(_where_present(key, test, plain in _NEGATED or plain != operator))
+            tests += [_comparison(operator, *each) for each in _mapping(comparisons).items()]
     return tests
+
+
+def _comparison(operator: str, key: str, values: Any) -> Test:
+    plain = operator.removesuffix("IfExists")
+    if plain in _NEGATED:
+        test = _negated(_condition(_NEGATED[plain], key, _texts(values)))
+    else:
+        test = _condition(plain, key, _texts(values))
+    holds_if_absent = plain in _NEGATED or plain != operator
+    return _where_present(key, test, holds_if_absent)
 
 
 def _element(statement: dict[str, Any], name: str, compile_test: Callable[[Any], Test]) -> Test:
@@ -189,23 +197,14 @@ def _principal(value: Any, account: str, sparing: bool) -> Test:
     if unknown := principals.keys() - {"AWS", "Service", "Federated", "CanonicalUser"}:
         raise CannotEvaluate(f"the kind of principal {shown(min(unknown))}")
     services = _texts(principals["Service"]) if "Service" in principals else []
-    anyone, every_key, administrator, key_ids = False, False, False, set()
-    if "AWS" in principals:
-        for principal in _texts(principals["AWS"]):
-            match = _PRINCIPAL.fullmatch(principal)
-            if principal == "*" or (match and (match[1] or match[2]) == account):
-                if not match:
-                    anyone = True
-                elif match[3] in (None, "root"):
-                    # On AWS, NotPrincipal must list the account beside each user that it spares.
-                    # That spares the account's root, not its other users.
-                    every_key, administrator = every_key or not sparing, True
-                elif match[3].startswith("user/") and KEY_ID.fullmatch(match[3].rpartition("/")[2]):
-                    key_ids.add(match[3].rpartition("/")[2])
-                else:
-                    raise CannotEvaluate(f"the principal {shown(principal)}")
-            elif not match:
-                raise CannotEvaluate(f"the principal {shown(principal)}")
+    of_aws = _texts(principals["AWS"]) if "AWS" in principals else []
+    anyone = "*" in of_aws
+    identities = {_identity_in(each, account) for each in of_aws if each != "*"}
+    key_ids = {each.removeprefix("user/") for each in identities if each.startswith("user/")}
+    administrator = "root" in identities
+    # On AWS, NotPrincipal must list the account beside each user that it spares. That spares the
+    # account's root, not its other users.
+    every_key = administrator and not sparing
 
     def matches(attempt: Attempt) -> bool:
         if anyone or attempt.service:
@@ -215,6 +214,20 @@ def _principal(value: Any, account: str, sparing: bool) -> Test:
         )
 
     return matches
+
+
+def _identity_in(principal: str, account: str) -> str:
+    """Return "root" or "user/KEY_ID", or an empty text if it is of another account."""
+    if match := _PRINCIPAL.fullmatch(principal):
+        if (match["account"] or match["owner"]) != account:
+            return ""
+        identity = match["identity"] or "root"
+        if identity == "root":
+            return identity
+        key_id = identity.rpartition("/")[2]
+        if identity.startswith("user/") and KEY_ID.fullmatch(key_id):
+            return f"user/{key_id}"
+    raise CannotEvaluate(f"the principal {shown(principal)}")
 
 
 def _action(value: Any, actions: frozenset[str]) -> Test:

@@ -112,7 +112,7 @@ class LargeAnswers:
 
 
 class AnswerSlot:
-    """One request's leave to make a large answer. Call `end`, even if `wait` has failed."""
+    """One request's permission to make a large answer. Call `end`, even if `wait` has failed."""
 
     def __init__(self, answers: LargeAnswers) -> None:
         self._answers = answers

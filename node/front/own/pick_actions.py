@@ -16,9 +16,8 @@ PICKED_MAX = 100
 
 def remove(caller: QueueCaller, request: parameters.RemoveMessages) -> Steps[Result]:
     name, addresses = caller.address(request.queue_url), _addresses(request)
-    return _outcome(
-        addresses, (yield from caller.run(commands.RemoveMessages(name, addresses), Results))
-    )
+    command = commands.RemoveMessages(name, addresses)
+    return _outcome(addresses, (yield from caller.run(command, Results)))
 
 
 def move(caller: QueueCaller, request: parameters.MoveMessages) -> Steps[Result]:

@@ -43,9 +43,8 @@ def preview_queue(caller: QueueCaller, request: parameters.PreviewQueue) -> Step
 def attributes_if_visible(caller: Caller, name: str) -> Steps[dict[str, str] | None]:
     """A warning must not tell of a queue that the key may not see."""
     found = yield seam.ReadQueue(name)
-    if isinstance(found, seam.QueueDetails) and caller.may_on_queue(
-        None, name, "GetQueueAttributes"
-    ):
+    may_see = caller.may_on_queue(None, name, "GetQueueAttributes")
+    if may_see and isinstance(found, seam.QueueDetails):
         return found.row.attributes
     return None
 

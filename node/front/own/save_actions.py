@@ -52,7 +52,7 @@ def save_queue(caller: QueueCaller, request: parameters.SaveQueue) -> Steps[None
     elif tags:
         tag_actions = sorted({"UntagQueue" if to is None else "TagQueue" for to in tags.values()})
         yield from _require_actions(caller, tag_actions)
-        if not attributes:  # it needs no leave to set attributes, and does not count as doing so
+        if not attributes:  # then a Deny of SetQueueAttributes must not stop it
             caller.policy_action, command = tag_actions[0], commands.SetTags(name, tags)
     yield from caller.run(command, Done)
 

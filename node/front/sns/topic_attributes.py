@@ -172,7 +172,7 @@ def _normal(name: str, value: str) -> str:
         return value
     parsed = document(name, value)
     if name == "Policy" and not documents.has_statements(parsed):
-        raise InvalidParameter.because("Policy", f"{documents.STATEMENT_RULE}")
+        raise InvalidParameter.because("Policy", documents.STATEMENT_RULE)
     if name != "DeliveryPolicy" or "http" not in parsed:
         return value
     if not isinstance(parsed["http"], dict):

@@ -1,1 +1,1 @@
-"""SQS's own 23 actions, and the rules for their parameters."""
+"""SQS's 23 actions, and the rules for their parameters."""

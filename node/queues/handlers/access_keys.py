@@ -20,8 +20,7 @@ def note_used(state: QueueState, command: NoteAccessKeysUsed) -> Reply:
     for fingerprint in command.fingerprints:
         last_used.pop(fingerprint, None)  # so that the longest unused come first
         last_used[fingerprint] = state.time.wall_ms
-    for fingerprint in list(
-        islice(last_used, max(len(last_used) - limits.ACCESS_KEY_USES_KEPT, 0))
-    ):
+    excess = max(len(last_used) - limits.ACCESS_KEY_USES_KEPT, 0)
+    for fingerprint in list(islice(last_used, excess)):
         del last_used[fingerprint]
     return Done()

@@ -61,7 +61,9 @@ def store_copy(state: QueueState, queue: Queue, new: NewMessage, payload: int) -
     store = _store_once if queue.fifo else _store
     store(state, queue, new, payload)
     is_stored = queue.backlog.size > size_before
-    state.totals_of(queue).sent += 1 if is_stored else 0
+    totals = state.totals_of(queue)
+    if is_stored:
+        totals.sent += 1
     state.touch(queue.name)
     return is_stored
 
