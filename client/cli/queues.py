@@ -100,6 +100,7 @@ def set_queue(client: BlockingClient, name: str, yes: bool, as_json: bool, **giv
     tags = dict(given["tags"]) | dict.fromkeys(given["untag"])
     if not (attributes or tags):
         raise click.ClickException("Say what to change, such as VisibilityTimeout=120.")
+    found.arn()  # the change goes by name, so first have the node refuse a URL of another account
     change = {"QueueName": found.name, "Attributes": attributes}
     if attributes and not yes:
         confirm_dangers(client, "QuorumQ.PreviewQueue", **change)

@@ -27,8 +27,13 @@ _ENDPOINTS = Parsed("URL,...", lambda text: [str(url) for url in parse_endpoints
 _QUEUE = any_text("QUEUE")  # its name or URL
 
 
+def queue_name_in(name_or_url: str) -> str:
+    """Any other text with a slash stays whole, so that the node refuses it."""
+    return name_or_url.rpartition("/")[2] if "://" in name_or_url else name_or_url
+
+
 def _queue_names(text: str) -> list[str]:
-    names = [each.strip().rpartition("/")[2] for each in text.split(",")]
+    names = [queue_name_in(each.strip()) for each in text.split(",")]
     if not all(names):
         raise ValueError(f"{text!r} has a part that is not a queue's name")
     if len(set(names)) < len(names):
@@ -86,7 +91,7 @@ def with_client(command: Command) -> Command:
 
 async def find_queue(settings: ClientSettings, name: str, create: bool) -> str:
     """The queue's URL. The command's later calls are more patient than this first one."""
-    name = name.rpartition("/")[2]
+    name = queue_name_in(name)
     async with Client(settings, patience_s=PATIENCE_S) as client:
         try:
             return (await client.queue(name)).url

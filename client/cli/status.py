@@ -78,7 +78,7 @@ def _summary(report: dict[str, Any]) -> str:
 
 
 def _remarks(report: dict[str, Any]) -> Iterator[str]:
-    """A node that has not joined compares no state, and one not yet upgraded reports no memory."""
+    """`differs_from` is absent until a node has joined, and `short_of_memory` from 0.2.0."""
     for member in report["members"]:
         if member["name"] != report["name"] and (reason := member["why_not_ready"]):
             yield f"{member['name']} is not ready. {reason}"

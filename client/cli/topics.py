@@ -10,7 +10,13 @@ from quorumq.client.blocking import BlockingClient, BlockingTopic
 from quorumq.client.cli.dangers import confirm_dangers
 from quorumq.client.cli.options import attributes_argument, tag_option, untag_option, yes_option
 from quorumq.client.cli.publish import publish
-from quorumq.client.cli.remote import confirm_at, json_option, queue_argument, with_client
+from quorumq.client.cli.remote import (
+    confirm_at,
+    json_option,
+    queue_argument,
+    queue_name_in,
+    with_client,
+)
 from quorumq.client.dead_letters import LINK, DeadLetterLink
 from quorumq.client.terminal import settings_rows, table
 from quorumq.client.topics import TOPICS, Scope, Subscription, tag_list
@@ -195,7 +201,7 @@ def unsubscribe(client: BlockingClient, name: str, queue: str, yes: bool, as_jso
 
 def _subscription_of(found: BlockingTopic, queue: str) -> Subscription:
     for each in found.subscriptions():
-        if each.queue == queue.rpartition("/")[2]:
+        if each.queue == queue_name_in(queue):
             return each
     raise click.ClickException(f"No queue named {queue!r} is subscribed to {found.name}.")
 

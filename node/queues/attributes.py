@@ -30,7 +30,9 @@ def is_fifo(queue_name: str) -> bool:
 
 
 def defaults(queue_name: str) -> Attributes:
-    return _DEFAULTS | FIFO_DEFAULTS if is_fifo(queue_name) else dict(_DEFAULTS)
+    if is_fifo(queue_name):
+        return _DEFAULTS | FIFO_DEFAULTS
+    return dict(_DEFAULTS)
 
 
 def name_in(arn: str) -> str:

@@ -33,7 +33,7 @@ class _Row(Struct, array_like=True, gc=False):
 
     @property
     def number(self) -> int:
-        """The name of its key in the front, where a key is an access key."""
+        """The front says `number` for a row's key, since there "key" means an access key."""
         return self.key
 
 

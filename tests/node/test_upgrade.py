@@ -308,3 +308,25 @@ def test_settings_that_are_now_refused_still_load_and_are_not_passed_on(release,
         assert "ArchivePolicy is left out" in said
         assert "The ReplayPolicy for" in said
         assert "Subscriptions created or changed: 1" in said
+
+
+def test_the_commands_work_with_nodes_of_the_release_or_say_to_upgrade_them(old_cluster):
+    def command(*arguments, typed=""):
+        return run(*arguments, "--endpoint", old_cluster.nodes[0].url, typed=typed)
+
+    for arguments in [
+        ("status",),
+        ("member", "list"),
+        ("queue", "create", "jobs"),
+        ("queue", "set", "jobs", "DelaySeconds=0", "--tag", "a=b", "--yes"),
+        ("send", "jobs", "hello"),
+        ("queue", "list"),
+        ("peek", "jobs"),
+        ("topic", "create", "news"),
+        ("topic", "publish", "news", "hello"),
+        ("export",),
+    ]:
+        status, said = command(*arguments)
+        assert status == 0, said
+    status, said = command("topic", "publish", "news", typed="a line\n")
+    assert (status, "Upgrade it" in said) == (1, True)

@@ -1,6 +1,6 @@
 """Saving a queue, a topic or a subscription: all of the changes, or none.
 
-The console, the commands and `apply` change definitions through these.
+The console's forms, `queue set`, `topic set` and `apply` use these.
 """
 
 from msgspec import structs
@@ -53,7 +53,8 @@ def save_queue(caller: QueueCaller, request: parameters.SaveQueue) -> Steps[None
         tag_actions = sorted({"UntagQueue" if to is None else "TagQueue" for to in tags.values()})
         yield from _require_actions(caller, tag_actions)
         if not attributes:  # then a Deny of SetQueueAttributes must not stop it
-            caller.policy_action, command = tag_actions[0], commands.SetTags(name, tags)
+            caller.policy_action = tag_actions[0]  # each of them has just been allowed
+            command = commands.SetTags(name, tags)
     yield from caller.run(command, Done)
 
 

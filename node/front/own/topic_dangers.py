@@ -41,8 +41,8 @@ def preview_subscription(
         dangers.append(
             f"{queue} would be its own dead-letter queue, so copies that it refuses are dropped."
         )
-    could_drop_copies_before = found.subscriptions and LINK not in before
-    if LINK not in after and not could_drop_copies_before:
+    is_new = not found.subscriptions
+    if LINK not in after and (is_new or LINK in before):
         of_topic = found.row.attributes if found.row else {}
         of_queue = yield from _queue_attributes(caller, queue, request.queue_attributes or {})
         dangers += _for_copies(caller, queue, of_topic, of_queue)

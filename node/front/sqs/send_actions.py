@@ -98,7 +98,7 @@ def _check_delay(queue_name: str, delay_s: int, delay_s_max: int) -> None:
     if 0 <= delay_s <= delay_s_max:
         return
     error = from_refusal(out_of_range("DelaySeconds", shown(delay_s), 0, delay_s_max))
-    if delay_s < 0:
+    if delay_s < 0 or is_fifo(queue_name):
         raise error
     remedy = (
         f"A delay of {shown(delay_s)} s needs a standard queue whose attribute {LONG_DELAYS} is at "

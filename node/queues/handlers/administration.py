@@ -76,7 +76,9 @@ def save_queue(state: QueueState, queue: Queue | None, command: c.SaveQueue) -> 
         merged = attributes.merge(current, command.attributes)
     if isinstance(merged, Refused):
         return merged
-    added = [command.is_new, new_target is not None].count(True)
+    added = 1 if command.is_new else 0
+    if new_target is not None:
+        added += 1
     if len(state.queues) + added > limits.QUEUES_MAX:
         return _too_many()
     if new_target is not None:

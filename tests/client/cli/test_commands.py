@@ -262,3 +262,24 @@ def test_the_manuals_commands_run_as_written(cluster):
     for line in page.split("```sh\n")[1].split("```")[0].splitlines():
         result = quorumq(*line.split()[1:], env=environment)
         assert result.returncode == 0, (line, result.stderr)
+
+
+@pytest.mark.parametrize("change", [["VisibilityTimeout=88"], ["--tag", "a=b"]])
+def test_a_url_of_another_account_changes_no_queue_of_the_same_name(run, sqs, name, change):
+    url = run("queue", "create", name).stdout.strip()
+    before = run("queue", "show", url, "--json").stdout
+    refused = run("queue", "set", url.replace("000000000000", "123456789012"), *change)
+    assert (refused.returncode, "another account" in refused.stderr) == (1, True)
+    assert run("queue", "show", url, "--json").stdout == before
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["send", "hello"], ["send", "hello", "--create"], ["receive"], ["work", "--", "true"]],
+)
+def test_only_a_url_is_cut_to_its_last_part(run, sqs, name, command):
+    url = run("queue", "create", name).stdout.strip()
+    assert run("send", url, "kept").returncode == 0
+    refused = run(command[0], f"staging/{name}", *command[1:])
+    assert (refused.returncode, f"staging/{name}" in refused.stderr) == (1, True)
+    assert sdk.counts(sqs, url) == (1, 0, 0)

@@ -15,7 +15,7 @@ const LABELS = {
   FilterPolicy: "Filter",
   Endpoint: "Queue",
 };
-// Nobody has typed the values of these, which the form has made from a name.
+// The form builds these values from a queue's name. The user never saw them, so they are not quoted.
 const MADE_BY_THE_FORM = ["RedrivePolicy", "DestinationArn"];
 
 export function inFormWords({ message, cause }) {

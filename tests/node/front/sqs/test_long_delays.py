@@ -47,3 +47,11 @@ def test_in_a_batch_each_entry_is_judged_alone(sqs):
 def test_what_the_attribute_does_not_allow(sqs, attributes, code):
     with pytest.raises(ClientError, match=code):
         sdk.new_queue(sqs, **attributes)
+
+
+@pytest.mark.parametrize("fifo", [False, True])
+def test_only_a_standard_queue_is_told_how_to_allow_a_long_delay(sqs, fifo):
+    url = sdk.new_queue(sqs, fifo=fifo)
+    with pytest.raises(ClientError, match="DelaySeconds is invalid") as refusal:
+        sqs.send_message(QueueUrl=url, MessageBody="x", MessageGroupId="g", DelaySeconds=901)
+    assert ("MaximumDelaySeconds" in str(refusal.value)) is not fifo
