@@ -64,12 +64,12 @@ class Reloader:
             self._in_force = replace(self._in_force, host=replace(old.host, listed=new.host.listed))
             changed.append("the cluster list")
         if new.declared != old.declared and new.front.account == old.front.account:
-            self._declared.declare(new.declared)
             self._in_force = replace(self._in_force, declared=new.declared)
             has_topics = new.declared.topics or old.declared.topics
             changed.append(
                 "the declared queues and topics" if has_topics else "the declared queues"
             )
+        self._declared.declare(self._in_force.declared)  # this also brings back a deleted one
         if old.certificate and new.certificate:
             if new.certificate.pem != old.certificate.pem:
                 changed.append("the certificate")

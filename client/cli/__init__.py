@@ -37,7 +37,10 @@ _MODULES = {
     "salvage": "node.cli.salvage",
 }
 _HINT = " If no cluster runs there, start one with `quorumq up`, or pass --endpoint."
-_HINT_FOR_SILENCE = " A node also holds calls while it has no leader: see `quorumq status`."
+_HINT_FOR_SILENCE = (
+    " A node with HTTPS needs https://. A node also holds calls while it has no leader: see "
+    "`quorumq status`."
+)
 
 
 class _Commands(click.Group):

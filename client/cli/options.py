@@ -1,7 +1,9 @@
 """Types for the values of flags and arguments."""
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -46,6 +48,15 @@ def any_text(name: str) -> Parsed:
     return Parsed(name, _not_empty)
 
 
+class GivenPath(click.Path):
+    """An empty one is refused, where Python would take it for the current directory."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        if value == "":
+            self.fail("it is empty", param, ctx)
+        return Path(os.fsdecode(super().convert(value, param, ctx)))
+
+
 def _pair(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not (name.strip() and equals):
@@ -60,3 +71,11 @@ attributes_argument = click.argument(
 tag_option = click.option("--tag", "tags", multiple=True, type=PAIR, help="Can be repeated.")
 untag_option = click.option("--untag", metavar="NAME", multiple=True, help="Remove this tag.")
 yes_option = click.option("--yes", is_flag=True, help="Do not ask.")
+
+
+def tag_changes(tags: Iterable[tuple[str, str]], untag: Iterable[str]) -> dict[str, str | None]:
+    """What --tag and --untag ask for. None removes a tag."""
+    added, removed = dict(tags), dict.fromkeys(untag)
+    if both := added.keys() & removed.keys():
+        raise click.UsageError(f"The tag {min(both)!r} is given to both --tag and --untag.")
+    return added | removed

@@ -6,6 +6,7 @@ import click
 
 from quorumq.client.async_client import Client
 from quorumq.client.cli.json_lines import Outgoing
+from quorumq.client.cli.options import any_text
 from quorumq.client.cli.remote import PATIENCE_S, endpoint_option
 from quorumq.client.cli.sending import Recipient, message_options, send_all
 from quorumq.client.errors import Refused
@@ -16,7 +17,7 @@ from quorumq.client.topics import TOPICS
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", type=any_text("NAME"))
 @endpoint_option
 @click.option("--subject", help="It goes in the envelope.")
 @message_options

@@ -8,7 +8,13 @@ import click
 from quorumq.client import BlockingClient
 from quorumq.client.blocking import BlockingQueue
 from quorumq.client.cli.dangers import confirm_dangers
-from quorumq.client.cli.options import attributes_argument, tag_option, untag_option, yes_option
+from quorumq.client.cli.options import (
+    attributes_argument,
+    tag_changes,
+    tag_option,
+    untag_option,
+    yes_option,
+)
 from quorumq.client.cli.remote import Command, confirm_at, json_option, with_client
 from quorumq.client.dead_letters import LINK, MAX_RECEIVES_DEFAULT, DeadLetterLink
 from quorumq.client.terminal import settings_rows, table
@@ -77,6 +83,10 @@ def create(client: BlockingClient, name: str, as_json: bool, **given: Any) -> No
     fifo = {"FifoQueue": "true"} if name.endswith(".fifo") else {}
     attributes, tags = fifo | _attributes(client, given), dict(given["tags"])
     created = client.call("CreateQueue", QueueName=name, Attributes=attributes, tags=tags)
+    if tags:  # CreateQueue ignores them if the queue exists
+        present = client.call("ListQueueTags", QueueUrl=created["QueueUrl"]).get("Tags", {})
+        if not tags.items() <= present.items():
+            raise click.ClickException(f"{name} exists, with other tags. Use `quorumq queue set`.")
     click.echo(json.dumps(created) if as_json else created["QueueUrl"])
 
 
@@ -97,7 +107,7 @@ def set_queue(client: BlockingClient, name: str, yes: bool, as_json: bool, **giv
     """Change a queue's attributes or tags. It asks before messages are dropped or a Deny goes."""
     found = client.queue(name)
     attributes = _attributes(client, given, found)
-    tags = dict(given["tags"]) | dict.fromkeys(given["untag"])
+    tags = tag_changes(given["tags"], given["untag"])
     if not (attributes or tags):
         raise click.ClickException("Say what to change, such as VisibilityTimeout=120.")
     found.arn()  # the change goes by name, so first have the node refuse a URL of another account

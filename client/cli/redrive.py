@@ -9,7 +9,7 @@ import click
 from quorumq.client import BlockingClient, Refused, Unreachable
 from quorumq.client.blocking import BlockingQueue
 from quorumq.client.cli import picked
-from quorumq.client.cli.options import yes_option
+from quorumq.client.cli.options import any_text, yes_option
 from quorumq.client.cli.picked import Outcome
 from quorumq.client.cli.remote import json_option, polled, with_client
 from quorumq.client.cli.selection import Selection, with_selection
@@ -28,7 +28,7 @@ _OBSTACLES = {
 @click.command()
 @click.argument("queue")
 @with_selection
-@click.option("--to", metavar="QUEUE", help="[default: where each message came from]")
+@click.option("--to", type=any_text("QUEUE"), help="[default: where each message came from]")
 @click.option("--per-second", type=click.IntRange(1), help="[default: no limit]")
 @yes_option
 @with_client

@@ -62,7 +62,7 @@ def endpoint_option(command: Command) -> Command:
             raise click.ClickException(escaped(str(error))) from error
 
     profile_option = click.option(
-        "--profile", metavar="NAME", help="A profile in AWS's config and credentials files."
+        "--profile", type=any_text("NAME"), help="A profile in AWS's config and credentials files."
     )
     text = f"Any node, or several.  [default: from the environment, or {DEFAULT_ENDPOINT}]"
     return make_endpoint_option(help=text)(profile_option(run))

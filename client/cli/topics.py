@@ -8,7 +8,14 @@ import click
 from quorumq.client import dead_letters
 from quorumq.client.blocking import BlockingClient, BlockingTopic
 from quorumq.client.cli.dangers import confirm_dangers
-from quorumq.client.cli.options import attributes_argument, tag_option, untag_option, yes_option
+from quorumq.client.cli.options import (
+    any_text,
+    attributes_argument,
+    tag_changes,
+    tag_option,
+    untag_option,
+    yes_option,
+)
 from quorumq.client.cli.publish import publish
 from quorumq.client.cli.remote import (
     confirm_at,
@@ -47,7 +54,7 @@ def list_topics(client: BlockingClient, search: str, as_json: bool) -> None:
 
 
 @topic.command()
-@click.argument("name")
+@click.argument("name", type=any_text("NAME"))
 @attributes_argument
 @tag_option
 @with_client
@@ -67,7 +74,7 @@ def create(
 
 
 @topic.command()
-@click.argument("name")
+@click.argument("name", type=any_text("NAME"))
 @with_client
 @json_option
 def show(client: BlockingClient, name: str, as_json: bool) -> None:
@@ -76,9 +83,11 @@ def show(client: BlockingClient, name: str, as_json: bool) -> None:
 
 
 @topic.command("set")
-@click.argument("name")
+@click.argument("name", type=any_text("NAME"))
 @attributes_argument
-@click.option("--subscription", metavar="QUEUE", help="Set the attributes of this subscription.")
+@click.option(
+    "--subscription", type=any_text("QUEUE"), help="Set the attributes of this subscription."
+)
 @click.option("--dead-letter-queue", metavar="NAME", help="For the subscription, or '' for none.")
 @tag_option
 @untag_option
@@ -108,7 +117,7 @@ def set_topic(
         example = "RawMessageDelivery=true" if subscription else "DisplayName=Orders"
         raise click.ClickException(f"Say what to change, such as {example}.")
     found = client.topic(name)
-    settings = dict(attributes)
+    settings, changes = dict(attributes), tag_changes(tags, untag)
     if subscription:
         arn_prefix = found.arn.replace(":sns:", ":sqs:", 1).removesuffix(found.name)
         if dead_letter_queue:
@@ -123,13 +132,12 @@ def set_topic(
     else:
         if settings and not yes:
             confirm_dangers(client, f"{TOPICS}PreviewTopic", Name=found.name, Attributes=settings)
-        changes = dict(tags) | dict.fromkeys(untag)
         client.call(f"{TOPICS}SaveTopic", Name=found.name, Attributes=settings, Tags=changes)
     _show(found, as_json)
 
 
 @topic.command()
-@click.argument("name")
+@click.argument("name", type=any_text("NAME"))
 @yes_option
 @with_client
 @json_option
@@ -144,10 +152,12 @@ def delete(client: BlockingClient, name: str, yes: bool, as_json: bool) -> None:
 
 
 @topic.command()
-@click.argument("name")
+@click.argument("name", type=any_text("NAME"))
 @queue_argument
 @click.option("--raw", is_flag=True, help="Deliver the message itself, without SNS's envelope.")
-@click.option("--filter", metavar="JSON", help="Deliver only what this filter policy matches.")
+@click.option(
+    "--filter", type=any_text("JSON"), help="Deliver only what this filter policy matches."
+)
 @click.option(
     "--scope",
     type=click.Choice(get_args(Scope)),
@@ -183,7 +193,7 @@ def subscribe(
 
 
 @topic.command()
-@click.argument("name")
+@click.argument("name", type=any_text("NAME"))
 @queue_argument
 @yes_option
 @with_client

@@ -8,7 +8,7 @@ import click
 import tomli_w
 
 from quorumq.client import BlockingClient
-from quorumq.client.cli.options import yes_option
+from quorumq.client.cli.options import GivenPath, yes_option
 from quorumq.client.cli.remote import PATIENCE_S, confirm_at, endpoint_option
 from quorumq.client.settings import ClientSettings
 from quorumq.client.terminal import escaped
@@ -47,7 +47,7 @@ def export(patterns: tuple[str, ...], settings: ClientSettings) -> None:
 
 
 @click.command(cls=NodeCommand)
-@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("file", type=GivenPath())
 @endpoint_option
 @dry_run_option
 @yes_option

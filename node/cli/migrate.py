@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from quorumq.client.cli.options import matching, yes_option
+from quorumq.client.cli.options import any_text, matching, yes_option
 from quorumq.client.cli.remote import confirm_at, endpoint_option
 from quorumq.client.settings import ClientSettings
 from quorumq.cluster import open_files
@@ -36,8 +36,16 @@ _SOURCE = matching(
 @click.command(cls=NodeCommand)
 @patterns_argument
 @click.option("--from", "url", required=True, type=_SOURCE, help="The endpoint of any SQS.")
-@click.option("--from-profile", help="The source's AWS profile.  [default: as the AWS CLI would]")
-@click.option("--from-region", help="[default: that in --from, or else the profile's]")
+@click.option(
+    "--from-profile",
+    type=any_text("NAME"),
+    help="The source's AWS profile.  [default: as the AWS CLI would]",
+)
+@click.option(
+    "--from-region",
+    type=any_text("REGION"),
+    help="[default: that in --from, or else the profile's]",
+)
 @endpoint_option
 @click.option("--no-topics", is_flag=True, help="Leave SNS alone, and copy only queues.")
 @click.option("--messages", is_flag=True, help="Also move the messages, deleting them there.")

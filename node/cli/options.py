@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from quorumq.client.cli.options import GivenPath
 from quorumq.client.terminal import escaped
 from quorumq.cluster.errors import CannotRun, Damaged
 from quorumq.node.config.declarations import Setting
@@ -20,7 +21,7 @@ _RESTORE = (
 _config_option = click.option(
     "--config",
     envvar="QUORUMQ_CONFIG",
-    type=click.Path(path_type=Path),
+    type=GivenPath(),
     help="A TOML file with any of these settings, the secrets and the access keys.",
 )
 

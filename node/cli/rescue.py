@@ -9,6 +9,7 @@ from pathlib import Path
 import aiohttp
 import click
 
+from quorumq.client.cli.options import GivenPath
 from quorumq.client.cli.remote import endpoint_option
 from quorumq.client.endpoints import listed
 from quorumq.client.errors import Refused, Unreachable
@@ -37,7 +38,7 @@ _OF_KEYS_IN_FILES = (
 
 @click.command(cls=NodeCommand)
 @endpoint_option
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("file", type=GivenPath(dir_okay=False))
 def backup(settings: ClientSettings, file: Path) -> None:
     """Copy a running cluster's queues, messages and keys to FILE. Needs an administrator.
 

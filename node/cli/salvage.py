@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 import msgspec
 
+from quorumq.client.cli.options import any_text
 from quorumq.client.terminal import escaped, table
 from quorumq.cluster.errors import CannotRun
 from quorumq.cluster.peers.secret import ClusterSecret
@@ -22,7 +23,7 @@ from quorumq.node.offline.salvage import Salvage, Salvaged
 
 @click.command(cls=NodeCommand)
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--queue", metavar="NAME", help="Only this queue.")
+@click.option("--queue", type=any_text("NAME"), help="Only this queue.")
 @with_settings()
 def salvage(sources: Sources, folder: Path, queue: str | None) -> None:
     """Print the messages in a set-aside folder, or in a stopped node's data directory.

@@ -44,6 +44,12 @@ class ListedMember(NamedTuple):
         return cls(name, Address.parse(address))
 
 
+def _path(text: str) -> Path:
+    if text == "":
+        raise ValueError("it is empty")
+    return Path(text).expanduser()
+
+
 def parse_cluster(given: str) -> dict[str, Address]:
     cluster: dict[str, Address] = {}
     for item in filter(str.strip, given.split(",")):
@@ -67,7 +73,7 @@ def _seconds(given: str | float) -> float:
 
 
 ADDRESS = Parsed("HOST:PORT", Address.parse)
-PATH = Parsed("PATH", lambda text: Path(text).expanduser())
+PATH = Parsed("PATH", _path)
 _NAME = matching("NAME", NODE_NAME, "a name of letters, digits and _.-")
 _LIST = Parsed("NAME=HOST:PORT,...", parse_cluster)
 _URL = matching(

@@ -100,7 +100,7 @@ def _key_difference(
     if theirs is None:
         return [f"it lacks {label} of {here}"]
     if ours is None:
-        return [f"{here} lacks {label} that it has"]
+        return [f"it has {label}, which {here} lacks"]
     if ours.fingerprint != theirs.fingerprint:
         return [f"{label} has another secret"]
     if known_at(version, ours.rights) != known_at(version, theirs.rights):

@@ -48,6 +48,9 @@ class JsonCodec:
         if self.tells_causes and error.cause:
             parts = error.cause._asdict().items()
             members["cause"] = {name: printable(text) for name, text in parts}
+        elif error.cause and (reason := printable(error.cause.reason)) not in error.message:
+            # Some of SNS's words give no reason. Only our own client speaks JSON to it.
+            members["message"] = f"{error.message}: {reason}"
         return msgspec.json.encode(members)
 
 

@@ -7,7 +7,7 @@ from quorumq.node.front.errors import shown
 from quorumq.node.front.sns.errors import InvalidParameter
 
 TOPIC_NAME = re.compile(r"[A-Za-z0-9_-]{1,256}|[A-Za-z0-9_-]{1,251}\.fifo")
-TOPIC_NAME_RULE = "It has up to 256 letters, digits, hyphens and underscores"
+TOPIC_NAME_RULE = "It must have 1 to 256 letters, digits, hyphens and underscores"
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 

@@ -79,8 +79,8 @@ def _checked_one(topic: str, name: str, value: str) -> str:
         raise InvalidParameter.because("AttributeName", reason)
     normal = _normal(name, value) if value else ""
     if name in _ONLY_FIFO and not is_fifo(topic) and normal not in ("", "false"):
-        reason = f"{name} is only for FIFO topics, named NAME.fifo"
-        raise InvalidParameter.because("Attributes", reason)
+        reason = "only for FIFO topics, named NAME.fifo"
+        raise InvalidParameter(f"Attributes Reason: {name} is {reason}", Cause(name, reason))
     # The topic's name already says whether it is FIFO, and false is the default of a switch.
     if name == "FifoTopic" or (name in _CHOICES and normal == "false"):
         return ""

@@ -191,3 +191,34 @@ def test_subscribe_asks_if_the_queue_would_drop_copies(run, client, name):
     run("topic", "subscribe", name, name, "--dead-letter-queue", dead.name)
     unlink = ["topic", "set", name, "--subscription", name, "--dead-letter-queue", ""]
     assert "will be dropped" in run(*unlink, status=1, typed="n\n")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("topic", "subscribe", "orders", "billing", "--filter", ""),
+        ("topic", "set", "orders", "DisplayName=Orders", "--subscription", ""),
+        ("topic", "show", ""),
+        ("redrive", "dead", "--to", ""),
+        ("queue", "list", "--profile", ""),
+        ("backup", ""),
+        ("apply", ""),
+    ],
+)
+def test_an_empty_value_is_not_taken_for_one_that_was_left_out(run, arguments):
+    assert "it is empty" in run(*arguments, status=2)
+
+
+@pytest.mark.parametrize("kind", ["queue", "topic"])
+def test_a_tag_that_would_not_be_stored_is_refused(run, name, kind):
+    run(kind, "create", name, "--tag", "a=1")
+    run(kind, "create", name, "--tag", "a=1")
+    assert " tags" in run(kind, "create", name, "--tag", "b=2", status=1)
+    assert "both --tag and --untag" in run(
+        kind, "set", name, "--tag", "a=2", "--untag", "a", status=2
+    )
+    assert json.loads(run(kind, "show", name, "--json"))["Tags"] == {"a": "1"}
+
+
+def test_a_bad_name_is_refused_with_the_rule_that_sns_leaves_out(run):
+    assert "letters, digits, hyphens" in run("topic", "create", "a b", status=1)

@@ -78,3 +78,18 @@ def test_three_nodes_create_each_once_and_a_reload_adds_but_changes_nothing(tmp_
     assert "would change: RedrivePolicy: none -> dead." in logs
     assert "Cannot create" not in logs
     assert (logs.count("action=CreateTopic"), logs.count("action=Subscribe")) == (1, 2)
+
+
+@pytest.mark.nodes
+def test_a_reload_of_an_unchanged_file_brings_back_what_was_deleted(tmp_path):
+    (config := tmp_path / "declared.toml").write_text("[topics.orders.subscriptions.billing]\n")
+    with Cluster(tmp_path / "nodes", 1, flags=["--config", str(config)]) as cluster:
+        [node] = cluster.start().nodes
+        sqs, sns = sdk.client(node.url), sdk.client(node.url, service="sns")
+        sns.delete_topic(TopicArn=ORDERS)
+        sqs.delete_queue(QueueUrl="billing")
+
+        node.signal(signal.SIGHUP)
+        wait_for(lambda: sns.list_subscriptions()["Subscriptions"], "the subscription")
+        sns.publish(TopicArn=ORDERS, Message="order 17")
+        assert sdk.counts(sqs, "billing") == (1, 0, 0)

@@ -80,10 +80,11 @@ export function editSubscription(topic, existing) {
     const queue = existing?.Queue ?? values.queue.trim();
     const wanted = subscriptionIn(values);
     const dead = values.dead.trim();
+    const request = { TopicArn: topicArn(topic), Endpoint: queueArn(queue), Attributes: changed(wanted) };
+    // This comes first, as it refuses a name that no queue could have.
+    await warnOfDangers("QuorumQTopics.PreviewSubscription", request);
     const missing = (await missingQueue("Queue", queue)) ?? (dead && (await missingQueue("Dead-letter queue", dead)));
     if (missing) warn(`${missing} Copies for a queue that does not exist are lost.`);
-    const request = { TopicArn: topicArn(topic), Endpoint: queueArn(queue), Attributes: changed(wanted) };
-    await warnOfDangers("QuorumQTopics.PreviewSubscription", request);
     await change("QuorumQTopics.SaveSubscription", { ...request, IsNew: !existing });
     return existing ? "Saved." : `Subscribed ${queue}.`;
   });

@@ -3,6 +3,7 @@
 const LABELS = {
   QueueName: "Name",
   "Topic Name": "Name",
+  ContentBasedDeduplication: "Taking a repeated body for a duplicate",
   RedrivePolicy: "Dead-letter queue",
   MessageBody: "Body",
   MessageGroupId: "Group id",
