@@ -17,8 +17,12 @@ class DeadLetterLink(NamedTuple):
     def of(cls, attributes: Mapping[str, str]) -> Self | None:
         """For attributes that a server has already accepted."""
         if text := attributes.get(LINK):
-            return cls.from_document(json.loads(text))
+            return cls.from_text(text)
         return None
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
+        return cls.from_document(json.loads(text))
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> Self:

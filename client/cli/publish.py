@@ -6,10 +6,13 @@ import click
 
 from quorumq.client.async_client import Client
 from quorumq.client.cli.json_lines import Outgoing
-from quorumq.client.cli.options import any_text
-from quorumq.client.cli.remote import PATIENCE_S, endpoint_option
+from quorumq.client.cli.remote import (
+    PATIENCE_S,
+    endpoint_option,
+    if_unknown_to_the_node,
+    topic_argument,
+)
 from quorumq.client.cli.sending import Recipient, message_options, send_all
-from quorumq.client.errors import Refused
 from quorumq.client.messages import Sent, attributes_to_wire
 from quorumq.client.parameters import given
 from quorumq.client.settings import ClientSettings
@@ -17,7 +20,7 @@ from quorumq.client.topics import TOPICS
 
 
 @click.command()
-@click.argument("name", type=any_text("NAME"))
+@topic_argument
 @endpoint_option
 @click.option("--subject", help="It goes in the envelope.")
 @message_options
@@ -50,13 +53,9 @@ def publish(name: str, settings: ClientSettings, subject: str | None, **message:
                 MessageGroupId=content.group_id,
                 MessageDeduplicationId="check" if found.fifo else None,
             )
-            try:
+            advice = "This node cannot check a message before the input is read. Upgrade it."
+            with if_unknown_to_the_node(advice):
                 await client.call(f"{TOPICS}CheckMessage", TopicArn=arn, Message="check", **request)
-            except Refused as error:
-                if error.code != "InvalidAction":
-                    raise
-                message = "This node cannot check a message before the input is read. Upgrade it."
-                raise click.ClickException(message) from error
 
         return Recipient(None, found.fifo, publish_one, check)
 

@@ -1,6 +1,7 @@
 """What the commands that talk to a running cluster share."""
 
 import asyncio
+import contextlib
 import functools
 import os
 import time
@@ -45,6 +46,7 @@ def _queue_names(text: str) -> list[str]:
 make_endpoint_option = functools.partial(click.option, "--endpoint", type=_ENDPOINTS)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 queue_argument = click.argument("queue", type=_QUEUE)
+topic_argument = click.argument("name", type=any_text("NAME"))
 queues_argument = click.argument(
     "queues", metavar="QUEUE[,...]", type=Parsed("QUEUE", _queue_names)
 )
@@ -101,6 +103,17 @@ async def find_queue(settings: ClientSettings, name: str, create: bool) -> str:
             if not create:
                 raise click.ClickException(f"{error.message} Pass --create to make it.") from error
         return (await client.create_queue(name)).url
+
+
+@contextlib.contextmanager
+def if_unknown_to_the_node(message: str) -> Iterator[None]:
+    """End the command with this, if the node's release lacks the action that is called."""
+    try:
+        yield
+    except Refused as error:
+        if error.code != "InvalidAction":
+            raise
+        raise click.ClickException(message) from error
 
 
 def ask_node(transport: Transport, method: str, path: str, **query: str) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from quorumq.client.cli.remote import (
     json_option,
     queue_argument,
     queue_name_in,
+    topic_argument,
     with_client,
 )
 from quorumq.client.dead_letters import LINK, DeadLetterLink
@@ -54,7 +55,7 @@ def list_topics(client: BlockingClient, search: str, as_json: bool) -> None:
 
 
 @topic.command()
-@click.argument("name", type=any_text("NAME"))
+@topic_argument
 @attributes_argument
 @tag_option
 @with_client
@@ -74,7 +75,7 @@ def create(
 
 
 @topic.command()
-@click.argument("name", type=any_text("NAME"))
+@topic_argument
 @with_client
 @json_option
 def show(client: BlockingClient, name: str, as_json: bool) -> None:
@@ -83,7 +84,7 @@ def show(client: BlockingClient, name: str, as_json: bool) -> None:
 
 
 @topic.command("set")
-@click.argument("name", type=any_text("NAME"))
+@topic_argument
 @attributes_argument
 @click.option(
     "--subscription", type=any_text("QUEUE"), help="Set the attributes of this subscription."
@@ -137,7 +138,7 @@ def set_topic(
 
 
 @topic.command()
-@click.argument("name", type=any_text("NAME"))
+@topic_argument
 @yes_option
 @with_client
 @json_option
@@ -152,7 +153,7 @@ def delete(client: BlockingClient, name: str, yes: bool, as_json: bool) -> None:
 
 
 @topic.command()
-@click.argument("name", type=any_text("NAME"))
+@topic_argument
 @queue_argument
 @click.option("--raw", is_flag=True, help="Deliver the message itself, without SNS's envelope.")
 @click.option(
@@ -193,7 +194,7 @@ def subscribe(
 
 
 @topic.command()
-@click.argument("name", type=any_text("NAME"))
+@topic_argument
 @queue_argument
 @yes_option
 @with_client

@@ -61,7 +61,7 @@ def _shown(name: str, value: str) -> str:
     if not value:
         return "none"
     if name == LINK:
-        link = DeadLetterLink.from_document(json.loads(value))
+        link = DeadLetterLink.from_text(value)
         if link.max_receives:
             return f"{link.queue} after {link.max_receives} receives"
         return link.queue

@@ -61,7 +61,7 @@ def written(attributes: dict[str, str], tags: dict[str, str]) -> Table:
     table: Table = {}
     for name, text in attributes.items():
         if name == LINK:
-            link = DeadLetterLink.from_document(json.loads(text))
+            link = DeadLetterLink.from_text(text)
             table["dead_letter_queue"] = link.queue
             if link.max_receives is not None:
                 table["max_receive_count"] = link.max_receives

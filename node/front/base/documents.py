@@ -60,7 +60,7 @@ def mean_the_same(attribute: str, one: str, other: str) -> bool:
 
 
 def _meaning_of_link(text: str) -> tuple[str, int | None]:
-    link = DeadLetterLink.from_document(json.loads(text))
+    link = DeadLetterLink.from_text(text)
     return link.queue, link.max_receives
 
 
