@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -26,6 +27,7 @@ Command = Callable[..., None]
 
 _ENDPOINTS = Parsed("URL,...", lambda text: [str(url) for url in parse_endpoints(text)])
 _QUEUE = any_text("QUEUE")  # its name or URL
+_ACCOUNT_IN_URL = re.compile(r"[^:]*://.*/([0-9]{12})/[^/]+")
 
 
 def queue_name_in(name_or_url: str) -> str:
@@ -33,13 +35,28 @@ def queue_name_in(name_or_url: str) -> str:
     return name_or_url.rpartition("/")[2] if "://" in name_or_url else name_or_url
 
 
-def _queue_names(text: str) -> list[str]:
-    names = [queue_name_in(each.strip()) for each in text.split(",")]
+def require_account(name_or_url: str, account_id: str | None) -> None:
+    """A command that finds a queue by its name must not take ours for another account's."""
+    if account_id and (given := _account_in(name_or_url)) not in (None, account_id):
+        raise click.ClickException(
+            f"That queue is of another account, {given}. This cluster is account {account_id}. "
+            "For its queue of that name, give just the name."
+        )
+
+
+def _account_in(name_or_url: str) -> str | None:
+    match = _ACCOUNT_IN_URL.fullmatch(name_or_url)
+    return match[1] if match else None
+
+
+def _queues(text: str) -> list[str]:
+    queues = [each.strip() for each in text.split(",")]
+    names = list(map(queue_name_in, queues))
     if not all(names):
         raise ValueError(f"{text!r} has a part that is not a queue's name")
     if len(set(names)) < len(names):
         raise ValueError(f"{text!r} names a queue twice")
-    return names
+    return queues
 
 
 # Call this with a `help` text, for a command whose --endpoint has no default.
@@ -47,9 +64,7 @@ make_endpoint_option = functools.partial(click.option, "--endpoint", type=_ENDPO
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 queue_argument = click.argument("queue", type=_QUEUE)
 topic_argument = click.argument("name", type=any_text("NAME"))
-queues_argument = click.argument(
-    "queues", metavar="QUEUE[,...]", type=Parsed("QUEUE", _queue_names)
-)
+queues_argument = click.argument("queues", metavar="QUEUE[,...]", type=Parsed("QUEUE", _queues))
 create_option = click.option("--create", is_flag=True, help="Create the queue if it is missing.")
 
 
@@ -91,18 +106,20 @@ def with_client(command: Command) -> Command:
     return endpoint_option(run)
 
 
-async def find_queue(settings: ClientSettings, name: str, create: bool) -> str:
+async def find_queue(settings: ClientSettings, name_or_url: str, create: bool) -> str:
     """The queue's URL. The command's later calls are more patient than this first one."""
-    name = queue_name_in(name)
+    name = queue_name_in(name_or_url)
     async with Client(settings, patience_s=PATIENCE_S) as client:
         try:
-            return (await client.queue(name)).url
+            found = await client.queue(name)
         except Refused as error:
             if not error.code.endswith("NonExistentQueue"):
                 raise
             if not create:
                 raise click.ClickException(f"{error.message} Pass --create to make it.") from error
-        return (await client.create_queue(name)).url
+            found = await client.create_queue(name)
+    require_account(name_or_url, _account_in(found.url))
+    return found.url
 
 
 @contextlib.contextmanager

@@ -22,6 +22,7 @@ from quorumq.client.cli.remote import (
     json_option,
     queue_argument,
     queue_name_in,
+    require_account,
     topic_argument,
     with_client,
 )
@@ -211,6 +212,7 @@ def unsubscribe(client: BlockingClient, name: str, queue: str, yes: bool, as_jso
 
 
 def _subscription_of(found: BlockingTopic, queue: str) -> Subscription:
+    require_account(queue, found.arn.split(":")[4])
     for each in found.subscriptions():
         if each.queue == queue_name_in(queue):
             return each

@@ -283,3 +283,24 @@ def test_only_a_url_is_cut_to_its_last_part(run, sqs, name, command):
     refused = run(command[0], f"staging/{name}", *command[1:])
     assert (refused.returncode, f"staging/{name}" in refused.stderr) == (1, True)
     assert sdk.counts(sqs, url) == (1, 0, 0)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["send", "{url}", "hello"],
+        ["send", "{url}", "hello", "--create"],
+        ["receive", "{url}"],
+        ["work", "{url}", "--", "true"],
+        ["topic", "unsubscribe", "{name}", "{url}", "--yes"],
+    ],
+)
+def test_a_url_of_another_account_reaches_no_queue_of_the_same_name(run, sqs, name, command):
+    url = run("queue", "create", name).stdout.strip()
+    run("topic", "create", name)
+    run("topic", "subscribe", name, url)
+    theirs = url.replace("000000000000", "123456789012")
+    refused = run(*(word.format(url=theirs, name=name) for word in command))
+    assert (refused.returncode, "another account" in refused.stderr) == (1, True)
+    run("topic", "publish", name, "still subscribed")
+    assert sdk.counts(sqs, url) == (1, 0, 0)
