@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.client.messages import BATCH_ENTRIES_MAX, MESSAGE_BYTES_MAX
-from quorumq.client.transport import Transport
+from quorumq.client.transport import THROTTLED, Transport
 
 REQUESTS_MAX = 32
 LINGER_S_MAX = 0.01
@@ -31,6 +31,8 @@ CAUSED_BY_AN_ENTRY = (
     "ParameterValueInvalid",
     "ValidationError",
 )
+# A full queue may never have room for a whole batch.
+_SPLITS_A_BATCH = (*CAUSED_BY_AN_ENTRY, *THROTTLED)
 
 
 class _Entry(NamedTuple):
@@ -147,12 +149,14 @@ class Batcher:
             entry.fields["Id"] = str(number)
         request = self._address | {self._entries_name: [entry.fields for entry in batch]}
         try:
-            answer = await self._transport.call(self._action, request)
+            answer = await self._transport.call(
+                self._action, request, retries_throttled=len(batch) == 1
+            )
         except (Refused, TypeError, UnicodeError) as error:
-            whole_call = isinstance(error, Refused) and not error.code.endswith(CAUSED_BY_AN_ENTRY)
+            whole_call = isinstance(error, Refused) and not error.code.endswith(_SPLITS_A_BATCH)
             if whole_call or len(batch) == 1:
                 _fail(batch, error)
-            else:  # one bad entry spoiled the request, and nothing of it was applied
+            else:  # nothing of the request was applied
                 for entry in batch:
                     await self._send([entry])
             return

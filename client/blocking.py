@@ -136,6 +136,7 @@ class BlockingQueue(_Wrapper[Queue]):
 
     send = _blocking(Queue.send)
     receive = _blocking(Queue.receive)
+    receive_at_once = _blocking(Queue.receive_at_once)
     delete = _blocking(Queue.delete)
     change_visibility = _blocking(Queue.change_visibility)
     give_back = _blocking(Queue.give_back)
@@ -143,6 +144,8 @@ class BlockingQueue(_Wrapper[Queue]):
     set_attributes = _blocking(Queue.set_attributes)
     counts = _blocking(Queue.counts)
     arn = _blocking(Queue.arn)
+    pause = _blocking(Queue.pause)
+    resume = _blocking(Queue.resume)
     purge = _blocking(Queue.purge)
     delete_queue = _blocking(Queue.delete_queue)
 

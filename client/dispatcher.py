@@ -15,6 +15,7 @@ from collections.abc import Callable, Coroutine
 from enum import Enum, auto
 from typing import Any, Self
 
+from quorumq.client.controls import PAUSED, Controls
 from quorumq.client.errors import Refused, Unreachable
 from quorumq.client.leases import Lease, Leases, MessageSource, logger
 from quorumq.client.messages import BATCH_ENTRIES_MAX, VISIBILITY_S_MAX, Message
@@ -29,6 +30,7 @@ POLL_WAIT_S = 1
 IDLE_POLL_PATIENCE_S = 5
 PREFETCH_S = 0.5  # this much work is fetched ahead
 PREFETCH_MAX = 20  # messages fetched ahead for each caller of `take`
+PREFETCH_SHARE_OF_CAP = 0.1  # of MaximumMessagesInFlight, which other consumers need too
 
 _STALE_RECEIPT = ("ReceiptHandleIsInvalid", "InvalidParameterValue", "MessageNotInflight")
 
@@ -74,6 +76,9 @@ class Dispatcher:
         self._deletes = 0  # that are not acknowledged yet
         self._polls: list[int] = []  # how many messages each poll under way has asked for
         self._poll_size = BATCH_ENTRIES_MAX
+        self._ahead_max = math.inf  # unless `prefetch` is given
+        self._held_back_by = ""  # what the last poll of `until_empty` was told
+        self._asks_if_empty = True  # otherwise it first waits for what is held back
         self._idle_poll: asyncio.Task[None] | None = None  # a poll that is expected to be empty
         self._tasks: set[asyncio.Task[None]] = set()
         self._error: BaseException | None = None
@@ -90,6 +95,8 @@ class Dispatcher:
         if self._queue.fifo and attributes.get("RedrivePolicy"):
             # Messages received with a poison one would follow it to the dead letters, untried.
             self._poll_size = 1
+        if cap := Controls.of(attributes).in_flight_max:
+            self._ahead_max = cap * PREFETCH_SHARE_OF_CAP
         self._renewals = self._spawn(self._leases.keep())
         return self
 
@@ -196,7 +203,7 @@ class Dispatcher:
             self._polls.append(count)
             idle = not (self._leases.held or self._deletes)
             # A FIFO queue also looks empty while we hold the head of each group.
-            if self._until_empty and (idle or not self._queue.fifo):
+            if self._until_empty and self._asks_if_empty and (idle or not self._queue.fifo):
                 self._spawn(self._poll(count, 0))  # a long poll is also empty in an outage
             else:
                 poll = self._spawn(self._poll(count, self._poll_wait_s()))
@@ -212,7 +219,8 @@ class Dispatcher:
         ahead = self._prefetch
         if ahead is None:
             each = PREFETCH_S / max(self.seconds_per_message or math.inf, 1e-6)
-            ahead = int(min(each, PREFETCH_MAX) * (self._takers + len(self._leases.started)))
+            handlers = self._takers + len(self._leases.started)
+            ahead = int(min(min(each, PREFETCH_MAX) * handlers, self._ahead_max))
         behind = self.waiting - self._ready.qsize()
         coming = self._ready.qsize() + sum(self._polls)
         wanted = self._takers + max(0, ahead - behind) - coming
@@ -223,21 +231,31 @@ class Dispatcher:
     async def _poll(self, count: int, wait_s: int) -> None:
         asked_at, messages = time.monotonic(), []
         try:
-            messages = await self._queue.receive(
-                count, wait_s=wait_s, visibility_s=self._leases.visibility_s
-            )
+            messages = await self._receive(count, wait_s)
         except (Refused, Unreachable) as error:
             if self._until_empty or (isinstance(error, Refused) and "OverLimit" not in error.code):
                 raise
             logger.warning("Receiving from %s failed, and goes on: %s", self._queue.name, error)
             await asyncio.sleep(1)
         self._note_answer(count, messages)
-        if self._until_empty and not (messages or wait_s):
-            self._drain()
         for message in messages:
             if lease := self._leases.add(message, asked_at):
                 self._admit(lease)
         self._replenish()
+
+    async def _receive(self, count: int, wait_s: int) -> list[Message]:
+        queue, visibility_s = self._queue, self._leases.visibility_s
+        if wait_s or not self._until_empty:
+            messages = await queue.receive(count, wait_s=wait_s, visibility_s=visibility_s)
+            self._asks_if_empty |= not messages
+            return messages
+        messages, held_back_by = await queue.receive_at_once(count, visibility_s=visibility_s)
+        if held_back_by == PAUSED != self._held_back_by:
+            logger.warning("%s is paused. Its messages come once it is resumed.", queue.name)
+        self._held_back_by, self._asks_if_empty = held_back_by, not held_back_by
+        if not (messages or held_back_by):
+            self._drain()
+        return messages
 
     def _note_answer(self, count: int, messages: list[Message]) -> None:
         self._polls.remove(count)

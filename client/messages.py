@@ -41,6 +41,10 @@ class Counts(NamedTuple):
     in_flight: int
     delayed: int
 
+    @classmethod
+    def of(cls, attributes: Mapping[str, str]) -> Self:
+        return cls(*(int(attributes.get(name, 0)) for name in COUNT_NAMES))
+
 
 @dataclass(slots=True)
 class Message:

@@ -71,15 +71,11 @@ class Queue:
         self, count: int = 1, *, wait_s: int = 20, visibility_s: int | None = None
     ) -> list[Message]:
         """Up to `count` messages, as soon as there is one; none after `wait_s`."""
-        answer = await self._call(
-            "ReceiveMessage",
-            MaxNumberOfMessages=count,
-            WaitTimeSeconds=wait_s,
-            VisibilityTimeout=visibility_s,
-            MessageSystemAttributeNames=_ALL,
-            MessageAttributeNames=_ALL,
-        )
-        return [Message.from_wire(wire, self.name) for wire in answer.get("Messages", ())]
+        return (await self._receive(count, wait_s, visibility_s))[0]
+
+    async def receive_at_once(self, count: int, *, visibility_s: int) -> tuple[list[Message], str]:
+        """If there are none although some are ready, this also names the control in the way."""
+        return await self._receive(count, 0, visibility_s, QuorumQExplain=True)
 
     async def delete(self, message: Message) -> None:
         await self._deletes.submit({"ReceiptHandle": message.receipt_handle})
@@ -114,8 +110,7 @@ class Queue:
         await self._call("SetQueueAttributes", Attributes=as_text(attributes))
 
     async def counts(self) -> Counts:
-        attributes = await self.attributes(*COUNT_NAMES)
-        return Counts(*(int(attributes[name]) for name in COUNT_NAMES))
+        return Counts.of(await self.attributes(*COUNT_NAMES))
 
     async def arn(self) -> str:
         return (await self.attributes("QueueArn"))["QueueArn"]
@@ -135,6 +130,14 @@ class Queue:
         )
         return str((await self._transport.call("StartMessageMoveTask", request))["TaskHandle"])
 
+    async def pause(self, seconds: int | None = None) -> None:
+        """Have every receive come back empty, for so long or until `resume`."""
+        await self._call("QuorumQ.PauseQueue", Seconds=seconds)
+
+    async def resume(self) -> bool:
+        """Return whether it was paused."""
+        return bool((await self._call("QuorumQ.ResumeQueue"))["WasPaused"])
+
     async def purge(self) -> None:
         await self._call("PurgeQueue")
 
@@ -143,6 +146,21 @@ class Queue:
 
     async def _call(self, action: str, **parameters: Any) -> dict[str, Any]:
         return await self._transport.call(action, given(QueueUrl=self.url, **parameters))
+
+    async def _receive(
+        self, count: int, wait_s: int, visibility_s: int | None, **more: object
+    ) -> tuple[list[Message], str]:
+        answer = await self._call(
+            "ReceiveMessage",
+            MaxNumberOfMessages=count,
+            WaitTimeSeconds=wait_s,
+            VisibilityTimeout=visibility_s,
+            MessageSystemAttributeNames=_ALL,
+            MessageAttributeNames=_ALL,
+            **more,
+        )
+        messages = [Message.from_wire(wire, self.name) for wire in answer.get("Messages", ())]
+        return messages, answer.get("QuorumQHeldBackBy", "")
 
     async def _change(self, message: Message, **fields: object) -> None:
         handle = message.receipt_handle

@@ -22,7 +22,7 @@ from quorumq.client.errors import Misconfigured, Refused, Unreachable
 from quorumq.client.settings import ClientSettings, settle
 
 ATTEMPT_S = 3.0
-_THROTTLED = ("RequestThrottled", "ThrottlingException")
+THROTTLED = ("RequestThrottled", "ThrottlingException")
 _BACK_OFF_S_MAX = 1.0
 
 P = ParamSpec("P")
@@ -67,17 +67,19 @@ class Transport:
             await self._session.close()
             self._session = None
 
-    async def call(self, action: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    async def call(
+        self, action: str, parameters: Mapping[str, Any], retries_throttled: bool = True
+    ) -> dict[str, Any]:
         """One action in AWS JSON 1.0: SQS's, or one of quorumq's own, which have a prefix."""
         wait_s = parameters.get("WaitTimeSeconds", 0)
         body = msgspec.json.encode(parameters)
         target = action if "." in action else f"AmazonSQS.{action}"
-        return await self._retried("POST", "", target, body, wait_s)
+        return await self._retried("POST", "", target, body, wait_s, retries_throttled)
 
     async def call_path(self, method: str, path: str, **query: str) -> dict[str, Any]:
         """Call one of quorumq's own HTTP paths, such as /status, which answer in JSON."""
         relative = str(URL(path.lstrip("/")).with_query(query))  # it goes under any prefix
-        return await self._retried(method, relative, "", b"", 0)
+        return await self._retried(method, relative, "", b"", 0, retries_throttled=True)
 
     def request(
         self, method: str, url: URL, target: str = "", body: bytes = b"", **headers: str
@@ -121,7 +123,13 @@ class Transport:
         return headers
 
     async def _retried(
-        self, method: str, path: str, target: str, body: bytes, wait_s: float
+        self,
+        method: str,
+        path: str,
+        target: str,
+        body: bytes,
+        wait_s: float,
+        retries_throttled: bool,
     ) -> dict[str, Any]:
         if self.login.renew:  # on a thread, as it may run a program while leases are due
             self._credentials = await asyncio.to_thread(self.login.renew)
@@ -148,7 +156,7 @@ class Transport:
                 if response.status == 200:
                     return _decoded(endpoint, answer)
                 refusal = _refusal(response, answer, after_retry=attempt > 1)
-                if response.status < 500 and refusal.code not in _THROTTLED:
+                if response.status < 500 and not (retries_throttled and refusal.code in THROTTLED):
                     raise self.login.explain(refusal)
                 failures[endpoint] = refusal
             self._current = (index + 1) % len(self.endpoints)
@@ -159,7 +167,8 @@ class Transport:
         for each, failure in failures.items():
             if isinstance(failure, Refused):  # an answer explains more than another node's silence
                 reason = failure.message or failure.code
-                raise Unreachable(f"The cluster at {each} answered, but is unavailable: {reason}")
+                state = "throttles the call" if failure.code in THROTTLED else "is unavailable"
+                raise Unreachable(f"The cluster at {each} answered, but {state}: {reason}")
         tried, reason = listed(self.endpoints), str(failures[endpoint]) or "no answer"
         raise Unreachable(f"No answer from {tried}: {reason}", failures.values(), is_silence=True)
 

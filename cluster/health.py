@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 from quorumq.cluster.peers.messages import Ping
 from quorumq.cluster.raft.replica import Replica
-from quorumq.cluster.space import Space
+from quorumq.cluster.space import Margin, Space, margin_of
 
 ELECTIONS_KEPT = 10
 EXPLAIN_AFTER_S = 3.0  # a node that is still not ready then says why
 RECLAIM_S = 1.0  # between checkpoints on a tight disk, since only they return freed space
+MARGIN_STEPS = 16  # on a tight disk, the peers hear at once of each such step
 _FIGURES = re.compile(r"[0-9][0-9,.]*")
 
 logger = logging.getLogger(__name__)
@@ -33,6 +34,17 @@ def _stops_sends(ping: Ping) -> bool:
     return ping.low_on_space and not ping.is_behind
 
 
+def _margin_in(name: str, ping: Ping | None) -> Margin | None:
+    if ping is None or ping.is_behind:
+        return None
+    return margin_of(name, ping.free_bytes - ping.reserve_bytes, ping.reserve_bytes)
+
+
+def _urgent_in(ping: Ping) -> tuple[bool, bool, int | None]:
+    margin = _margin_in("", ping)
+    return ping.ready, _stops_sends(ping), int(margin.share_left * MARGIN_STEPS) if margin else None
+
+
 class Health:
     def __init__(self, name: str, data: Path, reserve_bytes: int, state_bytes_max: int) -> None:
         self._name, self._data = name, data
@@ -41,6 +53,7 @@ class Health:
         self.peers: dict[str, Ping] = {}  # by name, the last ping of each linked peer
         self._heard_at: dict[str, float] = {}
         self.short_of_space: list[str] = []  # sends are refused while any member is named here
+        self.disk_margin: Margin | None = None  # of the member that is nearest to its reserve
         # By member. One that is down still counts, as it has to load the state when it returns.
         self.state_bytes_max: dict[str, int] = {}
         self.elections: deque[Election] = deque(maxlen=ELECTIONS_KEPT)  # newest first
@@ -69,7 +82,7 @@ class Health:
             explained, self._explained = self._explained, _FIGURES.sub("", self.own.why_not_ready)
             if explained != self._explained:
                 logger.warning("Not ready. %s", self.own.why_not_ready)
-        return (ready, _stops_sends(self.own)) != (before.ready, _stops_sends(before))
+        return _urgent_in(self.own) != _urgent_in(before)
 
     def note_ping(self, name: str, ping: Ping) -> None:
         self.peers[name], self._heard_at[name] = ping, time.monotonic()
@@ -98,6 +111,7 @@ class Health:
             why_not_ready=why_not,
             note=note,
             state_bytes_max=self.own.state_bytes_max,
+            reserve_bytes=space.reserve_bytes,
         )
         if replica is None:
             return ping(is_behind=True)
@@ -113,6 +127,8 @@ class Health:
         self.short_of_space = [
             name for name in names if (ping := self.of(name)) and _stops_sends(ping)
         ]
+        margins = (_margin_in(name, self.of(name)) for name in names)
+        self.disk_margin = min(filter(None, margins), default=None)
         if self.space.is_tight and time.monotonic() > self._reclaimed_at + RECLAIM_S:
             replica.checkpoints.requested, self._reclaimed_at = True, time.monotonic()
 

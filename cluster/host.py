@@ -37,6 +37,7 @@ from quorumq.cluster.scrub import Scrub
 from quorumq.cluster.sync_threads import SyncThreads
 
 TICK_S = 0.05
+_TIMER_GRAIN_S = 0.001  # uvloop counts whole milliseconds
 
 logger = logging.getLogger(__name__)
 
@@ -101,7 +102,8 @@ class Host:
         )
         self._started_at = time.monotonic()
         self._stopped: asyncio.Future[None] = self._loop.create_future()
-        self._turn_is_due = self._has_timer = False
+        self._turn_is_due = False
+        self._timer: asyncio.TimerHandle | None = None
         self._jobs: set[asyncio.Future[Any]] = set()
         self._state: _Joining | _TakingPart | _Damaged = _Joining()
         self._foreigners: dict[str, Hello] = {}  # by name, the peers of another cluster
@@ -164,15 +166,18 @@ class Host:
             self._loop.call_soon(self._turn)
 
     def _turn_after(self, seconds: float) -> None:
-        """One timer is enough, since its turn asks again if it has come too soon."""
+        """The earliest timer is enough, since its turn asks again if it has come too soon."""
 
         def ring() -> None:
-            self._has_timer = False
+            self._timer = None
             self.request_turn()
 
-        if not self._has_timer:
-            self._has_timer = True
-            self._loop.call_later(max(seconds, 0.001), ring)  # uvloop counts whole milliseconds
+        delay_s = max(seconds, _TIMER_GRAIN_S)
+        if self._timer:
+            if self._timer.when() <= self._loop.time() + delay_s + _TIMER_GRAIN_S:
+                return
+            self._timer.cancel()
+        self._timer = self._loop.call_later(delay_s, ring)
 
     def _in_background(self, job: Callable[[], T], done: Callable[[T], Any]) -> None:
         replica = self.replica

@@ -127,6 +127,9 @@ class Gate(Protocol):
     def give_up(self, now_ms: int) -> list[Proposal]:
         """Remove and return the proposals that are refused, or have waited long enough."""
 
+    def next_release_ms(self) -> int | None:
+        """When `admit` will let in a waiting proposal, if only time is lacking."""
+
     def withdraw(self, origin: int, ticket: int) -> bool: ...
     def forget(self, origin: int) -> None: ...
     def clear(self) -> None: ...

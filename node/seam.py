@@ -14,10 +14,11 @@ from collections.abc import Callable
 from itertools import count
 from typing import Literal, Self
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from quorumq.node.keys.changes import KeyChange
 from quorumq.node.keys.rights import AccessKey, Rights
+from quorumq.node.keys.usage import Traffic
 from quorumq.node.queues.commands import Call, Receipt, Unreceive
 from quorumq.node.queues.replies import Done, Published, Refused, Results
 from quorumq.node.queues.rows import Message, QueueRow, SubscriptionRow, TopicRow
@@ -71,6 +72,7 @@ class Delivered(_Tagged):
     deliveries: list[Delivery] = []
     lease_ms: int = 0
     wait_ms: int = 0  # as the caller asked, or else the queue's setting
+    held_back_by: str = ""  # as in `replies.Received`
 
     @property
     def lacks_payloads(self) -> bool:
@@ -134,6 +136,7 @@ class KeySummary(Struct, rename="pascal"):
     in_settings_of: list[str] = []  # the nodes that give a file key
     is_revoked: bool = False
     is_suspended: bool = False
+    last_hour: Traffic = field(default_factory=Traffic)
 
 
 class KeySummaries(_Tagged):
@@ -171,6 +174,11 @@ class QueueSummary(Struct, rename="pascal"):
     topics: int  # whose subscriptions name it
     arrived: int  # in any way
     left: int  # in any way but a purge
+    bytes: int
+    backing_off: int  # these are among the delayed
+    limit_used: float | None  # the share of MaximumMessages or MaximumBytes, whichever is higher
+    paused_at: int | None  # in seconds since 1970
+    paused_until: int | None
 
 
 class QueueDetails(_Tagged):
@@ -277,7 +285,7 @@ class ListQueues(_Tagged):
     dead_letter_queue: str = ""  # if given, only its sources are listed
 
 
-SummaryOrder = Literal["name", "visible", "age"]
+SummaryOrder = Literal["name", "visible", "bytes", "age"]
 
 
 class SummarizeQueues(_Tagged):

@@ -23,8 +23,8 @@ from quorumq.node.core.core import Core
 from quorumq.node.core.gate import QueueGate
 from quorumq.node.core.logs import refusal_log
 from quorumq.node.core.logs.loss_log import EXPIRY, NO_TAKER, LossLog
-from quorumq.node.core.memory import MemoryReserve
 from quorumq.node.core.replicated import ReplicatedQueues
+from quorumq.node.core.room import Room
 from quorumq.node.core.session import Session
 from quorumq.node.definitions.declared import DeclaredInConfig
 from quorumq.node.front.http.shared_counts import SharedCounts
@@ -65,13 +65,13 @@ class Node:
         directory = DataDirectory(settings.data, settings.name, secrets)
         self.queues = queues = ReplicatedQueues.in_folder(directory.group)
         self._figures = figures = FrontFigures()
-        memory = MemoryReserve(lambda: queues.state, lambda: self.host.health.state_bytes_max)
+        room = Room(lambda: queues.state, lambda: self.host.health)
         metrics = Metrics(settings.certificate, figures)
-        gate = QueueGate(lambda: queues.state, memory.short_members)
+        gate = QueueGate(lambda: queues.state, room)
         self.host: Host = Host(
             directory, secrets, settings.host, queues, gate, metrics.observe_event
         )
-        self._core = Core(self.host, queues, secrets, memory)
+        self._core = Core(self.host, queues, secrets, room, figures.requests.key_usage)
         self._core.access.configure(settings.keys, settings.shared)
         self._declared = DeclaredInConfig(
             self._core, settings.declared, settings.front.account, settings.url
@@ -109,8 +109,9 @@ class Node:
         access, key_usage = self._core.access, self._figures.requests.key_usage
         jobs += [access.watch(self._figures.refresh), access.note_uses(key_usage)]
         jobs += [LossLog(loss).watch(self.host, self.queues) for loss in (EXPIRY, NO_TAKER)]
-        jobs += [refusal_log.watch(key_usage), self._core.memory.watch(self._core.pass_time)]
-        jobs += [allocator.keep_trimming()]
+        jobs += [refusal_log.watch(key_usage), self._core.room.memory.watch(self._core.pass_time)]
+        jobs += [crowding.watch() for crowding in self._core.room.crowdings]
+        jobs += [self._core.traffic.watch(), allocator.keep_trimming()]
         if isinstance(self._fronts, FrontPool):
             jobs += [self._fronts.run()]
         else:

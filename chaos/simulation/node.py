@@ -24,6 +24,7 @@ from quorumq.cluster.space import Space
 from quorumq.node.core.calls import Calls
 from quorumq.node.core.gate import QueueGate
 from quorumq.node.core.replicated import ReplicatedQueues
+from quorumq.node.core.room import Room
 
 EPOCH_S = 1.8e9
 RESERVE_BYTES = 1 << 20
@@ -81,12 +82,13 @@ class Process:
         self._turn_is_due = False
         self._told: dict[int, Ping] = {}  # what each linked peer last heard from us
         self.queues = queues = ReplicatedQueues(SimulatedStore(server.folder))
+        room = Room(lambda: queues.state)
         self.replica = Replica(
             server.id,
             Log(server.folder, segment_bytes=checkpoint_bytes // 8),
             queues,
             queues.open(),
-            QueueGate(lambda: queues.state),
+            QueueGate(lambda: queues.state, room),
             server.folder,
             checkpoint_bytes,
             World(
@@ -101,7 +103,7 @@ class Process:
             ),
         )
         server.folder.wait_for_sync = self._wait_for_sync
-        self.calls = Calls(self, queues)
+        self.calls = Calls(self, queues, room)
         self._tick()
 
     @property

@@ -8,6 +8,7 @@ import msgspec
 
 from quorumq.chaos.simulation.disk import SimulatedFolder
 from quorumq.cluster.alarms import Alarms
+from quorumq.node.queues.rows import encode_row
 from quorumq.node.queues.state.change_tracker import Changes
 from quorumq.node.queues.state.queue_state import QueueState
 from quorumq.node.storage.named_payloads import payload_keys
@@ -70,7 +71,7 @@ class SimulatedStore:
         return read
 
     def freeze(self, position: bytes, changes: Changes) -> Callable[[], None]:
-        rows = {row.key: _encode(row) for row in changes.rows}
+        rows = {row.key: encode_row(row) for row in changes.rows}
         self._being_saved = changes.payloads
 
         def save() -> None:

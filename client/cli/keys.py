@@ -15,7 +15,7 @@ from quorumq.client.cli.options import Parsed, any_text, yes_option
 from quorumq.client.cli.remote import PATIENCE_S, Command, confirm_at, endpoint_option, json_option
 from quorumq.client.errors import Unreachable
 from quorumq.client.settings import ClientSettings
-from quorumq.client.terminal import table
+from quorumq.client.terminal import in_bytes, in_utc, table
 
 ATTEMPT_S = 3.5  # a node waits up to 2.5 s for the others to confirm a change
 SECRET_BYTES = 20
@@ -24,6 +24,14 @@ _RIGHTS = {
     "consume": "receive and delete from, or subscribe to",
     "manage": "create, change, purge and delete",
     "monitor": "see in /metrics",
+}
+
+_TRAFFIC_COLUMNS = ("REQUESTS/H", "ERRORS/H", "IN/H", "OUT/H")
+_TRAFFIC_IN_JSON = {
+    "Requests": "requests",
+    "Errors": "errors",
+    "BytesIn": "bytes_in",
+    "BytesOut": "bytes_out",
 }
 
 _NAME = any_text("NAME")
@@ -71,7 +79,10 @@ def create(name: str, settings: ClientSettings, as_json: bool, **given: Any) -> 
 @endpoint_option
 @json_option
 def list_keys(settings: ClientSettings, as_json: bool) -> None:
-    """Show each key's rights and origin, and roughly when it was last used."""
+    """Show each key's rights and origin, roughly when it was last used, and its traffic.
+
+    Requests, errors and bytes are those of the last hour, through all nodes.
+    """
     keys = list(_fetch(settings).values())
     if as_json:
         click.echo(json.dumps(list(map(_as_json, keys)), indent=2))
@@ -107,7 +118,7 @@ def rotate(name: str, overlap: int, settings: ClientSettings, as_json: bool) -> 
     if _fetch(settings).get(name, {}).get("IsSuspended"):  # the cluster keeps it no old secret
         overlap = 0
     _give_secret(settings, "RotateKey", name, as_json, OverlapSeconds=overlap)
-    end = f"works until {_at(time.time() + overlap)}" if overlap else "no longer works"
+    end = f"works until {in_utc(time.time() + overlap)}" if overlap else "no longer works"
     click.echo(f"The old secret of {name} {end}. The new one cannot be shown again.", err=True)
 
 
@@ -216,19 +227,27 @@ def _give_secret(
 
 def _as_table(keys: list[dict[str, Any]]) -> str:
     rows = [row for each in keys for row in _rows(each)]
-    return table(("KEY", "ORIGIN", "LAST USED", "RIGHTS"), rows)
+    return table(("KEY", "ORIGIN", "LAST USED", *_TRAFFIC_COLUMNS, "RIGHTS"), rows)
 
 
-def _rows(found: dict[str, Any]) -> Iterator[tuple[str, str, str, str]]:
+def _rows(found: dict[str, Any]) -> Iterator[tuple[str, ...]]:
     origin = found["Origin"]
     if found["InSettingsOf"]:
         origin = f"file ({', '.join(found['InSettingsOf'])})"
     rights = "none: revoked" if found["IsRevoked"] else _in_words(found["Rights"])
     if found.get("IsSuspended"):
         rights = f"suspended: {rights}"
-    yield found["Id"], origin, _ago(found["LastUsed"]), rights
+    yield found["Id"], origin, _ago(found["LastUsed"]), *_traffic(found), rights
     for old in found["OldSecrets"]:
-        yield "", "old secret", _ago(old["LastUsed"]), f"the same, until {_at(old['Until'])}"
+        until = f"the same, until {in_utc(old['Until'])}"
+        yield "", "old secret", _ago(old["LastUsed"]), *_traffic(old), until
+
+
+def _traffic(found: dict[str, Any]) -> list[str]:
+    if (hour := found.get("LastHour")) is None:
+        return ["-"] * len(_TRAFFIC_COLUMNS)
+    sizes = in_bytes(hour["BytesIn"]), in_bytes(hour["BytesOut"])
+    return [f"{hour['Requests']:,}", f"{hour['Errors']:,}", *sizes]
 
 
 def _as_json(found: dict[str, Any]) -> dict[str, Any]:
@@ -245,6 +264,7 @@ def _as_json(found: dict[str, Any]) -> dict[str, Any]:
         "in_settings_of": found["InSettingsOf"],
         "created": moment(found["Created"]),
         "last_used": moment(found["LastUsed"]),
+        "last_hour": {_TRAFFIC_IN_JSON[name]: n for name, n in found.get("LastHour", {}).items()},
         "old_secrets": [
             {"until": moment(old["Until"]), "last_used": moment(old["LastUsed"])}
             for old in found["OldSecrets"]
@@ -258,10 +278,6 @@ def _in_words(rights: dict[str, list[str]] | None) -> str:
     return (
         "; ".join(f"{right} {','.join(patterns)}" for right, patterns in rights.items()) or "none"
     )
-
-
-def _at(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%F %T} UTC"
 
 
 def _ago(seconds: int | None) -> str:

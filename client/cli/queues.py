@@ -1,6 +1,7 @@
 """`quorumq queue`."""
 
 import json
+import math
 from typing import Any
 
 import click
@@ -8,7 +9,9 @@ import click
 from quorumq.client import BlockingClient
 from quorumq.client.blocking import BlockingQueue
 from quorumq.client.cli.dangers import confirm_dangers
+from quorumq.client.cli.durations import seconds_in
 from quorumq.client.cli.options import (
+    Parsed,
     attributes_argument,
     tag_changes,
     tag_option,
@@ -16,11 +19,13 @@ from quorumq.client.cli.options import (
     yes_option,
 )
 from quorumq.client.cli.remote import Command, confirm_at, json_option, with_client
+from quorumq.client.controls import PAUSED_AT, PAUSED_UNTIL
 from quorumq.client.dead_letters import LINK, MAX_RECEIVES_DEFAULT, DeadLetterLink
-from quorumq.client.terminal import settings_rows, table
+from quorumq.client.terminal import in_bytes, in_utc, settings_rows, table
 
 _PAGE_SIZE = 1000
-_COLUMNS = ("QUEUE", "VISIBLE", "IN FLIGHT", "DELAYED", "OLDEST", "DEAD LETTERS")
+_FIGURES = {"visible": "Visible", "bytes": "Bytes", "age": "OldestAgeSeconds"}
+_COLUMNS = ("QUEUE", "VISIBLE", "IN FLIGHT", "DELAYED", "BYTES", "OLDEST", "DEAD LETTERS", "STATE")
 
 
 def _attribute_options(command: Command) -> Command:
@@ -46,14 +51,21 @@ def _attribute_options(command: Command) -> Command:
 
 @click.group()
 def queue() -> None:
-    """List, create, show, change, purge and delete queues."""
+    """List, create, show, change, pause, purge and delete queues."""
 
 
 @queue.command("list")
 @click.argument("search", default="")
+@click.option(
+    "--sort",
+    type=click.Choice(["name", *_FIGURES]),
+    default="name",
+    show_default=True,
+    help="By a figure, the highest comes first.",
+)
 @with_client
 @json_option
-def list_queues(client: BlockingClient, search: str, as_json: bool) -> None:
+def list_queues(client: BlockingClient, search: str, sort: str, as_json: bool) -> None:
     """List the queues that have SEARCH in their name, with their counts."""
     found: list[dict[str, Any]] = []
     request, is_current = {"Search": search, "MaxResults": _PAGE_SIZE}, True
@@ -63,6 +75,8 @@ def list_queues(client: BlockingClient, search: str, as_json: bool) -> None:
         is_current &= page["Current"]
         if not page["Queues"]:
             break
+    if sort != "name":  # here, since figures change while the pages are fetched
+        found.sort(key=lambda each: each.get(_FIGURES[sort]) or 0, reverse=True)
     if not is_current:
         click.echo("Warning: The node is not ready, so this may be out of date.", err=True)
     if as_json:
@@ -118,6 +132,52 @@ def set_queue(client: BlockingClient, name: str, yes: bool, as_json: bool, **giv
     _show(client, found.url, as_json)
 
 
+def _pause_s(text: str) -> int:
+    if not (seconds := seconds_in(text)):
+        raise ValueError(f"{text!r} is not a time such as 90s, 30m, 12h or 7d")
+    return seconds
+
+
+@queue.command()
+@click.argument("name")
+@click.option(
+    "--for",
+    "seconds",
+    type=Parsed("TIME", _pause_s),
+    help="Resume by itself after this long, such as 30m.",
+)
+@with_client
+@json_option
+def pause(client: BlockingClient, name: str, seconds: int | None, as_json: bool) -> None:
+    """Have every receive from a queue come back empty, until it is resumed.
+
+    Sends, deletes, peeks and redrives go on. Paused time does not count toward retention.
+    """
+    target = client.queue(name)
+    target.pause(seconds)
+    found = target.attributes(PAUSED_AT, PAUSED_UNTIL)
+    if as_json:
+        click.echo(json.dumps({"QueueUrl": target.url} | found))
+    elif PAUSED_UNTIL in found:
+        click.echo(f"Paused {target.name} until {in_utc(int(found[PAUSED_UNTIL]))}.")
+    else:
+        click.echo(f"Paused {target.name}. End that with `quorumq queue resume {target.name}`.")
+
+
+@queue.command()
+@click.argument("name")
+@with_client
+@json_option
+def resume(client: BlockingClient, name: str, as_json: bool) -> None:
+    """End a queue's pause."""
+    target = client.queue(name)
+    was_paused = target.resume()
+    if as_json:
+        click.echo(json.dumps({"QueueUrl": target.url, "WasPaused": was_paused}))
+    else:
+        click.echo(f"Resumed {target.name}." if was_paused else f"{target.name} was not paused.")
+
+
 @queue.command()
 @click.argument("name")
 @yes_option
@@ -166,7 +226,23 @@ def _row(found: dict[str, Any]) -> tuple[str, ...]:
     dead_letters = found["DeadLetterQueue"] or "-"
     if found["IsDeadLetterQueueMissing"]:
         dead_letters += " (does not exist)"
-    return found["Name"], *counts, age, dead_letters
+    size = in_bytes(found["Bytes"]) if "Bytes" in found else "-"  # a node of 0.2.0 has none
+    return found["Name"], *counts, size, age, dead_letters, _state(found)
+
+
+def _state(found: dict[str, Any]) -> str:
+    remarks = []
+    if found.get("PausedAt"):
+        remarks.append(_paused(found["PausedUntil"]))
+    if (used := found.get("LimitUsed")) is not None:
+        remarks.append(f"{math.floor(used * 100)}% of its limit")
+    if count := found.get("BackingOff"):
+        remarks.append(f"{count:,} backing off")
+    return ", ".join(remarks) or "-"
+
+
+def _paused(until: int | str | None) -> str:
+    return f"paused until {in_utc(int(until))}" if until else "paused"
 
 
 def _attributes(
@@ -198,4 +274,6 @@ def _show(client: BlockingClient, url: str, as_json: bool) -> None:
     found |= client.call("ListQueueTags", QueueUrl=url)
     found |= client.call("GetQueueAttributes", QueueUrl=url, AttributeNames=["All"])
     rows = settings_rows(found["Attributes"], found["Tags"])
+    if PAUSED_AT in found["Attributes"]:
+        rows.insert(0, ("State", _paused(found["Attributes"].get(PAUSED_UNTIL))))
     click.echo(json.dumps(found, indent=2) if as_json else table(("QueueUrl", url), rows))

@@ -78,7 +78,7 @@ def _summary(report: dict[str, Any]) -> str:
 
 
 def _remarks(report: dict[str, Any]) -> Iterator[str]:
-    """`differs_from` is absent until a node has joined, and `short_of_memory` from 0.2.0."""
+    """`differs_from` is absent until a node has joined, and some members from 0.2.0."""
     for member in report["members"]:
         if member["name"] != report["name"] and (reason := member["why_not_ready"]):
             yield f"{member['name']} is not ready. {reason}"
@@ -93,5 +93,11 @@ def _remarks(report: dict[str, Any]) -> Iterator[str]:
         yield f"Warning: Sends are refused, as the disk of {' and '.join(short)} is nearly full."
     if short := report.get("short_of_memory"):
         yield f"Warning: Sends are refused, as the memory of {' and '.join(short)} is nearly full."
+    for resource, crowded in report.get("crowded_out", {}).items():
+        named = f": {', '.join(crowded['largest'])}" if crowded["largest"] else ""
+        yield (
+            f"Warning: The {resource} of {crowded['member']} is filling up, so sends to the "
+            f"largest queues ({crowded['count']:,}) are refused{named}."
+        )
     if warning := (report["certificate"] or {}).get("warning"):
         yield f"Warning: {warning}"

@@ -12,10 +12,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from quorumq.client.consumer import Consumer
+from quorumq.client.controls import PAUSED_AT
 from quorumq.client.errors import Refused, Unreachable
+from quorumq.client.messages import Counts
 from quorumq.client.queues import Queue
 from quorumq.client.work.priorities import Priorities
-from quorumq.client.work.scaling import Scaler
+from quorumq.client.work.scaling import Obtainable, Scaler
 from quorumq.client.work.worker import CannotStart, Job, Worker
 
 TICK_S = 0.5
@@ -49,6 +51,7 @@ class Pool:
         self._refusal: Refused | None = None
         self._worked = False  # whether a job has ended since the last resize
         self._reported_size = -1
+        self._paused: set[str] = set()
 
     async def run(self) -> None:
         """Run until `stop` is called. Cancelling this kills the running jobs."""
@@ -72,22 +75,33 @@ class Pool:
     async def _scale(self) -> None:
         while True:
             try:
-                visible = [(await queue.counts()).visible for queue in self._queues]
+                found = {queue.name: await queue.attributes() for queue in self._queues}
             except Unreachable as error:
                 logger.warning("The backlog is unknown: %s", error)
             except Refused as error:  # raised only after the running jobs have finished
                 self._refusal = error
                 self.stop()
             else:
-                self._resize(sum(visible) + self._consumer.waiting)
+                self._report_pauses({name for name in found if PAUSED_AT in found[name]})
+                self._resize(list(found.values()))
             await asyncio.sleep(TICK_S)
 
-    def _resize(self, backlog: int) -> None:
-        now = time.monotonic()
+    def _report_pauses(self, paused: set[str]) -> None:
+        for name in sorted(paused ^ self._paused):
+            logger.info("%s is %s.", name, "paused" if name in paused else "resumed")
+        self._paused = paused
+
+    def _resize(self, of_queues: list[dict[str, str]]) -> None:
+        now, waiting = time.monotonic(), self._consumer.waiting
+        parts = list(map(self._scaler.obtainable, of_queues))
+        work = Obtainable(
+            backlog=waiting + sum(part.backlog for part in parts),
+            at_once=waiting + sum(part.at_once for part in parts),
+        )
         running_s = [now - slot.busy_since for slot in self._slots if slot.busy_since]
         # Jobs that have not ended yet are the only evidence at first, and when jobs get slower.
         seconds = max(self._consumer.seconds_per_message or 0, statistics.fmean(running_s or [0]))
-        size = self._scaler.size(now, backlog, max(len(running_s), int(self._worked)), seconds)
+        size = self._scaler.size(now, work, max(len(running_s), int(self._worked)), seconds)
         self._worked = False
 
         for slot in [slot for slot in self._slots if slot.idle]:
@@ -101,6 +115,7 @@ class Pool:
             self._add(None)
         if len(self._slots) != self._reported_size:
             self._reported_size = len(self._slots)
+            backlog = waiting + sum(Counts.of(each).visible for each in of_queues)
             logger.info("Workers: %d. Backlog: %d.", len(self._slots), backlog)
 
     def _add(self, worker: Worker | None) -> None:

@@ -52,6 +52,9 @@ class Proposer:
             self._dropped[proposal.origin].append(proposal.ticket)
         return admitted
 
+    def next_release_ms(self) -> int | None:
+        return self._gate.next_release_ms()
+
     def take_dropped(self) -> dict[int, list[int]]:
         """Tickets, by origin, that will never enter the log."""
         dropped, self._dropped = self._dropped, defaultdict(list)

@@ -40,6 +40,7 @@ APPLY_ENTRIES_PER_TURN = 200
 SPARE_SEGMENTS = 4  # kept behind the checkpoint, so that a slow follower needs no snapshot
 STALLED_S = 5.0  # with an entry in the log and none applied for this long, the node is not ready
 CHORES_S = 0.1
+TICKS_APART_S_MAX = 0.2
 
 logger = logging.getLogger(__name__)
 
@@ -341,10 +342,17 @@ class Replica:
                 self.engine.append(entry, awaited_by={proposal.origin for proposal in proposals})
                 self._proposed = Position(last + 1, term, before.members, stamp, version)
                 self._gathering.proposed(len(proposals))
+            elif (due_ms := self._proposer.next_release_ms()) is not None:
+                self._turn_if_soon((due_ms - stamp.now_ms) / 1000)
         self.engine.replicate()
         for origin, tickets in self._proposer.take_dropped().items():
             self._send(origin, messages.Dropped(tickets))
         return self.log.last > last
+
+    def _turn_if_soon(self, seconds: float) -> None:
+        """Ticks bring turns too, but only so often."""
+        if seconds < TICKS_APART_S_MAX:
+            self._world.turn_after(seconds)
 
     def _has_gathered(self) -> bool:
         until = self._gathering.wait_until(len(self._proposer), self._syncer.works_off_loop)

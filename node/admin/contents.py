@@ -12,12 +12,14 @@ from quorumq.client.endpoints import CLUSTER_HEADER
 from quorumq.cluster import operations
 from quorumq.cluster.disk.directory import cluster_id
 from quorumq.cluster.peers.messages import Change
+from quorumq.node import wildcards
 from quorumq.node.admin import status
 from quorumq.node.admin.front_figures import FrontFigures
 from quorumq.node.admin.metrics import Metrics
 from quorumq.node.config.settings import Settings
 from quorumq.node.core.calls import Unavailable
 from quorumq.node.core.core import Core
+from quorumq.node.core.crowding import QUEUES_NAMED_MAX
 from quorumq.node.core.memory import estimate_bytes
 from quorumq.node.core.queries.queue_queries import list_queues
 from quorumq.node.core.queries.topic_queries import list_topics
@@ -64,7 +66,7 @@ class PageContents:
                 page = _text("ready") if is_ready else _text(why_not, 503)
                 return self._naming_the_cluster(page)
             case "/status":
-                return self._status()
+                return self._status(ask)
             case "/metrics":
                 return await self._scrape(ask)
             case "/admin/add-member":
@@ -95,10 +97,11 @@ class PageContents:
             page.headers[CLUSTER_HEADER] = cluster_id(founders)
         return page
 
-    def _status(self) -> PagePart:
+    def _status(self, ask: ReadPage) -> PagePart:
         report = status.describe(self._host)
         report["certificate"] = status.describe_certificate(self._settings.certificate)
-        report["short_of_memory"] = self._core.memory.short_members()
+        report["short_of_memory"] = self._core.room.memory.short_members()
+        report["crowded_out"] = self._crowded_out(ask.queue_patterns)
         report["memory"] = {
             "limit_bytes": self._settings.memory_limit_bytes,
             "state_bytes": estimate_bytes(self._core.queues.state),
@@ -114,6 +117,21 @@ class PageContents:
             report |= {"ready": False, "why_not_ready": reason}
         return _json(report)
 
+    def _crowded_out(self, patterns: list[str] | None) -> dict[str, dict[str, object]]:
+        """By the resource that is short. A key is told only the names that it may monitor."""
+        found: dict[str, dict[str, object]] = {}
+        for crowding in self._core.room.crowdings:
+            if (margin := crowding.margin()) and (refused := crowding.refused_queues()):
+                named = list(
+                    filter(wildcards.any_of(["*"] if patterns is None else patterns), refused)
+                )
+                found[crowding.resource] = {
+                    "member": margin.member,
+                    "count": len(refused),
+                    "largest": named[:QUEUES_NAMED_MAX],
+                }
+        return found
+
     async def _scrape(self, ask: ReadPage) -> PagePart:
         state = self._core.queues.state
         names = list_queues(state, ListQueues(len(state.queues), patterns=ask.queue_patterns)).names
@@ -122,7 +140,8 @@ class PageContents:
             state, ListTopics(len(state.topics.by_name), "", ask.topic_patterns)
         ).names
         topics = [state.topics.by_name[name] for name in names]
-        content = await self._metrics.render(self._core, shown, topics)
+        shows_keys = ask.queue_patterns is None or "*" in ask.queue_patterns
+        content = await self._metrics.render(self._core, shown, topics, shows_keys)
         return PagePart(content, content_type=CONTENT_TYPE_LATEST)
 
     async def _audited(self, ask: ReadPage, change: Awaitable[None]) -> None:

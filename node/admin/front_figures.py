@@ -45,6 +45,7 @@ class RequestCounts(msgspec.Struct, array_like=True):
     def clear(self) -> None:
         self.times, self.errors = {}, {}
         self.key_usage.used.clear()
+        self.key_usage.traffic.clear()
         self.key_usage.clear_refused()
 
     def _times_of(self, action: str) -> Histogram:

@@ -34,13 +34,27 @@ _EVENTS = {
 _QUEUE_SERIES = {  # by name: the type, where to read it, and the help text
     "messages_visible": ("gauge", "backlog.available", "Messages waiting to be received."),
     "messages_in_flight": ("gauge", "backlog.in_flight", "Messages received and not yet deleted."),
-    "messages_delayed": ("gauge", "backlog.delayed", "Messages whose delay has not ended."),
+    "messages_delayed": ("gauge", "backlog.delayed", "Messages in a delay or a back-off."),
+    "bytes": ("gauge", "backlog.bytes", "Size of all its messages."),
     "sent_total": ("counter", "row.totals.sent", "Messages stored by a send."),
     "received_total": ("counter", "row.totals.received", "Deliveries."),
     "redelivered_total": ("counter", "row.totals.redelivered", "Deliveries after the first."),
     "deleted_total": ("counter", "row.totals.deleted", "Messages deleted by a consumer."),
     "dead_lettered_total": ("counter", "row.totals.dead_lettered", "Messages moved out as dead."),
     "expired_total": ("counter", "row.totals.expired", "Messages dropped by retention."),
+}
+_LIMIT_SERIES = {
+    "limit_used_ratio": ("gauge", "limit_used", "Share of MaximumMessages or MaximumBytes."),
+    "over_limit_total": ("counter", "row.totals.over_limit", "Topics' copies stored beyond it."),
+}
+_BACK_OFF_SERIES = {
+    "messages_backing_off": ("gauge", "backlog.backing_off", "Delayed messages in a back-off."),
+}
+_KEY_SERIES = {  # by the field of `Traffic`
+    "requests": ("requests", "Requests to the API through this node."),
+    "errors": ("errors", "Of those, the ones that failed."),
+    "bytes_in": ("request_bytes", "Size of their bodies."),
+    "bytes_out": ("response_bytes", "Size of their answers' bodies."),
 }
 _TOPIC_SERIES = {
     "subscriptions": ("gauge", "subscription_count", "Queues that are subscribed."),
@@ -61,14 +75,20 @@ class Metrics:
     def observe_event(self, event: str, seconds: float) -> None:
         self._events[event].observe(seconds)
 
-    async def render(self, core: Core, queues: list[Queue], topics: list[Topic]) -> bytes:
+    async def render(
+        self, core: Core, queues: list[Queue], topics: list[Topic], shows_keys: bool
+    ) -> bytes:
         if self._fronts.refresh:
             await self._fronts.refresh()
         host, registry = core.host, CollectorRegistry()
         own = [*self._processes(), *self._timings(), *self._expiry(), *_cluster_metrics(host)]
-        registry.register(_Fixed([*own, *_core_metrics(core)]))
+        own += _core_metrics(core)
+        if shows_keys:
+            own += _key_metrics(core)
+        registry.register(_Fixed(own))
         of_queues = [*_as_series(_QUEUE_SERIES), _oldest_age(host)]
         parts = await _by_name("queue", of_queues, queues)
+        parts += await _of_controls(core, queues)
         parts += await _by_name("topic", _as_series(_TOPIC_SERIES), topics)
         return generate_latest(registry) + "".join(parts).encode()
 
@@ -151,8 +171,37 @@ def _core_metrics(core: Core) -> Iterator[Metric]:
     yield _gauge("state_memory_bytes", text, estimate_bytes(core.queues.state))
     text = "What this node has for them. Beyond it, sends are refused."
     yield _gauge("state_memory_max_bytes", text, health.own.state_bytes_max)
-    is_refusing = bool(health.short_of_space or core.memory.short_members())
+    is_refusing = bool(health.short_of_space or core.room.memory.short_members())
     yield _gauge("sends_refused", "1 while a member's disk or memory is nearly full.", is_refusing)
+
+
+def _key_metrics(core: Core) -> Iterator[Metric]:
+    by_key = core.traffic.since_start()
+    for field, (name, text) in _KEY_SERIES.items():
+        family = CounterMetricFamily(f"quorumq_key_{name}", text, labels=["key"])
+        for key_id, traffic in by_key.items():
+            family.add_metric([key_id], getattr(traffic, field))
+        yield family
+
+
+async def _of_controls(core: Core, queues: list[Queue]) -> list[str]:
+    """Only the queues that a series is about have it, which keeps a scrape of many small."""
+    crowded_out = core.room.crowded_out()
+    paused = "paused", "gauge", _one, "1 while it is paused."
+    refused = "sends_refused", "gauge", _one, "1 while it is too large for the room that is left."
+    parts = []
+    for series, chosen in (
+        (_as_series(_LIMIT_SERIES), [each for each in queues if each.has_limits]),
+        (_as_series(_BACK_OFF_SERIES), [each for each in queues if each.backs_off]),
+        ([paused], [each for each in queues if each.row.pause]),
+        ([refused], [each for each in queues if each.name in crowded_out]),
+    ):
+        parts += await _by_name("queue", series, chosen)
+    return parts
+
+
+def _one(_: Queue) -> float:
+    return 1
 
 
 def _cluster_metrics(host: Host) -> Iterator[Metric]:
@@ -201,7 +250,9 @@ def _oldest_age(host: Host) -> _Series:
     return "oldest_message_age_seconds", "gauge", partial(oldest_age_s, host), text
 
 
-async def _by_name(label: str, series: list[_Series], named: Sequence[Queue | Topic]) -> list[str]:
+async def _by_name(
+    label: str, series: Sequence[_Series], named: Sequence[Queue | Topic]
+) -> list[str]:
     """Written directly and in slices: the library would stall the loop on 10,000 queues."""
     lines = []
     for short_name, kind, read, text in series:

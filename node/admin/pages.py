@@ -41,9 +41,9 @@ class AdminPages:
         """The pages that scripts poll while they wait for LocalStack or ElasticMQ."""
         return dict.fromkeys(("/_localstack/health", "/health"), self._emulator_health)
 
-    async def status(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def status(self, request: web.BaseRequest, key: AccessKey | None) -> web.StreamResponse:
         """For the console, which checks the caller in its own way."""
-        return await self._relay(request, path="/status")
+        return await self._relay(request, monitor=key, path="/status")
 
     async def _emulator_health(self, request: web.BaseRequest) -> web.StreamResponse:
         readiness = await self._relay(request, path="/readyz")

@@ -9,6 +9,7 @@ import click
 
 from quorumq.client.cli.options import any_text, matching, yes_option
 from quorumq.client.cli.remote import confirm_at, endpoint_option
+from quorumq.client.messages import Counts
 from quorumq.client.settings import ClientSettings
 from quorumq.cluster import open_files
 from quorumq.node.cli.definitions import dry_run_option, opened, patterns_argument, say
@@ -22,7 +23,7 @@ from quorumq.node.moving_in.denials import STOPS_NO_KEY, UNREADABLE, Callers, at
 from quorumq.node.moving_in.environment import keep_from_the_source
 from quorumq.node.moving_in.mover import Mover
 from quorumq.node.moving_in.queue_mover import Migration
-from quorumq.node.moving_in.source import Source, SourceError, SourceQueue, counts_in
+from quorumq.node.moving_in.source import Source, SourceError, SourceQueue
 from quorumq.node.moving_in.survey import Survey
 from quorumq.node.moving_in.translation import link_of
 
@@ -145,7 +146,7 @@ def _moves_in_words(queues: Sequence[SourceQueue]) -> Iterator[str]:
         return
     yield "Move these messages, and delete them at the source:"
     for queue in queues:
-        yield f"  {queue.name}: {in_words(counts_in(queue.attributes))}"
+        yield f"  {queue.name}: {in_words(Counts.of(queue.attributes))}"
         if link := link_of(queue):
             yield (
                 f"    Each receive of ours counts toward its limit of {link.max_receives}, so an "

@@ -12,10 +12,10 @@ from msgspec import Struct, structs
 
 from quorumq.cluster.entries import COMMAND_BYTES_MAX
 from quorumq.cluster.raft.forwarding import NoResult, Request
-from quorumq.node.core import memory
 from quorumq.node.core.queries.queue_queries import policy_of
 from quorumq.node.core.replicated import ReplicatedQueues
-from quorumq.node.queues.commands import UNCHECKED, Call, Publish, Receive, Send, TopicCommand
+from quorumq.node.core.room import Room
+from quorumq.node.queues.commands import UNCHECKED, Call, Receive, TopicCommand
 from quorumq.node.queues.handlers.topic_administration import is_outdated
 from quorumq.node.queues.machine import encode_call
 from quorumq.node.queues.replies import Again, bad_parameter
@@ -32,10 +32,10 @@ from quorumq.node.seam import (
 
 DEADLINE_STEP_S = 0.1  # deadlines are rounded up to this, so that many calls share a timer
 
-_STORING = (Send, Publish)
 NOT_JOINED = Failed("This node is not taking part in a cluster yet")
 _NO_LEADER = Failed("This node could not reach a leader with a majority in time")
 _STILL_BUSY = Failed("The queue is still expiring or moving a great many messages")
+_NO_ROOM = Failed("The leader finds the queue, or the memory of a member, nearly full")
 _TOO_LARGE = bad_parameter(
     f"With its attributes and the names of its queues, the call takes over {COMMAND_BYTES_MAX} "
     "bytes. Send fewer messages at once."
@@ -73,15 +73,8 @@ class OpenCall(Struct, eq=False):
 
 
 class Calls:
-    def __init__(
-        self,
-        log: ReplicatedLog,
-        queues: ReplicatedQueues,
-        short_of_space: Callable[[], list[str]] = list,
-        short_of_memory: Callable[[], list[str]] = list,
-    ) -> None:
-        self._log, self._queues, self._short_of_space = log, queues, short_of_space
-        self._short_of_memory = short_of_memory
+    def __init__(self, log: ReplicatedLog, queues: ReplicatedQueues, room: Room) -> None:
+        self._log, self._queues, self._room = log, queues, room
         self._loop = asyncio.get_running_loop()
         self._by_deadline: dict[int, dict[OpenCall, None]] = {}
         self._joining: asyncio.Task[None] | None = None
@@ -181,12 +174,8 @@ class Calls:
                 return self.end(call, Policies({command.queue: policy}))
         elif isinstance(command, TopicCommand) and is_outdated(self._queues.state, command):
             return self.end(call, TopicOutdated())
-        if isinstance(command, _STORING) and (short := self._short_of_space()):
-            reason = (
-                f"The disk of {' and '.join(short)} is nearly full. Sends resume once messages "
-                "are consumed or space is freed"
-            )
-            return self.end(call, Failed(reason))
+        if failure := self._room.refusal_at_the_door(content):
+            return self.end(call, failure)
         if self._is_closing and self._wait_ms(content):
             return self._give_up(call)
         if len(encoded := encode_call(content)) > COMMAND_BYTES_MAX:
@@ -199,11 +188,11 @@ class Calls:
         return None
 
     def _explain_refusal(self, call: OpenCall) -> None:
-        """The gate refuses for lack of memory. This node's copy may not show that just now."""
-        if short := self._short_of_memory():
-            self.end(call, Failed(memory.refusal(short)))
+        """The gate refuses for lack of room. This node's copy may not show that just now."""
+        if refusal := self._room.check_at_the_gate()(call.ask.call):
+            self.end(call, refusal)
         else:
-            call.failure = Failed(memory.refusal(["a member"]))
+            call.failure = _NO_ROOM
             self._loop.call_later(DEADLINE_STEP_S, self._try_again, call)
 
     def _try_again(self, call: OpenCall) -> None:

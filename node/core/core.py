@@ -7,14 +7,16 @@ from quorumq.cluster.peers.secret import Secrets
 from quorumq.node import seam
 from quorumq.node.core.access.access_keeper import AccessKeeper
 from quorumq.node.core.access.key_administration import KeyAdministration
+from quorumq.node.core.access.key_traffic import KeyTraffic
 from quorumq.node.core.calls import NOT_JOINED, Calls, Unavailable
 from quorumq.node.core.logs.audit_log import AuditLog
-from quorumq.node.core.memory import MemoryReserve
 from quorumq.node.core.payloads import PayloadReader
 from quorumq.node.core.queries.peeking import Peeker
 from quorumq.node.core.replicated import ReplicatedQueues
+from quorumq.node.core.room import Room
 from quorumq.node.core.sealing_keeper import SealingKeeper
 from quorumq.node.keys import changes
+from quorumq.node.keys.usage import KeyUsage
 from quorumq.node.queues.commands import (
     Call,
     Command,
@@ -29,13 +31,16 @@ from quorumq.node.seam import Answer, Ask, Failed
 
 class Core:
     def __init__(
-        self, host: Host, queues: ReplicatedQueues, secrets: Secrets, memory: MemoryReserve
+        self, host: Host, queues: ReplicatedQueues, secrets: Secrets, room: Room, usage: KeyUsage
     ) -> None:
-        self.host, self.queues, self.memory = host, queues, memory
-        self.calls = Calls(host, queues, lambda: host.health.short_of_space, memory.short_members)
+        self.host, self.queues, self.room = host, queues, room
+        self.calls = Calls(host, queues, room)
         self.sealing = SealingKeeper(host, queues, self.calls, secrets)
         self.audit = AuditLog()
         self.access = AccessKeeper(host, queues, self.calls, self.sealing)
+        self.traffic = KeyTraffic(
+            usage, self.access.peer_settings, lambda: self.access.current().by_id
+        )
         self._key_administration = KeyAdministration(
             host, queues, self.calls, self.sealing, self.access, self.audit
         )
@@ -98,7 +103,7 @@ class Core:
                 await self._require_version(changes.version_for(ask.change))
                 return await self._key_administration.change(ask)
             case seam.ListKeys():
-                return self._key_administration.summarize()
+                return self._key_administration.summarize(self.traffic.of_cluster_in_last_hour())
             case seam.RefreshIfReady():
                 return await self._refresh_if_ready()
             case seam.ReadSealingKeys():

@@ -12,7 +12,9 @@ import asyncio
 import logging
 from collections.abc import Callable, Mapping
 
+from quorumq.cluster.space import Margin, margin_of
 from quorumq.node.queues import commands as c
+from quorumq.node.queues.state.backlog import Backlog
 from quorumq.node.queues.state.queue_state import QueueState
 
 MESSAGE_BYTES = 500
@@ -23,6 +25,7 @@ TOPIC_BYTES = 2000
 SUBSCRIPTION_BYTES = 3000
 TEXT_BYTES = 400  # for each attribute or tag
 COPIES_OF_BYTES = 4  # of texts, group ids, and the ids of recent calls and messages
+MARGIN_SHARE = 0.1  # in this last part of the room, the largest queues are refused
 
 LOOK_S = 1.0
 LINE_INTERVAL_S = 10.0
@@ -44,6 +47,10 @@ def estimate_bytes(state: QueueState) -> int:
         + census.texts * TEXT_BYTES
         + plain_bytes * COPIES_OF_BYTES
     )
+
+
+def bytes_of(backlog: Backlog) -> int:
+    return backlog.size * MESSAGE_BYTES + backlog.group_count * GROUP_BYTES
 
 
 def adds_to(state: QueueState, command: c.Command) -> bool:
@@ -72,6 +79,14 @@ class MemoryReserve:
     def short_members(self) -> list[str]:
         needed = estimate_bytes(self._current_state())
         return [name for name, allowed in self._allowances().items() if needed >= allowed]
+
+    def margin(self) -> Margin | None:
+        """That of the member with the least memory."""
+        if not (allowances := self._allowances()):
+            return None
+        name = min(allowances, key=allowances.__getitem__)
+        left_bytes = allowances[name] - estimate_bytes(self._current_state())
+        return margin_of(name, left_bytes, int(allowances[name] * MARGIN_SHARE))
 
     async def watch(self, pass_time: Callable[[], None]) -> None:
         """Recent ids are forgotten only as entries are applied, which `pass_time` brings about."""

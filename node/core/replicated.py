@@ -140,4 +140,6 @@ class ReplicatedQueues:
             Delivery(msgspec.structs.replace(message), group_of(message), payload)
             for message, payload in zip(reply.messages, payloads, strict=True)
         ]
-        return Delivered(queue_name, reply.queue_id, deliveries, lease_ms)
+        return Delivered(
+            queue_name, reply.queue_id, deliveries, lease_ms, held_back_by=reply.held_back_by
+        )

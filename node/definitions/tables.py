@@ -13,7 +13,7 @@ from quorumq.node.front.errors import ApiError
 
 Table = dict[str, Any]
 
-_NUMBER_OR_BOOLEAN = re.compile("0|[1-9][0-9]{0,9}|true|false")
+_NUMBER_OR_BOOLEAN = re.compile("0|[1-9][0-9]{0,15}|true|false")
 _ALWAYS_TEXT = ("KmsMasterKeyId", "DisplayName")
 
 

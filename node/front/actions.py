@@ -10,6 +10,7 @@ from quorumq.node.front.own import (
     first_use,
     key_actions,
     message_actions,
+    pause_actions,
     peek_action,
     pick_actions,
     queue_dangers,
@@ -101,6 +102,12 @@ OWN_ACTIONS = {
     ),
     "QuorumQ.PreviewQueue": Action(
         own.PreviewQueue, queue_dangers.preview_queue, MANAGE, counts_as="SetQueueAttributes"
+    ),
+    "QuorumQ.PauseQueue": Action(
+        own.PauseQueue, pause_actions.pause, MANAGE, counts_as="SetQueueAttributes"
+    ),
+    "QuorumQ.ResumeQueue": Action(
+        sqs.OnQueue, pause_actions.resume, MANAGE, counts_as="SetQueueAttributes"
     ),
     "QuorumQ.SendMessage": Action(
         sqs.SendMessage, message_actions.send_new, SEND, counts_as="SendMessage"

@@ -91,11 +91,10 @@ class Endpoint:
     ) -> Steps[Response]:
         """`signed_in` is a key that the caller has already shown in another way."""
         began, request_id = time.monotonic(), _new_request_id()
-        addressed, held_bytes = None, 0
+        addressed, held_bytes, key = None, 0, signed_in
         try:
             claim, query = self.check_head(request, signed_in)
             request.body_sha256 = request.body_sha256 or hashlib.sha256(request.body).hexdigest()
-            key = signed_in
             if claim:
                 key = self._keys.let_in(claim.verify(request, query, self.addressing))
             on_verified()
@@ -122,10 +121,14 @@ class Endpoint:
                         raise ApiError(Kind.UNAVAILABLE, message) from None
                     key = key and self._keys.let_in_again(key)
         except Exception as error:
-            return self.refuse(request, error, began, addressed, request_id)
+            response = self.refuse(request, error, began, addressed, request_id)
+        else:
+            self._observe(self._label(service, codec), "", time.monotonic() - began)
         finally:
             self.bodies.release(held_bytes)
-        self._observe(self._label(service, codec), "", time.monotonic() - began)
+        if key:
+            sizes = len(request.body), len(response.content)
+            self._keys.key_usage.note_request(key.id, *sizes, is_error=response.status != 200)
         return response
 
     def refuse(

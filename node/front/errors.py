@@ -38,6 +38,7 @@ class Kind(Enum):
     BAD_ENTRY_ID = _modelled("InvalidBatchEntryId", _LEGACY)
     BATCH_TOO_LONG = _modelled("BatchRequestTooLong", _LEGACY)
     OVER_LIMIT = _modelled("OverLimit", status=403)
+    THROTTLED = _modelled("RequestThrottled", status=403)
     UNSUPPORTED = _modelled("UnsupportedOperation", _LEGACY)
     NOT_FOUND = _modelled("ResourceNotFoundException", status=404)
     INVALID_ADDRESS = _modelled("InvalidAddress", status=404)

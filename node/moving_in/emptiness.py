@@ -20,6 +20,7 @@ class Emptiness:
         self._counted_at: float | None = None
         self._zero_since: float | None = None
         self._has_leftovers = False
+        self.is_paced = False  # the source has a rate or a cap, by which it holds messages back
 
     @property
     def has_caught_up(self) -> bool:
@@ -42,7 +43,13 @@ class Emptiness:
         interval_s = max(self._lag_s / _COUNTS_PER_LAG, 1)
         return self._counted_at is None or time.monotonic() - self._counted_at >= interval_s
 
+    @property
+    def _may_hold_back(self) -> bool:
+        return self.is_paced and self.counts.visible > 0
+
     def note_answer(self, old: int, new: int) -> None:
+        if self._may_hold_back and not (old or new):
+            return
         self._answers_without_old = 0 if old else self._answers_without_old + 1
         if old or new:
             self._moved_at, self._zero_since, self._has_leftovers = time.monotonic(), None, False
@@ -55,6 +62,7 @@ class Emptiness:
             self._zero_since = None
             may_come = counts.visible or counts.in_flight
             patience_s = max(self._lag_s, HIDDEN_S + 1) if may_come else self._lag_s
-            self._has_leftovers |= asked_at - self._moved_at >= patience_s
+            if not self._may_hold_back:
+                self._has_leftovers |= asked_at - self._moved_at >= patience_s
         elif self._zero_since is None:
             self._zero_since = asked_at

@@ -13,10 +13,12 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from quorumq.client import Refused, Unreachable
+from quorumq.client.controls import IN_FLIGHT_MAX, PAUSED_AT, RATE_MAX
+from quorumq.client.messages import Counts
 from quorumq.node.moving_in.admission import Admission, NotAdmitted, Terms
 from quorumq.node.moving_in.copies import Copy, Wire, copies_of, in_batches
 from quorumq.node.moving_in.emptiness import HIDDEN_S, Emptiness
-from quorumq.node.moving_in.source import Source, SourceError, SourceQueue, Trouble, counts_in
+from quorumq.node.moving_in.source import Source, SourceError, SourceQueue, Trouble
 from quorumq.node.moving_in.translation import link_of
 from quorumq.node.queues.attributes import is_fifo
 
@@ -27,6 +29,7 @@ _WAITS_FOR_A_MESSAGE = (
     "It waits for a message that cannot come. Further receives would make that a dead letter at "
     "the source, and its group would overtake it."
 )
+_PAUSED = "It is paused at the source. Its messages come once it is resumed there."
 
 T = TypeVar("T")
 
@@ -60,7 +63,9 @@ class QueueMover:
         self.name, self.moved = queue.name, 0
         self.problem: Problem | None = None
         self.in_hand_since_s: float | None = None  # while it is passing messages on
-        self.emptiness = Emptiness(counts_in(queue.attributes), migration.counter_lag_s)
+        self.emptiness = Emptiness(Counts.of(queue.attributes), migration.counter_lag_s)
+        self.emptiness.is_paced = _is_paced(queue.attributes)
+        self._is_paused = PAUSED_AT in queue.attributes
         self._queue, self._migration, self._source = queue, migration, migration.source
         self._began_ms = migration.source.now_ms()
         self._terms: Terms | None = None
@@ -79,6 +84,7 @@ class QueueMover:
     def take_turn(self, count: int, wait_s: int) -> int:
         """Return how many messages the source gave."""
         try:
+            self._require_unpaused()
             terms = self._terms = self._terms or self._check_both_ends()
             answer = self._source.call(
                 "receive_message",
@@ -117,11 +123,21 @@ class QueueMover:
         self._source.check_deleting(self._queue)
         return terms
 
+    def _require_unpaused(self) -> None:
+        if self._is_paused:
+            self._count()
+        if self._is_paused and any(self.emptiness.counts):
+            raise NotAdmitted(_PAUSED)
+
     def _count(self) -> None:
         asked_at = time.monotonic()
-        counts = self._source.counts(self._queue)
+        attributes = self._source.attributes(self._queue)
+        # A message that cannot come stays visible, and waiting for that would never end.
+        has_refused = any(name == self.name for name, _ in self._migration.refused.copy().values())
         with self._lock:
-            self.emptiness.note_counts(counts, asked_at)
+            self._is_paused = PAUSED_AT in attributes
+            self.emptiness.is_paced = _is_paced(attributes) and not has_refused
+            self.emptiness.note_counts(Counts.of(attributes), asked_at)
 
     def _pass_on(self, messages: list[Wire], terms: Terms) -> list[Wire]:
         """Return those that have left the source."""
@@ -209,3 +225,7 @@ class QueueMover:
             return not self._source.still_lists(self._queue)
         except SourceError:
             return False
+
+
+def _is_paced(attributes: dict[str, str]) -> bool:
+    return not attributes.keys().isdisjoint((RATE_MAX, IN_FLIGHT_MAX, PAUSED_AT))

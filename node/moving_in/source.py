@@ -18,7 +18,6 @@ from botocore.parsers import ResponseParserError
 from botocore.utils import get_environ_proxies
 
 from quorumq.client.endpoints import CLUSTER_HEADER
-from quorumq.client.messages import COUNT_NAMES, Counts
 from quorumq.cluster.errors import CannotRun
 from quorumq.node.definitions.applying.destination import CALLS_AT_ONCE
 
@@ -126,9 +125,9 @@ class Source:
         with self._errors(f"use {queue.name} at {self.url}"):
             return getattr(self._messages, method)(QueueUrl=queue.url, **parameters)
 
-    def counts(self, queue: SourceQueue) -> Counts:
-        answer = self.call("get_queue_attributes", queue, AttributeNames=COUNT_NAMES)
-        return counts_in(answer["Attributes"])
+    def attributes(self, queue: SourceQueue) -> dict[str, str]:
+        """It asks for all, since only another quorumq knows the names of its controls."""
+        return dict(self.call("get_queue_attributes", queue, AttributeNames=["All"])["Attributes"])
 
     def check_deleting(self, queue: SourceQueue) -> None:
         """Raises if the source forbids it. Each run would otherwise copy a message again."""
@@ -228,10 +227,6 @@ class Source:
             if is_about_credentials and not self._profile:
                 reason += " Give the source's own credentials with --from-profile."
             raise SourceError(doing, reason, _cause_of(error)) from error
-
-
-def counts_in(attributes: dict[str, str]) -> Counts:
-    return Counts(*(int(attributes.get(name, 0)) for name in COUNT_NAMES))
 
 
 def _cause_of(error: Any) -> Trouble:

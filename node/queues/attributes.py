@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from quorumq.client.controls import BACK_OFF_MAX, BACK_OFF_MIN
 from quorumq.node.queues import limits
 from quorumq.node.queues.commands import AddPermission
 from quorumq.node.queues.replies import Error, Refused, invalid
@@ -54,7 +55,19 @@ def merge(current: Attributes, changes: Attributes) -> Attributes | Refused:
             "FifoThroughputLimit to perMessageGroupId, the DeduplicationScope must be "
             "messageGroup.",
         )
-    return merged
+    return _contradiction_in_back_off(merged) or merged
+
+
+def _contradiction_in_back_off(attributes: Attributes) -> Refused | None:
+    shortest, longest = attributes.get(BACK_OFF_MIN), attributes.get(BACK_OFF_MAX)
+    if longest and not shortest:
+        reason = f"It needs {BACK_OFF_MIN}. Set that too, or remove both"
+    elif longest and shortest and int(longest) < int(shortest):
+        reason = f"It must be at least {BACK_OFF_MIN}, which is {shortest}, not {longest}"
+    else:
+        return None
+    message = f"Invalid value for the parameter {BACK_OFF_MAX}. Reason: {reason}."
+    return Refused(Error.ATTRIBUTE_VALUE, message)
 
 
 def first_difference(current: Attributes, requested: Attributes) -> str | None:

@@ -4,6 +4,8 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
+from quorumq.client import controls
+
 UNCHECKED = -1
 LONG_DELAYS = "MaximumDelaySeconds"  # our own attribute of a standard queue
 
@@ -253,6 +255,20 @@ class SaveQueue(_Command, tag=29):
     dead_letter_attributes: dict[str, str] | None  # to create the queue that `attributes` names
 
 
+class PauseQueue(_Command, tag=30):
+    """For a queue that is paused already, it sets a new end."""
+
+    since = 3
+    is_audited = True
+
+    duration_s: int | None
+
+
+class ResumeQueue(_Command, tag=31):
+    since = 3
+    is_audited = True
+
+
 Command = (
     InstallSealingKeys
     | Refresh
@@ -283,13 +299,18 @@ Command = (
     | MoveMessages
     | SendUnlessDuplicate
     | SaveQueue
+    | PauseQueue
+    | ResumeQueue
 )
 
 
 def version_needed(command: Command) -> int:
-    """Machine version 1 would store the attribute for long delays, and let those expire unseen."""
-    if isinstance(command, CreateQueue | SetAttributes) and command.attributes.get(LONG_DELAYS):
-        return 2
+    """An earlier version would store an attribute of our own, and not heed it."""
+    if isinstance(command, CreateQueue | SetAttributes | SaveQueue):
+        if any(map(command.attributes.get, controls.NAMES)):
+            return 3
+        if command.attributes.get(LONG_DELAYS):
+            return 2
     return command.since
 
 

@@ -38,3 +38,6 @@ FILTER_SIZE_MAX = 32 << 20
 # many copies, so it is padded to this many bytes for each.
 LOG_BYTES_PER_COPY = 100
 LONG_DELAY_S_MAX = 365 * 86400
+PAUSE_S_MAX = 365 * 86400
+QUEUE_LIMIT_MAX = 10**15  # of MaximumMessages and MaximumBytes; JavaScript holds it exactly
+RECEIVE_RATE_MIN, RECEIVE_RATE_MAX = "0.00001", "1000000"  # the first is about one a day

@@ -118,6 +118,8 @@ _HANDLERS: dict[type, Callable[[QueueState, Queue, Any], Reply]] = {
     c.DeleteQueue: administration.delete_queue,
     c.PurgeQueue: administration.purge_queue,
     c.SetAttributes: administration.set_attributes,
+    c.PauseQueue: administration.pause_queue,
+    c.ResumeQueue: administration.resume_queue,
     c.SetTags: administration.set_tags,
     c.AddPermission: administration.add_permission,
     c.RemovePermission: administration.remove_permission,

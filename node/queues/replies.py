@@ -16,6 +16,7 @@ class Error(StrEnum):
     BAD_RECEIPT = "ReceiptHandleIsInvalid"
     EXPIRED_RECEIPT = "ReceiptHandleExpired"  # SQS names it differently in and out of a batch
     OVER_LIMIT = "OverLimit"
+    THROTTLED = "RequestThrottled"
     NOT_FOUND = "ResourceNotFoundException"
     TOPIC_LIMIT = "TopicLimitExceeded"
     SUBSCRIPTION_LIMIT = "SubscriptionLimitExceeded"
@@ -56,6 +57,7 @@ class Published(_Reply, tag=5):
 class Received(_Reply):
     queue_id: int
     messages: list[Message]
+    held_back_by: str = ""  # the control that keeps it empty, though messages are ready
 
 
 class Again(_Reply):
@@ -65,6 +67,7 @@ class Again(_Reply):
 Reply = Refused | Done | Results | Published | Received | Again
 
 ALREADY_THERE = Done(1)  # for the creation of a queue that exists, from machine version 2 on
+NOT_PAUSED = Done(1)  # for a resume that has changed nothing
 NO_QUEUE = Refused(Error.NO_QUEUE, "The specified queue does not exist.")
 _INVALID = re.compile(
     r"(?:Value (?P<value>.*) for parameter (?P<parameter>\w+) is|One or more parameters are)"

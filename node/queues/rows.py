@@ -7,11 +7,12 @@ counter, so keys are never reused and they order rows by age.
 from enum import IntEnum, StrEnum
 from typing import Protocol
 
-from msgspec import Struct, field
+from msgspec import Struct, field, msgpack, structs
 
 from quorumq.node.queues.shares import stored_key
 
 UNBORN = 1 << 61  # later than any uptime
+ESTIMATED_BYTES = 1024  # the size of a message that was stored before machine version 3
 
 
 class Time(Protocol):
@@ -76,6 +77,22 @@ class Totals(Struct, array_like=True):
     expired: int = 0  # by retention, not by a purge
     moved_in: int = 0  # as dead letters, or by a redrive
     moved_out: int = 0  # by a redrive
+    over_limit: int = 0  # topics' copies that were stored although the queue was full
+
+
+class Pause(Struct, array_like=True):
+    began_uptime_ms: int
+    began_wall_ms: int
+    # Both are None if it lasts until a resume.
+    until_ms: int | None
+    until_wall_ms: int | None
+
+
+class RateBucket(Struct, array_like=True):
+    """How much of its burst a queue had used at a certain time; see `state/rate.py`."""
+
+    used: int = 0
+    at_ms: int = 0
 
 
 class QueueRow(_Row, tag=2):
@@ -89,6 +106,9 @@ class QueueRow(_Row, tag=2):
     old_scope_until_ms: int = 0  # a new DeduplicationScope takes effect then
     tasks: list[MoveTask] = field(default_factory=list)  # newest first
     totals: Totals = field(default_factory=Totals)
+    pause: Pause | None = None
+    past_pauses: list[tuple[int, int]] = []  # from and until which uptime, the oldest first
+    bucket: RateBucket = field(default_factory=RateBucket)
 
 
 class LaneRow(_Row, tag=3):
@@ -100,16 +120,18 @@ class LaneRow(_Row, tag=3):
 
 
 class WaitingPage(_Row, tag=4):
-    """Some of a lane's messages that have never been delivered, packed as `waiting.FIELDS`."""
+    """Some of a lane's messages that have never been delivered, packed as `waiting.py` says."""
 
     lane: int
     data: bytearray
+    has_sizes: bool = False  # from machine version 3 on
 
 
 class State(IntEnum):
     READY = 0
     DELAYED = 1
     IN_FLIGHT = 2
+    BACKING_OFF = 3  # on disk it is DELAYED, with a `returns_ms`
 
 
 class Lease(IntEnum):
@@ -133,6 +155,9 @@ class Message(_Row, tag=5):
     first_received_wall_ms: int = 0
     lease: Lease = Lease.FRESH
     source: str = ""  # the queue that it was dead-lettered from
+    # These are 0 before machine version 3.
+    size: int = 0  # of its body and attributes
+    returns_ms: int = 0  # the end of its back-off, which it begins if its timeout ends earlier
 
     @property
     def payload_key(self) -> int:
@@ -204,3 +229,26 @@ Row = (
     | SubscriptionRow
     | ShareRow
 )
+
+_encode = msgpack.Encoder().encode
+
+
+def encode_row(row: Row) -> bytes:
+    """There are too many messages and pages to store them anew when a version adds a field.
+
+    So the fields of version 3 are left out while they are unused, which gives the bytes that an
+    older release stores. Nor may a row have a value that such a release cannot decode: it would
+    take the data for damaged, before it saw that they are of a later version.
+    """
+    if isinstance(row, Message):
+        if row.state is State.BACKING_OFF:
+            return _encode(structs.replace(row, state=State.DELAYED))
+        if not (row.size or row.returns_ms):
+            return _encode_without_last(2, row)
+    elif isinstance(row, WaitingPage) and not row.has_sizes:
+        return _encode_without_last(1, row)
+    return _encode(row)
+
+
+def _encode_without_last(field_count: int, row: Row) -> bytes:
+    return _encode((row.__struct_config__.tag, *structs.astuple(row)[:-field_count]))

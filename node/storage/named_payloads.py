@@ -18,7 +18,7 @@ def payload_keys(rows: Iterable[Row]) -> Iterator[int]:
         if isinstance(row, Message):
             yield row.payload_key
         elif isinstance(row, WaitingPage):
-            for fields in waiting.FIELDS.iter_unpack(row.data):
+            for fields in waiting.layout_of(row).iter_unpack(row.data):
                 yield stored_key(fields[waiting.PAYLOAD])
 
 

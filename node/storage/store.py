@@ -13,6 +13,7 @@ import msgspec
 
 from quorumq.cluster.alarms import Alarms
 from quorumq.cluster.errors import Damaged
+from quorumq.node.queues.rows import encode_row
 from quorumq.node.queues.state.change_tracker import Changes
 from quorumq.node.queues.state.queue_state import QueueState
 from quorumq.node.storage import database, reading, recount
@@ -23,7 +24,6 @@ from quorumq.node.storage.writer import Writer
 FILE_NAME = "checkpoint.db"
 _SHRINK_PAUSE_S = 0.03
 
-_encode_row = msgspec.msgpack.Encoder().encode
 logger = logging.getLogger(__name__)
 
 
@@ -110,7 +110,7 @@ class Store:
 
     def freeze(self, position: bytes, changes: Changes) -> Callable[[], None]:
         """Return the job that saves these changes. Call `saved` after it."""
-        rows = {row.key: _encode_row(row) for row in changes.rows}
+        rows = {row.key: encode_row(row) for row in changes.rows}
         self._being_saved = changes.payloads
 
         def save() -> None:

@@ -20,10 +20,10 @@ def batches(monkeypatch):
     """The action and the size of each batch request."""
     seen, call = [], Transport.call
 
-    def noting(transport, action, parameters):
+    def noting(transport, action, parameters, **options):
         if "Entries" in parameters:
             seen.append((action, len(parameters["Entries"])))
-        return call(transport, action, parameters)
+        return call(transport, action, parameters, **options)
 
     monkeypatch.setattr(Transport, "call", noting)
     return seen
@@ -87,11 +87,11 @@ async def test_concurrent_sends_and_deletes_share_requests(client, name, batches
 async def test_a_slow_request_does_not_hold_up_the_next(client, name, monkeypatch):
     queue, call, overtaken = await client.create_queue(name), Transport.call, asyncio.Event()
 
-    async def slowly(transport, action, parameters):
+    async def slowly(transport, action, parameters, **options):
         if parameters["Entries"][0]["MessageBody"] == "slow":
             await queue.send("quick")
             overtaken.set()
-        return await call(transport, action, parameters)
+        return await call(transport, action, parameters, **options)
 
     monkeypatch.setattr(Transport, "call", slowly)
     await queue.send("slow")

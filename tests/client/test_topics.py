@@ -21,9 +21,9 @@ def endpoint(shared_cluster):
 def actions(monkeypatch):
     made, call = [], Transport.call
 
-    def noting(transport, action, parameters):
+    def noting(transport, action, parameters, **options):
         made.append(action)
-        return call(transport, action, parameters)
+        return call(transport, action, parameters, **options)
 
     monkeypatch.setattr(Transport, "call", noting)
     return made

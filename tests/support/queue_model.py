@@ -6,10 +6,11 @@ It takes the machine's commands, but with its own objects where those have numbe
 import json
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from itertools import count, takewhile
+from math import inf
 
 from quorumq.node.queues import commands as c
-from quorumq.node.queues.rows import UNBORN
 
 HANDLE_LIFE_MS = 43_200_000
 DEFAULTS = {
@@ -19,6 +20,12 @@ DEFAULTS = {
     "DeduplicationScope": "queue",
     "RedrivePolicy": "",
     "MaximumDelaySeconds": "",
+    "MaximumMessages": "",
+    "MaximumBytes": "",
+    "MaximumReceivesPerSecond": "",
+    "MaximumMessagesInFlight": "",
+    "MinimumBackoffSeconds": "",
+    "MaximumBackoffSeconds": "",
 }
 
 
@@ -28,9 +35,11 @@ class Message:
     identity: int
     body: bytes
     group: str
-    born_ms: int
+    size: int
     sent_ms: int
     visible_ms: int
+    age_ms: int | None = 0  # toward its retention; None during a long delay
+    back_off_end_ms: int = 0
     state: str = "ready"
     receives: int = 0
     received_ms: int = 0
@@ -39,7 +48,10 @@ class Message:
     changed: bool = False
     source: str = ""
 
-    def uncount_receive(self):
+    def uncount_receive(self, now_ms):
+        if self.state == "backing off":
+            self.state, self.visible_ms = "ready", now_ms
+        self.back_off_end_ms = 0
         self.receives -= 1
         self.first_received_ms *= bool(self.receives)
 
@@ -67,7 +79,10 @@ class Queue:
     scope_changed_ms: int = 0
     expired: int = 0
     arrived: int = 0
+    over_limit: int = 0
     tags: dict = field(default_factory=dict)
+    paused_until_ms: float | None = None
+    spent: Fraction = Fraction(0)  # of its burst
 
     @property
     def fifo(self):
@@ -75,6 +90,18 @@ class Queue:
 
     def ms(self, setting):
         return int(self.settings[setting]) * 1000
+
+    def number(self, setting, unset=inf):
+        return Fraction(self.settings[setting]) if self.settings[setting] else unset
+
+    @property
+    def burst(self):
+        return max(self.number("MaximumReceivesPerSecond"), 1)
+
+    def may_hand_out(self):
+        in_flight = len(self.those("in flight"))
+        bounds = self.burst - self.spent, self.number("MaximumMessagesInFlight") - in_flight
+        return 0 if self.paused_until_ms else min(bounds)
 
     def those(self, state):
         return [message for message in self.messages if message.state == state]
@@ -143,6 +170,15 @@ class Model:
         self.topics = {}
         self.access_keys, self.last_used = KeyTable(b""), {}
 
+    def move_clocks(self, now_ms, uptime_ms):
+        for queue in self.queues.values():
+            refill = queue.number("MaximumReceivesPerSecond", 0) * (now_ms - self.now_ms) / 1000
+            queue.spent = max(queue.spent - refill, 0)
+            for message in queue.messages:
+                if message.age_ms is not None and not queue.paused_until_ms:
+                    message.age_ms += uptime_ms - self.uptime_ms
+        self.now_ms, self.uptime_ms = now_ms, uptime_ms
+
     def apply(self, command, call_id=b"", attempt=0, allowed_by=None):
         """`allowed_by` is the table of keys under which the caller was let in."""
         if allowed_by not in (None, self.access_keys):
@@ -180,9 +216,18 @@ class Model:
         if queue is None:
             is_move = isinstance(command, c.StartMove | c.CancelMove)
             return "NOT_FOUND" if is_move else "NO_QUEUE"
-        if isinstance(command, c.Refresh | c.Receive | c.Delete | c.ChangeVisibility):
+        if isinstance(
+            command, c.Refresh | c.Receive | c.Delete | c.ChangeVisibility | c.PauseQueue
+        ):
             self._settle(queue)
+        if isinstance(command, c.Send) and self._would_overfill(queue, command.messages):
+            return "THROTTLED"
         match command:
+            case c.PauseQueue():
+                queue.paused_until_ms = self.now_ms + (command.duration_s or inf) * 1000
+            case c.ResumeQueue():
+                was_paused, queue.paused_until_ms = queue.paused_until_ms, None
+                return int(not was_paused)
             case c.SendUnlessDuplicate():
                 arrived, sent = queue.arrived, self._send(queue, command.messages[0])
                 is_duplicate = queue.arrived == arrived and isinstance(sent, Message)
@@ -204,7 +249,7 @@ class Model:
                 results = [self._use(queue, *change) for change in command.changes]
                 for handle in command.unstarted:
                     if self.version >= 2 and handle.queue is queue and handle.is_latest:
-                        handle.message.uncount_receive()
+                        handle.message.uncount_receive(self.now_ms)
                 return results
             case c.StartMove():
                 return self._start_move(queue, command)
@@ -249,10 +294,17 @@ class Model:
             return first_id
         topic.published_ids[new.deduplication] = new.id, self.now_ms
         for target in new.targets:
-            names = [target.queue * (not target.is_barred), target.dead_letter_queue]
-            if queue := next(filter(None, map(self.queues.get, names)), None):
-                group = new.group if queue.fifo or not new.deduplication else ""
-                self._send(queue, c.NewMessage(new.payload, 1, None, group, new.deduplication))
+            copy = c.NewMessage(new.payload, new.size, None, new.group, new.deduplication)
+            queue = None if target.is_barred else self.queues.get(target.queue)
+            dead_letters = self.queues.get(target.dead_letter_queue)
+            if queue and self._would_overfill(queue, [copy]):
+                if dead_letters in (None, queue):
+                    queue.over_limit += 1
+                else:
+                    queue = None
+            if queue := queue or dead_letters:
+                copy.group = new.group if queue.fifo or not new.deduplication else ""
+                self._send(queue, copy)
             else:
                 topic.undeliverable += 1
         return new.id
@@ -272,6 +324,10 @@ class Model:
         if command.is_new == bool(existing):
             return "NAME_EXISTS" if existing else "NO_QUEUE"
         if command.dead_letter_attributes is not None:
+            if _is_contradictory(
+                (existing.settings if existing else DEFAULTS) | command.attributes
+            ):
+                return "ATTRIBUTE_VALUE"
             if (target := _redrive(command.attributes)[0]) in self.queues:
                 return "NAME_EXISTS"
             self._create(None, c.CreateQueue(target, command.dead_letter_attributes, {}))
@@ -300,13 +356,15 @@ class Model:
         if self.queues[name].fifo != queue.fifo:
             return "PARAMETER_VALUE"
         queue.remove(message)
-        return self._enqueue(self.queues[name], message.body, message.group)
+        return self._enqueue(self.queues[name], message.body, message.group, message.size)
 
     def _configure(self, queue, changes):
         name, _ = _redrive(changes)
         target = queue if name in ("", queue.name) else self.queues.get(name)
         if target is None or target.fifo != queue.fifo:
             return "PARAMETER_VALUE"
+        if _is_contradictory(queue.settings | changes):
+            return "ATTRIBUTE_VALUE"
         self._settle(queue)
         scope = self._scope(queue)
         if (
@@ -316,6 +374,7 @@ class Model:
         ):
             queue.scope_changed_ms = self.now_ms
         queue.settings = queue.settings | changes
+        queue.spent = min(queue.spent, queue.number("MaximumReceivesPerSecond", 0) and queue.burst)
         return 0
 
     def _scope(self, queue):
@@ -324,20 +383,34 @@ class Model:
         return queue.scope
 
     def _settle(self, queue):
+        if queue.paused_until_ms and queue.paused_until_ms <= self.now_ms:
+            queue.paused_until_ms = None
         for message in list(queue.messages):
             waits_ms = queue.ms("DelaySeconds") if queue.fifo and message.state == "delayed" else 0
-            if self.uptime_ms >= message.born_ms + queue.ms("MessageRetentionPeriod"):
+            if (message.age_ms or 0) >= queue.ms("MessageRetentionPeriod"):
                 queue.remove(message)
                 queue.expired += self.version >= 2
             elif message.state != "ready" and self.now_ms >= message.visible_ms + waits_ms:
-                message.state, message.visible_ms = "ready", message.visible_ms + waits_ms
-                message.born_ms = min(message.born_ms, self.uptime_ms)
+                message.visible_ms = max(message.visible_ms + waits_ms, message.back_off_end_ms)
+                message.state = "ready" if message.visible_ms <= self.now_ms else "backing off"
+                message.age_ms = message.age_ms or 0
 
-    def _enqueue(self, queue, body, group):
+    def _enqueue(self, queue, body, group, size):
         place = next(self.places)
-        message = Message(place, place, body, group, self.uptime_ms, self.now_ms, self.now_ms)
+        message = Message(place, place, body, group, size, self.now_ms, self.now_ms)
         queue.add(message)
         return message
+
+    def _would_overfill(self, queue, messages):
+        """Try it on a copy."""
+        trial = replace(queue, messages=[], turns=[], sent_ids=dict(queue.sent_ids))
+        for new in messages:
+            self._send(trial, new)
+        together = queue.messages + trial.messages
+        return trial.messages and (
+            len(together) > queue.number("MaximumMessages")
+            or sum(each.size for each in together) > queue.number("MaximumBytes")
+        )
 
     def _send(self, queue, new):
         if (new.delay_s or 0) > int(queue.settings["MaximumDelaySeconds"] or 900):
@@ -346,12 +419,13 @@ class Model:
         first, sent_ms = queue.sent_ids.get(key, (None, 0))
         if queue.fifo and first and self.now_ms < sent_ms + 300_000:
             return first
-        message = self._enqueue(queue, new.payload, new.group)
+        size = new.size if self.version >= 3 else 1024
+        message = self._enqueue(queue, new.payload, new.group, size)
         queue.sent_ids[key] = message, self.now_ms
         if delay_ms := queue.ms("DelaySeconds") if new.delay_s is None else new.delay_s * 1000:
             message.state = "delayed"
             if queue.settings["MaximumDelaySeconds"]:
-                message.born_ms = UNBORN
+                message.age_ms = None
             message.visible_ms += 0 if queue.fifo else delay_ms
         return message
 
@@ -359,31 +433,43 @@ class Model:
         seconds = receive.visibility_s
         return self.now_ms + (queue.ms("VisibilityTimeout") if seconds is None else seconds * 1000)
 
+    def _hide(self, queue, message, until_ms):
+        message.state, message.visible_ms, message.back_off_end_ms = "in flight", until_ms, 0
+        if back_off_s := queue.number("MinimumBackoffSeconds", 0) * 2 ** max(
+            message.receives - 1, 0
+        ):
+            end_ms = self.now_ms + min(back_off_s, queue.number("MaximumBackoffSeconds")) * 1000
+            message.back_off_end_ms = min(end_ms, message.received_ms + HANDLE_LIFE_MS)
+
     def _renew(self, handle, receive):
         whole_ms = self._deadline_ms(handle.queue, receive)
         allowed_ms = min(whole_ms, handle.received_ms + HANDLE_LIFE_MS)
-        handle.message.visible_ms = max(handle.message.visible_ms, allowed_ms)
+        self._hide(handle.queue, handle.message, max(handle.message.visible_ms, allowed_ms))
 
     def _receive(self, queue, command):
         until_ms = self._deadline_ms(queue, command)
         earlier = queue.attempts.get(command.attempt_id, [])
         if earlier and all(map(self._is_repeatable, earlier)):
             for handle in earlier:
-                handle.message.visible_ms = min(until_ms, handle.received_ms + HANDLE_LIFE_MS)
+                self._hide(
+                    queue, handle.message, min(until_ms, handle.received_ms + HANDLE_LIFE_MS)
+                )
                 handle.message.repeated = True
             return earlier
 
         name, receives_max = _redrive(queue.settings)
         target, handles = self.queues.get(name, queue), []
         next_run = queue.fifo_run if queue.fifo else queue.fair_run
-        while len(handles) < command.count and (run := next_run()):
-            for message in run[: command.count - len(handles)]:
+        wanted = int(min(command.count, queue.may_hand_out()))
+        while len(handles) < wanted and (run := next_run()):
+            for message in run[: wanted - len(handles)]:
                 if target is not queue and message.receives >= receives_max:
                     self._dead_letter(queue, message, target)
                     continue
                 message.first_received_ms = message.first_received_ms or self.now_ms
                 message.receives, message.received_ms = message.receives + 1, self.now_ms
-                message.state, message.visible_ms = "in flight", until_ms
+                self._hide(queue, message, until_ms)
+                queue.spent += bool(queue.settings["MaximumReceivesPerSecond"])
                 message.repeated = message.changed = False
                 handles.append(Handle(queue, message, message.receives, self.now_ms))
         if handles and queue.fifo and command.attempt_id:
@@ -394,7 +480,7 @@ class Model:
         queue.remove(message)
         moved = replace(message, place=next(self.places), visible_ms=self.now_ms, source=queue.name)
         if queue.fifo:
-            moved.born_ms, moved.sent_ms = self.uptime_ms, self.now_ms
+            moved.age_ms, moved.sent_ms = 0, self.now_ms
         target.add(moved)
 
     def _is_held(self, handle):
@@ -410,7 +496,7 @@ class Model:
     def _unreceive(self, queue, handle):
         message = handle.message
         if handle.queue is queue and handle.is_latest and not (message.repeated or message.changed):
-            message.uncount_receive()
+            message.uncount_receive(self.now_ms)
             if message.state != "ready":
                 message.state, message.visible_ms = "ready", self.now_ms
 
@@ -423,14 +509,15 @@ class Model:
             return 0 if seconds is None else "PARAMETER_VALUE"
         if self.now_ms > handle.received_ms + HANDLE_LIFE_MS:
             return "EXPIRED_RECEIPT"
-        if queue.fifo and not self._is_held(handle):
+        is_back = max(message.visible_ms, message.back_off_end_ms) <= self.now_ms
+        if queue.fifo and (is_back or not handle.is_latest):
             return "EXPIRED_RECEIPT"
         if seconds is None:
             queue.remove(message)
         elif self.now_ms + seconds * 1000 > handle.received_ms + HANDLE_LIFE_MS:
             return "PARAMETER_VALUE"
         else:
-            message.state, message.visible_ms = "in flight", self.now_ms + seconds * 1000
+            self._hide(queue, message, self.now_ms + seconds * 1000)
             message.changed = True
         return 0
 
@@ -455,13 +542,18 @@ class Model:
                     task.due_ms = self.now_ms + 250
                 elif destination := self.queues.get(task.destination or run[0].source):
                     queue.remove(run[0])
-                    self._enqueue(destination, run[0].body, run[0].group)
+                    self._enqueue(destination, run[0].body, run[0].group, run[0].size)
                     task.moved += 1
                     task.due_ms += 1000 // task.rate if task.rate else 0
                 else:
                     task.status = "FAILED"
             if task.moved == task.to_move or not queue.those("ready"):
                 task.status = "COMPLETED"
+
+
+def _is_contradictory(settings):
+    shortest, longest = settings["MinimumBackoffSeconds"], settings["MaximumBackoffSeconds"]
+    return float(longest or inf) < float(shortest or inf)
 
 
 def _redrive(settings):

@@ -128,6 +128,9 @@ class OpenGate:
     def give_up(self, now_ms):
         return []
 
+    def next_release_ms(self):
+        return None
+
     def withdraw(self, origin, ticket):
         return False
 

@@ -11,6 +11,14 @@ from support.protocols import redrive_to
 from support.queue_machine import new_message, receipts_in
 
 NAMES = ["a", "b", "c", "a.fifo", "b.fifo"]
+CONTROLS = {
+    "MaximumMessages": ["", "", "5", "40"],
+    "MaximumBytes": ["", "", "30", "3000"],
+    "MaximumReceivesPerSecond": ["", "", "0.03", "2.5", "12"],
+    "MaximumMessagesInFlight": ["", "", "1", "12"],
+    "MinimumBackoffSeconds": ["", "1", "10", "30000"],
+    "MaximumBackoffSeconds": ["", "", "4", "60"],
+}
 
 
 def places_in(backlog):
@@ -55,6 +63,10 @@ class Commands:
             call.command = self._on_a_topic(self.random.choice(["t", "t.fifo"]))
         elif version >= 2 and self.random.random() < 0.12:
             call.command = self._by_hand(self.random.choice(NAMES))
+        elif version >= 3 and self.random.random() < 0.06:
+            name, duration_s = self.random.choice(NAMES), self.random.choice([None, 1, 20, 400])
+            pause, resume = c.PauseQueue(name, duration_s), c.ResumeQueue(name)
+            call.command = self.random.choice([pause, resume, resume])
         if self.random.random() < 0.5 and not isinstance(call.command, c.Refresh | c.Unreceive):
             call.id, call.attempt = self.random.randbytes(16), self.random.choice([0, 1, 2])
             self.recent_calls.append((now_ms, call))
@@ -173,4 +185,7 @@ class Commands:
         elif self.state.version >= 2:
             choices["MaximumDelaySeconds"] = ["", "900", "2000"]
         chosen = [key for key in choices if self.random.random() < 0.4]
+        if self.state.version >= 3:
+            choices |= CONTROLS
+            chosen += [key for key in CONTROLS if self.random.random() < 0.25]
         return {key: self.random.choice(choices[key]) for key in chosen}

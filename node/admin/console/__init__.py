@@ -5,6 +5,7 @@ from pathlib import PurePath
 
 from aiohttp import web
 
+from quorumq.client.controls import RATE_MAX
 from quorumq.client.dead_letters import COUNT_MEMBER, MAX_RECEIVES_DEFAULT
 from quorumq.node.admin.pages import AdminPages
 from quorumq.node.front.access import sessions
@@ -14,7 +15,7 @@ from quorumq.node.front.http.plain_connection import Serving
 from quorumq.node.front.sqs.queue_attributes import RANGES
 from quorumq.node.keys.rights import AccessKey
 from quorumq.node.queues.attributes import defaults
-from quorumq.node.queues.limits import RECEIVE_COUNT_MAX
+from quorumq.node.queues.limits import RECEIVE_COUNT_MAX, RECEIVE_RATE_MAX, RECEIVE_RATE_MIN
 
 _TYPES = {
     ".html": "text/html",
@@ -68,8 +69,8 @@ class ConsolePages:
         return response
 
     async def _status(self, request: web.BaseRequest) -> web.StreamResponse:
-        self._access.require_monitor(self._access.signed_in(request))
-        response = await self._admin.status(request)
+        self._access.require_monitor(key := self._access.signed_in(request))
+        response = await self._admin.status(request, key)
         response.headers.update(_HEADERS)
         return response
 
@@ -105,5 +106,6 @@ def _ranges() -> dict[str, dict[str, object]]:
         name: {"min": low, "max": high, "usual": usual.get(name)}
         for name, (low, high) in RANGES.items()
     }
+    ranges[RATE_MAX] = {"min": RECEIVE_RATE_MIN, "max": RECEIVE_RATE_MAX, "usual": None}
     ranges[COUNT_MEMBER] = {"min": 1, "max": RECEIVE_COUNT_MAX, "usual": MAX_RECEIVES_DEFAULT}
     return ranges

@@ -14,6 +14,7 @@ from quorumq.node.core.sealing_keeper import SealingKeeper
 from quorumq.node.keys import changes
 from quorumq.node.keys.rights import Rights
 from quorumq.node.keys.table import fingerprint, fingerprint_of_id
+from quorumq.node.keys.usage import Traffic
 from quorumq.node.queues.commands import Call, SetAccessKeys
 from quorumq.node.queues.replies import Done, Refused
 
@@ -88,7 +89,7 @@ class KeyAdministration:
             note("done")
         return Done(revision)
 
-    def summarize(self) -> seam.KeySummaries:
+    def summarize(self, traffic: dict[str, Traffic]) -> seam.KeySummaries:
         access, keyring, now_s = self._access, self._sealing.keyring(), time.time()
         access.current()
         assert keyring, "the front has read the cluster's keys"
@@ -122,6 +123,8 @@ class KeyAdministration:
                 for old in stored.old_secrets
                 if old.until_s > now_s
             ]
+        for key_id in found.keys() & traffic.keys():
+            found[key_id].last_hour = traffic[key_id]
         return seam.KeySummaries([found[key_id] for key_id in sorted(found)])
 
     async def _wait_for_members(self, revision: int) -> list[str]:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from quorumq.cluster.host import Host
 from quorumq.node.keys.rights import Rights, known_at
+from quorumq.node.keys.usage import Traffic
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ class Announcement(Struct):
     file_keys: dict[str, FileKey] | None = None  # None until the node can make fingerprints
     access_revision: int = 0  # all of the node's fronts have this table of keys, or a later one
     version: int = 2  # of the cluster's machine; `file_keys` have only rights that it knows
+    traffic: dict[str, Traffic] = {}  # of its busiest keys, in the last hour
 
 
 class PeerSettings:
@@ -39,9 +41,15 @@ class PeerSettings:
 
     def publish(self, own: Announcement, is_overridden: Callable[[str], bool]) -> None:
         """A file key that the cluster overrides has no effect, so it cannot differ."""
+        own.traffic = self.own.traffic
         self.own, self._is_overridden = own, is_overridden
         self._host.tell_peers(msgspec.msgpack.encode(own))
         self._compare()
+
+    def tell_traffic(self, traffic: dict[str, Traffic]) -> None:
+        self.own.traffic = traffic
+        if (note := msgspec.msgpack.encode(self.own)) != self._host.health.own.note:
+            self._host.tell_peers(note)
 
     def read_news(self) -> None:
         seen = {name: ping.note for name, ping in self._host.health.peers.items() if ping.note}

@@ -5,7 +5,7 @@ import logging
 from typing import Literal
 
 from quorumq.node.queues import commands as c
-from quorumq.node.queues.replies import ALREADY_THERE, Done, Results
+from quorumq.node.queues.replies import ALREADY_THERE, NOT_PAUSED, Done, Results
 from quorumq.node.seam import Actor, Answer, Failed
 
 CALLS_REMEMBERED = 1000
@@ -39,7 +39,7 @@ class AuditLog:
         logger.info("Audit: %s", line, extra={"fields": {"audit": fields}})
 
     def note_call(self, actor: Actor, call: c.Call, answer: Answer) -> None:
-        """A refusal has changed nothing, and nor has the creation of a queue that exists."""
+        """A refusal has changed nothing, so it gets no line."""
         command = call.command
         target = f"topic:{command.topic}" if isinstance(command, c.TopicCommand) else command.queue
         if isinstance(answer, Failed):
@@ -48,10 +48,14 @@ class AuditLog:
             if count := sum(isinstance(item, int) for item in answer.items):
                 detail = f"{count} {_detail(command, actor.action)}".strip()
                 self.note(actor, target, "done", detail, call.id)
-        elif isinstance(answer, Done) and not (
-            isinstance(command, c.CreateQueue) and answer == ALREADY_THERE
-        ):
+        elif isinstance(answer, Done) and not _changed_nothing(command, answer):
             self.note(actor, target, "done", _detail(command, actor.action), call.id)
+
+
+def _changed_nothing(command: c.Command, answer: Done) -> bool:
+    if isinstance(command, c.CreateQueue):
+        return answer == ALREADY_THERE
+    return isinstance(command, c.ResumeQueue) and answer == NOT_PAUSED
 
 
 def _settings(attributes: dict[str, str]) -> str:
@@ -85,6 +89,8 @@ def _detail(command: c.Command, action: str) -> str:
             return f"queue {command.target}"
         case c.SaveQueue():
             return _of_saving(command)
+        case c.PauseQueue():
+            return f"for {command.duration_s} s" if command.duration_s else "until resumed"
         case c.SetTags():
             return ", ".join(command.tags)
         case c.AddPermission():

@@ -59,6 +59,8 @@ def _ranked(state: QueueState, names: list[str], order: seam.SummaryOrder, count
     queues = state.queues.values() if is_all else map(state.queues.__getitem__, names)
     if order == "age":
         ranks = ((q.backlog.oldest_born_ms() or 0, q.name) for q in queues if q.backlog.size)
+    elif order == "bytes":
+        ranks = ((-q.backlog.bytes, q.name) for q in queues if q.backlog.size)
     else:
         ranks = ((-available, q.name) for q in queues if (available := q.backlog.available))
     first = dict.fromkeys(name for _, name in heapq.nsmallest(count, ranks))
@@ -86,7 +88,7 @@ def matching(
 
 def _summary(state: QueueState, queue: Queue) -> seam.QueueSummary:
     backlog, totals = queue.backlog, queue.row.totals
-    born_ms = backlog.oldest_born_ms()
+    born_ms, pause = backlog.oldest_born_ms(), queue.row.pause
     return seam.QueueSummary(
         queue.name,
         backlog.available,
@@ -101,4 +103,9 @@ def _summary(state: QueueState, queue: Queue) -> seam.QueueSummary:
         state.topics.count_feeding(queue.name),
         totals.sent + totals.moved_in,
         totals.deleted + totals.dead_lettered + totals.expired + totals.moved_out,
+        bytes=backlog.bytes,
+        backing_off=backlog.backing_off,
+        limit_used=queue.limit_used if queue.has_limits else None,
+        paused_at=pause.began_wall_ms // 1000 if pause else None,
+        paused_until=pause.until_wall_ms // 1000 if pause and pause.until_wall_ms else None,
     )

@@ -40,6 +40,10 @@ class MoveMessages(RemoveMessages):
     destination: str | None = None
 
 
+class PauseQueue(OnQueue):
+    seconds: int | None = None
+
+
 class PreviewQueue(Parameters):
     queue_name: str | None = None
     attributes: dict[str, str] | None = None

@@ -12,7 +12,12 @@ from quorumq.node.sealing.keyring import Content, Keyring
 
 MATCH_CHARACTERS_MAX = 1000
 IDS_MAX = 1000
-STATES = {State.READY: "visible", State.DELAYED: "delayed", State.IN_FLIGHT: "in flight"}
+STATES = {
+    State.READY: "visible",
+    State.DELAYED: "delayed",
+    State.IN_FLIGHT: "in flight",
+    State.BACKING_OFF: "delayed",
+}
 
 _ESCAPE_LEVELS_MAX = 3  # JSON in a string of JSON, in a topic's envelope
 _PART_OF_AN_ID_MIN = 8  # in a large queue, some random id has any shorter order number in it
@@ -28,7 +33,8 @@ class Search:
         if len(ids := request.message_ids or []) > IDS_MAX:
             raise invalid("MessageIds", ids[0], f"At most {IDS_MAX} can be given")
         if request.state and request.state not in STATES.values():
-            raise invalid("State", request.state, f"It must be {' or '.join(STATES.values())}")
+            names = " or ".join(dict.fromkeys(STATES.values()))
+            raise invalid("State", request.state, f"It must be {names}")
         times = after, before = request.sent_after, request.sent_before
         if after is not None and before is not None and after >= before:
             raise ApiError(Kind.PARAMETER_VALUE, "The span of time ends before it begins.")

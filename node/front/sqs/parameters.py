@@ -87,6 +87,7 @@ class ReceiveMessage(OnQueue):
     message_system_attribute_names: list[str] | None = None
     message_attribute_names: list[str] | None = None
     receive_request_attempt_id: str | None = None
+    explains: bool | None = field(default=None, name="QuorumQExplain")  # our own
 
 
 class DeleteMessage(OnQueue):

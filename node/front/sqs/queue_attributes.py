@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
+from quorumq.client import controls
 from quorumq.client.dead_letters import ARN_MEMBER, COUNT_MEMBER, LINK, DeadLetterLink
 from quorumq.node.front.base import documents, tags
 from quorumq.node.front.base.names import Account
@@ -22,13 +24,21 @@ RANGES = {
     "VisibilityTimeout": (0, limits.VISIBILITY_S_MAX),
     LONG_DELAYS: (limits.DELAY_S_MAX, limits.LONG_DELAY_S_MAX),
     "KmsDataKeyReusePeriodSeconds": (60, 86_400),
+    controls.MESSAGES_MAX: (1, limits.QUEUE_LIMIT_MAX),
+    controls.BYTES_MAX: (1, limits.QUEUE_LIMIT_MAX),
+    controls.IN_FLIGHT_MAX: (1, limits.IN_FLIGHT_MAX),
+    controls.BACK_OFF_MIN: (1, limits.VISIBILITY_S_MAX),
+    controls.BACK_OFF_MAX: (1, limits.VISIBILITY_S_MAX),
 }
+_OWN = (LONG_DELAYS, *controls.NAMES)  # these have no default, and an empty value removes one
+_OF_A_PAUSE = (controls.PAUSED_AT, controls.PAUSED_UNTIL)
 _BOOLEANS = ("SqsManagedSseEnabled", "FifoQueue", "ContentBasedDeduplication")
 _CHOICES = {
     "DeduplicationScope": ("queue", "messageGroup"),
     "FifoThroughputLimit": ("perQueue", "perMessageGroupId"),
 }
-_DIGITS = re.compile("[0-9]{1,10}")
+_DIGITS = re.compile("[0-9]{1,16}")
+_DECIMAL = re.compile(r"([0-9]{1,7}(\.[0-9]{0,24})?|\.[0-9]{1,24})([eE][-+]?[0-9]{1,2})?")
 _KMS_KEY = re.compile("[!-~]{1,2048}")
 
 
@@ -72,6 +82,10 @@ def read(queue: QueueDetails, names: list[str], account: Account) -> dict[str, s
         "LastModifiedTimestamp": str(row.modified_wall_ms // 1000),
         **row.attributes,
     }
+    if pause := row.pause:
+        attributes[controls.PAUSED_AT] = str(pause.began_wall_ms // 1000)
+        if pause.until_wall_ms is not None:
+            attributes[controls.PAUSED_UNTIL] = str(pause.until_wall_ms // 1000)
     if "KmsMasterKeyId" not in attributes:
         del attributes["KmsDataKeyReusePeriodSeconds"]
     if "All" in names:
@@ -88,13 +102,16 @@ def check_tags(given: dict[str, str]) -> None:
 
 
 def _check_name(queue_name: str, name: str, known: set[str]) -> None:
+    if name in _OF_A_PAUSE and name not in known:
+        message = f"{name} cannot be set. Use `quorumq queue pause` or `quorumq queue resume`."
+        raise ApiError(Kind.ATTRIBUTE_NAME, message)
     of_the_other_type = {LONG_DELAYS} if is_fifo(queue_name) else FIFO_DEFAULTS.keys()
     if name not in known or name in of_the_other_type:
         raise ApiError(Kind.ATTRIBUTE_NAME, f"Unknown Attribute {shown(name)}.")
 
 
 def _normal(name: str, value: str, account: Account) -> str:
-    if name == LONG_DELAYS and not value:
+    if name in _OWN and not value:
         return ""
     if name in RANGES:
         low, high = RANGES[name]
@@ -110,6 +127,13 @@ def _normal(name: str, value: str, account: Account) -> str:
             raise _bad_value(name, value, "It must be " + " or ".join(_CHOICES[name]))
         return value
     return _REMOVABLE[name](value, account) if value else ""
+
+
+def _receive_rate(value: str, _: Account) -> str:
+    low, high = limits.RECEIVE_RATE_MIN, limits.RECEIVE_RATE_MAX
+    if not _DECIMAL.fullmatch(value) or not Decimal(low) <= Decimal(value) <= Decimal(high):
+        raise _bad_value(controls.RATE_MAX, value, f"It must be a number from {low} to {high}")
+    return format(Decimal(value).normalize(), "f")
 
 
 def _kms_key(value: str, _: Account) -> str:
@@ -168,6 +192,7 @@ def _bad_value(name: str, value: str, reason: str) -> ApiError:
 
 
 _REMOVABLE: dict[str, Callable[[str, Account], str]] = {
+    controls.RATE_MAX: _receive_rate,
     "KmsMasterKeyId": _kms_key,
     "Policy": _policy,
     LINK: _redrive_policy,
@@ -182,4 +207,5 @@ READABLE = WRITABLE | {
     "ApproximateNumberOfMessagesDelayed",
     "CreatedTimestamp",
     "LastModifiedTimestamp",
+    *_OF_A_PAUSE,
 }

@@ -76,6 +76,8 @@ def receive_message(caller: QueueCaller, request: parameters.ReceiveMessage) -> 
             raise
         caller.take_back()  # one failed long poll can end a Celery worker, so it comes back empty
     if not (leased := caller.leased) or not leased.deliveries:
+        if request.explains and leased and leased.held_back_by:
+            return {"QuorumQHeldBackBy": leased.held_back_by}
         return {}
     rendered = [
         _render(caller, leased.queue_id, delivery, system_names, patterns)

@@ -1,4 +1,4 @@
-"""Commands that create, configure, purge and delete queues."""
+"""Commands that create, configure, pause, purge and delete queues."""
 
 from quorumq.client.dead_letters import LINK, dead_letter_queue
 from quorumq.node.queues import attributes, limits
@@ -7,13 +7,14 @@ from quorumq.node.queues.attributes import Attributes
 from quorumq.node.queues.replies import (
     ALREADY_THERE,
     NO_QUEUE,
+    NOT_PAUSED,
     Done,
     Error,
     Refused,
     Reply,
     invalid,
 )
-from quorumq.node.queues.rows import QueueRow
+from quorumq.node.queues.rows import Pause, QueueRow
 from quorumq.node.queues.state.queue import Queue
 from quorumq.node.queues.state.queue_state import QueueState
 
@@ -62,6 +63,26 @@ def purge_queue(state: QueueState, queue: Queue, _: c.PurgeQueue) -> Reply:
     return Done()
 
 
+def pause_queue(state: QueueState, queue: Queue, command: c.PauseQueue) -> Reply:
+    state.catch_up(queue)  # an earlier pause may have run out
+    row, time = queue.row, state.time
+    row.pause = pause = row.pause or Pause(time.uptime_ms, time.wall_ms, None, None)
+    if command.duration_s is None:
+        pause.until_ms = pause.until_wall_ms = None
+    else:
+        pause.until_ms = time.now_ms + command.duration_s * 1000
+        pause.until_wall_ms = time.wall_ms + command.duration_s * 1000
+    state.tracker.change(row)
+    return Done()
+
+
+def resume_queue(state: QueueState, queue: Queue, _: c.ResumeQueue) -> Reply:
+    if queue.row.pause is None:
+        return NOT_PAUSED
+    state.resume(queue)
+    return Done()
+
+
 def save_queue(state: QueueState, queue: Queue | None, command: c.SaveQueue) -> Reply:
     name, new_target = command.queue, command.dead_letter_attributes
     if command.is_new == bool(queue):
@@ -98,6 +119,10 @@ def set_attributes(state: QueueState, queue: Queue, command: c.SetAttributes) ->
     if isinstance(merged, Refused):
         return merged
     state.catch_up(queue)  # a longer retention or delay must not undo what is already due
+    if queue.rate:
+        queue.rate.spend(0, now_ms)  # up to now, the bucket has filled at the old rate
+    else:
+        row.bucket.used = 0
     state.index.remove(queue)
     if merged.get("DeduplicationScope") != row.attributes.get("DeduplicationScope"):
         changed_back = now_ms < row.old_scope_until_ms

@@ -71,11 +71,11 @@ def advance(state: QueueState, source: Queue, task: MoveTask) -> None:
 
 
 def send_anew(
-    state: QueueState, source: Queue, destination: Queue, group: str, payload: int
+    state: QueueState, source: Queue, destination: Queue, group: str, message: Message
 ) -> int:
     """For a message that has just been taken out of `source`. Return its new number."""
     number = state.tracker.new_key()
-    destination.backlog.add_waiting(group, number, payload, state.time)
+    destination.backlog.add_waiting(group, number, message.payload, message.size, state.time)
     state.touch(destination.name)
     if state.version >= 2:
         state.totals_of(source).moved_out += 1
@@ -93,6 +93,6 @@ def _move(state: QueueState, source: Queue, task: MoveTask, message: Message) ->
         return "AWS.SimpleQueueService.NonExistentQueue"
     group = source.backlog.group_of(message)
     source.backlog.remove(message)
-    send_anew(state, source, destination, group, message.payload)
+    send_anew(state, source, destination, group, message)
     task.moved += 1
     return None

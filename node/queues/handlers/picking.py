@@ -53,4 +53,4 @@ def _move(
         return bad_parameter(f"Only one of {source.name} and {name} is a FIFO queue.")
     group = source.backlog.group_of(message)
     source.backlog.remove_by_key(group, number)
-    return moves.send_anew(state, source, destination, group, message.payload)
+    return moves.send_anew(state, source, destination, group, message)

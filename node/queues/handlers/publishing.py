@@ -2,9 +2,10 @@
 
 import hashlib
 import struct
+from enum import Enum, auto
 
 from quorumq.node.queues import limits, shares
-from quorumq.node.queues.commands import NewMessage, NewPublication, Publish
+from quorumq.node.queues.commands import NewMessage, NewPublication, Publish, Target
 from quorumq.node.queues.handlers import sending
 from quorumq.node.queues.replies import Published, Reply
 from quorumq.node.queues.state.queue import Queue
@@ -12,6 +13,15 @@ from quorumq.node.queues.state.queue_state import QueueState
 from quorumq.node.queues.state.topics import Topic
 
 _FIRST_PUBLISH = struct.Struct("<q16sq")  # its time, id and serial number
+
+
+class Route(Enum):
+    DIRECT = auto()
+    DEAD_LETTER = auto()
+    OVER_LIMIT = auto()  # the subscriber is full, and there is no dead-letter queue to take it
+
+
+_DIRECT, _DEAD_LETTER, _OVER_LIMIT = Route  # it is slow to look up the member of an enum
 
 
 def publish(state: QueueState, command: Publish) -> Reply:
@@ -41,22 +51,40 @@ def _fan_out(state: QueueState, topic: Topic, new: NewPublication) -> int:
     header.published += 1
     totals.published += 1
     key = shares.key_for(header.published)
-    for_fifo = NewMessage(b"", new.size, None, new.group, new.deduplication)
+    for_fifo = _for_fifo(new)
     # A FIFO topic's groups are for order, and so not for a standard queue.
     for_standard = NewMessage(b"", new.size, None, "" if new.deduplication else new.group)
     for number, target in enumerate(new.targets):
-        if not target.is_barred and (queue := _if_it_takes(state, target.queue, new)):
-            totals.delivered += 1
-        elif queue := _if_it_takes(state, target.dead_letter_queue, new):
-            totals.dead_lettered += 1
-        else:
+        queue, route = route_of(state, target, new)
+        if queue is None:
             totals.undeliverable += 1
             state.note_undeliverable(topic.name, target.queue)
             continue
+        if route is _DEAD_LETTER:
+            totals.dead_lettered += 1
+        else:
+            totals.delivered += 1
+        if route is _OVER_LIMIT:
+            state.totals_of(queue).over_limit += 1
         copy = for_fifo if queue.fifo else for_standard
         stored += sending.store_copy(state, queue, copy, key + number)
     state.tracker.add_shared_payload(key, new.payload, stored)
     return header.published
+
+
+def route_of(state: QueueState, target: Target, new: NewPublication) -> tuple[Queue | None, Route]:
+    """Which queue gets the copy, if any. This changes nothing."""
+    queue = None if target.is_barred else _if_it_takes(state, target.queue, new)
+    if queue and not (queue.has_limits and sending.refusal_if_full(state, queue, [_for_fifo(new)])):
+        return queue, _DIRECT
+    dead_letters = _if_it_takes(state, target.dead_letter_queue, new)
+    if queue and dead_letters in (None, queue):
+        return queue, _OVER_LIMIT
+    return dead_letters, _DEAD_LETTER
+
+
+def _for_fifo(new: NewPublication) -> NewMessage:
+    return NewMessage(b"", new.size, None, new.group, new.deduplication)
 
 
 def _if_it_takes(state: QueueState, name: str, new: NewPublication) -> Queue | None:

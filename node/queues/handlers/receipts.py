@@ -9,7 +9,7 @@ from quorumq.node.queues.state.queue import Queue
 from quorumq.node.queues.state.queue_state import QueueState
 
 _LEASE_MS_MAX = limits.VISIBILITY_S_MAX * 1000
-_IN_FLIGHT = State.IN_FLIGHT  # it is slow to look up the member of an enum
+_READY = State.READY  # it is slow to look up the member of an enum
 _FOREIGN = Refused(Error.BAD_RECEIPT, "The receipt handle is not valid for this queue.")
 _EXPIRED = Refused(
     Error.EXPIRED_RECEIPT,
@@ -45,7 +45,7 @@ def change_visibility(state: QueueState, queue: Queue, command: ChangeVisibility
     if state.version >= 2:
         for receipt in command.unstarted:
             if message := receiving.last_received_with(queue, receipt):
-                receiving.uncount_receive(state, message)
+                receiving.uncount_receive(state, queue, message)
     return Results(results)
 
 
@@ -58,7 +58,7 @@ def _change(queue: Queue, receipt: Receipt, timeout_s: int, now_ms: int) -> int 
         reason = "Total VisibilityTimeout for the message is beyond the limit [{} seconds]"
         return invalid("VisibilityTimeout", timeout_s, reason.format(limits.VISIBILITY_S_MAX))
     found.lease = Lease.CHANGED
-    queue.backlog.hide(found, until_ms)
+    receiving.hide_anew(queue, found, until_ms, now_ms)
     return 0
 
 
@@ -72,7 +72,8 @@ def _find(queue: Queue, receipt: Receipt, now_ms: int) -> Message | Refused | No
     if now_ms > receipt.received_ms + _LEASE_MS_MAX:
         return _EXPIRED
     if queue.fifo:
-        hidden = message.state is _IN_FLIGHT and message.visible_ms > now_ms
+        is_due = message.visible_ms <= now_ms and message.returns_ms <= now_ms
+        hidden = message.state is not _READY and not is_due
         # The count alone could match again after a receive was taken back.
         latest = message.receive_count, message.received_ms
         if not hidden or latest != (receipt.receive_count, receipt.received_ms):

@@ -21,18 +21,25 @@ def receive(state: QueueState, queue: Queue, command: Receive) -> Reply:
     caught_up = state.catch_up(queue)
     if not caught_up and (state.version < 2 or queue.has_expired_messages(state.time)):
         return Again()
-    until_ms = state.time.now_ms + _visibility_ms(queue, command)
+    now_ms = state.time.now_ms
+    until_ms = now_ms + _visibility_ms(queue, command)
 
     if command.attempt_id and (messages := repeatable_attempt(state, queue, command)):
         for message in messages:
             message.lease = Lease.REPEATED
-            queue.backlog.hide(message, _within_limit(message, until_ms))
+            hide_anew(queue, message, _within_limit(message, until_ms), now_ms)
         return Received(queue.id, messages)
 
-    count = min(command.count, limits.IN_FLIGHT_MAX - queue.backlog.in_flight)
+    allowance, control = queue.allowance(now_ms)
+    if control and not allowance and (caught_up or queue.row.pause):
+        is_any_ready = not caught_up or queue.backlog.guess_receivable(1)
+        return Received(queue.id, [], control if is_any_ready else "")
+    count = min(command.count, allowance)
     if count <= 0 and caught_up and not queue.fifo and not wait_ms(queue, command):
         return Refused(Error.OVER_LIMIT, f"{limits.IN_FLIGHT_MAX} messages are already in flight.")
     messages, finished = _lease(state, queue, count, until_ms)
+    if queue.rate:
+        queue.rate.spend(len(messages), now_ms)
     if messages and queue.fifo and command.attempt_id:
         state.fifo_ids.put(
             _attempt_digest(queue, command), msgspec.msgpack.encode(leased(messages))
@@ -42,16 +49,23 @@ def receive(state: QueueState, queue: Queue, command: Receive) -> Reply:
 
 def renew(state: QueueState, queue: Queue, command: Receive, messages: list[Message]) -> None:
     """Start the timeout afresh for a retry, whose caller sees these messages only now."""
-    until_ms = state.time.now_ms + _visibility_ms(queue, command)
+    now_ms = state.time.now_ms
+    whole_ms = now_ms + _visibility_ms(queue, command)
     for message in messages:
-        queue.backlog.hide(message, max(message.visible_ms, _within_limit(message, until_ms)))
+        hide_anew(queue, message, max(message.visible_ms, _within_limit(message, whole_ms)), now_ms)
     state.touch(queue.name)
+
+
+def hide_anew(queue: Queue, message: Message, until_ms: int, now_ms: int) -> None:
+    """For a message that has been received before. Its back-off counts from now."""
+    message.returns_ms = queue.back_off_end_ms(message, now_ms)
+    queue.backlog.hide(message, until_ms)
 
 
 def unreceive(state: QueueState, queue: Queue, command: Unreceive) -> Reply:
     for receipt in command.receipts:
         if (message := last_received_with(queue, receipt)) and message.lease is Lease.FRESH:
-            uncount_receive(state, message)
+            uncount_receive(state, queue, message)
             queue.backlog.show(message, state.time.now_ms)
     return Done()
 
@@ -63,10 +77,14 @@ def last_received_with(queue: Queue, receipt: Receipt) -> Message | None:
     return message if message and (message.receive_count, message.received_ms) == given else None
 
 
-def uncount_receive(state: QueueState, message: Message) -> None:
+def uncount_receive(state: QueueState, queue: Queue, message: Message) -> None:
+    """Nobody has tried the message, so it has no back-off either."""
+    if message.state is State.BACKING_OFF:
+        queue.backlog.show(message, state.time.now_ms)
     message.receive_count -= 1
     if not message.receive_count:
         message.first_received_wall_ms = 0
+    message.returns_ms = 0
     state.tracker.change(message)
 
 
@@ -142,6 +160,8 @@ def _lease(
                 message.first_received_wall_ms = time.wall_ms
             message.receive_count += 1
             message.received_ms, message.lease = time.now_ms, _FRESH
+            if queue.backs_off:
+                message.returns_ms = queue.back_off_end_ms(message, time.now_ms)
             backlog.hide(message, until_ms)
             messages.append(message)
     totals.received += len(messages)
@@ -157,6 +177,9 @@ def _dead_letter(state: QueueState, source: Queue, message: Message, target: Que
     )
     if source.fifo:
         moved.born_ms, moved.sent_wall_ms = time.uptime_ms, time.wall_ms
+    else:  # it keeps its age, whenever either queue was paused
+        age_ms = source.counted_age_ms(message.born_ms, time)
+        moved.born_ms = max(target.last_birth_ms(age_ms, time), 0)
     target.backlog.add_message(group, moved)
     state.touch(target.name)
     if state.version >= 2:

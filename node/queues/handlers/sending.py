@@ -1,11 +1,13 @@
-"""Sending, with FIFO deduplication."""
+"""Sending, with FIFO deduplication and the queue's own limits."""
 
 import hashlib
 import struct
 
+from quorumq.client import controls
 from quorumq.node.queues import limits
 from quorumq.node.queues.commands import NewMessage, Send
 from quorumq.node.queues.replies import (
+    Error,
     Refused,
     Reply,
     Results,
@@ -31,21 +33,34 @@ def send(state: QueueState, queue: Queue, command: Send) -> Reply:
                 "The queue should either have ContentBasedDeduplication enabled or "
                 "MessageDeduplicationId provided explicitly",
             )
+    if queue.has_limits and (refusal := refusal_if_full(state, queue, command.messages)):
+        return refusal
     size_before = queue.backlog.size
     store = _store_once if queue.fifo else _store
-    limit = queue.message_bytes_max
-    results: list[int | Refused] = []
-    for new in command.messages:
-        if new.size > limit:
-            results.append(too_long(limit))
-        elif new.delay_s and new.delay_s > (
-            delay_s_max := queue.long_delay_s_max or limits.DELAY_S_MAX
-        ):
-            results.append(out_of_range("DelaySeconds", new.delay_s, 0, delay_s_max))
-        else:
-            results.append(store(state, queue, new))
+    results = [_fault_in(queue, new) or store(state, queue, new) for new in command.messages]
     state.totals_of(queue).sent += queue.backlog.size - size_before
     return Results(results)
+
+
+def refusal_if_full(state: QueueState, queue: Queue, messages: list[NewMessage]) -> Refused | None:
+    """A batch is refused whole, since no SDK retries single entries. This changes nothing."""
+    if not queue.limit_passed_by(len(messages), sum(new.size for new in messages)):
+        return None
+    added = _would_be_stored(state, queue, messages)
+    count, size = len(added), sum(new.size for new in added)
+    if not (count and (name := queue.limit_passed_by(count, size))):
+        return None
+    limit = int(queue.row.attributes[name])
+    if name == controls.MESSAGES_MAX:
+        held, more, unit = queue.backlog.size, count, "messages"
+    else:
+        held, more, unit = queue.backlog.bytes, size, "bytes"
+    remedy = "Try again once some are consumed." if more <= limit else "Send less at once."
+    return Refused(
+        Error.THROTTLED,
+        f"The queue {queue.name} has {held} {unit}, and {more} more would pass its limit "
+        f"{name}={limit}. Nothing was sent. {remedy}",
+    )
 
 
 def send_unless_duplicate(state: QueueState, queue: Queue, command: Send) -> Reply:
@@ -74,16 +89,45 @@ def fifo_digest(queue: Queue, *parts: bytes) -> bytes:
     return hashlib.blake2s(named, digest_size=16).digest()
 
 
-def _store_once(state: QueueState, queue: Queue, new: NewMessage, payload: int = 0) -> int:
-    now_ms = state.time.now_ms
-    scope = new.group.encode() if queue.deduplicates_by_group(now_ms) else b""
-    digest = fifo_digest(queue, b"send", scope, new.deduplication)
+def _fault_in(queue: Queue, new: NewMessage) -> Refused | None:
+    if new.size > queue.message_bytes_max:
+        return too_long(queue.message_bytes_max)
+    if new.delay_s and new.delay_s > (delay_s_max := queue.long_delay_s_max or limits.DELAY_S_MAX):
+        return out_of_range("DelaySeconds", new.delay_s, 0, delay_s_max)
+    return None
+
+
+def _would_be_stored(
+    state: QueueState, queue: Queue, messages: list[NewMessage]
+) -> list[NewMessage]:
+    valid = [new for new in messages if not _fault_in(queue, new)]
+    if not queue.fifo:
+        return valid
+    firsts: dict[bytes, NewMessage] = {}
+    for new in valid:
+        firsts.setdefault(_send_digest(state, queue, new), new)
+    return [new for digest, new in firsts.items() if not _number_sent_as(state, digest)]
+
+
+def _send_digest(state: QueueState, queue: Queue, new: NewMessage) -> bytes:
+    scope = new.group.encode() if queue.deduplicates_by_group(state.time.now_ms) else b""
+    return fifo_digest(queue, b"send", scope, new.deduplication)
+
+
+def _number_sent_as(state: QueueState, digest: bytes) -> int | None:
     if first := state.fifo_ids.get(digest):
         sent_ms, number = _FIRST_SEND.unpack(first)
-        if now_ms < sent_ms + limits.DEDUPLICATION_WINDOW_MS:
+        if state.time.now_ms < sent_ms + limits.DEDUPLICATION_WINDOW_MS:
             return int(number)
+    return None
+
+
+def _store_once(state: QueueState, queue: Queue, new: NewMessage, payload: int = 0) -> int:
+    digest = _send_digest(state, queue, new)
+    if earlier := _number_sent_as(state, digest):
+        return earlier
     number = _store(state, queue, new, payload)
-    state.fifo_ids.put(digest, _FIRST_SEND.pack(now_ms, number))
+    state.fifo_ids.put(digest, _FIRST_SEND.pack(state.time.now_ms, number))
     return number
 
 
@@ -91,6 +135,7 @@ def _store(state: QueueState, queue: Queue, new: NewMessage, payload: int = 0) -
     key, time = state.tracker.new_key(), state.time
     if not payload:
         state.tracker.add_payload(payload := key, new.payload)
+    size = new.size if state.version >= 3 else 0
     delay_ms = queue.delay_ms if new.delay_s is None else new.delay_s * 1000
     if delay_ms:
         visible_ms = time.now_ms + (0 if queue.fifo else delay_ms)
@@ -104,8 +149,9 @@ def _store(state: QueueState, queue: Queue, new: NewMessage, payload: int = 0) -
             sent_wall_ms=time.wall_ms,
             visible_ms=visible_ms,
             state=State.DELAYED,
+            size=size,
         )
         queue.backlog.add_message(new.group, message)
     else:
-        queue.backlog.add_waiting(new.group, key, payload, time)
+        queue.backlog.add_waiting(new.group, key, payload, size, time)
     return key

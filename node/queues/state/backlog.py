@@ -3,19 +3,22 @@
     send ----> waiting --+                  +--> delete, expiry, dead-letter queue
       |                  +--> IN_FLIGHT ----+
       +--> DELAYED --> READY <-- timeout ---+
+                         ^          |
+                         +---- BACKING_OFF
 
 A message that is sent without a delay starts out waiting. A queue may hold millions of those, so
-each is only 40 bytes in a page. Its first receive takes it out of the page and gives it a `Message`
+each is only 44 bytes in a page. Its first receive takes it out of the page and gives it a `Message`
 row, which it keeps from then on. It is now in flight: hidden until it is deleted, or until its
-timeout ends and it is ready to be received again. A delayed message has a row from the start,
-and becomes ready when its delay ends. A message can expire in any state, except during a long
-delay. `lanes.py` has the order in which messages are handed out.
+timeout ends and it is ready to be received again. If it has a back-off that ends later, it stays
+hidden until then, but counts as delayed. A delayed message has a row from the start, and becomes
+ready when its delay ends. A message can expire in any state, except during a long delay.
+`lanes.py` has the order in which messages are handed out.
 
 These invariants hold between any two calls:
 
 - A message is either in one page or in `messages`, and a lane exists only while it has a message.
-- No message's birth, timeout or delay is earlier than the *floor* for it. A floor may be too early,
-  as it is made exact only when time reaches it. So a timely delete costs no search.
+- No message's birth, timeout, back-off or delay is earlier than the *floor* for it. A floor may be
+  too early, as it is made exact only when time reaches it. So a timely delete costs no search.
 - Only rows are replicated, and the tracker is told of each change to one. All else is an index
   that `load` rebuilds, so no answer may depend on a floor, or on when lanes were ranked.
 
@@ -25,27 +28,43 @@ No operation looks at more than it hands out or removes, beside the few hot mess
 from collections.abc import Iterator
 from heapq import heappop
 
-from quorumq.node.queues.rows import UNBORN, LaneRow, Message, Row, State, Time, WaitingPage
+from quorumq.node.queues.rows import (
+    ESTIMATED_BYTES,
+    UNBORN,
+    LaneRow,
+    Message,
+    Row,
+    State,
+    Time,
+    WaitingPage,
+)
 from quorumq.node.queues.state import waiting
 from quorumq.node.queues.state.change_tracker import ChangeTracker
 from quorumq.node.queues.state.lanes import UNRANKED_MAX, Lane, Lanes
 from quorumq.node.queues.state.message_table import HOT_MAX, NEVER, MessageTable
-from quorumq.node.queues.state.waiting import BORN_MS, KEY, PAYLOAD
+from quorumq.node.queues.state.waiting import BORN_MS, KEY
 
-_WAITING, _WAITING_BYTES, _PAGE_BYTES = waiting.FIELDS, waiting.FIELDS.size, waiting.PAGE_BYTES
+_WAITING, _SIZED, _PAGE_BYTES = waiting.FIELDS, waiting.SIZED_FIELDS, waiting.PAGE_BYTES
 _READY, _DELAYED, _IN_FLIGHT = State.READY, State.DELAYED, State.IN_FLIGHT
+_BACKING_OFF = State.BACKING_OFF
 _UNKNOWN = -1  # time has always reached this floor
 
 
 class Backlog:
     def __init__(self, backlog_id: int, fifo: bool, tracker: ChangeTracker) -> None:
         self.id, self.fifo = backlog_id, fifo
-        self.size = self.in_flight = self.delayed = 0
+        self.size = self.bytes = self.in_flight = 0
+        self.delayed = self.backing_off = 0  # the first includes the second
         self.messages = MessageTable()
         self._tracker, self._census = tracker, tracker.census
         self._lanes = Lanes(backlog_id, fifo, self.messages, tracker)
-        self._born_floor_ms = self._timeout_floor_ms = self._delay_floor_ms = NEVER
+        self.born_floor_ms = self._timeout_floor_ms = NEVER
+        self._delay_floor_ms = self._back_off_floor_ms = NEVER
         self._born_floor_is_exact = True
+
+    @property
+    def group_count(self) -> int:
+        return len(self._lanes.by_key)
 
     @property
     def available(self) -> int:
@@ -64,21 +83,26 @@ class Backlog:
     def group_of(self, message: Message) -> str:
         return self._lanes.by_key[message.lane].group
 
-    def add_waiting(self, group: str, key: int, payload: int, time: Time) -> None:
+    def add_waiting(self, group: str, key: int, payload: int, size: int, time: Time) -> None:
         lane = self._lanes.by_group.get(group) or self._lanes.open(group)
-        born_ms = time.uptime_ms
-        fields = _WAITING.pack(key, payload, born_ms, time.wall_ms, time.now_ms)
-        if lane.pages and len((page := lane.pages[-1]).data) < _PAGE_BYTES:
+        born_ms, has_sizes = time.uptime_ms, self._tracker.header.version >= 3
+        if has_sizes:
+            fields = _SIZED.pack(key, payload, born_ms, time.wall_ms, time.now_ms, size)
+        else:
+            fields = _WAITING.pack(key, payload, born_ms, time.wall_ms, time.now_ms)
+        page = lane.pages[-1] if lane.pages else None
+        if page and len(page.data) < _PAGE_BYTES and page.has_sizes is has_sizes:
             page.data += fields
             self._tracker.change(page)
         else:
-            page = WaitingPage(self._tracker.new_key(), lane.key, bytearray(fields))
+            page = WaitingPage(self._tracker.new_key(), lane.key, bytearray(fields), has_sizes)
             self._tracker.add(page)
             if lane.pages:
                 self._tracker.pages_filled += 1
             self._add_page(lane, page, born_ms)
         lane.size += 1
         self.size += 1
+        self.bytes += size or ESTIMATED_BYTES
         self._census.messages += 1
 
     def add_message(self, group: str, message: Message) -> None:
@@ -108,6 +132,8 @@ class Backlog:
     def hide(self, message: Message, until_ms: int) -> None:
         if message.state is not _IN_FLIGHT:
             lane = self._lanes.unranked[message.lane] = self._lanes.by_key[message.lane]
+            if message.state is _BACKING_OFF:
+                self._unhide(message)
             lane.in_flight += 1
             self.in_flight += 1
         elif message.visible_ms == self._timeout_floor_ms:
@@ -120,7 +146,7 @@ class Backlog:
     def show(self, message: Message, since_ms: int) -> None:
         if message.state is not _READY:
             lane = self._unhide(message)
-            self.messages.make_ready(message, since_ms)
+            self.messages.move_on(message, _READY, since_ms)
             self._tracker.change(message)
             if not self.fifo:
                 lane.push(message.key)
@@ -132,7 +158,7 @@ class Backlog:
         self._tracker.remove(message)
         if lane.keys and lane.keys[0] == message.key:
             heappop(lane.keys)
-        self._shrink(lane)
+        self._shrink(lane, message)
 
     def look_at(self, group: str, key: int) -> Message | None:
         """A message in any state. It may be a copy."""
@@ -145,9 +171,9 @@ class Backlog:
             self.remove(message)
             return
         lane = self._lanes.by_group[group]
-        page_number, offset, _ = next(waiting.after(lane.pages or [], key - 1))
+        page_number, offset, message = next(waiting.after(lane.pages or [], key - 1))
         self._cut_waiting(lane, 1, page_number, offset)
-        self._shrink(lane)
+        self._shrink(lane, message)
 
     def groups(self) -> list[str]:
         return list(self._lanes.by_group)
@@ -158,7 +184,7 @@ class Backlog:
             first: int = _WAITING.unpack_from(pages[0].data)[KEY]
             if first > after:
                 return first
-            if _WAITING.unpack_from(pages[-1].data, -_WAITING_BYTES)[KEY] > after:
+            if waiting.last_key_in(pages[-1]) > after:
                 return next(waiting.after(pages, after))[2].key
         return None
 
@@ -177,9 +203,13 @@ class Backlog:
         a copy, and a change to it would be lost.
         """
         now_ms = time.now_ms
-        if self._born_floor_ms <= born_until_ms:
+        if self.born_floor_ms <= born_until_ms:
             steps = self.expire(born_until_ms, steps)
-        if self._timeout_floor_ms <= now_ms or self._delay_floor_ms + fifo_delay_ms <= now_ms:
+        if (
+            self._timeout_floor_ms <= now_ms
+            or self._back_off_floor_ms <= now_ms
+            or self._delay_floor_ms + fifo_delay_ms <= now_ms
+        ):
             revealed = self._reveal(time, fifo_delay_ms, -(-steps // reveal_steps))
             steps = max(steps - revealed * reveal_steps, 0)
         if len(self._lanes.unranked) > UNRANKED_MAX:
@@ -188,21 +218,19 @@ class Backlog:
             self.messages.cool()
         return steps
 
-    def next_due_ms(self, fifo_delay_ms: int, expiry_after_birth_ms: int) -> int | None:
-        """Before this time, `catch_up` has nothing to do."""
-        if not self.size:
-            return None
+    def next_reveal_ms(self, fifo_delay_ms: int) -> int:
+        """Before this time, `catch_up` has nothing to reveal."""
         if self._timeout_floor_ms == _UNKNOWN:
             self._timeout_floor_ms = self.messages.first_visible_ms(_IN_FLIGHT)
-        expiry_ms = self._born_floor_ms + expiry_after_birth_ms
-        return min(expiry_ms, self._timeout_floor_ms, self._delay_floor_ms + fifo_delay_ms)
+        delay_end_ms = self._delay_floor_ms + fifo_delay_ms
+        return min(self._timeout_floor_ms, self._back_off_floor_ms, delay_end_ms)
 
     def oldest_born_ms(self) -> int | None:
         if not self._born_floor_is_exact:
             waiting_ms, _ = self._lanes.oldest() or (NEVER, 0)
-            self._born_floor_ms = min(waiting_ms, self.messages.first_born_ms())
+            self.born_floor_ms = min(waiting_ms, self.messages.first_born_ms())
             self._born_floor_is_exact = True
-        return self._born_floor_ms if self.size else None
+        return self.born_floor_ms if self.size else None
 
     def expire(self, born_until_ms: int, steps: int) -> int:
         """Delete messages born by then, one a step. Return the steps left."""
@@ -232,11 +260,14 @@ class Backlog:
         if isinstance(row, WaitingPage):
             row.lane = lane.key  # one object serves for both
             self._add_page(lane, row, _WAITING.unpack_from(row.data)[BORN_MS])
-            count = len(row.data) // _WAITING_BYTES
+            count = waiting.count_in(row)
             lane.size += count
             self.size += count
+            self.bytes += waiting.bytes_in(row)
             self._census.messages += count
         else:
+            if row.state is _DELAYED and row.returns_ms:
+                row.state = _BACKING_OFF
             self._add_message(lane, row)
 
     def rows(self) -> Iterator[Row]:
@@ -258,8 +289,8 @@ class Backlog:
             self._lanes.rank()
         self._lanes.before_first_waiting_changes(lane)
         lane.pages = [page]
-        if born_ms < self._born_floor_ms:
-            self._born_floor_ms = born_ms
+        if born_ms < self.born_floor_ms:
+            self.born_floor_ms = born_ms
 
     def _add_message(self, lane: Lane, message: Message) -> None:
         if len(self._lanes.unranked) > UNRANKED_MAX:
@@ -267,8 +298,9 @@ class Backlog:
         self.messages.add_cold(message)
         lane.size += 1
         self.size += 1
+        self.bytes += message.size or ESTIMATED_BYTES
         self._census.messages += 1
-        self._born_floor_ms = min(self._born_floor_ms, message.born_ms)
+        self.born_floor_ms = min(self.born_floor_ms, message.born_ms)
         if message.state is _IN_FLIGHT:
             lane.in_flight += 1
             self.in_flight += 1
@@ -276,6 +308,8 @@ class Backlog:
         elif message.state is _DELAYED:
             self.delayed += 1
             self._delay_floor_ms = min(self._delay_floor_ms, message.visible_ms)
+        elif message.state is _BACKING_OFF:
+            self._count_as_backing_off(message)
         if self.fifo or message.state is _READY:
             lane.push(message.key)
         if self.fifo or message.state is not _DELAYED:
@@ -305,8 +339,8 @@ class Backlog:
 
     def _take_waiting(self, lane: Lane, limit: int) -> list[Message]:
         taken, hot = [], self.messages.hot
-        for fields in _WAITING.iter_unpack(self._cut_waiting(lane, limit)):
-            message = waiting.as_message(lane.key, fields)
+        for fields in self._cut_waiting(lane, limit):
+            message = waiting.as_message(lane.key, *fields)
             hot[message.key] = message
             self._tracker.add(message)
             taken.append(message)
@@ -314,27 +348,28 @@ class Backlog:
 
     def _cut_waiting(
         self, lane: Lane, limit: int, page_number: int = 0, offset: int = 0
-    ) -> bytearray:
-        """Take up to `limit` messages out of one page, and return them as they were packed."""
+    ) -> Iterator[tuple[int, ...]]:
+        """Take up to `limit` messages out of one page, and return the fields of each."""
         assert lane.pages
         self._lanes.before_first_waiting_changes(lane)
-        page, end = lane.pages[page_number], offset + limit * _WAITING_BYTES
+        layout = waiting.layout_of(page := lane.pages[page_number])
+        end = offset + limit * layout.size
         cut = page.data[offset:end]
         del page.data[offset:end]
         if page.data:
             self._tracker.change(page)
         else:
             self._tracker.remove(lane.pages.pop(page_number))
-        return cut
+        return layout.iter_unpack(cut)
 
     def _expire_waiting(self, lane: Lane, born_until_ms: int, steps: int) -> int:
         while steps and lane.pages:
-            first = _WAITING.unpack_from(lane.pages[0].data)
-            if first[BORN_MS] > born_until_ms:
+            first = waiting.first_in(lane.pages[0])
+            if first.born_ms > born_until_ms:
                 break
             self._cut_waiting(lane, 1)
-            self._tracker.remove_payload(first[PAYLOAD])
-            self._shrink(lane)
+            self._tracker.remove_payload(first.payload)
+            self._shrink(lane, first)
             steps -= 1
         return steps
 
@@ -345,8 +380,11 @@ class Backlog:
         """
         now_ms = time.now_ms
         timeouts_end = self._timeout_floor_ms <= now_ms
+        back_offs_end = self._back_off_floor_ms <= now_ms
         delays_end = self._delay_floor_ms + fifo_delay_ms <= now_ms
         due = self.messages.hidden_until(_IN_FLIGHT, now_ms, count) if timeouts_end else []
+        if back_offs_end:
+            due += self.messages.hidden_until(_BACKING_OFF, now_ms, count)
         if delays_end:
             delays = self.messages.hidden_until(_DELAYED, now_ms - fifo_delay_ms, count)
             due += [(visible_ms + fifo_delay_ms, key) for visible_ms, key in delays]
@@ -355,13 +393,29 @@ class Backlog:
             assert message is not None
             if message.born_ms == UNBORN:
                 self.messages.give_birth(message, time.uptime_ms)
-                self._born_floor_ms = min(self._born_floor_ms, time.uptime_ms)
-            self.show(message, due_ms)
+                self.born_floor_ms = min(self.born_floor_ms, time.uptime_ms)
+            if message.returns_ms > now_ms:
+                self._back_off(message)
+            else:
+                self.show(message, max(due_ms, message.returns_ms))
         if timeouts_end:
             self._timeout_floor_ms = self.messages.first_visible_ms(_IN_FLIGHT)
+        if back_offs_end:
+            self._back_off_floor_ms = self.messages.first_visible_ms(_BACKING_OFF)
         if delays_end:
             self._delay_floor_ms = self.messages.first_visible_ms(_DELAYED)
         return min(len(due), count)
+
+    def _back_off(self, message: Message) -> None:
+        self._unhide(message)
+        self.messages.move_on(message, _BACKING_OFF, message.returns_ms)
+        self._tracker.change(message)
+        self._count_as_backing_off(message)
+
+    def _count_as_backing_off(self, message: Message) -> None:
+        self.delayed += 1
+        self.backing_off += 1
+        self._back_off_floor_ms = min(self._back_off_floor_ms, message.visible_ms)
 
     def _unhide(self, message: Message) -> Lane:
         lane = self._lanes.unranked[message.lane] = self._lanes.by_key[message.lane]
@@ -372,15 +426,21 @@ class Backlog:
                 self._timeout_floor_ms = NEVER
         elif message.state is _DELAYED:
             self.delayed -= 1
+        elif message.state is _BACKING_OFF:
+            self.delayed -= 1
+            self.backing_off -= 1
+            if not self.backing_off:
+                self._back_off_floor_ms = NEVER
         return lane
 
-    def _shrink(self, lane: Lane) -> None:
+    def _shrink(self, lane: Lane, message: Message) -> None:
         self.size -= 1
+        self.bytes -= message.size or ESTIMATED_BYTES
         lane.size -= 1
         self._census.messages -= 1
         self._born_floor_is_exact = False
         if not lane.size:
             self._lanes.close(lane)
             if not self.size:
-                self._born_floor_ms = self._delay_floor_ms = NEVER
+                self.born_floor_ms = self._delay_floor_ms = NEVER
                 self._born_floor_is_exact = True

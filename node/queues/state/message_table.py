@@ -1,9 +1,9 @@
 """The messages of a backlog that have a row of their own: the delayed and the delivered.
 
 Most are deleted moments after their receive, so the latest few are *hot*: they are objects, and in
-no index. All others are *cold*: packed, and indexed by age and by the end of their delay or
-timeout. `get` makes a message hot, and only a hot one may be changed. Nodes differ in which
-messages are hot, so no answer may depend on it.
+no index. All others are *cold*: packed, and indexed by age and by the end of their delay,
+timeout or back-off. `get` makes a message hot, and only a hot one may be changed. Nodes differ in
+which messages are hot, so no answer may depend on it.
 """
 
 from collections.abc import Iterator
@@ -18,10 +18,11 @@ NEVER = 1 << 62
 
 TIMED = Struct(">2q")  # a time, and a key
 _KEY = Struct(">q")
-_BASICS = Struct(">5qB")
-_HISTORY = Struct(">6qBI")  # a message that has never been received has none
+_BASICS = Struct(">5qBI")
+_HISTORY = Struct(">7qBI")  # a message that has never been received has none
 _STATES, _LEASES = tuple(State), tuple(Lease)
-_READY, _DELAYED, _IN_FLIGHT = State.READY, State.DELAYED, State.IN_FLIGHT
+_READY = State.READY
+_HIDDEN_STATES = State.DELAYED, State.IN_FLIGHT, State.BACKING_OFF
 
 
 class MessageTable:
@@ -34,7 +35,7 @@ class MessageTable:
         # A history has a number in place of the name of the queue that the message came from.
         self._sources, self._source_numbers = [""], {"": 0}
         self._ages = SortedRecords(TIMED, TIMED.size)
-        self._hidden = {each: SortedRecords(TIMED, TIMED.size) for each in (_DELAYED, _IN_FLIGHT)}
+        self._hidden = {each: SortedRecords(TIMED, TIMED.size) for each in _HIDDEN_STATES}
 
     def get(self, key: int) -> Message | None:
         """The object may be changed until the next `cool`."""
@@ -73,22 +74,25 @@ class MessageTable:
             message.receive_count,
             message.received_ms,
             message.first_received_wall_ms,
+            message.returns_ms,
             message.lease,
             self._source_numbers[message.source],
         )
-        if history != (key, key, 0, 0, 0, 0, 0):
+        if history != (key, key, 0, 0, 0, 0, 0, 0):
             self._histories.add(_HISTORY.pack(key, *history))
 
-    def make_ready(self, message: Message, since_ms: int) -> None:
-        """This may be given a copy. It leaves a cold message cold, as a million may be due."""
+    def move_on(self, message: Message, state: State, visible_ms: int) -> None:
+        """For a hidden message, or a copy. A cold one stays cold, as a million may be due."""
         key, hidden_as, until_ms = message.key, message.state, message.visible_ms
-        message.state, message.visible_ms = _READY, since_ms
+        message.state, message.visible_ms = state, visible_ms
         if key not in self.hot:
             self._hidden[hidden_as].find(TIMED.pack(until_ms, key), REMOVE)
             self._basics.find(_KEY.pack(key), _basics_of(message))
+            if state is not _READY:
+                self._hidden[state].add(TIMED.pack(visible_ms, key))
 
     def give_birth(self, message: Message, born_ms: int) -> None:
-        """Start its retention. This may be given a copy, and `make_ready` must follow."""
+        """Start its retention. This may be given a copy, and `move_on` must follow."""
         if message.key not in self.hot:
             self._ages.find(TIMED.pack(message.born_ms, message.key), REMOVE)
             self._ages.add(TIMED.pack(born_ms, message.key))
@@ -134,8 +138,9 @@ class MessageTable:
         return message
 
     def _unpack(self, basics: tuple[int, ...], new_history: bytes | None = None) -> Message:
-        key, lane, born_ms, sent_wall_ms, visible_ms, state = basics
+        key, lane, born_ms, sent_wall_ms, visible_ms, state, size = basics
         message = Message(key, lane, key, key, born_ms, sent_wall_ms, visible_ms, _STATES[state])
+        message.size = size
         if history := self._histories.find(_KEY.pack(key), new_history):
             (
                 _,
@@ -144,6 +149,7 @@ class MessageTable:
                 message.receive_count,
                 message.received_ms,
                 message.first_received_wall_ms,
+                message.returns_ms,
                 lease,
                 source,
             ) = history
@@ -153,7 +159,7 @@ class MessageTable:
 
 def _basics_of(message: Message) -> bytes:
     times = message.born_ms, message.sent_wall_ms, message.visible_ms
-    return _BASICS.pack(message.key, message.lane, *times, message.state)
+    return _BASICS.pack(message.key, message.lane, *times, message.state, message.size)
 
 
 def _earliest(

@@ -5,8 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import starmap
 
-import msgspec
-
 from quorumq.node.queues import limits, shares
 from quorumq.node.queues.attributes import is_fifo
 from quorumq.node.queues.rows import (
@@ -23,7 +21,9 @@ from quorumq.node.queues.rows import (
     TopicRow,
     Totals,
     WaitingPage,
+    encode_row,
 )
+from quorumq.node.queues.state import pauses
 from quorumq.node.queues.state.backlog import Backlog
 from quorumq.node.queues.state.change_tracker import ChangeTracker
 from quorumq.node.queues.state.name_index import NameIndex
@@ -93,7 +93,10 @@ class QueueState:
     def catch_up(self, queue: Queue) -> bool:
         """Bring the queue up to the entry's time. Return False if the budget ran out."""
         backlog, time, size_before = queue.backlog, self.time, queue.backlog.size
-        born_until_ms = time.uptime_ms - queue.retention_ms
+        pause = queue.row.pause
+        if pause and pause.until_ms is not None and pause.until_ms <= time.now_ms:
+            self.resume(queue)
+        born_until_ms = queue.last_birth_ms(queue.retention_ms, time)
         reveal_steps = limits.REVEAL_STEPS if self.version >= 2 else 1
         self._steps = backlog.catch_up(
             time, queue.fifo_delay_ms, born_until_ms, self.take_steps(), reveal_steps
@@ -103,6 +106,10 @@ class QueueState:
             if self.version >= 2:
                 self.totals_of(queue).expired += expired
         return self._steps > 0
+
+    def resume(self, queue: Queue) -> None:
+        pauses.end(queue.row, self.time.uptime_ms, queue.backlog.oldest_born_ms())
+        self.tracker.change(queue.row)
 
     def take_expiries(self) -> Counter[str]:
         """How many messages of each queue have expired since the last call."""
@@ -167,7 +174,7 @@ class QueueState:
         """The same on every node that has applied the same entries. Reads the whole state."""
         digest = hashlib.sha256()
         for row in sorted(self.rows(), key=lambda row: row.key):
-            digest.update(msgspec.msgpack.encode(row))
+            digest.update(encode_row(row))
         return digest.hexdigest()
 
     def _load(self, rows: Iterable[Row]) -> None:

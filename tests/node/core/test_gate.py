@@ -5,6 +5,7 @@ import pytest
 from quorumq.cluster.entries import Proposal
 from quorumq.cluster.raft.proposer import Proposer
 from quorumq.node.core.gate import QueueGate
+from quorumq.node.core.room import Room
 from quorumq.node.queues import commands as c
 from quorumq.node.queues.machine import decode_call, encode_call
 from support.queue_machine import new_message
@@ -12,7 +13,7 @@ from support.queue_machine import new_message
 
 @pytest.fixture
 def gate(machine):
-    return QueueGate(lambda: machine.state)
+    return QueueGate(lambda: machine.state, Room(lambda: machine.state))
 
 
 def proposal(origin, command):

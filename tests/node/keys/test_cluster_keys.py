@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -84,8 +85,9 @@ def test_a_keys_life_through_the_commands(keyed):
     assert sends(first) == sends(second) == ["AccessDenied", "ok"]
     wait_for(lambda: listed(n1, "shop")["OldSecrets"][0]["LastUsed"], "the use to be noted")
     shown = command(n1, "list")
-    assert "shop cluster just now send mail old secret just now" in " ".join(shown.split())
-    assert "filed file (n1, n2, n3) never send *" in " ".join(shown.split())
+    words = " ".join(shown.split())
+    assert re.search(r"shop cluster just now [\w. ]+ send mail old secret just now", words)
+    assert "filed file (n1, n2, n3) never 0 0 0 B 0 B send *" in words
     assert first[1] not in shown + command(n1, "list", "--json")
 
     command(n1, "revoke", "shop", "--old-secrets", "--yes")

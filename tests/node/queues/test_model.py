@@ -7,6 +7,7 @@ import os
 from collections import Counter
 from contextlib import closing
 from copy import deepcopy
+from math import inf
 
 import msgspec
 import pytest
@@ -18,9 +19,9 @@ from quorumq.node.queues import limits, shares
 from quorumq.node.queues.containers import sorted_list, sorted_records
 from quorumq.node.queues.machine import VERSION, apply, decode_call, encode_call
 from quorumq.node.queues.replies import Again, Done, Published, Received, Refused, Results
-from quorumq.node.queues.rows import Message, WaitingPage
+from quorumq.node.queues.rows import UNBORN, Message, WaitingPage
 from quorumq.node.queues.state import backlog as backlog_module
-from quorumq.node.queues.state import lanes, message_table
+from quorumq.node.queues.state import lanes, message_table, waiting
 from quorumq.node.queues.state.queue_state import QueueState
 from quorumq.node.storage import database, store
 from support.queue_machine import WALL_MS, ClockedQueues, receipts_in
@@ -59,7 +60,8 @@ def payload_keys(rows):
         if isinstance(row, Message):
             keys.append(row.payload_key)
         elif isinstance(row, WaitingPage):
-            keys += map(shares.stored_key, memoryview(bytes(row.data)).cast("q")[1::5])
+            messages = waiting.layout_of(row).iter_unpack(row.data)
+            keys += [shares.stored_key(fields[waiting.PAYLOAD]) for fields in messages]
     return sorted(keys)
 
 
@@ -83,12 +85,12 @@ class Referee:
         self.key_tables[state.access.revision] = self.model.access_keys
 
     def check(self, state, call, reply):
+        self.model.move_clocks(state.time.now_ms, state.time.uptime_ms)
         if call.command == c.Refresh(""):
             return
         if isinstance(call.command, c.TopicCommand) and reply == Again():
             self._check_queues(state)  # test_topics.py says when it must be outdated
             return
-        self.model.now_ms, self.model.uptime_ms = state.time.now_ms, state.time.uptime_ms
         self.model.version = state.version
         allowed_by = self.key_tables[call.access_revision]
         expected = self.model.apply(
@@ -131,8 +133,12 @@ class Referee:
         for name, queue in state.queues.items():
             stored = [state.tracker.payloads[key] for key in payload_keys(queue.backlog.rows())]
             assert sorted(stored) == sorted(each.body for each in self.model.queues[name].messages)
-            births = [each.born_ms for each in self.model.queues[name].messages]
-            assert queue.backlog.oldest_born_ms() == min(births, default=None)
+            ages = {each.age_ms for each in self.model.queues[name].messages} - {None}
+            born_ms = queue.backlog.oldest_born_ms()
+            if ages:
+                assert queue.counted_age_ms(born_ms, state.time) == max(ages)
+            else:
+                assert born_ms == (UNBORN if queue.backlog.size else None)
 
     def _translated(self, command):
         match command:
@@ -165,9 +171,18 @@ class Referee:
         assert list(state.queues) == list(self.model.queues)
         for name, wanted in self.model.queues.items():
             backlog, tasks = state.queues[name].backlog, state.queues[name].row.tasks
-            counts = [len(wanted.those(each)) for each in ("ready", "in flight", "delayed")]
-            assert [backlog.available, backlog.in_flight, backlog.delayed] == counts
-            assert state.queues[name].row.totals.expired == wanted.expired
+            assert Counter(each.state for each in wanted.messages) == Counter(
+                {
+                    "ready": backlog.available,
+                    "in flight": backlog.in_flight,
+                    "delayed": backlog.delayed - backlog.backing_off,
+                    "backing off": backlog.backing_off,
+                }
+            )
+            assert backlog.bytes == sum(each.size for each in wanted.messages)
+            totals = state.queues[name].row.totals
+            assert (totals.expired, totals.over_limit) == (wanted.expired, wanted.over_limit)
+            assert bool(state.queues[name].row.pause) == bool(wanted.paused_until_ms)
             assert state.queues[name].row.tags == wanted.tags
             self.messages.update(zip(places_in(backlog), wanted.messages, strict=True))
             sources = [each for each in state.queues.values() if each.dead_letter_queue == name]
@@ -179,10 +194,12 @@ class Referee:
 
     def _check_timer(self, state, queue, wanted):
         """The leader may be woken too early, but never too late."""
-        due_ms, time = queue.next_due_ms(state.time), state.time
-        assert (due_ms is None) == (not wanted.messages)
+        due_ms = queue.next_due_ms(state.time) or inf
+        assert due_ms <= (wanted.paused_until_ms or inf)
+        assert due_ms == inf or wanted.messages or wanted.paused_until_ms
         for each in wanted.messages:
-            assert due_ms <= time.now_ms + each.born_ms + queue.retention_ms - time.uptime_ms
+            if each.age_ms is not None and not wanted.paused_until_ms:
+                assert due_ms <= state.time.now_ms + queue.retention_ms - each.age_ms
             delay_ms = queue.fifo_delay_ms if each.state == "delayed" else 0
             assert each.state == "ready" or due_ms <= each.visible_ms + delay_ms
 
@@ -201,6 +218,7 @@ def small_indexes(seed, monkeypatch):
 def run(seed, folder, referee=None):
     """Return how often each kind of reply came."""
     commands, live, seen = Commands(seed), ClockedQueues(), Counter()
+    live.advance(seconds=10**7)  # no dead letter is then born before the start of uptime
     with closing(Restored(folder)) as copy:
         for entry in range(1, ENTRIES + 1):
             commands.pass_time(live)
@@ -221,6 +239,7 @@ def run(seed, folder, referee=None):
                     c.UNCHECKED,
                     live.state.access.revision,
                 )
+                seen["held back"] += isinstance(reply, Received) and bool(reply.held_back_by)
                 seen["delivered"] += isinstance(reply, Received) and len(reply.messages)
 
             if commands.random.random() < 0.04 or entry == ENTRIES:
@@ -245,6 +264,7 @@ def test_the_machine_the_model_and_a_restored_copy_agree(seed, tmp_path):
     seen = run(seed, tmp_path, Referee())
     assert seen["delivered"] > 100
     assert seen[Published] > 20
+    assert seen["held back"] > 0
 
 
 @pytest.mark.parametrize("seed", range(SEEDS // 2))

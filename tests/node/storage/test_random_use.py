@@ -18,6 +18,7 @@ from quorumq.node.core.memory import estimate_bytes
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.queues import commands as c
 from quorumq.node.queues.machine import VERSION, apply, decode_call, encode_call
+from quorumq.node.queues.rows import encode_row
 from quorumq.node.storage import reading
 from quorumq.node.storage.store import Store
 from support.queue_machine import ClockedQueues
@@ -110,7 +111,7 @@ class Replica:
 
 def assert_holds_exactly(replica, reference):
     """The reference never checkpoints, so its tracker has every payload."""
-    rows = {row.key: msgspec.msgpack.encode(row) for row in reference.rows()}
+    rows = {row.key: encode_row(row) for row in reference.rows()}
     assert replica.stored() == {"state": rows, "payloads": reference.tracker.payloads}
     with reading.read_transaction(replica.store.path) as connection:
         second_record = connection.execute("SELECT state_sum, row_count FROM checks").fetchall()
