@@ -57,6 +57,10 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations: { summary: "Sends are refused because a disk or memory is nearly full." }
+      - alert: QuorumqQueueRefused
+        expr: max by (job, queue) (max_over_time(quorumq_queue_sends_refused[5m])) == 1
+        labels: { severity: critical }
+        annotations: { summary: "{{ $labels.queue }} is filling a disk or memory, so sends to it are refused." }
       - alert: QuorumqMemoryLow
         expr: quorumq_state_memory_bytes > 0.8 * quorumq_state_memory_max_bytes
         for: 5m
@@ -107,3 +111,18 @@ groups:
         for: 1m
         labels: { severity: warning }
         annotations: { summary: "Messages of {{ $labels.queue }} are being dead-lettered." }
+      - alert: QuorumqQueueNearLimit
+        expr: max by (job, queue) (quorumq_queue_limit_used_ratio) > 0.9
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.queue }} is at over 90% of its limit." }
+      - alert: QuorumqCopiesOverLimit
+        expr: max by (job, queue) (increase(quorumq_queue_over_limit_total[15m])) > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations: { summary: "A topic is filling {{ $labels.queue }} beyond its limit." }
+      - alert: QuorumqQueuePaused
+        expr: max by (job, queue) (quorumq_queue_paused) == 1
+        for: 1h
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.queue }} has been paused for over an hour." }

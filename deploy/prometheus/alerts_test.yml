@@ -120,6 +120,16 @@ tests:
             exp_annotations: { summary: "Sends are refused because a disk or memory is nearly full." }
   - interval: 1m
     input_series:
+      - { series: 'quorumq_queue_sends_refused{job="faulty",instance="n1",queue="jobs"}', values: _x22 1 stale }
+      - { series: 'quorumq_queue_sends_refused{job="sound",instance="n1",queue="jobs"}', values: 1 stale }
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: QuorumqQueueRefused
+        exp_alerts:
+          - exp_labels: { severity: critical, job: faulty, queue: jobs }
+            exp_annotations: { summary: "jobs is filling a disk or memory, so sends to it are refused." }
+  - interval: 1m
+    input_series:
       - { series: 'quorumq_state_memory_bytes{job="faulty",instance="n1"}', values: 81x30 }
       - { series: 'quorumq_state_memory_bytes{job="sound",instance="n1"}', values: 79x30 }
       - { series: 'quorumq_state_memory_max_bytes{job="faulty",instance="n1"}', values: 100x30 }
@@ -222,3 +232,33 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, job: faulty, queue: jobs }
             exp_annotations: { summary: "Messages of jobs are being dead-lettered." }
+  - interval: 1m
+    input_series:
+      - { series: 'quorumq_queue_limit_used_ratio{job="faulty",instance="n1",queue="jobs"}', values: 1x30 }
+      - { series: 'quorumq_queue_limit_used_ratio{job="sound",instance="n1",queue="jobs"}', values: 0.5x30 }
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: QuorumqQueueNearLimit
+        exp_alerts:
+          - exp_labels: { severity: warning, job: faulty, queue: jobs }
+            exp_annotations: { summary: "jobs is at over 90% of its limit." }
+  - interval: 1m
+    input_series:
+      - { series: 'quorumq_queue_over_limit_total{job="faulty",instance="n1",queue="jobs"}', values: 0+1x30 }
+      - { series: 'quorumq_queue_over_limit_total{job="sound",instance="n1",queue="jobs"}', values: 4x30 }
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: QuorumqCopiesOverLimit
+        exp_alerts:
+          - exp_labels: { severity: warning, job: faulty, queue: jobs }
+            exp_annotations: { summary: "A topic is filling jobs beyond its limit." }
+  - interval: 1m
+    input_series:
+      - { series: 'quorumq_queue_paused{job="faulty",instance="n1",queue="jobs"}', values: 1x70 }
+      - { series: 'quorumq_queue_paused{job="sound",instance="n1",queue="jobs"}', values: _x40 1x30 }
+    alert_rule_test:
+      - eval_time: 65m
+        alertname: QuorumqQueuePaused
+        exp_alerts:
+          - exp_labels: { severity: warning, job: faulty, queue: jobs }
+            exp_annotations: { summary: "jobs has been paused for over an hour." }

@@ -3,14 +3,17 @@
 import re
 import shutil
 import subprocess
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 
 import pytest
 from botocore.exceptions import ClientError
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
-from support.operator import outrun, quorumq, refusal, set_aside, wait_for_log
+from support.load import Load
+from support.operator import metrics_of, outrun, quorumq, refusal, set_aside, wait_for_log
+from support.protocols import name_of
 
 pytestmark = pytest.mark.nodes
 
@@ -35,15 +38,20 @@ def small(tmp_path):
 
 
 class Stock:
+    """One queue alone cannot reach the reserve, so this goes on in others."""
+
     def __init__(self, node):
         self.sqs = sdk.client(node.url, config=sdk.NO_RETRIES)
-        self.url, self.sent, self.refusal = sdk.new_queue(self.sqs), [], None
+        self.urls, self.sent, self.refusal = [sdk.new_queue(self.sqs)], [], None
 
     def send(self):
         body = f"{len(self.sent):04} " + "x" * 200_000
         try:
-            self.sqs.send_message(QueueUrl=self.url, MessageBody=body)
+            self.sqs.send_message(QueueUrl=self.urls[-1], MessageBody=body)
         except ClientError as error:
+            if "among the largest queues" in str(error):
+                self.urls.append(sdk.new_queue(self.sqs))
+                return self.send()
             self.refusal = error.response
             return False
         self.sent.append(body)
@@ -58,14 +66,53 @@ class Stock:
         wait_for(lambda: not all(self.send() for _ in range(10)), "the disks to fill")
         return self
 
+    def drain(self, node):
+        sqs = sdk.client(node.url)
+        return [body for url in self.urls for body in sdk.drain(sqs, url, wait_s=0)]
+
     def check(self, node):
-        assert sorted(sdk.drain(sdk.client(node.url), self.url)) == self.sent
+        assert sorted(self.drain(node)) == self.sent
 
 
 def wipe(node):
     node.kill()
     shutil.rmtree(node.data / "group-0")
     (node.data / "identity.json").unlink()
+
+
+def test_a_flood_into_one_queue_is_refused_while_another_serves_without_an_error(small):
+    for node in small.nodes[:2]:
+        mount(node.data, "remount", "size=1g")
+    node, refusals = small.nodes[0], []
+    sqs, sns = (sdk.client(node.url, config=sdk.NO_RETRIES, service=s) for s in ("sqs", "sns"))
+    sdk.subscribe(sns, topic := sdk.new_topic(sns), flooded := sdk.new_queue(sqs))
+
+    def flood(_):
+        while len(refusals) < 1000:
+            try:
+                sqs.send_message(QueueUrl=flooded, MessageBody="x" * 100_000)
+            except ClientError as error:
+                refusals.append(error.response)
+
+    with Load(sdk.client(small.nodes[1].url, config=sdk.NO_RETRIES)), ThreadPoolExecutor(8) as pool:
+        list(pool.map(flood, range(8)))
+    named = f"The disk of n3 is filling up, and {name_of(flooded)} is among the largest queues."
+    assert all(named in each["Error"]["Message"] for each in refusals)
+    assert {each["ResponseMetadata"]["HTTPStatusCode"] for each in refusals} == {503}
+
+    def is_reported():  # a refusal may end by itself, when the log is trimmed
+        with suppress(ClientError):
+            sns.publish(TopicArn=topic, Message="x" * 200_000)
+            return False
+        gauge = metrics_of(node).get(f'quorumq_queue_sends_refused{{queue="{name_of(flooded)}"}}')
+        return gauge and f"refused: {name_of(flooded)}." in quorumq(
+            "status", "--endpoint", node.url
+        )
+
+    wait_for(is_reported, "the metrics and the status to name the queue")
+    wait_for_log(node, f"sends to the largest queues are refused: {name_of(flooded)}.")
+    sqs.purge_queue(QueueUrl=flooded)
+    sqs.send_message(QueueUrl=flooded, MessageBody="again")
 
 
 def test_a_nearly_full_disk_refuses_sends_until_a_few_messages_are_consumed(small):
@@ -83,8 +130,8 @@ def test_a_nearly_full_disk_refuses_sends_until_a_few_messages_are_consumed(smal
 
     # That frees far less than half of the file.
     for _ in range(6):
-        messages = sdk.receive(stock.sqs, stock.url)
-        sdk.delete_all(stock.sqs, stock.url, messages)
+        messages = sdk.receive(stock.sqs, stock.urls[0])
+        sdk.delete_all(stock.sqs, stock.urls[0], messages)
         consumed = {each["Body"] for each in messages}
         stock.sent = [body for body in stock.sent if body not in consumed]
     wait_for(lambda: not small.nodes[0].status()["short_of_space"], "sends to resume")
@@ -128,7 +175,8 @@ def test_a_stale_follower_on_a_full_disk_frees_what_was_deleted(small, free_mib)
     old = Stock(leader).fill_up()
     stale.kill()
     mount(stale.data, "remount", f"size={shutil.disk_usage(stale.data).used + (free_mib << 20)}")
-    old.sqs.delete_queue(QueueUrl=old.url)
+    for url in old.urls:
+        old.sqs.delete_queue(QueueUrl=url)
     new = Stock(leader).fill(20)
     outrun(small, stale)
 
@@ -173,5 +221,5 @@ def test_set_aside_files_stay_and_the_node_says_what_to_free(small, tmp_path):
     quorumq("recover", "--yes", "--data", copy, **node.environment)
     node.start()
     wait_for(node.is_ready, "the survivor")
-    recovered = sdk.drain(sdk.client(node.url), stock.url)
+    recovered = stock.drain(node)
     assert set() < set(recovered) < set(stock.sent)

@@ -71,6 +71,8 @@ def test_an_application_sees_no_error_while_a_host_dies_and_the_rest_restart(
                 site.wait_until_ready()
         boto3.session.Session().client("sns", endpoint_url=site.urls[0]).create_topic(Name="t")
         assert "leader" in quorumq("member", "list", **site.variables)
+        quorumq("queue", "create", "limited", "MaximumMessages=5", **site.variables)
+        quorumq("queue", "pause", "limited", **site.variables)
 
         sent = f"quorumq_queue_sent_total == {len(load.sent)}"
         wait_for(lambda: len(query(sent)) == 3, "Prometheus to have each node's count")
@@ -85,7 +87,8 @@ def test_an_application_sees_no_error_while_a_host_dies_and_the_rest_restart(
 
         for panel in json.loads((DEPLOY / "grafana-dashboard.json").read_text())["panels"]:
             wait_for(lambda panel=panel: has_data(panel), f"data in {panel['title']!r}")
-        for metric in set(re.findall(r"quorumq_\w+", (site.folder / "alerts.yml").read_text())):
+        alerted_on = set(re.findall(r"quorumq_\w+", (site.folder / "alerts.yml").read_text()))
+        for metric in alerted_on - {"quorumq_queue_sends_refused"}:  # that takes a small disk
             assert query(f"last_over_time({metric}[5m])"), metric
 
 

@@ -3,6 +3,8 @@
 import asyncio
 import itertools
 import shutil
+from contextlib import suppress
+from functools import partial
 
 import pytest
 from botocore.exceptions import ClientError
@@ -13,7 +15,9 @@ from quorumq.client.transport import Credentials, Transport
 from quorumq.node.config.memory_limit import usable_memory_bytes
 from support import sdk
 from support.crowd import run_crowd
+from support.load import Load
 from support.operator import metrics_of, quorumq, refusal, wait_for_log
+from support.protocols import name_of
 from support.sites import https
 from support.system import memory_mib
 
@@ -35,7 +39,7 @@ def in_parallel(node, client):
             try:
                 await client(transport.call)
             except Unreachable as error:
-                if "is nearly full" not in str(error):
+                if "The memory of" not in str(error):
                     raise
 
         async with Transport(
@@ -49,12 +53,21 @@ def in_parallel(node, client):
 class Flood:
     """Small messages, each in a group of its own if `is_grouped`."""
 
-    def __init__(self, node, is_grouped=False, **attributes):
+    def __init__(self, node, is_grouped=False):
         self._node, self._is_grouped, self._numbers = node, is_grouped, itertools.count()
         self.sqs = sdk.client(node.url, config=sdk.NO_RETRIES)
-        self.url, self.waiting = sdk.new_queue(self.sqs, **attributes), set()
+        self.urls, self.waiting = [sdk.new_queue(self.sqs)], set()
 
     def fill(self):
+        """One queue alone cannot reach the reserve, so this goes on in others."""
+        while True:
+            self.fill_last_queue()
+            if self._node.status()["short_of_memory"]:
+                return len(self.waiting)
+            with suppress(ClientError):  # a follower may not yet know that the memory is full
+                self.urls.append(sdk.new_queue(self.sqs))
+
+    def fill_last_queue(self):
         async def send(call):
             while True:
                 bodies = [str(next(self._numbers)) for _ in range(10)]
@@ -62,24 +75,25 @@ class Flood:
                 if self._is_grouped:
                     for entry in entries:
                         entry["MessageGroupId"] = entry["Id"]
-                await call("SendMessageBatch", {"QueueUrl": self.url, "Entries": entries})
+                await call("SendMessageBatch", {"QueueUrl": self.urls[-1], "Entries": entries})
                 self.waiting.update(bodies)
 
         in_parallel(self._node, send)
-        return len(self.waiting)
 
     def receive_all(self, deletes):
-        async def receive(call):
-            request = {"QueueUrl": self.url, "MaxNumberOfMessages": 10, "VisibilityTimeout": 3600}
+        async def receive(url, call):
+            request = {"QueueUrl": url, "MaxNumberOfMessages": 10, "VisibilityTimeout": 3600}
             while messages := (await call("ReceiveMessage", request)).get("Messages"):
                 if deletes:
                     entries = [
-                        {"Id": m["Body"], "ReceiptHandle": m["ReceiptHandle"]} for m in messages
+                        {"Id": m["MessageId"], "ReceiptHandle": m["ReceiptHandle"]}
+                        for m in messages
                     ]
-                    await call("DeleteMessageBatch", {"QueueUrl": self.url, "Entries": entries})
+                    await call("DeleteMessageBatch", {"QueueUrl": url, "Entries": entries})
                     self.waiting -= {message["Body"] for message in messages}
 
-        in_parallel(self._node, receive)
+        for url in self.urls:
+            in_parallel(self._node, partial(receive, url))
 
 
 def peaks_mib(cluster):
@@ -92,12 +106,21 @@ def test_the_smallest_member_stops_sends_until_messages_are_consumed(tmp_path):
         small.environment |= limited_to(256) | {"QUORUMQ_FRONTS": "0"}
         flood = Flood(cluster.start().nodes[0], is_grouped=True)
         sns = sdk.client(other.url, config=sdk.NO_RETRIES, service="sns")
-        sdk.subscribe(sns, topic := sdk.new_topic(sns), flood.url)
+        sdk.subscribe(sns, topic := sdk.new_topic(sns), url := flood.urls[0])
+        with Load(sdk.client(other.url, config=sdk.NO_RETRIES)):
+            flood.fill_last_queue()
+
+        def use_up_what_the_load_has_left():
+            for _ in range(1000):
+                sns.publish(TopicArn=topic, Message="more")
+
+        with pytest.raises(ClientError, match=f"of n3 is filling up, and {name_of(url)} is among"):
+            use_up_what_the_load_has_left()
         flood.fill()
 
         def assert_refused():
             for grow in (
-                lambda: flood.sqs.send_message(QueueUrl=flood.url, MessageBody="more"),
+                lambda: flood.sqs.send_message(QueueUrl=url, MessageBody="more"),
                 lambda: sns.publish(TopicArn=topic, Message="more"),
                 lambda: sdk.new_queue(flood.sqs),
             ):
@@ -107,7 +130,7 @@ def test_the_smallest_member_stops_sends_until_messages_are_consumed(tmp_path):
                     grow()
 
         assert_refused()
-        assert flood.sqs.create_queue(QueueName=flood.url.rpartition("/")[2])
+        assert flood.sqs.create_queue(QueueName=name_of(url))
         assert "the memory of n3 is nearly full" in quorumq("status", "--endpoint", other.url)
         metrics = metrics_of(small)
         assert metrics["quorumq_sends_refused"] == 1
@@ -120,7 +143,7 @@ def test_the_smallest_member_stops_sends_until_messages_are_consumed(tmp_path):
 
         flood.receive_all(deletes=True)
         assert flood.waiting == set()
-        flood.sqs.send_message(QueueUrl=flood.url, MessageBody="again")
+        flood.sqs.send_message(QueueUrl=url, MessageBody="again")
 
 
 @pytest.mark.timeout(600)
@@ -147,7 +170,8 @@ def test_a_cluster_is_filled_and_drained_three_times_and_a_full_follower_is_rebu
         rebuilt.kill()
         shutil.rmtree(rebuilt.data)
         cluster.start()
-        assert sdk.counts(sdk.client(rebuilt.url), flood.url) == (0, count, 0)
+        sqs = sdk.client(rebuilt.url)
+        assert sum(sdk.counts(sqs, url)[1] for url in flood.urls) == count
         assert max(peaks_mib(cluster)) < LIMIT_MIB
 
 

@@ -71,11 +71,11 @@ def delete_all(sqs, url, messages):
     assert "Failed" not in sqs.delete_message_batch(QueueUrl=url, Entries=entries)
 
 
-def drain(sqs, url):
+def drain(sqs, url, wait_s=1):
     """Receive and delete until the queue is empty. Return the bodies."""
     bodies = []
     while counts(sqs, url) != (0, 0, 0):
-        while messages := receive(sqs, url, WaitTimeSeconds=1, VisibilityTimeout=600):
+        while messages := receive(sqs, url, WaitTimeSeconds=wait_s, VisibilityTimeout=600):
             bodies += [message["Body"] for message in messages]
             delete_all(sqs, url, messages)
     return bodies

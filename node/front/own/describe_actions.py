@@ -71,12 +71,13 @@ def describe_topic(caller: TopicCaller, request: parameters.DescribeTopic) -> St
     page = []
     for each in found.subscriptions[request.offset or 0 :][:SUBSCRIPTIONS_PER_PAGE]:
         may_see = caller.has_right(QUEUE, each.queue, None)
-        is_missing = may_see and (yield seam.ReadQueue(each.queue)) == NO_QUEUE
+        queue = (yield seam.ReadQueue(each.queue)) if may_see else None
         page.append(
             {
                 "SubscriptionArn": caller.subscription_arn(row.name, each.number),
                 "Queue": each.queue,
-                "IsQueueMissing": is_missing,
+                "IsQueueMissing": queue == NO_QUEUE,
+                "IsQueuePaused": isinstance(queue, seam.QueueDetails) and bool(queue.row.pause),
                 "DeadLetterQueue": each.dead_letter_queue,
                 "Attributes": each.attributes,
             }

@@ -1,6 +1,6 @@
 // What the node that serves this page can see, what that means for sends, and what to do.
 
-import { time } from "./parts.js";
+import { number, time } from "./parts.js";
 
 const SILENT_S = 1.7; // nodes ping each other once a second
 
@@ -28,6 +28,11 @@ function unanswered(error, at, name) {
       "It may be down or frozen, or this browser may have lost its network.",
     "Sends through it probably fail too. The other nodes serve without it if they are a majority.",
     "To find out, open the console of another node.");
+}
+
+function crowdedOut([resource, { member, count, largest }]) {
+  const named = largest.length ? `: ${largest.join(", ")}` : "";
+  return `The ${resource} of ${member} is filling up, so sends to the largest queues (${number(count)}) are refused${named}.`;
 }
 
 function ofCluster(status) {
@@ -63,6 +68,11 @@ function ofCluster(status) {
     return bad("Sends refused",
       `The memory of ${status.short_of_memory.join(" and ")} is nearly full. ${seen}`,
       "Every node refuses sends. Consume messages, or raise memory_limit_bytes.");
+  }
+  const crowded = Object.entries(status.crowded_out ?? {}).map(crowdedOut);
+  if (crowded.length) {
+    const remedy = "Smaller queues still take sends. Consume or purge the largest, and give them a limit.";
+    return { tone: "warn", words: "Some sends refused", advice: [`${crowded.join(" ")} ${seen}`, remedy] };
   }
   const absent = [...unheard, ...unready];
   const words = `${status.members.length - absent.length} of ${status.members.length} nodes ready`;

@@ -2,12 +2,17 @@
 
 import { call } from "./api.js";
 import { h } from "./dom.js";
-import { badge, table, time } from "./parts.js";
+import { badge, bytes, number, table, time } from "./parts.js";
 
 const rights = (key) => key.Rights === null
   ? "administrator"
   : Object.entries(key.Rights).filter(([, patterns]) => patterns.length)
     .map(([right, patterns]) => h("div", {}, h("span", { class: "dim" }, right, " "), patterns.join(", ")));
+
+const traffic = ({ LastHour }) => [
+  `${number(LastHour.Requests)} requests, ${number(LastHour.Errors)} failed`,
+  h("small", {}, `${bytes(LastHour.BytesIn)} in, ${bytes(LastHour.BytesOut)} out`),
+];
 
 const COLUMNS = [
   ["Key", "name", (key) => [
@@ -16,6 +21,7 @@ const COLUMNS = [
   ]],
   ["Rights", "text", (key) => (key.IsRevoked ? badge("revoked", "bad") : [key.IsSuspended && badge("suspended", "warn"), rights(key)])],
   ["Origin", "wide", (key) => (key.Origin === "file" ? `settings of ${key.InSettingsOf.join(", ")}` : "cluster")],
+  ["Last hour", "figure wide", traffic],
   ["Last used, roughly", "figure", (key) => (key.LastUsed ? time(key.LastUsed * 1000) : "not seen")],
 ];
 

@@ -25,6 +25,11 @@ export function duration(seconds) {
   return `${Math.floor(seconds / size)} ${unit}${rest ? ` ${rest} ${next[1]}` : ""}`;
 }
 
+export function bytes(size) {
+  const [scale, unit] = [[2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"]].find(([each]) => size >= each) ?? [];
+  return scale ? `${number((size / scale).toFixed(1))} ${unit}` : `${size} B`;
+}
+
 export const card = (title, ...content) => h("section", { class: "card" }, h("h2", {}, title), content);
 
 export const tile = (label, value, picture) =>

@@ -3,11 +3,12 @@
 import { address } from "./address.js";
 import { call, Failure, lastPart, unlessDenied } from "./api.js";
 import { chart, record } from "./charts.js";
+import { controlFacts, pauseQueue, resumeQueue, stateBadges } from "./controls.js";
 import { linkIn } from "./dead_letters.js";
 import { h } from "./dom.js";
 import { cancelRedrive, redrive, redriveFound, redriveTheOthers, sendMessage } from "./message_forms.js";
 import { messageList } from "./messages.js";
-import { badge, button, card, duration, empty, facts, number, queueLink, tagsCard, tile, time } from "./parts.js";
+import { badge, button, bytes, card, duration, empty, facts, number, queueLink, tagsCard, tile, time } from "./parts.js";
 import { deleteQueue, editQueue, purgeQueue, sizeOf } from "./queue_forms.js";
 import { rates } from "./queues.js";
 import { isNarrow } from "./search.js";
@@ -28,6 +29,7 @@ function settings(attributes) {
     ...(attributes.MaximumDelaySeconds ? [["Longest delay", seconds("MaximumDelaySeconds")]] : []),
     ["Long poll", seconds("ReceiveMessageWaitTimeSeconds")],
     ["Largest message", `${number(attributes.MaximumMessageSize)} bytes`],
+    ...controlFacts(attributes),
     ["Created", time(attributes.CreatedTimestamp * 1000)],
     ...optional.filter((name) => attributes[name]).map((name) => [name, attributes[name]]),
   ]);
@@ -100,16 +102,19 @@ function overview(name, queue) {
     h("div", { class: "heading" },
       h("h1", {}, name),
       badge(attributes.FifoQueue ? "FIFO" : "standard"),
+      stateBadges(summary),
       h("div", { class: "tools" },
         may("send", name) && button("Send message", () => sendMessage(name, attributes), { class: "primary" }),
         summary.DeadLetterSources > 0 && mayMove(name) && redriveButton(summary),
+        manages && (summary.PausedAt ? button("Resume", () => resumeQueue(name, summary)) : button("Pause", () => pauseQueue(name))),
         manages && button("Edit", () => editQueue(name, attributes, tags)),
         manages && button("Purge", () => purgeQueue(name, summary), { class: "wary" }),
         manages && button("Delete", () => deleteQueue(name, summary, sources), { class: "wary" }))),
     h("div", { class: "tiles" },
       tile("Visible", number(summary.Visible)),
       tile("In flight", number(summary.InFlight)),
-      tile("Delayed", number(summary.Delayed)),
+      tile("Delayed", number(summary.Delayed), summary.BackingOff > 0 && h("small", {}, `${number(summary.BackingOff)} backing off`)),
+      tile("Bytes", bytes(summary.Bytes)),
       tile("Oldest", duration(summary.OldestAgeSeconds)),
       tile("Depth", number(sizeOf(summary)), chart(name, ["depth"], "large")),
       tile("In / out a second", rates(name), chart(name, ["arrived", "left"], "large"))),

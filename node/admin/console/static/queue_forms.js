@@ -1,6 +1,7 @@
 // The forms that change a queue as a whole.
 
 import { call, isFifo } from "./api.js";
+import { controlFields, controlsIn } from "./controls.js";
 import { linkAsText, linkIn } from "./dead_letters.js";
 import { changesSince, confirmByName, field, openDialog, tagsField, tagsIn, tick } from "./dialog.js";
 import { h } from "./dom.js";
@@ -36,6 +37,7 @@ function settingFields(attributes, tags) {
       field("Dead-letter queue", "dead", { value: link?.queue, placeholder: "none" }),
       field("After this many receives", "count", { type: "number", min: receives.min, max: receives.max, placeholder: receives.usual, value: link?.count })),
     tick("Create that queue too, under that name or else as NAME-dead", "createsDead"),
+    controlFields(attributes),
     tagsField(tags),
   ];
 }
@@ -48,7 +50,7 @@ function settingsIn(values, name, countBefore) {
     throw new Error("After this many receives: name a dead-letter queue too. Without one, a failing message comes back until it expires.");
   }
   if (dead) settings.RedrivePolicy = linkAsText({ queue: dead, count: Number(values.count || session.ranges.maxReceiveCount.usual) });
-  return settings;
+  return { ...settings, ...controlsIn(values) };
 }
 
 export function createQueue() {
@@ -68,7 +70,7 @@ export function createQueue() {
 }
 
 export function editQueue(QueueName, attributes, tags) {
-  const before = Object.fromEntries(Object.keys(NUMBERS).map((name) => [name, attributes[name]]));
+  const before = { ...Object.fromEntries(Object.keys(NUMBERS).map((name) => [name, attributes[name]])), ...controlsIn(attributes) };
   const link = linkIn(attributes);
   if (link) before.RedrivePolicy = linkAsText(link);
   const [changedSettings, changedTags] = [changesSince(before, ""), changesSince(tags, null)];

@@ -3,13 +3,14 @@
 import { address, setParameters } from "./address.js";
 import { call } from "./api.js";
 import { chart, latest, record } from "./charts.js";
+import { stateBadges } from "./controls.js";
 import { h } from "./dom.js";
-import { badge, button, counted, duration, empty, number, pager, queueLink, reload, table } from "./parts.js";
+import { badge, button, bytes, counted, duration, empty, number, pager, queueLink, reload, table } from "./parts.js";
 import { createQueue } from "./queue_forms.js";
 import { mayOnSomeQueue } from "./session.js";
 
 const PAGE_SIZE = 50;
-const ORDERS = { name: "By name", visible: "Most visible first", age: "Oldest message first" };
+const ORDERS = { name: "By name", visible: "Most visible first", bytes: "Most bytes first", age: "Oldest message first" };
 
 // A slow trickle must not read as none.
 const rate = (value) => number(value < 10 ? Math.ceil(value * 10) / 10 : Math.round(value));
@@ -24,12 +25,14 @@ const count = (value) => h("span", { class: !value && "dim" }, number(value));
 const COLUMNS = [
   ["Queue", "name", (queue) => [
     queueLink(queue.Name),
+    h("div", { class: "states" }, stateBadges(queue)),
     queue.DeadLetterQueue && h("small", {}, `dead letters to ${queue.DeadLetterQueue}`,
       queue.IsDeadLetterQueueMissing && ", which does not exist"),
   ]],
   ["Visible", "figure", (queue) => count(queue.Visible)],
   ["In flight", "figure", (queue) => count(queue.InFlight)],
   ["Delayed", "figure wide", (queue) => count(queue.Delayed)],
+  ["Bytes", "figure wide", (queue) => h("span", { class: !queue.Bytes && "dim" }, bytes(queue.Bytes))],
   ["Oldest", "figure", (queue) => duration(queue.OldestAgeSeconds)],
   ["Depth", "wide", (queue) => chart(queue.Name, ["depth"])],
   ["Rates", "wide", (queue) => chart(queue.Name, ["arrived", "left"])],

@@ -15,6 +15,7 @@ function subscriptions(name, topic, offset) {
     ["Queue", "name", (each) => [
       queueLink(each.Queue),
       each.IsQueueMissing && h("div", {}, badge("does not exist", "bad")),
+      each.IsQueuePaused && h("div", {}, badge("paused", "warn")),
       each.DeadLetterQueue && h("small", {}, `undeliverable copies to ${each.DeadLetterQueue}`),
     ]],
     ["Gets", "text", ({ Attributes }) => [

@@ -10,6 +10,7 @@ const LABELS = {
   MessageDeduplicationId: "Deduplication id",
   MessageAttributes: "Attributes",
   DelaySeconds: "Delay",
+  MaximumBackoffSeconds: "Longest back-off",
   Destination: "To the queue",
   DestinationArn: "To the queue",
   DisplayName: "Display name",
