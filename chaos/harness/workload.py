@@ -18,12 +18,15 @@ from quorumq.chaos.judge.history import (
     Event,
     Item,
     Outcome,
+    PauseCall,
     QueueRole,
 )
 from quorumq.client.errors import Refused, Unreachable
 
 VISIBILITY_S = 2
 RECEIVE_COUNT_MAX = 2  # of the queue "source", whose dead letters go to "dead"
+PACED_PERIOD_S = 0.25  # that is more than the queue "paced" may hand out, so it is often full
+PAUSE_S = 2
 GROUPS = ("a", "b")
 ROLES: tuple[QueueRole, ...] = get_args(QueueRole)
 
@@ -54,6 +57,8 @@ class Queues(Protocol):
     async def send(self, queue: QueueRole, bodies: list[str], group: str) -> list[str]:
         """Return the message ids. On the FIFO queue, a body is its own deduplication id."""
 
+    async def pause(self, queue: QueueRole, seconds: int) -> None: ...
+    async def resume(self, queue: QueueRole) -> None: ...
     async def receive(self, queue: QueueRole, count: int) -> list[Received]: ...
     async def delete(self, queue: QueueRole, handles: list[Any]) -> list[bool]: ...
     async def change(self, queue: QueueRole, handles: list[Any], seconds: int) -> list[bool]: ...
@@ -89,9 +94,10 @@ class Workload:
 
     def start(self, keys: KeyCalls | None = None) -> None:
         producers = [self._produce("standard"), self._produce("source")]
+        producers += [self._produce("paced", PACED_PERIOD_S), self._pause_now_and_then()]
         producers += map(self._produce_in_order, GROUPS)
         consumed = [queue for queue in ROLES if queue != "parked"]
-        consumers = list(map(self._consume, (*consumed, "standard", "fifo")))
+        consumers = list(map(self._consume, (*consumed, "standard", "fifo", "paced", "paced")))
         producers += [self._publish(), self._park()]
         consumers += [self._unpark(), self._unpark()]  # they race for the same messages
         self._producers = list(map(asyncio.create_task, producers))
@@ -129,8 +135,8 @@ class Workload:
         outcome, size = await self._attempt(self._queues.size(queue))
         return outcome == "unknown" or bool(size)  # a queue that has vanished holds none
 
-    async def _produce(self, queue: QueueRole) -> None:
-        pace = Pace(self._random, self._period_s)
+    async def _produce(self, queue: QueueRole, period_s: float = 0) -> None:
+        pace = Pace(self._random, period_s or self._period_s)
         while not self._draining:
             await self._send(pace, queue, self._new_bodies(queue), "")
 
@@ -169,6 +175,19 @@ class Workload:
         while not self._stopped:
             await asyncio.sleep(self._random.uniform(0, 0.5))
             await self._attempt(self._queues.move_some("parked", "standard"))
+
+    async def _pause_now_and_then(self) -> None:
+        """Every pause has an end, since an unknown one may take effect after the last resume."""
+        random = self._random
+        while not self._draining:
+            await asyncio.sleep(random.uniform(0, 3 * PAUSE_S))
+            await self._record_pause(PAUSE_S, self._queues.pause("paced", PAUSE_S))
+            await asyncio.sleep(random.uniform(0, 1.5 * PAUSE_S))
+            await self._record_pause(0, self._queues.resume("paced"))
+
+    async def _record_pause(self, seconds: int, pending: Awaitable[None]) -> None:
+        self.events.append(call := PauseCall(seconds, self.now(), self.now(), "unknown"))
+        call.outcome, _ = await self._attempt(pending, call)
 
     def _new_bodies(self, prefix: str) -> list[str]:
         random = self._random
@@ -238,7 +257,7 @@ class Workload:
         return call
 
     async def _attempt(
-        self, pending: Awaitable[T], call: Call | None = None
+        self, pending: Awaitable[T], call: Call | PauseCall | None = None
     ) -> tuple[Outcome, T | None]:
         try:
             return "ok", await pending

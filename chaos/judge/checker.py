@@ -4,61 +4,22 @@ that an unknown one takes effect then, later or never."""
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import accumulate, pairwise, permutations
-from typing import NamedTuple
 
 from quorumq.chaos.judge import history
+from quorumq.chaos.judge.controls import check_controls
 from quorumq.chaos.judge.health import check_health
 from quorumq.chaos.judge.history import Call, End, ErrandRun, Event, Fault, Item, KeyCall, Start
+from quorumq.chaos.judge.stories import ClockJumps, Sighting, Story, hidden_until
 from quorumq.chaos.judge.violations import Kind, Violation
 
-LEASE_TOLERANCE_S = 0.25  # a new leader's clock is behind the old one's by a message's travel time
 RETRY_WINDOW_TOLERANCE_S = 10
-
-
-class Sighting(NamedTuple):
-    call: Call
-    item: Item
-
-
-@dataclass
-class _Story:
-    """Every call that did, or may have done, something to the messages with one token."""
-
-    sends: list[Sighting] = field(default_factory=list)
-    deliveries: list[Sighting] = field(default_factory=list)
-    deletes: list[Sighting] = field(default_factory=list)
-    changes: list[Sighting] = field(default_factory=list)
-
-    @property
-    def message_ids(self) -> set[str]:
-        return {item.message_id for _, item in (*self.sends, *self.deliveries)} - {""}
-
-    def of_message(self, message_id: str) -> "_Story":
-        lists = self.sends, self.deliveries, self.deletes, self.changes
-        return _Story(*([s for s in each if s.item.message_id == message_id] for each in lists))
-
-
-class _ClockJumps:
-    """After an outage of all nodes, only the wall clock can tell how long it lasted. A wrong one
-    then ends leases and deduplication early, which is a documented limit and not a violation."""
-
-    def __init__(self, faults: list[Fault]) -> None:
-        self._restarts = [fault for fault in faults if fault.restarts]
-        self._wrong_clocks = [fault for fault in faults if fault.wrong_clock]
-
-    def possible_between(self, began: float, ended: float) -> bool:
-        return all(
-            any(fault.began <= ended and began <= fault.ended for fault in faults)
-            for faults in (self._restarts, self._wrong_clocks)
-        )
 
 
 def check(events: Sequence[Event]) -> list[Violation]:
     calls = [event for event in events if isinstance(event, Call) and event.outcome != "failed"]
-    jumps = _ClockJumps([event for event in events if isinstance(event, Fault)])
-    stories: defaultdict[str, _Story] = defaultdict(_Story)
+    jumps = ClockJumps([event for event in events if isinstance(event, Fault)])
+    stories: defaultdict[str, Story] = defaultdict(Story)
     for call in calls:
         for item in call.items:
             story = stories[item.token]
@@ -70,6 +31,7 @@ def check(events: Sequence[Event]) -> list[Violation]:
     retry_window_s = start.retry_window_s - RETRY_WINDOW_TOLERANCE_S
     violations = [*_check_cluster(events), *_check_keys(events), *_check_errands(events, jumps)]
     violations += check_health(events)
+    violations += check_controls(events, stories, jumps)
     for token, story in stories.items():
         found = list(_check_content(story, jumps, retry_window_s))
         if drained:
@@ -116,13 +78,13 @@ def _check_keys(events: Sequence[Event]) -> Iterator[Violation]:
             yield Violation(Kind.KEY_UNREVOKED, call.key, f"at {call.ended:.2f} s")
 
 
-def _check_errands(events: Sequence[Event], jumps: _ClockJumps) -> Iterator[Violation]:
+def _check_errands(events: Sequence[Event], jumps: ClockJumps) -> Iterator[Violation]:
     for run in (event for event in events if isinstance(event, ErrandRun)):
         if run.outcome == "failed" and not jumps.possible_between(run.began, run.ended):
             yield Violation(Kind.WRONG_RESULT, f"{run.name} at {run.ended:.2f} s", run.detail)
 
 
-def _check_fan_out(stories: dict[str, _Story]) -> Iterator[Violation]:
+def _check_fan_out(stories: dict[str, Story]) -> Iterator[Violation]:
     """This holds whether or not the publish was acknowledged."""
     reached: defaultdict[str, dict[str, bool]] = defaultdict(dict)
     for token, story in stories.items():
@@ -135,7 +97,7 @@ def _check_fan_out(stories: dict[str, _Story]) -> Iterator[Violation]:
 
 
 def _check_content(
-    story: _Story, jumps: _ClockJumps, retry_window_s: float
+    story: Story, jumps: ClockJumps, retry_window_s: float
 ) -> Iterator[tuple[Kind, str]]:
     for call, item in story.deliveries:
         sent = [each for send, each in story.sends if send.began < call.ended]
@@ -150,7 +112,7 @@ def _check_content(
             yield kind, f"as {' and '.join(sorted(ids))}"
 
 
-def _check_not_lost(story: _Story) -> Iterator[tuple[Kind, str]]:
+def _check_not_lost(story: Story) -> Iterator[tuple[Kind, str]]:
     """The drain deletes whatever it finds, so a message that nobody deleted has vanished."""
     acknowledged = [call for call, _ in story.sends if call.outcome == "ok"]
     if (acknowledged or story.deliveries) and not story.deletes:
@@ -160,7 +122,7 @@ def _check_not_lost(story: _Story) -> Iterator[tuple[Kind, str]]:
         yield kind, f"last seen in a {last.action} at {last.ended:.2f} s"
 
 
-def _check_deliveries(story: _Story, jumps: _ClockJumps) -> Iterator[tuple[Kind, str]]:
+def _check_deliveries(story: Story, jumps: ClockJumps) -> Iterator[tuple[Kind, str]]:
     for delete, deleted in story.deletes:
         for call, _ in story.deliveries:
             if delete.outcome != "ok" or call.began <= delete.ended:
@@ -178,31 +140,18 @@ def _check_deliveries(story: _Story, jumps: _ClockJumps) -> Iterator[tuple[Kind,
         if in_order and later.receive_count <= earlier.receive_count:
             yield Kind.COUNT_FELL, f"{when}, as {earlier.receive_count} and {later.receive_count}"
         follows = in_order or later.receive_count >= earlier.receive_count
-        if follows and first.began < second.ended < _hidden_until(story, first, earlier, jumps):
+        if follows and first.began < second.ended < hidden_until(story, first, earlier, jumps):
             yield Kind.TWO_LEASES, when
 
 
-def _was_leased(story: _Story, handle: Item, at: float, jumps: _ClockJumps) -> bool:
+def _was_leased(story: Story, handle: Item, at: float, jumps: ClockJumps) -> bool:
     return any(
-        item.receive_count == handle.receive_count and at < _hidden_until(story, call, item, jumps)
+        item.receive_count == handle.receive_count and at < hidden_until(story, call, item, jumps)
         for call, item in story.deliveries
     )
 
 
-def _hidden_until(story: _Story, receive: Call, delivery: Item, jumps: _ClockJumps) -> float:
-    """The earliest time at which this delivery's lease can have ended."""
-    until = receive.began + receive.visibility_s
-    for change, item in story.changes:
-        in_time = change.outcome == "ok" and change.ended < until - LEASE_TOLERANCE_S
-        if in_time and item.receive_count == delivery.receive_count:
-            until = max(until, change.began + change.visibility_s)
-    for change, _ in story.changes:  # on a standard queue, an old handle works too
-        if change.outcome == "unknown" or change.ended > receive.began:
-            until = min(until, change.began + change.visibility_s)
-    return -math.inf if jumps.possible_between(receive.began, until) else until - LEASE_TOLERANCE_S
-
-
-def _check_fifo_order(calls: list[Call], stories: dict[str, _Story]) -> Iterator[Violation]:
+def _check_fifo_order(calls: list[Call], stories: dict[str, Story]) -> Iterator[Violation]:
     """A message is delivered only behind, or after the delete of, each earlier one of its group.
 
     Each group has one sender, which sends a message until it is acknowledged.

@@ -13,7 +13,7 @@ from msgspec import Struct
 Action = Literal["send", "receive", "delete", "change"]
 KeyAction = Literal["create", "use", "revoke"]
 Outcome = Literal["ok", "failed", "unknown"]
-QueueRole = Literal["parked", "standard", "fifo", "source", "dead", "left", "right"]
+QueueRole = Literal["parked", "standard", "fifo", "source", "dead", "left", "right", "paced"]
 SUBSCRIBERS: tuple[QueueRole, ...] = ("left", "right")  # of the one topic
 # A publish is recorded as a send to each, of a token that ends in this and the queue's name.
 COPY_MARK = "@"
@@ -58,6 +58,15 @@ class KeyCall(_Event):
     ended: float
     outcome: Outcome
     is_confirmed: bool = False  # every node said that it knew of the creation
+
+
+class PauseCall(_Event):
+    """It pauses the queue "paced" for so many seconds, or with 0 resumes it."""
+
+    seconds: int
+    began: float
+    ended: float
+    outcome: Outcome
 
 
 class ErrandRun(_Event):
@@ -140,6 +149,7 @@ Event = (
     Start
     | Call
     | KeyCall
+    | PauseCall
     | ErrandRun
     | Refusal
     | Usage

@@ -13,7 +13,7 @@ from random import Random
 from urllib.parse import urlencode
 
 from quorumq.chaos.harness.processes import NodeProcess
-from quorumq.chaos.judge.checker import LEASE_TOLERANCE_S
+from quorumq.chaos.judge.stories import LEASE_TOLERANCE_S
 from quorumq.chaos.real.clients import Clients
 from quorumq.chaos.real.periods import RETENTION_S_MIN, Periods
 from quorumq.chaos.real.probes import NoBackup, Stuck, take_backup
@@ -100,6 +100,22 @@ async def expiry(scratch: Scratch, around: Surroundings) -> None:
         await asyncio.sleep(retention_s / 10)
     if (kept_s := time.monotonic() - began) < retention_s - LEASE_TOLERANCE_S:
         raise Wrong(f"A retention of {retention_s} s ended after {kept_s:.2f} s")
+
+
+async def byte_limit(scratch: Scratch, _: Surroundings) -> None:
+    topic, dead = await scratch.new_topic(), await scratch.new_queue()
+    size = len(BODIES[0])
+    full, overfull = [await scratch.new_queue(MaximumBytes=str(2 * size)) for _ in range(2)]
+    await scratch.subscribe(topic, overfull, RawMessageDelivery="true")
+    fallback = dead_letters_to(dead)
+    await scratch.subscribe(topic, full, RedrivePolicy=fallback, RawMessageDelivery="true")
+    for body in BODIES:
+        await scratch.on_topic("Publish", topic, Message=body)
+    request = {"QueueUrl": full, "MessageBody": "x"}
+    sending = scratch.transport.call("SendMessage", request, retries_throttled=False)
+    _expect("A send to a full queue", await _refusal_of(sending), "RequestThrottled")
+    for queue, expected in (full, BODIES[:2]), (dead, BODIES[2:]), (overfull, BODIES):
+        _expect("Copies at a limit", sorted(await scratch.drain(queue)), expected)
 
 
 async def administration(scratch: Scratch, _: Surroundings) -> None:
@@ -226,6 +242,7 @@ ERRANDS: list[Errand] = [
     fifo_topic,
     delay,
     expiry,
+    byte_limit,
     administration,
     redrive,
     search,

@@ -8,6 +8,7 @@ from random import Random
 from typing import Any
 
 from quorumq.chaos.harness.workload import RECEIVE_COUNT_MAX, VISIBILITY_S, Received
+from quorumq.chaos.judge import controls
 from quorumq.chaos.judge.history import SUBSCRIBERS, QueueRole
 from quorumq.chaos.real.clients import Clients
 from quorumq.client.dead_letters import DeadLetterLink
@@ -30,6 +31,7 @@ class HttpQueues:
         await self._create("parked", {})
         await self._create("standard", {})
         await self._create("fifo", {"FifoQueue": "true"})
+        await self._create("paced", controls.ATTRIBUTES)
         await self._create("dead", {})
         dead = await self._call("GetQueueAttributes", "dead", AttributeNames=["QueueArn"])
         arn = dead["Attributes"]["QueueArn"]
@@ -74,6 +76,12 @@ class HttpQueues:
         if places:
             name = f"{self._prefix}-{destination}"
             await self._call("QuorumQ.MoveMessages", source, Messages=places, Destination=name)
+
+    async def pause(self, queue: QueueRole, seconds: int) -> None:
+        await self._call("QuorumQ.PauseQueue", queue, Seconds=seconds)
+
+    async def resume(self, queue: QueueRole) -> None:
+        await self._call("QuorumQ.ResumeQueue", queue)
 
     async def receive(self, queue: QueueRole, count: int) -> list[Received]:
         options = {"WaitTimeSeconds": 1, "MessageSystemAttributeNames": ["All"]}
@@ -127,4 +135,5 @@ class HttpQueues:
 
     async def _call(self, action: str, queue: QueueRole, **parameters: object) -> dict[str, Any]:
         transport = self._random.choice(self._transports)
-        return await transport.call(action, {"QueueUrl": self._urls[queue], **parameters})
+        request = {"QueueUrl": self._urls[queue], **parameters}
+        return await transport.call(action, request, retries_throttled=False)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from random import Random
 
 from quorumq.chaos.judge.history import BacklogRead
+from quorumq.chaos.real.periods import RETENTION_S_MIN
 from quorumq.chaos.real.probes import ADMINISTRATOR
 from quorumq.chaos.real.scratch import Json, Scratch, dead_letters_to
 from quorumq.client.transport import Transport
@@ -64,6 +65,14 @@ class StandingBacklog:
         await fill(await scratch.new_queue(), "fair")
         self.grouped_queue = await scratch.new_queue(FifoQueue="true")
         await fill(self.grouped_queue, "fifo", KEPT_FROM_GROUPS)
+
+        paused = await scratch.new_queue(MessageRetentionPeriod=str(RETENTION_S_MIN))
+        await scratch.on_queue("QuorumQ.PauseQueue", paused)
+        await fill(paused, "paused")
+        backing_off = await scratch.new_queue(MinimumBackoffSeconds=str(limits.VISIBILITY_S_MAX))
+        await fill(backing_off, "backing-off")
+        for _ in range(COUNT // 10):
+            await scratch.receive(backing_off, visibility_s=0)
 
         in_flight = await fill(await scratch.new_queue(), "in-flight")
         for _ in range(COUNT // 10):

@@ -7,6 +7,7 @@ from random import Random
 from typing import Any
 
 from quorumq.chaos.harness.workload import RECEIVE_COUNT_MAX, VISIBILITY_S, Received
+from quorumq.chaos.judge import controls
 from quorumq.chaos.judge.history import SUBSCRIBERS, QueueRole
 from quorumq.chaos.simulation.node import Process, Server
 from quorumq.client.dead_letters import DeadLetterLink
@@ -35,10 +36,12 @@ class SimulatedQueues:
 
     async def create(self) -> None:
         redrive = DeadLetterLink("arn:dead", RECEIVE_COUNT_MAX)
-        for name in "parked", "standard", "q.fifo", "dead", "source", *SUBSCRIBERS:
+        for name in "parked", "standard", "q.fifo", "dead", "source", "paced", *SUBSCRIBERS:
             attributes = {"VisibilityTimeout": str(VISIBILITY_S)}
             if name == "source":
                 attributes["RedrivePolicy"] = redrive.as_text()
+            elif name == "paced":
+                attributes |= controls.ATTRIBUTES
             await self._call(commands.CreateQueue(name, attributes, {}))
         # A front finds the targets from the subscriptions. Here they are given outright.
         _, state = await self._call(
@@ -71,6 +74,12 @@ class SimulatedQueues:
                 message.deduplication = hashlib.sha256(message.payload).digest()
         results, _ = await self._call(commands.Send(_name(queue), messages))
         return list(map(str, results.items))
+
+    async def pause(self, queue: QueueRole, seconds: int) -> None:
+        await self._call(commands.PauseQueue(_name(queue), seconds))
+
+    async def resume(self, queue: QueueRole) -> None:
+        await self._call(commands.ResumeQueue(_name(queue)))
 
     async def receive(self, queue: QueueRole, count: int) -> list[Received]:
         answer, _ = await self._call(commands.Receive(_name(queue), count, wait_ms=WAIT_MS))

@@ -15,6 +15,7 @@ from quorumq.chaos.judge.history import (
     Item,
     KeyCall,
     Leader,
+    PauseCall,
     Refusal,
     Start,
     Usage,
@@ -41,15 +42,15 @@ def delete(at, token="m", outcome="ok", queue="standard", count=1):
     return Call("delete", queue, at, at + 0.1, outcome, [item(token, count, queue=queue)])
 
 
-def change(at, seconds, outcome="ok"):
-    return Call("change", "standard", at, at + 0.1, outcome, [item("m", 1)], seconds)
+def change(at, seconds, outcome="ok", queue="standard"):
+    return Call("change", queue, at, at + 0.1, outcome, [item("m", 1)], seconds)
 
 
 def key(action, outcome="ok", is_confirmed=True):
     return KeyCall(action, "k", 0, 0, outcome, is_confirmed)
 
 
-FIFO, SOURCE, DEAD = ({"queue": queue} for queue in ("fifo", "source", "dead"))
+FIFO, SOURCE, DEAD, PACED = ({"queue": queue} for queue in ("fifo", "source", "dead", "paced"))
 SENT_A_B = [send(0, "a", **FIFO), send(1, "b", **FIFO)]
 DELETED_A_B = [delete(30, "a", **FIFO), delete(30, "b", **FIFO)]
 UNKNOWN_PUBLISH = [send(0, f"m@{queue}", "unknown", queue) for queue in ("left", "right")]
@@ -65,7 +66,32 @@ def usage(memory_mib=lambda _: 0, objects=lambda _: 0, disk_mib=lambda _: 0):
     ]
 
 
+def paced(count, sent, received, deleted):
+    """The lives of so many messages. Each other argument gives a time by a message's number."""
+    steps = (send, sent), (receive, received), (delete, deleted)
+    return [act(at(n), f"m{n}", **PACED) for n in range(count) for act, at in steps]
+
+
+def paced_life(*between):
+    return [send(0, **PACED), *between, delete(99, **PACED)]
+
+
+def released_and_received(at):
+    return paced_life(receive(1, **PACED), change(2, 0, **PACED), receive(at, count=2, **PACED))
+
+
+PAUSE = PauseCall(10, 1, 1.1, "ok")
+
 BAD = [
+    (Kind.OVER_LIMIT, "at 12.10 s", paced(13, lambda n: n, lambda n: 20 + n, lambda n: 21 + n)),
+    (Kind.OVER_CAP, "at 12.60 s", paced(6, lambda n: n, lambda n: 10 + n / 2, lambda _: 14)),
+    (
+        Kind.OVER_RATE,
+        "from 20.00 s to 20.10 s",
+        paced(9, lambda n: n, lambda _: 20, lambda _: 20.1),
+    ),
+    (Kind.EARLY_RETURN, "m", released_and_received(2.5)),
+    (Kind.UNPAUSED, "m", paced_life(PAUSE, receive(5, **PACED))),
     (Kind.LOST, "m", [send(0)]),
     (Kind.LOST, "m", [send(0), receive(1), delete(2, outcome="failed")]),
     (Kind.PHANTOM, "m", [receive(1), delete(2)]),
@@ -126,6 +152,12 @@ BAD = [
 ]
 
 INNOCENT = {
+    "a queue at its limit": paced(12, lambda n: n, lambda n: 20 + n, lambda n: 21 + n),
+    "a queue at its cap": paced(5, lambda n: n, lambda n: 10 + n / 2, lambda _: 14),
+    "a burst": paced(6, lambda n: n, lambda _: 20, lambda _: 20.1),
+    "a whole back-off": released_and_received(3),
+    "a pause that has run out": paced_life(PAUSE, receive(11, **PACED)),
+    "an unknown resume": paced_life(PAUSE, PauseCall(0, 2, 3, "unknown"), receive(5, **PACED)),
     "a refusal during a fault": [OWN_NODES, OUTAGE, Refusal(2, 503, "")],
     "a refusal where the faults are not known": [Refusal(2, 503, "")],
     "an errand that a fault cut short": [ErrandRun("delay", 1, 2, "unknown")],

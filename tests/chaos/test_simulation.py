@@ -20,9 +20,11 @@ from quorumq.cluster.raft.forks import ForkWatch
 from quorumq.cluster.raft.syncing import Syncer
 from quorumq.cluster.raft.witness import Witness
 from quorumq.node.queues import machine
-from quorumq.node.queues.handlers import publishing
+from quorumq.node.queues.handlers import publishing, receiving
 from quorumq.node.queues.rows import RecentPage, State
 from quorumq.node.queues.state.change_tracker import ChangeTracker
+from quorumq.node.queues.state.queue import Queue
+from quorumq.node.queues.state.rate import Rate
 
 pytestmark = pytest.mark.campaign
 
@@ -151,6 +153,41 @@ def fan_out_that_sometimes_stops_short(monkeypatch):
     monkeypatch.setattr(publishing, "_fan_out", short)
 
 
+def pause_forgotten_at_failover(monkeypatch):
+    apply_entry = replica.apply_entry
+
+    def forgetful(machine, before, term, *rest):
+        if term != before.term and (queue := machine.state.queues.get("paced")):
+            queue.row.pause = None
+            machine.state.tracker.change(queue.row)
+        return apply_entry(machine, before, term, *rest)
+
+    only_faults(monkeypatch, "transfer")
+    monkeypatch.setattr(replica, "apply_entry", forgetful)
+
+
+def bucket_that_is_never_emptied(monkeypatch):
+    monkeypatch.setattr(Rate, "spend", lambda *_: None)
+
+
+def cap_heeded_only_when_reached(monkeypatch):
+    allowance = Queue.allowance
+    monkeypatch.setattr(Queue, "allowance", lambda *given: (10 * allowance(*given)[0], ""))
+
+
+def release_that_ends_a_back_off(monkeypatch):
+    def hide_anew(queue, message, until_ms, _):
+        message.returns_ms = 0
+        queue.backlog.hide(message, until_ms)
+
+    monkeypatch.setattr(receiving, "hide_anew", hide_anew)
+
+
+def limit_blind_to_the_batch(monkeypatch):
+    passed_by = Queue.limit_passed_by
+    monkeypatch.setattr(Queue, "limit_passed_by", lambda queue, *_: passed_by(queue, 1, 1))
+
+
 def without_the_nodes_own_checks(monkeypatch):
     """They would stop a node before the harm shows, and it is the checker that is on trial."""
     monkeypatch.setattr(Witness, "note_commit", lambda _: None)
@@ -171,6 +208,11 @@ def without_the_nodes_own_checks(monkeypatch):
         (retry_table_left_out_of_the_checkpoint, Kind.STORED_TWICE),
         (calls_applied_under_any_keys, Kind.KEY_UNREVOKED),
         (fan_out_that_sometimes_stops_short, Kind.PARTIAL_FAN_OUT),
+        (pause_forgotten_at_failover, Kind.UNPAUSED),
+        (bucket_that_is_never_emptied, Kind.OVER_RATE),
+        (cap_heeded_only_when_reached, Kind.OVER_CAP),
+        (release_that_ends_a_back_off, Kind.EARLY_RETURN),
+        (limit_blind_to_the_batch, Kind.OVER_LIMIT),
     ],
 )
 def test_a_planted_bug_is_caught_by_the_harm_it_does(monkeypatch, plant, expected):
