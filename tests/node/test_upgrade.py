@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import threading
+from collections import defaultdict
 
 import pytest
 from botocore.config import Config
@@ -10,7 +12,7 @@ from botocore.exceptions import ClientError
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
 from support.load import Load
-from support.operator import launch_with, quorumq, run, stop, voters, wait_for_log
+from support.operator import launch_with, quorumq, refusal, run, stop, voters, wait_for_log
 from support.release import (
     FIRST_RELEASE,
     RELEASED,
@@ -37,12 +39,16 @@ def old_cluster(release, tmp_path):
 
 
 def client_of_all(cluster):
-    """As through a balancer, each attempt goes to the next node that runs."""
-    turns = itertools.count()
+    """As through a balancer, each attempt goes to the next node that runs.
+
+    Each thread takes its own turns. Otherwise a retry could meet the same starting node again, and
+    such repeats use up botocore's quota of retries.
+    """
+    turns = defaultdict(itertools.count)
 
     def redirect(request, **_):
         running = [node for node in cluster.nodes if node.running]
-        request.url = running[next(turns) % len(running)].url
+        request.url = running[next(turns[threading.get_ident()]) % len(running)].url
 
     retries = Config(retries={"mode": "standard", "total_max_attempts": 10})
     sqs = sdk.client(cluster.nodes[0].url, config=retries)
@@ -216,6 +222,26 @@ def test_a_new_command_is_held_back_until_every_member_has_it(old_cluster):
     restart(old_cluster, n3, install)
     sqs.tag_queue(QueueUrl=url, Tags={"now": "fine"})
     assert sqs.list_queue_tags(QueueUrl=url)["Tags"] == {"now": "fine"}
+
+
+def test_controls_wait_for_every_member_and_then_count_the_old_messages(old_cluster):
+    n1, *others = old_cluster.nodes
+    sdk.send_all(
+        sqs := sdk.client(n1.url, config=sdk.NO_RETRIES), url := sdk.new_queue(sqs), ["old"]
+    )
+    limit = {"QueueUrl": url, "Attributes": {"MaximumBytes": "1027"}}
+    restart(old_cluster, n1, install_working_tree_on)
+    with pytest.raises(ClientError, match="Upgrade or start n2"):
+        sqs.set_queue_attributes(**limit)
+    assert "Upgrade or start n2" in refusal("queue", "pause", url, "--endpoint", n1.url)
+
+    for node in others:
+        restart(old_cluster, node, install_working_tree_on)
+    sqs.set_queue_attributes(**limit)
+    sqs.send_message(QueueUrl=url, MessageBody="new")
+    with pytest.raises(ClientError, match="has 1027 bytes"):
+        sqs.send_message(QueueUrl=url, MessageBody="x")
+    assert sdk.drain(sqs, url) == ["old", "new"]
 
 
 @from_the_first_release

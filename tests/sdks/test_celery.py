@@ -1,6 +1,3 @@
-from pathlib import Path
-from urllib.parse import quote
-
 import pytest
 
 from quorumq.chaos.harness.processes import Cluster, wait_for
@@ -8,25 +5,9 @@ from support.keys import ADMIN, ADMIN_ENVIRONMENT
 from support.manual import blocks_in
 from support.operator import quorumq, wait_for_log
 from support.sdk import client, counts
+from support.workers import CELERY_APPLICATION, celery_settings, written
 
 pytestmark = pytest.mark.third_party
-
-APPLICATION = Path(__file__).parent / "celery_sqs"
-
-
-def settings(environment, url, results):
-    key_id, secret = environment["AWS_ACCESS_KEY_ID"], environment["AWS_SECRET_ACCESS_KEY"]
-    return {
-        "BROKER_URL": url.replace("http://", f"sqs://{key_id}:{quote(secret, safe='')}@"),
-        "AWS_ENDPOINT_URL": url,
-        "RESULTS": str(results),
-        "PYTHONPATH": str(APPLICATION),
-    }
-
-
-def written(results, *workers):
-    assert all(worker.poll() is None for worker in workers), "A worker ended."
-    return results.read_text().splitlines() if results.exists() else []
 
 
 def test_every_task_runs_although_the_leader_is_killed(
@@ -34,8 +15,8 @@ def test_every_task_runs_although_the_leader_is_killed(
 ):
     python, results = python_with("celery_sqs"), tmp_path / "results"
     follower = breakable_cluster.followers()[0]
-    environment |= settings(environment, follower.url, results)
-    produce = python, APPLICATION / "tasks.py"
+    environment |= celery_settings(environment, follower.url, results)
+    produce = python, CELERY_APPLICATION / "tasks.py"
     worker = start(python, "-m", "celery", "--app", "tasks", "worker", "--concurrency", "2")
 
     def done():
@@ -59,7 +40,7 @@ def test_a_broadcast_reaches_both_workers(
     python_with, endpoint, sns, environment, run, start, tmp_path
 ):
     python, results = python_with("celery_sqs"), tmp_path / "results"
-    environment |= settings(environment, endpoint, results)
+    environment |= celery_settings(environment, endpoint, results)
     work = python, "-m", "celery", "--app", "broadcasts", "worker", "--concurrency", "1"
     workers = [start(*work, "--hostname", f"{name}@shop") for name in ("one", "two")]
 
@@ -69,7 +50,7 @@ def test_a_broadcast_reaches_both_workers(
         return [each for each in everything if each["TopicArn"].endswith(":announcements")]
 
     wait_for(lambda: len(subscribed()) == 2, "each worker to subscribe a queue", 120)
-    run(python, APPLICATION / "broadcasts.py", "reload")
+    run(python, CELERY_APPLICATION / "broadcasts.py", "reload")
 
     wait_for(lambda: len(written(results, *workers)) >= 2, "both workers to run the task")
     assert sorted(written(results)) == ["one@shop reload", "two@shop reload"]
@@ -88,7 +69,7 @@ def test_the_recipe_for_https_works_with_the_certificates_of_init(
         node.start()
         wait_for_log(node, "Ready at https://")
         environment |= {"AWS_ACCESS_KEY_ID": ADMIN[0], "AWS_SECRET_ACCESS_KEY": ADMIN[1]}
-        environment |= settings(environment, node.url, results)
+        environment |= celery_settings(environment, node.url, results)
         environment["AWS_ENDPOINT_URL"] = node.url.replace("http:", "https:")
         environment["AWS_CA_BUNDLE"] = str(config / "ca.crt")
         environment["PYTHONPATH"] += f":{tmp_path}"

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from support.keys import outcome
+from support.keys import key_action, outcome
+from support.protocols import attributes_of
 from support.sdk import new_queue, receive
 
 pytestmark = [pytest.mark.third_party, pytest.mark.timeout(600)]
@@ -10,7 +11,9 @@ pytestmark = [pytest.mark.third_party, pytest.mark.timeout(600)]
 # The first run also installs the provider, which unpacks to 1.3 GB.
 
 
-def test_applied_resources_work_as_declared_and_a_plan_shows_only_real_drift(tofu, sqs, sns):
+def test_applied_resources_work_as_declared_and_a_plan_shows_only_real_drift(
+    tofu, steady_cluster, sqs, sns
+):
     outputs = tofu.apply("queues.tf", "topics.tf")
     assert outputs["account"] == "000000000000"
     assert tofu.planned_changes() is None
@@ -30,6 +33,14 @@ def test_applied_resources_work_as_declared_and_a_plan_shows_only_real_drift(tof
     assert "60 -> 45" in plan
     assert "true -> false" in plan
     assert "0 to add, 2 to change, 0 to destroy" in plan
+
+    # It knows nothing of a pause or a limit, and leaves both.
+    key_action(steady_cluster.nodes[0], "PauseQueue", QueueUrl=outputs["orders"])
+    sqs.set_queue_attributes(QueueUrl=outputs["orders"], Attributes={"MaximumMessages": "9"})
+    tofu.apply()
+    found = attributes_of(sqs, outputs["orders"])
+    assert (found["VisibilityTimeout"], found["MaximumMessages"]) == ("45", "9")
+    assert "PausedTimestamp" in found
 
 
 def bodies(sqs, url, **parameters):

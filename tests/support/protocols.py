@@ -37,6 +37,7 @@ MODELLED_ERRORS = {
     "InvalidBatchEntryId": (_LEGACY + "InvalidBatchEntryId", 400),
     "BatchRequestTooLong": (_LEGACY + "BatchRequestTooLong", 400),
     "OverLimit": ("OverLimit", 403),
+    "RequestThrottled": ("RequestThrottled", 403),
     "ResourceNotFoundException": ("ResourceNotFoundException", 404),
     "InvalidAddress": ("InvalidAddress", 404),
 }

@@ -98,3 +98,50 @@ def test_as_many_polls_wake_as_the_fifo_groups_can_serve(machine, gate, groups, 
     polls = [proposal(origin, c.Receive(name, count, wait_ms=20_000)) for origin in range(1, 9)]
     assert gate.admit(polls, machine.stamp) == polls[:woken]
     assert [len(machine.receive(name, count)) for _ in range(woken + 1)] == [count] * woken + [0]
+
+
+def waiting_polls(machine, gate, count, **attributes):
+    machine.run(c.Send(machine.create("q", **attributes), [new_message()] * 100))
+    machine.receive("q")
+    polls = [proposal(origin, c.Receive("q", 10, wait_ms=20_000)) for origin in range(count)]
+    assert gate.admit(polls, machine.stamp) == []
+    return polls
+
+
+def test_a_rate_lets_in_one_poll_at_the_moment_that_it_allows_a_message(machine, gate):
+    first, *_ = waiting_polls(machine, gate, 50, MaximumReceivesPerSecond=4)
+    assert gate.next_release_ms() == machine.now_ms + 250
+    machine.advance(ms=249)
+    assert gate.admit([], machine.stamp) == []
+    machine.advance(ms=1)
+    assert gate.admit([], machine.stamp) == [first]
+
+
+def test_a_cap_lets_in_no_poll_until_it_has_room(machine, gate):
+    first, second, _ = waiting_polls(machine, gate, 3, MaximumMessagesInFlight=10)
+    machine.advance(15)
+    assert gate.admit([], machine.stamp) == []
+    machine.set("q", MaximumMessagesInFlight=21)
+    assert gate.admit([], machine.stamp) == [first, second]
+
+
+def test_a_pause_that_runs_out_wakes_the_polls_which_wrote_nothing_meanwhile(machine, gate):
+    machine.send(name := machine.create("q"))
+    machine.run(c.PauseQueue(name, 5))
+    poll = proposal(1, c.Receive(name, 1, wait_ms=20_000))
+    assert gate.admit([poll], machine.stamp) == []
+    machine.advance(5, ms=-1)
+    assert gate.admit([], machine.stamp) == []
+    machine.advance(ms=1)
+    [due] = gate.admit([], machine.stamp)
+    machine.run(decode_call(due.command).command)
+    assert gate.admit([], machine.stamp) == [poll]
+
+
+def test_a_send_to_a_full_queue_stays_out_of_the_log_unless_it_is_a_retry(machine, gate):
+    send = c.Send(machine.create("q", MaximumMessages=1), [new_message()])
+    ids = b"a" * 16, b"b" * 16
+    machine.run(send, ids[0], 1)
+    retry, other = (Proposal(1, 1, encode_call(c.Call(send, id_, 2))) for id_ in ids)
+    assert gate.admit([retry, other], machine.stamp) == [retry]
+    assert gate.give_up(machine.now_ms) == [other]
