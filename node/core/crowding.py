@@ -41,17 +41,21 @@ class Crowding:
     ) -> None:
         self.resource, self.margin = resource, margin
         self._bytes_of, self._current_state = bytes_of, current_state
-        self._largest_bytes, self._largest_until = 0, float("-inf")
+        self._largest_bytes, self._largest_until = 0.0, float("-inf")
 
     def refusal(self, margin: Margin, command: Command) -> str:
         """Why the command is refused, or nothing."""
         threshold_bytes = self._threshold_bytes(margin)
         for queue in _filled_by(self._current_state(), command):
-            if self._bytes_of(queue.backlog) > threshold_bytes:
+            if self._weight_bytes(queue) > threshold_bytes:
+                is_alone = self._bytes_of(queue.backlog) > threshold_bytes
+                others = (
+                    "" if is_alone else f", with its dead letters in {queue.dead_letter_queue},"
+                )
                 return (
-                    f"The {self.resource} of {margin.member} is filling up, and {queue.name} is "
-                    "among the largest queues. Sends to it resume once its messages are consumed "
-                    "or there is more room"
+                    f"The {self.resource} of {margin.member} is filling up, and {queue.name}"
+                    f"{others} is among the largest queues. Sends to it resume once its messages "
+                    "are consumed or there is more room"
                 )
         return ""
 
@@ -60,7 +64,7 @@ class Crowding:
         if (margin := self.margin()) is None:
             return []
         threshold_bytes, queues = self._threshold_bytes(margin), self._current_state().queues
-        sizes = {name: self._bytes_of(queue.backlog) for name, queue in queues.items()}
+        sizes = {name: self._weight_bytes(queue) for name, queue in queues.items()}
         refused = [name for name, size in sizes.items() if size > threshold_bytes]
         return sorted(refused, key=sizes.__getitem__, reverse=True)
 
@@ -76,13 +80,25 @@ class Crowding:
                 logger.warning(line, self.resource, margin.member, named)
                 await asyncio.sleep(LINE_INTERVAL_S)
 
+    def _weight_bytes(self, queue: Queue) -> float:
+        """Dead letters are never refused, so they count against the queue that they came from.
+
+        Several queues may share one for them. None has more there than it has ever sent.
+        """
+        weight = self._bytes_of(queue.backlog)
+        dead = self._current_state().queues.get(queue.dead_letter_queue, queue)
+        if dead is queue or not dead.backlog.size:
+            return weight
+        share = min(queue.row.totals.dead_lettered / dead.backlog.size, 1)
+        return weight + share * self._bytes_of(dead.backlog)
+
     def _threshold_bytes(self, margin: Margin) -> float:
         small_bytes = margin.left_bytes * SHARE_OF_WHAT_IS_LEFT
         if margin.share_left < 1 / 2:
             return small_bytes
         if (now := time.monotonic()) >= self._largest_until:
-            backlogs = (queue.backlog for queue in self._current_state().queues.values())
-            self._largest_bytes = max(map(self._bytes_of, backlogs), default=0)
+            queues = self._current_state().queues.values()
+            self._largest_bytes = max(map(self._weight_bytes, queues), default=0)
             self._largest_until = now + LARGEST_FRESH_S
         return max(self._largest_bytes / 2, small_bytes)
 

@@ -7,6 +7,7 @@ import pytest
 from quorumq.cluster.space import margin_of
 from quorumq.node.core.room import Room
 from quorumq.node.queues import commands as c
+from support.protocols import redrive_to
 
 MIB = 1 << 20
 RESERVE_MIB = 256
@@ -45,3 +46,18 @@ def test_the_largest_are_refused_first(room_with, left_mib, count):
 def test_the_retry_of_a_send_that_was_stored_is_not_refused(machine, room_with):
     machine.run(send("huge"), call_id := bytes(16), 1)
     assert room_with(200).refusal_at_the_door(c.Call(send("huge"), call_id, 2)) is None
+
+
+def test_dead_letters_count_against_their_source_and_not_against_its_neighbour(machine, room_with):
+    dead = redrive_to(machine.create("dead"))
+    for name, count in ("failing", 600), ("healthy", 2):
+        machine.create(name, RedrivePolicy=dead, VisibilityTimeout=0)
+        for _ in range(count):
+            machine.run(send(name, MIB))
+        while machine.receive(name):
+            pass
+    refusal_of = room_with(200).refusal_at_the_door
+    assert (
+        "failing, with its dead letters in dead, is" in refusal_of(c.Call(send("failing"))).reason
+    )
+    assert refusal_of(c.Call(send("healthy"))) is None
