@@ -1,11 +1,12 @@
 """How this node and its peers are doing: readiness, disk space, memory, and who has led lately."""
 
 import logging
+import math
 import re
 import shutil
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -34,10 +35,19 @@ def _stops_sends(ping: Ping) -> bool:
     return ping.low_on_space and not ping.is_behind
 
 
-def _margin_in(name: str, ping: Ping | None) -> Margin | None:
-    if ping is None or ping.is_behind:
-        return None
+def _margin_in(name: str, ping: Ping) -> Margin | None:
     return margin_of(name, ping.free_bytes - ping.reserve_bytes, ping.reserve_bytes)
+
+
+def _margin_on_return(name: str, last: Ping, stored_bytes: int) -> Margin | None:
+    """A member that is away will have to store what this one holds by then.
+
+    It may never return, so it stops only the largest users, and none if its disk was full anyway.
+    """
+    if last.low_on_space or not last.stored_bytes:
+        return None
+    left_bytes = last.free_bytes - last.reserve_bytes - (stored_bytes - last.stored_bytes)
+    return margin_of(name, max(left_bytes, math.ceil(last.reserve_bytes / 2)), last.reserve_bytes)
 
 
 def _urgent_in(ping: Ping) -> tuple[bool, bool, int | None]:
@@ -59,9 +69,11 @@ class Health:
         self.elections: deque[Election] = deque(maxlen=ELECTIONS_KEPT)  # newest first
         self._ready_at = self._reclaimed_at = time.monotonic()
         self._explained = ""
+        self._stored_bytes = 0
+        self._last_in_step: dict[str, Ping] = {}  # by member, from before it went or fell behind
 
-    def measure_space(self) -> None:
-        self.space.free_bytes = shutil.disk_usage(self._data).free
+    def measure_space(self, stored_bytes: int) -> None:
+        self.space.free_bytes, self._stored_bytes = shutil.disk_usage(self._data).free, stored_bytes
 
     def update(self, replica: Replica | None, ready: bool, why_not: Callable[[], str]) -> bool:
         """Return whether the peers should be told at once."""
@@ -112,6 +124,7 @@ class Health:
             note=note,
             state_bytes_max=self.own.state_bytes_max,
             reserve_bytes=space.reserve_bytes,
+            stored_bytes=self._stored_bytes,
         )
         if replica is None:
             return ping(is_behind=True)
@@ -127,10 +140,19 @@ class Health:
         self.short_of_space = [
             name for name in names if (ping := self.of(name)) and _stops_sends(ping)
         ]
-        margins = (_margin_in(name, self.of(name)) for name in names)
-        self.disk_margin = min(filter(None, margins), default=None)
+        self.disk_margin = min(filter(None, self._margins(names)), default=None)
         if self.space.is_tight and time.monotonic() > self._reclaimed_at + RECLAIM_S:
             replica.checkpoints.requested, self._reclaimed_at = True, time.monotonic()
+
+    def _margins(self, names: list[str]) -> Iterator[Margin | None]:
+        known, self._last_in_step = self._last_in_step, {}
+        for name in names:
+            if (ping := self.of(name)) and not ping.is_behind:
+                self._last_in_step[name] = ping
+                yield _margin_in(name, ping)
+            elif last := known.get(name):
+                self._last_in_step[name] = last
+                yield _margin_on_return(name, last, self._stored_bytes)
 
     def _watch_memory(self, replica: Replica) -> None:
         known, self.state_bytes_max = self.state_bytes_max, {}

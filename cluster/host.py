@@ -396,7 +396,7 @@ class Host:
             self._world.observe("stall", max(time.monotonic() - due, 0))
 
     def _measure_space(self) -> None:
-        self.health.measure_space()
+        self.health.measure_space(self._machine.store.stored_bytes)
         self._machine.store.is_tight = self.health.space.is_tight
 
     def _do_chores(self) -> None:

@@ -39,6 +39,10 @@ class Store(Protocol):
     alarms: Alarms
 
     @property
+    def stored_bytes(self) -> int:
+        """Without what it could give back to the disk. It is 0 while that is not known."""
+
+    @property
     def lacking(self) -> int:
         """How many payloads the checkpoint names and does not hold."""
 

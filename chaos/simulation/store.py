@@ -37,6 +37,7 @@ class _Checkpoint(msgspec.Struct):
 
 class SimulatedStore:
     is_shrinking = is_tight = False
+    stored_bytes = 0
 
     def __init__(self, folder: SimulatedFolder) -> None:
         self.defers_payloads, self.alarms = True, Alarms()

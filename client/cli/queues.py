@@ -83,6 +83,8 @@ def list_queues(client: BlockingClient, search: str, sort: str, as_json: bool) -
         click.echo(json.dumps(found, indent=2))
     elif found:
         click.echo(table(_COLUMNS, map(_row, found)))
+    elif search:
+        click.echo("No queue has that in its name.", err=True)
     else:
         click.echo("No queues. Make one with `quorumq queue create NAME`.", err=True)
 
@@ -235,7 +237,7 @@ def _state(found: dict[str, Any]) -> str:
     if found.get("PausedAt"):
         remarks.append(_paused(found["PausedUntil"]))
     if (used := found.get("LimitUsed")) is not None:
-        remarks.append(f"{math.floor(used * 100)}% of its limit")
+        remarks.append(f"{math.floor(round(used * 100, 6))}% of its limit")
     if count := found.get("BackingOff"):
         remarks.append(f"{count:,} backing off")
     return ", ".join(remarks) or "-"

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from functools import partial
 from typing import Any
 
 import click
@@ -106,6 +107,14 @@ def _run_task(
     try:
         handle = source.redrive(target, per_second=per_second)
         task = latest()
+    except Refused as refusal:
+        sources = partial(client.call, "ListDeadLetterSourceQueues", QueueUrl=source.url)
+        if refusal.code != "InvalidParameterValue" or sources().get("queueUrls"):
+            raise
+        raise click.ClickException(
+            f"{refusal.message} To empty another queue, such as one that holds a subscription's "
+            "dead letters, add --state visible --to QUEUE."
+        ) from refusal
     except KeyboardInterrupt:
         raise click.ClickException(
             f"It was stopped as it began, and the cluster may go on by itself. Watch {source.name}."

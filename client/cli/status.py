@@ -94,10 +94,12 @@ def _remarks(report: dict[str, Any]) -> Iterator[str]:
     if short := report.get("short_of_memory"):
         yield f"Warning: Sends are refused, as the memory of {' and '.join(short)} is nearly full."
     for resource, crowded in report.get("crowded_out", {}).items():
-        named = f": {', '.join(crowded['largest'])}" if crowded["largest"] else ""
+        named = ", ".join(crowded["largest"])
+        if others := crowded["count"] - len(crowded["largest"]):
+            named += f" and {others:,} more" if named else f"{others:,} that this key cannot see"
         yield (
             f"Warning: The {resource} of {crowded['member']} is filling up, so sends to the "
-            f"largest queues ({crowded['count']:,}) are refused{named}."
+            f"largest queues are refused: {named}."
         )
     if warning := (report["certificate"] or {}).get("warning"):
         yield f"Warning: {warning}"

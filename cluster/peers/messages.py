@@ -54,6 +54,7 @@ class Ping(_Tagged, frozen=True):
     note: bytes = b""  # from the program that runs the log, to the same program on its peers
     state_bytes_max: int = 0  # the memory that it has for the machine's state, or 0 if unknown
     reserve_bytes: int = 0  # of its disk, or 0 if unknown
+    stored_bytes: int = 0  # what its checkpoint holds, or 0 if unknown
 
 
 class Raft(_Tagged, frozen=True):

@@ -58,9 +58,10 @@ groups:
         labels: { severity: critical }
         annotations: { summary: "Sends are refused because a disk or memory is nearly full." }
       - alert: QuorumqQueueRefused
-        expr: max by (job, queue) (max_over_time(quorumq_queue_sends_refused[5m])) == 1
+        expr: max by (job, queue, topic) (max_over_time(quorumq_queue_sends_refused[5m])
+          or max_over_time(quorumq_topic_sends_refused[5m])) == 1
         labels: { severity: critical }
-        annotations: { summary: "{{ $labels.queue }} is filling a disk or memory, so sends to it are refused." }
+        annotations: { summary: "{{ $labels.queue }}{{ $labels.topic }} is filling a disk or memory, so sends to it are refused." }
       - alert: QuorumqMemoryLow
         expr: quorumq_state_memory_bytes > 0.8 * quorumq_state_memory_max_bytes
         for: 5m

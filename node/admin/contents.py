@@ -24,6 +24,7 @@ from quorumq.node.core.memory import estimate_bytes
 from quorumq.node.core.queries.queue_queries import list_queues
 from quorumq.node.core.queries.topic_queries import list_topics
 from quorumq.node.offline import backup_file
+from quorumq.node.queues.commands import topic_label
 from quorumq.node.sealing.publications import CERTIFICATE_PATH, Signer
 from quorumq.node.seam import ListQueues, ListTopics, PagePart, ReadPage
 
@@ -101,7 +102,7 @@ class PageContents:
         report = status.describe(self._host)
         report["certificate"] = status.describe_certificate(self._settings.certificate)
         report["short_of_memory"] = self._core.room.memory.short_members()
-        report["crowded_out"] = self._crowded_out(ask.queue_patterns)
+        report["crowded_out"] = self._crowded_out(ask)
         report["memory"] = {
             "limit_bytes": self._settings.memory_limit_bytes,
             "state_bytes": estimate_bytes(self._core.queues.state),
@@ -117,15 +118,13 @@ class PageContents:
             report |= {"ready": False, "why_not_ready": reason}
         return _json(report)
 
-    def _crowded_out(self, patterns: list[str] | None) -> dict[str, dict[str, object]]:
+    def _crowded_out(self, ask: ReadPage) -> dict[str, dict[str, object]]:
         """By the resource that is short. A key is told only the names that it may monitor."""
         found: dict[str, dict[str, object]] = {}
         for crowding in self._core.room.crowdings:
-            if (margin := crowding.margin()) and (refused := crowding.refused_queues()):
-                named = list(
-                    filter(wildcards.any_of(["*"] if patterns is None else patterns), refused)
-                )
-                found[crowding.resource] = {
+            if (margin := crowding.margin()) and (refused := crowding.refused_subjects()):
+                named = [subject for subject in refused if _may_monitor(ask, subject)]
+                found[crowding.resource.name] = {
                     "member": margin.member,
                     "count": len(refused),
                     "largest": named[:QUEUES_NAMED_MAX],
@@ -162,3 +161,9 @@ def _text(line: str, status_code: int = 200) -> PagePart:
 
 def _json(report: object) -> PagePart:
     return PagePart(json.dumps(report).encode(), content_type="application/json; charset=utf-8")
+
+
+def _may_monitor(ask: ReadPage, subject: str) -> bool:
+    name = subject.removeprefix(topic_label(""))
+    patterns = ask.queue_patterns if name == subject else ask.topic_patterns
+    return patterns is None or bool(wildcards.any_of(patterns)(name))

@@ -22,6 +22,7 @@ from quorumq.node.admin.front_figures import BOUNDS_S, FrontFigures, Histogram
 from quorumq.node.config.certificate import Certificate
 from quorumq.node.core.core import Core
 from quorumq.node.core.memory import estimate_bytes
+from quorumq.node.queues.commands import topic_label
 from quorumq.node.queues.state.queue import Queue
 from quorumq.node.queues.state.topics import Topic
 
@@ -88,8 +89,8 @@ class Metrics:
         registry.register(_Fixed(own))
         of_queues = [*_as_series(_QUEUE_SERIES), _oldest_age(host)]
         parts = await _by_name("queue", of_queues, queues)
-        parts += await _of_controls(core, queues)
         parts += await _by_name("topic", _as_series(_TOPIC_SERIES), topics)
+        parts += await _of_controls(core, queues, topics)
         return generate_latest(registry) + "".join(parts).encode()
 
     def _processes(self) -> Iterator[Metric]:
@@ -184,7 +185,7 @@ def _key_metrics(core: Core) -> Iterator[Metric]:
         yield family
 
 
-async def _of_controls(core: Core, queues: list[Queue]) -> list[str]:
+async def _of_controls(core: Core, queues: list[Queue], topics: list[Topic]) -> list[str]:
     """Only the queues that a series is about have it, which keeps a scrape of many small."""
     crowded_out = core.room.crowded_out()
     paused = "paused", "gauge", _one, "1 while it is paused."
@@ -197,10 +198,11 @@ async def _of_controls(core: Core, queues: list[Queue]) -> list[str]:
         ([refused], [each for each in queues if each.name in crowded_out]),
     ):
         parts += await _by_name("queue", series, chosen)
-    return parts
+    busy = [each for each in topics if topic_label(each.name) in crowded_out]
+    return parts + await _by_name("topic", [refused], busy)
 
 
-def _one(_: Queue) -> float:
+def _one(_: object) -> float:
     return 1
 
 

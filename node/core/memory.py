@@ -53,6 +53,11 @@ def bytes_of(backlog: Backlog) -> int:
     return backlog.size * MESSAGE_BYTES + backlog.group_count * GROUP_BYTES
 
 
+def recent_bytes_of(state: QueueState, subject: str) -> int:
+    """A busy queue or topic needs this for its recent ids, however few messages it holds."""
+    return (state.answers.bytes_of(subject) + state.fifo_ids.bytes_of(subject)) * COPIES_OF_BYTES
+
+
 def adds_to(state: QueueState, command: c.Command) -> bool:
     """Workers create their queues at every start, so that must go on working where they exist."""
     match command:

@@ -44,8 +44,10 @@ class Room:
     ) -> None:
         self._current_state, self._members = current_state, members
         self.memory = memory.MemoryReserve(current_state, self._allowances)
-        self._of_disk = crowding.of_disk(lambda: members().disk_margin, current_state)
-        self._of_memory = crowding.of_memory(self.memory.margin, current_state)
+        self._of_disk = crowding.Crowding(
+            crowding.DISK, lambda: members().disk_margin, current_state
+        )
+        self._of_memory = crowding.Crowding(crowding.MEMORY, self.memory.margin, current_state)
         self.crowdings = self._of_disk, self._of_memory
 
     def refusal_at_the_door(self, call: Call) -> Failed | None:
@@ -80,9 +82,8 @@ class Room:
 
         return refusal_of
 
-    def crowded_out(self) -> dict[str, str]:
-        """The queues that are refused for their size, each with the resource that is short."""
-        return {name: each.resource for each in self.crowdings for name in each.refused_queues()}
+    def crowded_out(self) -> set[str]:
+        return {subject for each in self.crowdings for subject in each.refused_subjects()}
 
     def _allowances(self) -> Mapping[str, int]:
         return self._members().state_bytes_max

@@ -5,11 +5,14 @@ import time
 from typing import Any, NamedTuple
 
 from quorumq.client import Refused
+from quorumq.client.controls import Controls
+from quorumq.client.messages import BATCH_ENTRIES_MAX, MESSAGE_BYTES_MAX
 from quorumq.node.definitions.applying.destination import Destination
 from quorumq.node.moving_in.copies import Wire
 from quorumq.node.moving_in.denials import UNREADABLE, Callers, source_arns_in
 
 FRESH_S = 5.0  # for this long, what has been read of the cluster is not read again
+BATCH_SHARE_OF_A_LIMIT = 0.1
 # Without a body, it meets the checks of rights and policy, and stores nothing.
 _PROBE = {"Id": "probe", "MessageGroupId": "probe"}
 
@@ -22,6 +25,8 @@ class Terms(NamedTuple):
     queue: str
     policy: str
     size_max: int
+    batch_count_max: int
+    batch_bytes_max: int
     read_at: float
     source_arn: str | None = None  # for a queue whose policy takes messages only from there
 
@@ -70,7 +75,15 @@ class Admission:
         policy = (attributes := answer["Attributes"]).get("Policy", "")
         if policy and not self._current_callers().can_read(queue, policy):
             raise NotAdmitted(UNREADABLE)
-        return Terms(queue, policy, int(attributes["MaximumMessageSize"]), time.monotonic())
+        limits = Controls.of(attributes)
+        return Terms(
+            queue,
+            policy,
+            int(attributes["MaximumMessageSize"]),
+            _batch_max(limits.messages_max, BATCH_ENTRIES_MAX),
+            _batch_max(limits.bytes_max, MESSAGE_BYTES_MAX),
+            time.monotonic(),
+        )
 
     def _source_arns(self, policy: str) -> list[str]:
         """The last is for a policy that asks only for the source's account."""
@@ -84,3 +97,8 @@ class Admission:
                 self._callers = Callers(self._destination)
                 self._callers_read_at = time.monotonic()
             return self._callers
+
+
+def _batch_max(queue_limit: int, usual: int) -> int:
+    """A batch is refused whole, so a large one might never find room in a queue with a limit."""
+    return min(int(queue_limit * BATCH_SHARE_OF_A_LIMIT), usual) if queue_limit else usual

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from quorumq.client.messages import MESSAGE_BYTES_MAX
 from quorumq.node.front.base import content
 from quorumq.node.front.base.parameters import AttributeValue
 from quorumq.node.front.errors import ApiError
@@ -44,10 +43,13 @@ def copies_of(
     return copies, refusals
 
 
-def in_batches(copies: Iterable[Copy]) -> Iterator[list[Copy]]:
+def in_batches(copies: Iterable[Copy], count_max: int, bytes_max: int) -> Iterator[list[Copy]]:
     batch: list[Copy] = []
     for copy in copies:
-        if sum(each.size for each in batch) + copy.size > MESSAGE_BYTES_MAX:
+        is_full = (
+            len(batch) >= count_max or sum(each.size for each in batch) + copy.size > bytes_max
+        )
+        if batch and is_full:
             yield batch
             batch = []
         batch.append(copy)

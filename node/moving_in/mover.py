@@ -58,7 +58,9 @@ class Mover:
                     line.put(None)
         for worker in workers:
             worker.result()
-        unsure = [each for each in self.queues if not (each.problem or each.emptiness.is_empty)]
+        unsure = [
+            each for each in self.queues if not (each.is_source_failing or each.emptiness.is_empty)
+        ]
         for_each(QueueMover.count_once_more, unsure)
 
     def _is_over(self) -> bool:

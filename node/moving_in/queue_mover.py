@@ -54,6 +54,7 @@ class Problem(NamedTuple):
     text: str  # without the queue's name, so that queues with the same can be listed together
     cause: Trouble
     since_s: float
+    is_of_the_source: bool
 
 
 class QueueMover:
@@ -80,6 +81,10 @@ class QueueMover:
         if self.emptiness.is_empty:
             return 0
         return sum(name == self.name for name, _ in self._migration.undeleted.values())
+
+    @property
+    def is_source_failing(self) -> bool:
+        return bool(self.problem and self.problem.is_of_the_source)
 
     def take_turn(self, count: int, wait_s: int) -> int:
         """Return how many messages the source gave."""
@@ -148,7 +153,7 @@ class QueueMover:
             self._migration.refused[message_id] = self.name, reason
         if refusals and is_fifo(self.name) and self._dead_letter_queue:
             self._terms, self._refusing_size = None, terms.size_max
-        for batch in in_batches(copies):
+        for batch in in_batches(copies, terms.batch_count_max, terms.batch_bytes_max):
             self._send(batch, terms)
         return self._delete(list(filter(self._is_copied, messages)))
 
@@ -215,7 +220,8 @@ class QueueMover:
         else:  # AWS lists a deleted queue for up to a minute
             text, cause = f"The source still lists it, but says: {error.reason}", Trouble.PASSING
         earlier = self.problem
-        self.problem = Problem(text, cause, earlier.since_s if earlier else time.monotonic())
+        since_s = earlier.since_s if earlier else time.monotonic()
+        self.problem = Problem(text, cause, since_s, isinstance(error, SourceError))
         return cause
 
     def _is_unlisted(self) -> bool:

@@ -304,6 +304,18 @@ Command = (
 )
 
 
+def topic_label(topic: str) -> str:
+    """A name that no queue can have."""
+    return f"topic:{topic}"
+
+
+def subject_of(command: Command) -> str:
+    """The name of its queue, or the label of its topic."""
+    return command.queue or (
+        topic_label(command.topic) if isinstance(command, TopicCommand) else ""
+    )
+
+
 def version_needed(command: Command) -> int:
     """An earlier version would store an attribute of our own, and not heed it."""
     if isinstance(command, CreateQueue | SetAttributes | SaveQueue):

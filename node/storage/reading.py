@@ -64,6 +64,14 @@ def summary(connection: sqlite3.Connection) -> Summary:
     raise Damaged("it does not say where it ends")
 
 
+def used_bytes(connection: sqlite3.Connection) -> int:
+    [(used,)] = connection.execute(
+        "SELECT (page_count - freelist_count) * page_size "
+        "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+    )
+    return int(used)
+
+
 def rows_in(parts: Iterable[Values]) -> Iterator[Row]:
     for part in parts:
         yield from map(decode_row, part.values())

@@ -45,7 +45,7 @@ class Store:
         self._reader: sqlite3.Connection | None = None
         self._writer: Writer | None = None
         self._opening, self._recounting = threading.Lock(), threading.Lock()
-        self._loaded = Summary(b"", 0, 0, 0)
+        self._loaded, self._loaded_bytes = Summary(b"", 0, 0, 0), 0
         self._being_saved: Values = {}
         self._long_reads: set[sqlite3.Connection] = set()
 
@@ -73,6 +73,7 @@ class Store:
         """Verify the state, and return it with its position. It changes only a wrong sum."""
         with read_transaction(self.path) as connection:
             self._loaded = reading.summary(connection)
+            self._loaded_bytes = reading.used_bytes(connection)
             return self._loaded.position, _state_from(self._whole_table(connection, "state"))
 
     def repair(self) -> None:
@@ -107,6 +108,11 @@ class Store:
                 return reading.some_payloads(connection, keys, in_memory, bytes_max)
 
         return read
+
+    @property
+    def stored_bytes(self) -> int:
+        writer = self._writer
+        return writer.used_bytes if writer else self._loaded_bytes
 
     def freeze(self, position: bytes, changes: Changes) -> Callable[[], None]:
         """Return the job that saves these changes. Call `saved` after it."""

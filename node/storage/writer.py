@@ -125,6 +125,7 @@ class Writer:
             self._connection = database.connect(path, "rw")
             database.add_later_tables(self._connection)
             self.summary = reading.summary(self._connection)  # it follows commits only
+            self.used_bytes = reading.used_bytes(self._connection)
 
     @contextmanager
     def connection(self) -> Iterator[sqlite3.Connection]:
@@ -200,3 +201,4 @@ class Writer:
             "SELECT freelist_count, page_count - freelist_count "
             "FROM pragma_freelist_count, pragma_page_count"
         )
+        self.used_bytes = reading.used_bytes(self._connection)

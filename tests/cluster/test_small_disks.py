@@ -12,7 +12,7 @@ from botocore.exceptions import ClientError
 from quorumq.chaos.harness.processes import Cluster, wait_for
 from support import sdk
 from support.load import Load
-from support.operator import metrics_of, outrun, quorumq, refusal, set_aside, wait_for_log
+from support.operator import metrics_of, outrun, quorumq, refusal, set_aside, stop, wait_for_log
 from support.protocols import name_of
 
 pytestmark = pytest.mark.nodes
@@ -113,6 +113,22 @@ def test_a_flood_into_one_queue_is_refused_while_another_serves_without_an_error
     wait_for_log(node, f"sends to the largest queues are refused: {name_of(flooded)}.")
     sqs.purge_queue(QueueUrl=flooded)
     sqs.send_message(QueueUrl=flooded, MessageBody="again")
+
+
+def test_a_flood_leaves_room_for_a_member_that_is_down(small):
+    (node, other), down = small.nodes[:2], small.nodes[2]
+    for each in node, other:
+        mount(each.data, "remount", "size=1g")
+    stock = Stock(node).fill(5)
+    stop(down.process)
+    wait_for(lambda: node.status()["leader"] in ("n1", "n2"), "a leader")
+    while len(stock.urls) == 1 and len(stock.sent) < 400:
+        stock.send()
+    assert len(stock.urls) == 2
+
+    small.start()
+    assert not node.status()["short_of_space"]
+    stock.check(down)
 
 
 def test_a_nearly_full_disk_refuses_sends_until_a_few_messages_are_consumed(small):

@@ -17,6 +17,7 @@ from support.system import require_tools
 pytestmark = pytest.mark.third_party
 
 NAMES = ["n1", "n2", "n3"]
+ONLY_WHEN_ROOM_IS_SHORT = {"quorumq_queue_sends_refused", "quorumq_topic_sends_refused"}
 
 
 def start_prometheus(host, site):
@@ -88,7 +89,7 @@ def test_an_application_sees_no_error_while_a_host_dies_and_the_rest_restart(
         for panel in json.loads((DEPLOY / "grafana-dashboard.json").read_text())["panels"]:
             wait_for(lambda panel=panel: has_data(panel), f"data in {panel['title']!r}")
         alerted_on = set(re.findall(r"quorumq_\w+", (site.folder / "alerts.yml").read_text()))
-        for metric in alerted_on - {"quorumq_queue_sends_refused"}:  # that takes a small disk
+        for metric in alerted_on - ONLY_WHEN_ROOM_IS_SHORT:
             assert query(f"last_over_time({metric}[5m])"), metric
 
 

@@ -159,3 +159,30 @@ def test_migrate_takes_no_source_that_holds_back_for_an_empty_one(shared_cluster
     quorumq("queue", "resume", url, "--endpoint", source)
     command(*migrate)
     assert (sdk.counts(theirs, url), sdk.counts(sqs, url)) == ((0, 0, 0), (3, 0, 0))
+
+
+def test_migrate_fills_a_queue_whose_limit_is_below_a_batch(shared_cluster, sqs, command):
+    source = shared_cluster.nodes[0].url
+    bodies = [f"{number:02}" for number in range(30)]
+    sdk.send_all(theirs := sdk.client(source), url := sdk.new_queue(theirs), bodies)
+    theirs.set_queue_attributes(QueueUrl=url, Attributes={"MaximumMessages": "5"})
+    migrate, received = ("migrate", name_of(url), "--from", source, "--yes"), []
+    command(*migrate)
+    with ThreadPoolExecutor() as pool:
+        moving = pool.submit(command, *migrate, "--only-messages", "--counter-lag", 0)
+        while not moving.done():
+            received += sdk.drain(sqs, url)
+    moving.result()
+    assert sorted(received + sdk.drain(sqs, url)) == bodies
+
+
+def test_copies_beyond_a_limit_can_be_redriven_as_the_refusal_says(sqs, command):
+    command("queue", "create", "narrow", "MaximumMessages=1")
+    command("queue", "create", "overflow")
+    command("topic", "create", "news")
+    command("topic", "subscribe", "news", "narrow", "--dead-letter-queue", "overflow")
+    command("topic", "publish", "news", "fits")
+    command("topic", "publish", "news", "overflows")
+    assert "add --state visible --to QUEUE" in command("redrive", "overflow", run=refusal)
+    command("redrive", "overflow", "--state", "visible", "--to", "narrow", "--yes")
+    assert sdk.counts(sqs, "narrow") == (2, 0, 0)

@@ -239,7 +239,7 @@ def test_controls_wait_for_every_member_and_then_count_the_old_messages(old_clus
         restart(old_cluster, node, install_working_tree_on)
     sqs.set_queue_attributes(**limit)
     sqs.send_message(QueueUrl=url, MessageBody="new")
-    with pytest.raises(ClientError, match="has 1027 bytes"):
+    with pytest.raises(ClientError, match="it has 1027,"):
         sqs.send_message(QueueUrl=url, MessageBody="x")
     assert sdk.drain(sqs, url) == ["old", "new"]
 

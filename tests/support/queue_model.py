@@ -98,6 +98,9 @@ class Queue:
     def burst(self):
         return max(self.number("MaximumReceivesPerSecond"), 1)
 
+    def back_off_end_ms(self, message):
+        return message.back_off_end_ms if self.settings["MinimumBackoffSeconds"] else 0
+
     def may_hand_out(self):
         in_flight = len(self.those("in flight"))
         bounds = self.burst - self.spent, self.number("MaximumMessagesInFlight") - in_flight
@@ -390,8 +393,11 @@ class Model:
             if (message.age_ms or 0) >= queue.ms("MessageRetentionPeriod"):
                 queue.remove(message)
                 queue.expired += self.version >= 2
+            elif message.state == "backing off" and not queue.back_off_end_ms(message):
+                message.state, message.visible_ms = "ready", min(message.visible_ms, self.now_ms)
             elif message.state != "ready" and self.now_ms >= message.visible_ms + waits_ms:
-                message.visible_ms = max(message.visible_ms + waits_ms, message.back_off_end_ms)
+                due_ms = message.visible_ms + waits_ms
+                message.visible_ms = max(due_ms, queue.back_off_end_ms(message))
                 message.state = "ready" if message.visible_ms <= self.now_ms else "backing off"
                 message.age_ms = message.age_ms or 0
 
@@ -509,7 +515,7 @@ class Model:
             return 0 if seconds is None else "PARAMETER_VALUE"
         if self.now_ms > handle.received_ms + HANDLE_LIFE_MS:
             return "EXPIRED_RECEIPT"
-        is_back = max(message.visible_ms, message.back_off_end_ms) <= self.now_ms
+        is_back = max(message.visible_ms, queue.back_off_end_ms(message)) <= self.now_ms
         if queue.fifo and (is_back or not handle.is_latest):
             return "EXPIRED_RECEIPT"
         if seconds is None:

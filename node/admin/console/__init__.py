@@ -5,17 +5,14 @@ from pathlib import PurePath
 
 from aiohttp import web
 
-from quorumq.client.controls import RATE_MAX
 from quorumq.client.dead_letters import COUNT_MEMBER, MAX_RECEIVES_DEFAULT
 from quorumq.node.admin.pages import AdminPages
 from quorumq.node.front.access import sessions
 from quorumq.node.front.access.pages import PageAccess
 from quorumq.node.front.http.aiohttp_connection import Handler, answer_api_request
 from quorumq.node.front.http.plain_connection import Serving
-from quorumq.node.front.sqs.queue_attributes import RANGES
 from quorumq.node.keys.rights import AccessKey
 from quorumq.node.queues.attributes import defaults
-from quorumq.node.queues.limits import RECEIVE_COUNT_MAX, RECEIVE_RATE_MAX, RECEIVE_RATE_MIN
 
 _TYPES = {
     ".html": "text/html",
@@ -41,7 +38,7 @@ class ConsolePages:
         self, serving: Serving, access: PageAccess, admin: AdminPages, account: str, region: str
     ) -> None:
         self._serving, self._access, self._admin = serving, access, admin
-        self._for_forms = {"account": account, "region": region, "ranges": _ranges()}
+        self._for_forms = {"account": account, "region": region, "defaults": _defaults()}
         self._root = f"{serving.endpoint.addressing.path_prefix}/console"
         static = resources.files(__name__) / "static"
         self._files = {f"/console/{file.name}": file for file in static.iterdir()}
@@ -99,13 +96,6 @@ class ConsolePages:
         return web.json_response(session | self._for_forms, headers=_HEADERS)
 
 
-def _ranges() -> dict[str, dict[str, object]]:
-    """What a form's numbers may be, so that the console needs no copy of the rules."""
-    usual = defaults("a-standard-queue")
-    ranges: dict[str, dict[str, object]] = {
-        name: {"min": low, "max": high, "usual": usual.get(name)}
-        for name, (low, high) in RANGES.items()
-    }
-    ranges[RATE_MAX] = {"min": RECEIVE_RATE_MIN, "max": RECEIVE_RATE_MAX, "usual": None}
-    ranges[COUNT_MEMBER] = {"min": 1, "max": RECEIVE_COUNT_MAX, "usual": MAX_RECEIVES_DEFAULT}
-    return ranges
+def _defaults() -> dict[str, object]:
+    """For the forms, so that the console needs no copy of them."""
+    return {**defaults("a-standard-queue"), COUNT_MEMBER: MAX_RECEIVES_DEFAULT}

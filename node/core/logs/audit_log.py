@@ -41,7 +41,7 @@ class AuditLog:
     def note_call(self, actor: Actor, call: c.Call, answer: Answer) -> None:
         """A refusal has changed nothing, so it gets no line."""
         command = call.command
-        target = f"topic:{command.topic}" if isinstance(command, c.TopicCommand) else command.queue
+        target = c.subject_of(command)
         if isinstance(answer, Failed):
             self.note(actor, target, "unknown", _detail(command, actor.action), call.id)
         elif isinstance(answer, Results):

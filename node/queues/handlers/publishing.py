@@ -5,7 +5,7 @@ import struct
 from enum import Enum, auto
 
 from quorumq.node.queues import limits, shares
-from quorumq.node.queues.commands import NewMessage, NewPublication, Publish, Target
+from quorumq.node.queues.commands import NewMessage, NewPublication, Publish, Target, topic_label
 from quorumq.node.queues.handlers import sending
 from quorumq.node.queues.replies import Published, Reply
 from quorumq.node.queues.state.queue import Queue
@@ -41,7 +41,7 @@ def _publish_once(state: QueueState, topic: Topic, new: NewPublication) -> tuple
         if now_ms < published_ms + limits.DEDUPLICATION_WINDOW_MS:
             return first_id, serial
     serial = _fan_out(state, topic, new)
-    state.fifo_ids.put(key, _FIRST_PUBLISH.pack(now_ms, new.id, serial))
+    state.fifo_ids.put(key, _FIRST_PUBLISH.pack(now_ms, new.id, serial), topic_label(topic.name))
     return new.id, serial
 
 

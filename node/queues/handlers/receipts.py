@@ -72,7 +72,7 @@ def _find(queue: Queue, receipt: Receipt, now_ms: int) -> Message | Refused | No
     if now_ms > receipt.received_ms + _LEASE_MS_MAX:
         return _EXPIRED
     if queue.fifo:
-        is_due = message.visible_ms <= now_ms and message.returns_ms <= now_ms
+        is_due = max(message.visible_ms, message.returns_ms if queue.backs_off else 0) <= now_ms
         hidden = message.state is not _READY and not is_due
         # The count alone could match again after a receive was taken back.
         latest = message.receive_count, message.received_ms

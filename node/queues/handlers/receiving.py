@@ -41,9 +41,8 @@ def receive(state: QueueState, queue: Queue, command: Receive) -> Reply:
     if queue.rate:
         queue.rate.spend(len(messages), now_ms)
     if messages and queue.fifo and command.attempt_id:
-        state.fifo_ids.put(
-            _attempt_digest(queue, command), msgspec.msgpack.encode(leased(messages))
-        )
+        answer = msgspec.msgpack.encode(leased(messages))
+        state.fifo_ids.put(_attempt_digest(queue, command), answer, queue.name)
     return Received(queue.id, messages) if messages or (finished and caught_up) else Again()
 
 
@@ -160,7 +159,7 @@ def _lease(
                 message.first_received_wall_ms = time.wall_ms
             message.receive_count += 1
             message.received_ms, message.lease = time.now_ms, _FRESH
-            if queue.backs_off:
+            if queue.backs_off or message.returns_ms:
                 message.returns_ms = queue.back_off_end_ms(message, time.now_ms)
             backlog.hide(message, until_ms)
             messages.append(message)

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from quorumq.node.queues.commands import Call, Receive
+from quorumq.node.queues.commands import Call, Receive, subject_of
 from quorumq.node.queues.handlers import receiving
 from quorumq.node.queues.replies import Done, Leased, Published, Received, Reply, Results
 from quorumq.node.queues.rows import Lease
@@ -32,7 +32,7 @@ def earlier_answer(state: QueueState, call: Call) -> Done | Results | Published 
 
 def note_repeat(state: QueueState, call: Call, answer: Reply) -> None:
     """Keep the answer for another window, and keep its messages from being taken back."""
-    state.answers.put(call.id, state.answers.get(call.id) or b"")
+    state.answers.put(call.id, state.answers.get(call.id) or b"", subject_of(call.command))
     if not isinstance(answer, Received):
         return
     for message in answer.messages:
@@ -47,6 +47,9 @@ def note_repeat(state: QueueState, call: Call, answer: Reply) -> None:
 def remember(state: QueueState, call: Call, reply: Reply) -> None:
     """Refusals and empty receives changed nothing, so their retries can start afresh."""
     if isinstance(reply, _STORED_AS_THEY_ARE):
-        state.answers.put(call.id, _encode((call.attempt, reply)))
+        answer = _encode((call.attempt, reply))
     elif isinstance(reply, Received) and reply.messages:
-        state.answers.put(call.id, _encode((call.attempt, receiving.leased(reply.messages))))
+        answer = _encode((call.attempt, receiving.leased(reply.messages)))
+    else:
+        return
+    state.answers.put(call.id, answer, subject_of(call.command))

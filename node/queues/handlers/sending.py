@@ -52,14 +52,17 @@ def refusal_if_full(state: QueueState, queue: Queue, messages: list[NewMessage])
         return None
     limit = int(queue.row.attributes[name])
     if name == controls.MESSAGES_MAX:
-        held, more, unit = queue.backlog.size, count, "messages"
+        held, more = queue.backlog.size, count
     else:
-        held, more, unit = queue.backlog.bytes, size, "bytes"
-    remedy = "Try again once some are consumed." if more <= limit else "Send less at once."
+        held, more = queue.backlog.bytes, size
+    if more <= limit:
+        remedy = "Try again once some are consumed."
+    else:
+        remedy = "Send less at once." if count > 1 else "This message alone is above the limit."
     return Refused(
         Error.THROTTLED,
-        f"The queue {queue.name} has {held} {unit}, and {more} more would pass its limit "
-        f"{name}={limit}. Nothing was sent. {remedy}",
+        f"The queue {queue.name} would pass its limit {name}={limit}: it has {held}, and this adds "
+        f"{more}. Nothing was sent. {remedy}",
     )
 
 
@@ -127,7 +130,7 @@ def _store_once(state: QueueState, queue: Queue, new: NewMessage, payload: int =
     if earlier := _number_sent_as(state, digest):
         return earlier
     number = _store(state, queue, new, payload)
-    state.fifo_ids.put(digest, _FIRST_SEND.pack(state.time.now_ms, number))
+    state.fifo_ids.put(digest, _FIRST_SEND.pack(state.time.now_ms, number), queue.name)
     return number
 
 

@@ -27,6 +27,7 @@ No operation looks at more than it hands out or removes, beside the few hot mess
 
 from collections.abc import Iterator
 from heapq import heappop
+from typing import Protocol
 
 from quorumq.node.queues.rows import (
     ESTIMATED_BYTES,
@@ -48,6 +49,13 @@ _WAITING, _SIZED, _PAGE_BYTES = waiting.FIELDS, waiting.SIZED_FIELDS, waiting.PA
 _READY, _DELAYED, _IN_FLIGHT = State.READY, State.DELAYED, State.IN_FLIGHT
 _BACKING_OFF = State.BACKING_OFF
 _UNKNOWN = -1  # time has always reached this floor
+
+
+class Waits(Protocol):
+    """The queue's settings that also bear on messages that are hidden already."""
+
+    fifo_delay_ms: int
+    backs_off: bool
 
 
 class Backlog:
@@ -195,7 +203,7 @@ class Backlog:
                 yield message
 
     def catch_up(
-        self, time: Time, fifo_delay_ms: int, born_until_ms: int, steps: int, reveal_steps: int
+        self, time: Time, waits: Waits, born_until_ms: int, steps: int, reveal_steps: int
     ) -> int:
         """Expire what is due, for a step each, and reveal what is due. Return the steps left.
 
@@ -208,9 +216,10 @@ class Backlog:
         if (
             self._timeout_floor_ms <= now_ms
             or self._back_off_floor_ms <= now_ms
-            or self._delay_floor_ms + fifo_delay_ms <= now_ms
+            or (self.backing_off and not waits.backs_off)
+            or self._delay_floor_ms + waits.fifo_delay_ms <= now_ms
         ):
-            revealed = self._reveal(time, fifo_delay_ms, -(-steps // reveal_steps))
+            revealed = self._reveal(time, waits, -(-steps // reveal_steps))
             steps = max(steps - revealed * reveal_steps, 0)
         if len(self._lanes.unranked) > UNRANKED_MAX:
             self._lanes.rank()
@@ -373,18 +382,19 @@ class Backlog:
             steps -= 1
         return steps
 
-    def _reveal(self, time: Time, fifo_delay_ms: int, count: int) -> int:
+    def _reveal(self, time: Time, waits: Waits, count: int) -> int:
         """Reveal up to `count` messages. Return how many were.
 
         A FIFO queue's delay is added here, since a change to it applies to stored messages.
         """
-        now_ms = time.now_ms
+        now_ms, fifo_delay_ms = time.now_ms, waits.fifo_delay_ms
+        back_offs_until_ms = now_ms if waits.backs_off else NEVER - 1
         timeouts_end = self._timeout_floor_ms <= now_ms
-        back_offs_end = self._back_off_floor_ms <= now_ms
+        back_offs_end = self._back_off_floor_ms <= back_offs_until_ms
         delays_end = self._delay_floor_ms + fifo_delay_ms <= now_ms
         due = self.messages.hidden_until(_IN_FLIGHT, now_ms, count) if timeouts_end else []
         if back_offs_end:
-            due += self.messages.hidden_until(_BACKING_OFF, now_ms, count)
+            due += self.messages.hidden_until(_BACKING_OFF, back_offs_until_ms, count)
         if delays_end:
             delays = self.messages.hidden_until(_DELAYED, now_ms - fifo_delay_ms, count)
             due += [(visible_ms + fifo_delay_ms, key) for visible_ms, key in delays]
@@ -394,10 +404,11 @@ class Backlog:
             if message.born_ms == UNBORN:
                 self.messages.give_birth(message, time.uptime_ms)
                 self.born_floor_ms = min(self.born_floor_ms, time.uptime_ms)
-            if message.returns_ms > now_ms:
+            returns_ms = message.returns_ms if waits.backs_off else 0
+            if returns_ms > now_ms:
                 self._back_off(message)
             else:
-                self.show(message, max(due_ms, message.returns_ms))
+                self.show(message, min(max(due_ms, returns_ms), now_ms))
         if timeouts_end:
             self._timeout_floor_ms = self.messages.first_visible_ms(_IN_FLIGHT)
         if back_offs_end:

@@ -63,6 +63,8 @@ class Queue:
         pause, due_ms = self.row.pause, NEVER
         if self.backlog.size:
             due_ms = self.backlog.next_reveal_ms(self.fifo_delay_ms)
+            if self.backlog.backing_off and not self.backs_off:
+                due_ms = min(due_ms, time.now_ms)
             left_ms = self.retention_ms - self.counted_age_ms(self.backlog.born_floor_ms, time)
             if left_ms <= 0 or not pause:
                 due_ms = min(due_ms, time.now_ms + left_ms)

@@ -98,9 +98,7 @@ class QueueState:
             self.resume(queue)
         born_until_ms = queue.last_birth_ms(queue.retention_ms, time)
         reveal_steps = limits.REVEAL_STEPS if self.version >= 2 else 1
-        self._steps = backlog.catch_up(
-            time, queue.fifo_delay_ms, born_until_ms, self.take_steps(), reveal_steps
-        )
+        self._steps = backlog.catch_up(time, queue, born_until_ms, self.take_steps(), reveal_steps)
         if expired := size_before - backlog.size:
             self._expiries[queue.name] += expired
             if self.version >= 2:

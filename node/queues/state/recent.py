@@ -33,11 +33,15 @@ class Recent:
         self._dropped = 0  # pages are numbered from the start, so this is the first one's number
         self._shards: defaultdict[int, bytearray] = defaultdict(bytearray)
         self._unswept: list[int] = []  # the shards that may have places in dropped pages
+        # By bucket and then by owner. It leaves out what was loaded, so no answer may depend on it.
+        self._owned_bytes: dict[int, defaultdict[str, int]] = {}
 
     def advance(self, now_ms: int) -> None:
         if (current := now_ms // self._bucket_ms) != self._current:
             self._current = current
             self._drop(bisect_left(self._pages, current - _BUCKETS, key=lambda page: page.bucket))
+            kept = range(current - _BUCKETS, current + 1)
+            self._owned_bytes = {at: self._owned_bytes.get(at, defaultdict(int)) for at in kept}
         if self._unswept:
             for shard in self._unswept[-_SHARDS_SWEPT_PER_ENTRY:]:
                 self._sweep(shard)
@@ -59,7 +63,7 @@ class Recent:
             at = places.rfind(digest[:4], 0, at + 3)
         return None
 
-    def put(self, digest: bytes, value: bytes | bytearray) -> None:
+    def put(self, digest: bytes, value: bytes | bytearray, owner: str) -> None:
         page = self._pages[-1] if self._pages else None
         if page is None or page.bucket != self._current or len(page.data) >= _PAGE_BYTES:
             page = RecentPage(self._tracker.new_key(), self._table, self._current, bytearray())
@@ -67,8 +71,12 @@ class Recent:
             self._tracker.add(page)
         self._index(digest, len(page.data))
         page.data += _HEAD.pack(digest, len(value)) + value
-        self.page_bytes += _HEAD.size + len(value)
+        self.page_bytes += (size := _HEAD.size + len(value))
+        self._owned_bytes[self._current][owner] += size
         self._tracker.change(page)
+
+    def bytes_of(self, owner: str) -> int:
+        return sum(by_owner.get(owner, 0) for by_owner in self._owned_bytes.values())
 
     def load(self, page: RecentPage) -> None:
         self._pages.append(page)

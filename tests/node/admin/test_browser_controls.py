@@ -55,6 +55,12 @@ def test_controls_are_set_and_removed_and_a_contradiction_saves_nothing(visit, n
     assert attributes_of(sqs, url)["MaximumMessages"] == "4"
 
     fill(page, "Longest back-off", "90")
+    for label, typed in ("Most bytes", "10MB"), ("Delay", "5m"), ("Most receives", "0,5"):
+        before = (field := page.get_by_role("dialog").get_by_label(label)).input_value()
+        field.clear()
+        field.press_sequentially(typed)
+        expect(page.locator("input:invalid")).to_have_value(typed)
+        field.fill(before)
     submit(page, "Save")
     expect(page.locator(".facts").first).to_contain_text("Longest back-off1 min 30 s")
     found = attributes_of(sqs, url)

@@ -1,13 +1,16 @@
-"""Which queues are refused as a disk nears its reserve."""
+"""Which queues are refused as a member nears its reserve."""
 
 from types import SimpleNamespace
 
 import pytest
 
 from quorumq.cluster.space import margin_of
+from quorumq.node.core import crowding
+from quorumq.node.core.memory import estimate_bytes, recent_bytes_of
 from quorumq.node.core.room import Room
 from quorumq.node.queues import commands as c
 from support.protocols import redrive_to
+from support.queue_machine import new_message
 
 MIB = 1 << 20
 RESERVE_MIB = 256
@@ -58,6 +61,38 @@ def test_dead_letters_count_against_their_source_and_not_against_its_neighbour(m
             pass
     refusal_of = room_with(200).refusal_at_the_door
     assert (
-        "failing, with its dead letters in dead, is" in refusal_of(c.Call(send("failing"))).reason
+        "failing is among the largest queues, by its dead letters"
+        in refusal_of(c.Call(send("failing"))).reason
     )
     assert refusal_of(c.Call(send("healthy"))) is None
+
+
+def test_the_next_largest_is_not_blamed_while_a_purged_queues_room_returns(
+    machine, room_with, monkeypatch
+):
+    monkeypatch.setattr(crowding, "LARGEST_FRESH_S", 0)
+    room = room_with(130)
+    assert room.crowded_out() == {"huge", "large"}
+    for name in "huge", "large":
+        machine.run(c.PurgeQueue(name))
+    assert room.crowded_out() == set()
+    monkeypatch.setattr(crowding, "LARGEST_KEPT_S", 0)
+    assert room.crowded_out() == {"middling"}
+
+
+def test_a_busy_queue_is_refused_for_the_memory_of_its_ids_until_they_are_forgotten(machine):
+    machine.run(c.Send(machine.create("archive"), [new_message()] * 600))
+    machine.create("busy.fifo")
+    for number in range(10_000):
+        machine.run(c.Send("busy.fifo", [new_message(b"%d" % number, "g")]), number.to_bytes(16), 1)
+        machine.delete("busy.fifo", *machine.receive("busy.fifo"))
+    members = SimpleNamespace(disk_margin=None)
+    members.state_bytes_max = {"n2": int(estimate_bytes(machine.state) / 0.91)}
+    room = Room(lambda: machine.state, lambda: members)
+    assert room.crowded_out() == {"busy.fifo"}
+    refusal = room.check_at_the_gate()(c.Call(send("busy.fifo")))
+    assert "by the ids of its recent calls" in refusal.reason
+
+    machine.advance(340)
+    machine.run(c.Refresh(""))
+    assert recent_bytes_of(machine.state, "busy.fifo") == 0

@@ -63,6 +63,15 @@ def test_a_message_that_is_given_back_unstarted_does_not_wait(machine):
     assert [each.receive_count for each in machine.receive(name)] == [1]
 
 
+def test_removing_the_back_off_ends_those_under_way(machine):
+    name = fill(machine, machine.create("q", MinimumBackoffSeconds=3600, VisibilityTimeout=9), 2)
+    machine.hide(name, machine.receive(name)[0], 0)
+    machine.set(name, MinimumBackoffSeconds="")
+    assert machine.state.queues[name].next_due_ms(machine.stamp) == machine.now_ms
+    assert len(machine.receive(name, visibility_s=99)) == 1
+    assert_returns_after(machine, name, 9)
+
+
 def test_a_group_waits_behind_a_back_off_which_does_not_count_toward_the_cap(machine):
     name = machine.create("q.fifo", MinimumBackoffSeconds=5, MaximumMessagesInFlight=1)
     first, _, other = (machine.send(name, body, body[:1].decode()) for body in (b"a1", b"a2", b"b"))

@@ -48,7 +48,7 @@ def test_recent_gives_the_latest_value_until_its_bucket_is_dropped(monkeypatch):
         key = source.choice(keys)
         put_ms = model.get(key, -1000)
         assert table.get(key) == (b"%d" % put_ms if put_ms // 10 >= now_ms // 10 - 8 else None)
-        table.put(key, b"%d" % now_ms)
+        table.put(key, b"%d" % now_ms, "q")
         model[key] = now_ms
     assert sum(map(len, table._shards.values())) <= 110 * recent._PLACE.size
 

@@ -1,9 +1,8 @@
 // A queue's pause, limits, rate and back-off.
 
-import { choice, field, openDialog } from "./dialog.js";
+import { choice, DECIMAL, field, openDialog, WHOLE_NUMBER } from "./dialog.js";
 import { h } from "./dom.js";
 import { badge, bytes, duration, number, time } from "./parts.js";
-import { session } from "./session.js";
 
 const NEARLY_FULL = 0.9;
 const PAUSES = { "": "Until it is resumed", 300: "For 5 minutes", 1800: "For 30 minutes", 7200: "For 2 hours", 86400: "For a day" };
@@ -26,9 +25,8 @@ export const controlFacts = (attributes) =>
 export const controlFields = (attributes) =>
   h("div", { class: "columns" },
     Object.entries(CONTROLS).map(([name, [label, unit]]) => {
-      const { min, max } = session.ranges[name];
-      const step = name === "MaximumReceivesPerSecond" ? "any" : 1;
-      return field(label + unit, name, { type: "number", min, max, step, placeholder: "none", value: attributes[name] });
+      const form = name === "MaximumReceivesPerSecond" ? DECIMAL : WHOLE_NUMBER;
+      return field(label + unit, name, { ...form, placeholder: "none", value: attributes[name] });
     }));
 
 // Those that are set, of a form's values or a queue's attributes.
@@ -39,7 +37,7 @@ export function stateBadges({ PausedAt, PausedUntil, LimitUsed }) {
   const isLimited = typeof LimitUsed === "number";
   return [
     Boolean(PausedAt) && badge(PausedUntil ? `paused until ${time(PausedUntil * 1000)}` : "paused", "warn"),
-    isLimited && badge(`${Math.floor(LimitUsed * 100)}% of its limit`, LimitUsed >= NEARLY_FULL ? "bad" : ""),
+    isLimited && badge(`${Math.floor((LimitUsed * 100).toFixed(6))}% of its limit`, LimitUsed >= NEARLY_FULL ? "bad" : ""),
   ].filter(Boolean);
 }
 

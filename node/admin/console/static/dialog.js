@@ -17,6 +17,11 @@ export function field(label, name, attributes = {}, hint = "") {
   return h("label", {}, h("span", {}, label), input, hint && h("small", {}, hint));
 }
 
+// A browser's own number field drops what else is typed, so that 10MB would be saved as 10. The
+// node checks the range.
+export const WHOLE_NUMBER = { inputmode: "numeric", pattern: " *[0-9]+ *", title: "A whole number, in digits alone" };
+export const DECIMAL = { inputmode: "decimal", pattern: " *[0-9]*[.]?[0-9]+ *", title: "A number such as 20 or 0.5" };
+
 export const choice = (label, name, options, chosen) =>
   h("label", {}, h("span", {}, label),
     h("select", { name }, Object.entries(options).map(([value, text]) => h("option", { value, selected: value === chosen }, text))));

@@ -31,8 +31,9 @@ function unanswered(error, at, name) {
 }
 
 function crowdedOut([resource, { member, count, largest }]) {
-  const named = largest.length ? `: ${largest.join(", ")}` : "";
-  return `The ${resource} of ${member} is filling up, so sends to the largest queues (${number(count)}) are refused${named}.`;
+  const others = count - largest.length;
+  const rest = largest.length ? ` and ${number(others)} more` : `${number(others)} that this key cannot see`;
+  return `The ${resource} of ${member} is filling up, so sends to the largest queues are refused: ${largest.join(", ")}${others ? rest : ""}.`;
 }
 
 function ofCluster(status) {
@@ -71,7 +72,7 @@ function ofCluster(status) {
   }
   const crowded = Object.entries(status.crowded_out ?? {}).map(crowdedOut);
   if (crowded.length) {
-    const remedy = "Smaller queues still take sends. Consume or purge the largest, and give them a limit.";
+    const remedy = "Smaller queues still take sends. Slow the producers of those, consume or purge them, and give them a limit.";
     return { tone: "warn", words: "Some sends refused", advice: [`${crowded.join(" ")} ${seen}`, remedy] };
   }
   const absent = [...unheard, ...unready];

@@ -1,12 +1,12 @@
 // The forms that send, move and delete messages.
 
 import { call, isFifo, randomId } from "./api.js";
-import { field, openDialog, parsePairs } from "./dialog.js";
+import { field, openDialog, parsePairs, WHOLE_NUMBER } from "./dialog.js";
 import { h, patch } from "./dom.js";
 import { placeOf } from "./message.js";
 import { counted, number } from "./parts.js";
 import { searchFor } from "./search.js";
-import { queueArn, session } from "./session.js";
+import { queueArn } from "./session.js";
 
 const PICKED_MAX = 100; // in one call
 const SHOWN_MAX = 10;
@@ -22,7 +22,7 @@ function destinationIn(values, source) {
   return name || null;
 }
 
-export function sendMessage(QueueUrl, attributes) {
+export function sendMessage(QueueUrl) {
   const fifo = isFifo(QueueUrl);
   const fields = [
     field("Body", "body", { rows: 7, required: true }),
@@ -30,7 +30,7 @@ export function sendMessage(QueueUrl, attributes) {
       field("Group id", "group", { required: fifo, placeholder: !fifo && "none" }),
       fifo
         ? field("Deduplication id", "deduplication", { placeholder: "a random one" })
-        : field("Delay, seconds", "delay", { type: "number", min: 0, max: attributes.MaximumDelaySeconds ?? session.ranges.DelaySeconds.max, placeholder: "the queue's" })),
+        : field("Delay, seconds", "delay", { ...WHOLE_NUMBER, placeholder: "the queue's" })),
     field("Attributes", "attributes", { rows: 2 }, "One name=value on each line."),
   ];
   const deduplicationId = randomId();
@@ -107,7 +107,7 @@ export function redrive(name, count) {
     h("p", {}, `All that is visible in the queue moves, now ${counted(count, "message")}. ${ANEW}`),
     h("div", { class: "columns" },
       destinationField(false),
-      field("Messages a second", "rate", { type: "number", min: 1, placeholder: "no limit" })),
+      field("Messages a second", "rate", { ...WHOLE_NUMBER, placeholder: "no limit" })),
   ];
   openDialog(`Redrive all of ${name}`, fields, "Start", async (values, { change }) => {
     const destination = destinationIn(values, name);

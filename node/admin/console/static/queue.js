@@ -104,7 +104,7 @@ function overview(name, queue) {
       badge(attributes.FifoQueue ? "FIFO" : "standard"),
       stateBadges(summary),
       h("div", { class: "tools" },
-        may("send", name) && button("Send message", () => sendMessage(name, attributes), { class: "primary" }),
+        may("send", name) && button("Send message", () => sendMessage(name), { class: "primary" }),
         summary.DeadLetterSources > 0 && mayMove(name) && redriveButton(summary),
         manages && (summary.PausedAt ? button("Resume", () => resumeQueue(name, summary)) : button("Pause", () => pauseQueue(name))),
         manages && button("Edit", () => editQueue(name, attributes, tags)),

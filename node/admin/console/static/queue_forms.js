@@ -3,12 +3,12 @@
 import { call, isFifo } from "./api.js";
 import { controlFields, controlsIn } from "./controls.js";
 import { linkAsText, linkIn } from "./dead_letters.js";
-import { changesSince, confirmByName, field, openDialog, tagsField, tagsIn, tick } from "./dialog.js";
+import { changesSince, confirmByName, field, openDialog, tagsField, tagsIn, tick, WHOLE_NUMBER } from "./dialog.js";
 import { h } from "./dom.js";
 import { counted } from "./parts.js";
 import { isAdministrator, session } from "./session.js";
 
-// The node says what each may be, and what it is by default.
+// The node says what each is by default.
 const NUMBERS = {
   VisibilityTimeout: "Visibility timeout, seconds",
   MessageRetentionPeriod: "Retention, seconds",
@@ -26,16 +26,14 @@ export async function missingQueue(label, QueueName) {
 }
 
 function settingFields(attributes, tags) {
-  const [link, receives] = [linkIn(attributes), session.ranges.maxReceiveCount];
+  const link = linkIn(attributes);
   return [
     h("div", { class: "columns" },
-      Object.entries(NUMBERS).map(([name, label]) => {
-        const { min, max, usual } = session.ranges[name];
-        return field(label, name, { type: "number", min, max, required: true, value: attributes[name] ?? usual });
-      })),
+      Object.entries(NUMBERS).map(([name, label]) =>
+        field(label, name, { ...WHOLE_NUMBER, required: true, value: attributes[name] ?? session.defaults[name] }))),
     h("div", { class: "columns" },
       field("Dead-letter queue", "dead", { value: link?.queue, placeholder: "none" }),
-      field("After this many receives", "count", { type: "number", min: receives.min, max: receives.max, placeholder: receives.usual, value: link?.count })),
+      field("After this many receives", "count", { ...WHOLE_NUMBER, placeholder: session.defaults.maxReceiveCount, value: link?.count })),
     tick("Create that queue too, under that name or else as NAME-dead", "createsDead"),
     controlFields(attributes),
     tagsField(tags),
@@ -49,7 +47,7 @@ function settingsIn(values, name, countBefore) {
   if (!dead && values.count && Number(values.count) !== countBefore) {
     throw new Error("After this many receives: name a dead-letter queue too. Without one, a failing message comes back until it expires.");
   }
-  if (dead) settings.RedrivePolicy = linkAsText({ queue: dead, count: Number(values.count || session.ranges.maxReceiveCount.usual) });
+  if (dead) settings.RedrivePolicy = linkAsText({ queue: dead, count: Number(values.count || session.defaults.maxReceiveCount) });
   return { ...settings, ...controlsIn(values) };
 }
 

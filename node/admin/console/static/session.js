@@ -5,7 +5,7 @@ import { field } from "./dialog.js";
 import { h } from "./dom.js";
 import { problem, redraw } from "./parts.js";
 
-// It also has the `ranges` of the numbers in forms. Without keys, `keyId` is null. An administrator's `rights` are null.
+// It also has the `defaults` of the numbers in forms. Without keys, `keyId` is null. An administrator's `rights` are null.
 export const session = { isOpen: false };
 
 export const open = (described) => Object.assign(session, described, { isOpen: true });

@@ -60,7 +60,7 @@ def test_a_pause_cannot_be_set_as_an_attribute(sqs, url):
 def test_a_batch_beyond_the_limit_is_refused_whole_until_a_message_is_deleted(sqs):
     sdk.send_all(sqs, url := sdk.new_queue(sqs, MaximumMessages=3), ["a", "b"])
     [held] = sdk.receive(sqs, url, 1, VisibilityTimeout=3600)
-    with refused("RequestThrottled", "has 2 messages, and 2 more", "MaximumMessages=3"):
+    with refused("RequestThrottled", "it has 2, and this adds 2", "MaximumMessages=3"):
         sdk.send_all(sqs, url, ["c", "d"])
     assert sdk.counts(sqs, url) == (1, 1, 0)
     delete(sqs, url, held)
@@ -71,7 +71,7 @@ def test_bytes_include_attributes_and_a_duplicate_needs_no_room(sqs):
     url = sdk.new_queue(sqs, fifo=True, MaximumBytes=12)
     attributes = {"k": {"DataType": "String", "StringValue": "é"}}
     first = send(sqs, url, "abc", MessageAttributes=attributes)
-    with refused("RequestThrottled", "has 12 bytes", "MaximumBytes=12"):
+    with refused("RequestThrottled", "it has 12,", "MaximumBytes=12"):
         send(sqs, url, "d")
     assert send(sqs, url, "abc")["MessageId"] == first["MessageId"]
 
