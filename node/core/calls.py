@@ -15,7 +15,7 @@ from quorumq.cluster.raft.forwarding import NoResult, Request
 from quorumq.node.core.queries.queue_queries import policy_of
 from quorumq.node.core.replicated import ReplicatedQueues
 from quorumq.node.core.room import Room
-from quorumq.node.queues.commands import UNCHECKED, Call, Receive, TopicCommand
+from quorumq.node.queues.commands import UNCHECKED, Call, Receive
 from quorumq.node.queues.handlers.topic_administration import is_outdated
 from quorumq.node.queues.machine import encode_call
 from quorumq.node.queues.replies import Again, bad_parameter
@@ -172,7 +172,7 @@ class Calls:
             policy = policy_of(self._queues.state, command.queue)
             if policy.revision != content.policy_revision:
                 return self.end(call, Policies({command.queue: policy}))
-        elif isinstance(command, TopicCommand) and is_outdated(self._queues.state, command):
+        elif is_outdated(self._queues.state, command):
             return self.end(call, TopicOutdated())
         if failure := self._room.refusal_at_the_door(content):
             return self.end(call, failure)

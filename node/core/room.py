@@ -51,9 +51,10 @@ class Room:
         self.crowdings = self._of_disk, self._of_memory
 
     def refusal_at_the_door(self, call: Call) -> Failed | None:
-        if not isinstance(call.command, _STORING):
-            return None
         members = self._members()
+        is_tight = members.short_of_space or members.disk_margin
+        if not (is_tight and isinstance(call.command, _STORING)):
+            return None
         if short := members.short_of_space:
             return Failed(
                 f"The disk of {' and '.join(short)} is nearly full. Sends resume once messages "

@@ -51,8 +51,7 @@ def _is_outdated(state: QueueState, call: c.Call) -> bool:
     if call.access_revision not in (c.UNCHECKED, state.access.revision):
         return True
     if call.policy_revision == c.UNCHECKED:
-        command = call.command
-        return isinstance(command, c.TopicCommand) and topics.is_outdated(state, command)
+        return topics.is_outdated(state, call.command)
     queue = state.queues.get(call.command.queue)
     return queue is not None and call.policy_revision != queue.row.policy_revision
 

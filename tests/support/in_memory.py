@@ -117,7 +117,7 @@ class InMemoryNode:
 
     def _call(self, call):
         command, state = call.command, self._queues.state
-        if isinstance(command, commands.TopicCommand) and is_outdated(state, command):
+        if is_outdated(state, command):
             return seam.TopicOutdated()
         answer = self._apply(call)
         if isinstance(answer, seam.Delivered):

@@ -23,18 +23,18 @@ _GONE = bad_parameter(
 
 def delete(state: QueueState, queue: Queue, command: Delete) -> Reply:
     state.catch_up(queue)
-    now_ms = state.time.now_ms
-    size_before = queue.backlog.size
+    backlog, now_ms = queue.backlog, state.time.now_ms
+    size_before = backlog.size
     results: list[int | Refused] = []
     for receipt in command.receipts:
         found = _find(queue, receipt, now_ms)
         if isinstance(found, Message):
-            queue.backlog.remove(found)
+            backlog.remove(found)
             state.tracker.remove_payload(found.payload)
             results.append(0)
         else:
             results.append(found or 0)
-    state.totals_of(queue).deleted += size_before - queue.backlog.size
+    state.totals_of(queue).deleted += size_before - backlog.size
     return Results(results)
 
 

@@ -46,7 +46,7 @@ def note_repeat(state: QueueState, call: Call, answer: Reply) -> None:
 
 def remember(state: QueueState, call: Call, reply: Reply) -> None:
     """Refusals and empty receives changed nothing, so their retries can start afresh."""
-    if isinstance(reply, _STORED_AS_THEY_ARE):
+    if type(reply) in _STORED_AS_THEY_ARE:  # it is slow to find that a struct is no instance
         answer = _encode((call.attempt, reply))
     elif isinstance(reply, Received) and reply.messages:
         answer = _encode((call.attempt, receiving.leased(reply.messages)))

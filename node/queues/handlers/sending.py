@@ -37,7 +37,9 @@ def send(state: QueueState, queue: Queue, command: Send) -> Reply:
         return refusal
     size_before = queue.backlog.size
     store = _store_once if queue.fifo else _store
-    results = [_fault_in(queue, new) or store(state, queue, new) for new in command.messages]
+    results: list[int | Refused] = []
+    for new in command.messages:
+        results.append(_fault_in(queue, new) or store(state, queue, new))
     state.totals_of(queue).sent += queue.backlog.size - size_before
     return Results(results)
 

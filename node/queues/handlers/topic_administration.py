@@ -12,8 +12,10 @@ from quorumq.node.queues.state.queue_state import QueueState
 from quorumq.node.queues.state.topics import Topic, filter_size
 
 
-def is_outdated(state: QueueState, command: c.TopicCommand) -> bool:
+def is_outdated(state: QueueState, command: c.Command) -> bool:
     """Services that subscribe all at once must not each make the others start again."""
+    if command.queue or not isinstance(command, c.TopicCommand):  # the first test is much quicker
+        return False
     if (topic := state.topics.by_name.get(command.topic)) is None:
         return command.revision != 0 or not isinstance(command, c.PutTopic)
     if isinstance(command, c.Publish):

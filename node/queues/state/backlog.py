@@ -347,36 +347,33 @@ class Backlog:
         return run
 
     def _take_waiting(self, lane: Lane, limit: int) -> list[Message]:
-        taken, hot = [], self.messages.hot
-        for fields in self._cut_waiting(lane, limit):
-            message = waiting.as_message(lane.key, *fields)
+        taken, hot = self._cut_waiting(lane, limit), self.messages.hot
+        for message in taken:
             hot[message.key] = message
-            self._tracker.add(message)
-            taken.append(message)
+        self._tracker.add_all(taken)
         return taken
 
     def _cut_waiting(
         self, lane: Lane, limit: int, page_number: int = 0, offset: int = 0
-    ) -> Iterator[tuple[int, ...]]:
-        """Take up to `limit` messages out of one page, and return the fields of each."""
+    ) -> list[Message]:
+        """Take up to `limit` messages out of one page."""
         assert lane.pages
         self._lanes.before_first_waiting_changes(lane)
-        layout = waiting.layout_of(page := lane.pages[page_number])
-        end = offset + limit * layout.size
-        cut = page.data[offset:end]
+        page = lane.pages[page_number]
+        end = offset + limit * waiting.layout_of(page).size
+        cut = waiting.as_messages(page, page.data[offset:end])
         del page.data[offset:end]
         if page.data:
             self._tracker.change(page)
         else:
             self._tracker.remove(lane.pages.pop(page_number))
-        return layout.iter_unpack(cut)
+        return cut
 
     def _expire_waiting(self, lane: Lane, born_until_ms: int, steps: int) -> int:
         while steps and lane.pages:
-            first = waiting.first_in(lane.pages[0])
-            if first.born_ms > born_until_ms:
+            if _WAITING.unpack_from(lane.pages[0].data)[BORN_MS] > born_until_ms:
                 break
-            self._cut_waiting(lane, 1)
+            [first] = self._cut_waiting(lane, 1)
             self._tracker.remove_payload(first.payload)
             self._shrink(lane, first)
             steps -= 1

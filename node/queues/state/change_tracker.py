@@ -1,5 +1,6 @@
 """Hands out keys, and notes what has changed since the last checkpoint."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from quorumq.node.queues import shares
@@ -34,6 +35,10 @@ class ChangeTracker:
 
     def add(self, row: Row) -> None:
         self._added[row.key] = row
+
+    def add_all(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            self._added[row.key] = row
 
     def change(self, row: Row) -> None:
         """The row may be another object than the one that was last given for its key."""

@@ -70,8 +70,9 @@ class Recent:
             self._pages.append(page)
             self._tracker.add(page)
         self._index(digest, len(page.data))
-        page.data += _HEAD.pack(digest, len(value)) + value
-        self.page_bytes += (size := _HEAD.size + len(value))
+        record = _HEAD.pack(digest, len(value)) + value
+        page.data += record
+        self.page_bytes += (size := len(record))
         self._owned_bytes[self._current][owner] += size
         self._tracker.change(page)
 

@@ -30,8 +30,8 @@ def bytes_in(page: WaitingPage) -> int:
     return sum([fields[SIZE] or ESTIMATED_BYTES for fields in SIZED_FIELDS.iter_unpack(page.data)])
 
 
-def first_in(page: WaitingPage) -> Message:
-    return as_message(page.lane, *layout_of(page).unpack_from(page.data))
+def message_at(page: WaitingPage, offset: int) -> Message:
+    return as_messages(page, page.data[offset : offset + layout_of(page).size])[0]
 
 
 def last_key_in(page: WaitingPage) -> int:
@@ -39,20 +39,23 @@ def last_key_in(page: WaitingPage) -> int:
     return key
 
 
-def as_message(
-    lane: int, key: int, payload: int, born_ms: int, wall_ms: int, visible_ms: int, size: int = 0
-) -> Message:
-    message = Message(key, lane, payload, key, born_ms, wall_ms, visible_ms)
-    message.size = size
-    return message
+def as_messages(page: WaitingPage, data: bytearray) -> list[Message]:
+    """`data` is a part of the page."""
+    messages, has_sizes = [], page.has_sizes
+    for fields in layout_of(page).iter_unpack(data):
+        key, payload, born_ms, wall_ms, visible_ms, size = fields if has_sizes else (*fields, 0)
+        message = Message(key, page.lane, payload, key, born_ms, wall_ms, visible_ms)
+        message.size = size
+        messages.append(message)
+    return messages
 
 
 def after(pages: list[WaitingPage], key: int) -> Iterator[tuple[int, int, Message]]:
     """The messages with higher keys, each with the number of its page and its offset there."""
     start = bisect_right(pages, key, key=lambda page: FIELDS.unpack_from(page.data)[KEY])
     for number in range(max(start - 1, 0), len(pages)):
-        lane, data, layout = pages[number].lane, pages[number].data, layout_of(pages[number])
-        offsets = range(0, len(data), layout.size)
+        data = pages[number].data
+        offsets = range(0, len(data), layout_of(pages[number]).size)
         passed = bisect_right(offsets, key, key=lambda at: FIELDS.unpack_from(data, at)[KEY])
         for offset in offsets[passed:]:
-            yield number, offset, as_message(lane, *layout.unpack_from(data, offset))
+            yield number, offset, message_at(pages[number], offset)
